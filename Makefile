@@ -1,0 +1,99 @@
+# `make help` lists the targets. Each folder's rules.mk adds to the variables under "Parts".
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+MANDIR ?= $(PREFIX)/share/man
+BUILD ?= build
+CFLAGS ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+OBJCOPY ?= objcopy
+
+VERSION := $(shell sed -n 's/^.define CONVENE_VERSION "\(.*\)"/\1/p' include/convene.h)
+MAJOR := $(firstword $(subst ., ,$(VERSION)))
+
+# $(call have,PACKAGE) is "yes" or empty; cflags_of makes its headers system headers.
+have = $(shell $(PKG_CONFIG) --exists $1 2>/dev/null && echo yes)
+cflags_of = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $1 2>/dev/null))
+libs_of = $(shell $(PKG_CONFIG) --libs $1 2>/dev/null)
+objects_of = $(patsubst %.c,$(BUILD)/obj/%.o,$1)
+
+WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
+	-Wformat=2 -Wno-format-truncation -Wno-unknown-warning-option $(if $(WERROR),-Werror)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
+OWN_CPPFLAGS := -std=c11 -D_GNU_SOURCE -Iinclude -Isrc $(call cflags_of,libsodium)
+COMPILE = $(CC) $(OWN_CPPFLAGS) $(EXTRA_CPPFLAGS) $(CPPFLAGS) $(WARNINGS) $(SANITIZERS) -pthread \
+	-fPIC -fno-semantic-interposition $(CFLAGS)
+LINK = $(CC) $(SANITIZERS) -pthread $(CFLAGS) $(LDFLAGS)
+LIBS := $(or $(call libs_of,libsodium),-lsodium)
+
+SHARED := $(BUILD)/lib/libconvene.so
+STATIC := $(BUILD)/lib/libconvene.a
+# The same objects with their inner names, for our own programs and tests.
+INTERNAL := $(BUILD)/obj/internal.a
+
+# Parts
+LIB_SOURCES := $(wildcard $(foreach room,base coll transport transport/tcp transport/carried link \
+	wireup core service pmi sim,src/$(room)/*.c))
+PROGRAMS :=      # installed in BINDIR
+MODULES :=       # installed in LIBDIR/convene
+EXTRAS :=        # whatever else `make` builds
+INSTALLS :=      # targets that `make install` depends on
+INSTALLED :=     # the files of those targets, without DESTDIR
+LEFT_OUT :=      # quoted sentences on what this build lacks
+TIDY_FLAGS :=    # what clang-tidy needs to find every header
+TEST_NEEDS :=    # what the tests run
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SECONDARY:
+include $(sort $(wildcard src/*/rules.mk src/*/*/rules.mk bench/rules.mk examples/rules.mk \
+	tests/*/rules.mk))
+include tests/rules.mk
+LIB_OBJECTS := $(call objects_of,$(sort $(LIB_SOURCES)))
+
+.PHONY: all help clean install uninstall dist deps
+
+all: $(SHARED) $(STATIC) $(PROGRAMS) $(MODULES) $(EXTRAS) ## build the libraries and the programs
+	@for line in $(LEFT_OUT); do echo "left out: $$line"; done
+
+help: ## list the targets
+	@sed -n 's/^\([a-z-]*\):.* ## \(.*\)/\1\t\2/p' $(filter-out %.d,$(MAKEFILE_LIST)) | \
+		awk -F '\t' '{ printf "  %-14s %s\n", $$1, $$2 }'
+	@echo 'variables: PREFIX DESTDIR CC CFLAGS LDFLAGS BUILD SANITIZE=address,undefined WERROR=1'
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE) -MMD -MP -c -o $@ $<
+
+$(INTERNAL): $(LIB_OBJECTS)
+	@rm -f $@
+	@$(AR) rcs $@ $^
+
+$(SHARED).$(VERSION): $(LIB_OBJECTS) src/convene.map
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,-soname,libconvene.so.$(MAJOR),--version-script=src/convene.map \
+		-o $@ $(LIB_OBJECTS) $(LIBS)
+
+$(SHARED): $(SHARED).$(VERSION)
+	ln -sf $(<F) $@.$(MAJOR)
+	ln -sf $(<F) $@
+
+# One object, so that every name outside convene_ can be made local.
+$(STATIC): $(LIB_OBJECTS)
+	@mkdir -p $(@D)
+	$(CC) -r -nostdlib -o $(BUILD)/obj/convene.o $^
+	$(OBJCOPY) --wildcard --keep-global-symbol='convene_*' $(BUILD)/obj/convene.o
+	@rm -f $@
+	$(AR) rcs $@ $(BUILD)/obj/convene.o
+
+# A program lists its objects as prerequisites.
+$(BUILD)/bin/%: $(INTERNAL)
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $(filter %.o,$^) $(INTERNAL) $(EXTRA_LIBS) $(LIBS)
+
+clean: ## remove the build
+	rm -rf $(BUILD)
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

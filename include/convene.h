@@ -1,0 +1,238 @@
+/* convene: collective communication from inside someone else's program. See convene(7).
+ *
+ * An int result is CONVENE_OK or a negative CONVENE_E..., unless it is plainly a number.
+ * One thread at a time owns a context, with its groups and operations. */
+#ifndef CONVENE_H
+#define CONVENE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define CONVENE_VERSION_MAJOR 1
+#define CONVENE_VERSION_MINOR 0
+#define CONVENE_VERSION_PATCH 0
+#define CONVENE_VERSION "1.0.0"
+
+#define CONVENE_MEMBERS_MAX 16777216
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct convene_config convene_config;
+typedef struct convene_context convene_context;
+typedef struct convene_group convene_group;
+typedef struct convene_op convene_op;
+
+/* The numbers of every enumeration in these headers are fixed. Later releases may add more. */
+enum {
+    CONVENE_OK = 0,
+    CONVENE_EPENDING = -1,     /* the operation has not ended */
+    CONVENE_EINVAL = -2,       /* a wrong argument or setting */
+    CONVENE_ENOMEM = -3,       /* an allocation failed */
+    CONVENE_ESYSTEM = -4,      /* a system call or a transport failed here */
+    CONVENE_ETIMEDOUT = -5,    /* the deadline passed; the fates say who was absent */
+    CONVENE_EPEER = -6,        /* a member that was needed died or left */
+    CONVENE_EMISMATCH = -7,    /* members made different calls, or have different settings */
+    CONVENE_ECANCELED = -8,    /* some member gave the operation up */
+    CONVENE_EABORTED = -9,     /* some member aborted the group */
+    CONVENE_ECLOSED = -10,     /* the context is shut down */
+    CONVENE_EREFUSED = -11,    /* the job does not admit this member */
+    CONVENE_EPROTOCOL = -12,   /* a peer sent something malformed */
+    CONVENE_ECALLBACK = -13,   /* waiting or progress inside a callback */
+    CONVENE_ELIMIT = -14,      /* past a limit that the manual states */
+    CONVENE_ENOTFOUND = -15,   /* no such key, reply or address */
+    CONVENE_EUNSUPPORTED = -16 /* left out of this build, or not offered */
+};
+
+typedef enum {
+    CONVENE_PRESENT = 0,     /* not to blame */
+    CONVENE_UNSEEN = 1,      /* never joined */
+    CONVENE_LATE = 2,        /* can be reached, but has not made the call */
+    CONVENE_UNREACHABLE = 3, /* gives no answer */
+    CONVENE_DEAD = 4,        /* joined, and went without a goodbye */
+    CONVENE_LEFT = 5,        /* closed while it was still needed */
+    CONVENE_MISMATCHED = 6,  /* made another call than most did, or has other settings */
+    CONVENE_UNKNOWN = 7      /* silent, and the transport cannot tell why */
+} convene_fate;
+
+/* Optional wherever it is taken. */
+typedef struct {
+    int status;
+    char text[1020];
+} convene_error;
+
+const char *convene_version(void);
+const char *convene_strerror(int status);
+const char *convene_fate_name(convene_fate fate);
+
+/* Settings: convene-settings(7). */
+convene_config *convene_config_new(void);
+int convene_config_set(convene_config *config, const char *key, const char *value,
+                       convene_error *error);
+int convene_config_from_env(convene_config *config, convene_error *error);
+void convene_config_free(convene_config *config);
+/* The key of the index-th setting and a line about it, or NULL past the last. */
+const char *convene_setting_name(int index);
+const char *convene_setting_help(int index);
+
+/* Contexts. Open starts wire-up and returns; a NULL config reads the environment. */
+int convene_open(const convene_config *config, convene_context **context, convene_error *error);
+int convene_shutdown(convene_context *context, convene_op **op);
+void convene_close(convene_context *context);
+/* Where this member listens, with the port that was really bound. */
+const char *convene_address(const convene_context *context);
+/* Why the latest call on this context, its groups or its operations was refused. */
+const char *convene_last_error(const convene_context *context);
+
+/* The host's loop: poll the descriptor for reading, that many ms (or -1), then make progress. */
+int convene_fd(const convene_context *context);
+int convene_poll_timeout(const convene_context *context);
+int convene_progress(convene_context *context);
+/* The only call that any thread may make: runs `work` inside a later convene_progress. */
+int convene_post(convene_context *context, void (*work)(void *arg), void *arg);
+
+/* Groups. Making one is local; it is known by its parent, its members and its tag. */
+convene_group *convene_world(convene_context *context);
+int convene_subgroup(convene_group *parent, const char *ranks, uint32_t tag, convene_group **group);
+int convene_subgroup_of(convene_group *parent, const int *ranks, int count, uint32_t tag,
+                        convene_group **group);
+/* Sets `algorithm`, `fanout` or `timeout` for the operations that start from now on. */
+int convene_group_set(convene_group *group, const char *key, const char *value,
+                      convene_error *error);
+void convene_group_free(convene_group *group);
+convene_context *convene_group_context(const convene_group *group);
+int convene_world_rank(const convene_group *group, int rank);
+int convene_rank(const convene_group *group);
+int convene_size(const convene_group *group);
+
+typedef enum {
+    CONVENE_INT8 = 0,
+    CONVENE_UINT8 = 1,
+    CONVENE_INT16 = 2,
+    CONVENE_UINT16 = 3,
+    CONVENE_INT32 = 4,
+    CONVENE_UINT32 = 5,
+    CONVENE_INT64 = 6,
+    CONVENE_UINT64 = 7,
+    CONVENE_FLOAT = 8,
+    CONVENE_DOUBLE = 9
+} convene_type;
+
+typedef enum {
+    CONVENE_SUM = 0,
+    CONVENE_PRODUCT = 1,
+    CONVENE_MIN = 2,
+    CONVENE_MAX = 3,
+    CONVENE_BIT_AND = 4, /* this one and the rest are for integers */
+    CONVENE_BIT_OR = 5,
+    CONVENE_BIT_XOR = 6,
+    CONVENE_LOGICAL_AND = 7,
+    CONVENE_LOGICAL_OR = 8
+} convene_reduction;
+
+/* Sets `left` to left combined with right. Must be associative; lower ranks stand on the left. */
+typedef void (*convene_combine_fn)(void *left, const void *right, size_t size, void *arg);
+
+/* Collectives. Each starts an operation and returns, and the input is the caller's again. */
+int convene_barrier(convene_group *group, convene_op **op);
+int convene_bcast(convene_group *group, int root, const void *data, size_t size, convene_op **op);
+int convene_gather(convene_group *group, int root, const void *data, size_t size, convene_op **op);
+/* The root gives a block and a size for each rank; the others' arrays are not read. */
+int convene_scatter(convene_group *group, int root, const void *const *blocks, const size_t *sizes,
+                    convene_op **op);
+int convene_allgather(convene_group *group, const void *data, size_t size, convene_op **op);
+int convene_allreduce(convene_group *group, const void *data, size_t count, convene_type type,
+                      convene_reduction reduction, convene_op **op);
+int convene_allreduce_with(convene_group *group, const void *data, size_t size,
+                           convene_combine_fn combine, void *arg, convene_op **op);
+/* The survivors agree on a new group, which convene_op_group hands over. */
+int convene_shrink(convene_group *group, convene_op **op);
+
+/* Operations. */
+int convene_wait(convene_op *op);
+int convene_then(convene_op *op, void (*done)(convene_op *op, void *arg), void *arg);
+int convene_op_set_timeout(convene_op *op, int64_t milliseconds);
+int convene_cancel(convene_op *op);
+int convene_op_status(const convene_op *op);
+const char *convene_op_message(const convene_op *op);
+convene_fate convene_op_fate(const convene_op *op, int rank);
+convene_group *convene_op_group(convene_op *op);
+void convene_op_free(convene_op *op);
+/* That rank's block, aligned to 8 bytes and valid until convene_op_free; NULL if absent. */
+const void *convene_result(const convene_op *op, int rank, size_t *size);
+/* Copies all blocks, in rank order without padding. Sets `total` also when they do not fit. */
+int convene_result_copy(const convene_op *op, void *into, size_t capacity, size_t *total);
+/* One line on its state and whom it waits for. Returns the length, as snprintf does. */
+int convene_op_dump(const convene_op *op, char *text, size_t capacity);
+
+/* Fails the group's operations on every member, from now on; on the world, every group's. */
+int convene_abort(convene_group *group, int code, const char *reason);
+/* Whether the group was aborted, and if so by which world rank, with what code and reason. */
+bool convene_aborted(const convene_group *group, int *rank, int *code, const char **reason);
+/* For a host that knows better, such as a resource manager: that world rank is dead. */
+int convene_declare_dead(convene_context *context, int rank);
+
+typedef enum {
+    CONVENE_EVENT_JOINED = 0,   /* every member has joined; no rank */
+    CONVENE_EVENT_DEAD = 1,     /* that world rank died */
+    CONVENE_EVENT_LEFT = 2,     /* that world rank closed */
+    CONVENE_EVENT_REJOINED = 3, /* that world rank was restarted, and is back */
+    CONVENE_EVENT_ABORTED = 4,  /* that world rank aborted a group of this member */
+    CONVENE_EVENT_FAILED = 5    /* this member cannot go on; convene_last_error says why */
+} convene_event;
+
+/* Tells the host of such events, also while no operation is pending. NULL stops it. */
+int convene_on_event(convene_context *context,
+                     void (*notify)(convene_event event, int rank, void *arg), void *arg);
+
+typedef enum {
+    CONVENE_LOG_ERROR = 0,
+    CONVENE_LOG_WARNING = 1,
+    CONVENE_LOG_INFO = 2,
+    CONVENE_LOG_DEBUG = 3
+} convene_log_level;
+
+/* May run inside any call, and must not call convene. */
+typedef void (*convene_log_fn)(convene_log_level level, const char *line, void *arg);
+int convene_config_set_log(convene_config *config, convene_log_level most, convene_log_fn log,
+                           void *arg);
+
+typedef enum {
+    CONVENE_COUNT_OPS_STARTED = 0,
+    CONVENE_COUNT_OPS_FAILED = 1,
+    CONVENE_COUNT_MESSAGES_SENT = 2, /* data and control, without acknowledgements or resends */
+    CONVENE_COUNT_MESSAGES_RECEIVED = 3,
+    CONVENE_COUNT_BYTES_SENT = 4,
+    CONVENE_COUNT_BYTES_RECEIVED = 5,
+    CONVENE_COUNT_FRAMES_SENT = 6, /* everything handed to a transport */
+    CONVENE_COUNT_FRAMES_RESENT = 7,
+    CONVENE_COUNT_CONNECTIONS = 8, /* handshakes completed */
+    CONVENE_COUNT_RECONNECTIONS = 9,
+    CONVENE_COUNT_STRANGERS = 10, /* connections dropped before they authenticated */
+    CONVENE_COUNT_ROLL_CALLS = 11,
+    CONVENE_COUNT_DIRECT_FRAMES = 12, /* frames sent by the second, direct transport */
+    CONVENE_COUNT_FALLBACKS = 13,
+    CONVENE_COUNT_RDMA_READS = 14,
+    CONVENE_COUNT_RDMA_BYTES = 15,
+    CONVENE_COUNT_REGISTRATIONS = 16,
+    CONVENE_COUNT_ALLOCATIONS = 17, /* calls to the allocator */
+    CONVENE_COUNT_BYTES_COPIED = 18,
+    CONVENE_COUNT_EARLY_BYTES = 19, /* now: held for operations that have not started */
+    CONVENE_COUNT_USED_BYTES = 20,  /* now: taken from the pool */
+    CONVENE_COUNT_IDLE_BYTES = 21,  /* now: resting in the pool */
+    CONVENE_COUNT_CHANNELS = 22     /* now: open connections */
+} convene_counter;
+
+uint64_t convene_count(const convene_context *context, convene_counter counter);
+/* NULL past the last counter. */
+const char *convene_counter_name(convene_counter counter);
+
+#ifdef __cplusplus
+}
+#endif
+
+#include <convene/service.h>
+
+#endif

@@ -1,0 +1,19 @@
+/* Error texts. */
+#ifndef BASE_ERROR_H
+#define BASE_ERROR_H
+
+#include <convene.h>
+
+#define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+
+/* Fills `error` unless it is NULL, and returns `status`. */
+int error_set(convene_error *error, int status, const char *format, ...) PRINTF_LIKE(3);
+/* The same, followed by ": " and the text of the errno value `number`. */
+int error_set_errno(convene_error *error, int status, int number, const char *format, ...)
+    PRINTF_LIKE(4);
+int error_no_memory(convene_error *error);
+
+/* Copies text from a user or a peer: cut to fit, ended by NUL, control characters as '?'. */
+void error_printable(char *into, size_t capacity, const void *text, size_t size);
+
+#endif

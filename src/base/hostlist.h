@@ -1,0 +1,22 @@
+/* Lists of hosts or addresses in Slurm's syntax, such as "node[01-64,70]:7000,login:7001".
+ * They stay folded in memory. */
+#ifndef BASE_HOSTLIST_H
+#define BASE_HOSTLIST_H
+
+#include "base/pool.h"
+#include "base/text.h"
+
+struct hostlist;
+
+/* `text` is a list, or "@" and the name of a file of lists. More than `most` entries is refused. */
+int hostlist_parse(struct pool *pool, const char *text, int most, struct hostlist **list,
+                   convene_error *error);
+void hostlist_free(struct hostlist *list);
+int hostlist_count(const struct hostlist *list);
+/* Every entry fits in CONVENE_ADDRESS_MAX bytes. */
+void hostlist_nth(const struct hostlist *list, int index, struct text *text);
+
+/* The reverse, as in "node[15-16],login": each name once, in order of first mention. */
+void hostlist_fold(const char *const *names, int count, struct text *text);
+
+#endif

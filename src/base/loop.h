@@ -1,0 +1,69 @@
+/* One context's view of its surroundings: memory, time, randomness, descriptors, log, counters. */
+#ifndef BASE_LOOP_H
+#define BASE_LOOP_H
+
+#include "base/error.h"
+#include "base/pool.h"
+#include "base/timer.h"
+
+/* The host's replacements; a NULL function means the default. */
+struct platform {
+    struct allocator allocator;
+    convene_clock_fn clock;
+    void *clock_arg;
+    convene_random_fn random;
+    void *random_arg;
+    convene_poller poller;
+    void *poller_arg;
+    convene_log_fn log;
+    void *log_arg;
+    convene_log_level log_most;
+};
+
+enum { COUNTERS = CONVENE_COUNT_CHANNELS + 1 };
+
+struct loop {
+    struct platform platform;
+    struct pool *pool;
+    struct timers timers;
+    int64_t now; /* as of the latest loop_tick */
+    uint64_t jitter;
+    int epoll; /* -1 under the host's poller */
+    struct watch *watches;
+    struct watch *noted; /* those that the host's poller reported */
+    uint64_t counters[COUNTERS];
+};
+
+typedef void loop_ready_fn(void *owner, void *token, unsigned events);
+
+/* The loop stays at its address, and does not own the pool. */
+int loop_open(struct loop *loop, const struct platform *platform, struct pool *pool,
+              convene_error *error);
+void loop_close(struct loop *loop);
+
+int64_t loop_clock(const struct loop *loop);
+static inline int64_t loop_tick(struct loop *loop) { return loop->now = loop_clock(loop); }
+static inline void loop_after(struct loop *loop, struct timer *timer, int64_t delay) {
+    timer_set(&loop->timers, timer, loop->now + delay);
+}
+/* Unless it is armed to fire sooner. */
+static inline void loop_within(struct loop *loop, struct timer *timer, int64_t delay) {
+    timer_set_by(&loop->timers, timer, loop->now + delay);
+}
+
+void loop_random(struct loop *loop, void *bytes, size_t size);
+/* Between half and all of `first` doubled `attempt` times, and at most `cap`. */
+int64_t loop_backoff(struct loop *loop, int64_t first, int attempt, int64_t cap);
+
+/* Level-triggered; `ready` may also be called for nothing. No events forgets the descriptor. */
+int loop_watch(struct loop *loop, int fd, unsigned events, loop_ready_fn *ready, void *owner,
+               void *token);
+int loop_note_ready(struct loop *loop, int fd, unsigned events);
+/* Waits that many ms at most (never under the host's poller), ticks, and serves a bounded number
+ * of descriptors. Returns how many. */
+int loop_poll(struct loop *loop, int milliseconds);
+
+void loop_log(const struct loop *loop, convene_log_level level, const char *format, ...)
+    PRINTF_LIKE(3);
+
+#endif

@@ -1,0 +1,236 @@
+#include "base/pool.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/util.h"
+
+/* Under AddressSanitizer an idle buffer counts as freed. */
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(memory, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(memory, size) ((void)0)
+#endif
+
+/* Four classes to each doubling, from 64 bytes to 64 TiB: at most a fifth is wasted. */
+enum { SMALLEST_LOG = 6, LARGEST_LOG = 46, CLASSES = 4 * (LARGEST_LOG - SMALLEST_LOG) + 1 };
+
+/* Stands right before its bytes. */
+struct convene_buffer {
+    struct pool *pool;
+    convene_buffer *next_idle;
+    void *word;
+    uint32_t references;
+    uint32_t size_class;
+};
+
+struct pool {
+    struct allocator allocator;
+    struct pool_stats stats;
+    size_t limit;
+    bool closed;
+    void (*forget)(void *arg, void *word);
+    void *forget_arg;
+    convene_buffer *idle[CLASSES];
+};
+
+static void *default_allocate(size_t size, void *arg) {
+    (void)arg;
+    return malloc(size);
+}
+
+static void default_release(void *memory, size_t size, void *arg) {
+    (void)size;
+    (void)arg;
+    free(memory);
+}
+
+struct allocator allocator_or_default(const struct allocator *allocator) {
+    if (allocator && allocator->allocate) return *allocator;
+    return (struct allocator){default_allocate, default_release, NULL};
+}
+
+static uint32_t class_of(size_t size) {
+    if (size <= (size_t)1 << SMALLEST_LOG) return 0;
+    uint32_t log = 63 - (uint32_t)__builtin_clzll(size - 1);
+    return 4 * (log - SMALLEST_LOG) + (uint32_t)((size - 1) >> (log - 2)) - 3;
+}
+
+static size_t capacity_of(uint32_t size_class) {
+    return (size_t)(4 + size_class % 4) << (SMALLEST_LOG - 2 + size_class / 4);
+}
+
+static size_t footprint_of(uint32_t size_class) {
+    return sizeof(convene_buffer) + capacity_of(size_class);
+}
+
+static unsigned char *bytes_of(convene_buffer *buffer) { return (unsigned char *)(buffer + 1); }
+
+static convene_buffer *buffer_of(void *memory) { return (convene_buffer *)memory - 1; }
+
+static void give_back(struct pool *pool, convene_buffer *buffer) {
+    if (buffer->word && pool->forget) pool->forget(pool->forget_arg, buffer->word);
+    ASAN_UNPOISON_MEMORY_REGION(bytes_of(buffer), capacity_of(buffer->size_class));
+    pool->allocator.release(buffer, footprint_of(buffer->size_class), pool->allocator.arg);
+}
+
+/* The largest go first: one of them makes the most room. */
+static void trim(struct pool *pool, size_t keep) {
+    for (uint32_t c = CLASSES; c-- > 0 && pool->stats.idle > keep;) {
+        while (pool->idle[c] && pool->stats.idle > keep) {
+            convene_buffer *buffer = pool->idle[c];
+            pool->idle[c] = buffer->next_idle;
+            pool->stats.idle -= footprint_of(c);
+            give_back(pool, buffer);
+        }
+    }
+}
+
+static size_t idle_limit(const struct pool *pool) {
+    return pool->limit - MIN(pool->limit, pool->stats.early);
+}
+
+static void end_if_unused(struct pool *pool) {
+    if (pool->closed && pool->stats.used == 0)
+        pool->allocator.release(pool, sizeof *pool, pool->allocator.arg);
+}
+
+struct pool *pool_new(const struct allocator *allocator, size_t limit) {
+    struct allocator chosen = allocator_or_default(allocator);
+    struct pool *pool = chosen.allocate(sizeof *pool, chosen.arg);
+    if (pool) *pool = (struct pool){.allocator = chosen, .limit = limit, .stats.allocations = 1};
+    return pool;
+}
+
+void pool_close(struct pool *pool) {
+    pool->limit = 0;
+    trim(pool, 0);
+    pool->closed = true;
+    end_if_unused(pool);
+}
+
+const struct pool_stats *pool_stats(const struct pool *pool) { return &pool->stats; }
+
+void pool_charge(struct pool *pool, size_t size) {
+    pool->stats.early += size;
+    trim(pool, idle_limit(pool));
+}
+
+void pool_refund(struct pool *pool, size_t size) { pool->stats.early -= size; }
+
+void pool_on_forget(struct pool *pool, void (*forget)(void *arg, void *word), void *arg) {
+    pool->forget = forget;
+    pool->forget_arg = arg;
+}
+
+void pool_copy(struct pool *pool, void *into, const void *from, size_t size) {
+    pool->stats.copied += size;
+    if (size) memcpy(into, from, size);
+}
+
+void *pool_alloc(struct pool *pool, size_t size) {
+    if (size > (size_t)1 << LARGEST_LOG) return NULL;
+    uint32_t size_class = class_of(size);
+    size_t footprint = footprint_of(size_class);
+    convene_buffer *buffer = pool->idle[size_class];
+    if (buffer) {
+        pool->idle[size_class] = buffer->next_idle;
+        pool->stats.idle -= footprint;
+    } else {
+        pool->stats.allocations++;
+        buffer = pool->allocator.allocate(footprint, pool->allocator.arg);
+        if (!buffer) {
+            trim(pool, 0); /* so that a second try may succeed */
+            return NULL;
+        }
+        *buffer = (convene_buffer){.pool = pool, .size_class = size_class};
+    }
+    buffer->references = 1;
+    pool->stats.used += footprint;
+    ASAN_UNPOISON_MEMORY_REGION(bytes_of(buffer), capacity_of(size_class));
+    return bytes_of(buffer);
+}
+
+void *pool_zalloc(struct pool *pool, size_t size) {
+    void *memory = pool_alloc(pool, size);
+    return memory ? memset(memory, 0, size) : NULL;
+}
+
+char *pool_strdup(struct pool *pool, const char *text) {
+    size_t size = strlen(text) + 1;
+    char *copy = pool_alloc(pool, size);
+    return copy ? memcpy(copy, text, size) : NULL;
+}
+
+void *pool_grow(struct pool *pool, void *memory, size_t size) {
+    if (!memory) return pool_alloc(pool, size);
+    size_t capacity = capacity_of(buffer_of(memory)->size_class);
+    if (size <= capacity) return memory;
+    void *larger = pool_alloc(pool, MAX(size, 2 * capacity));
+    if (!larger) return NULL;
+    memcpy(larger, memory, capacity);
+    pool_free(memory);
+    return larger;
+}
+
+void pool_free(void *memory) {
+    if (memory) buffer_drop(buffer_of(memory));
+}
+
+void buffer_hold(convene_buffer *buffer) {
+    if (buffer) buffer->references++;
+}
+
+void buffer_drop(convene_buffer *buffer) {
+    if (!buffer) return;
+    assert(buffer->references > 0);
+    if (--buffer->references > 0) return;
+    struct pool *pool = buffer->pool;
+    size_t footprint = footprint_of(buffer->size_class);
+    pool->stats.used -= footprint;
+    if (footprint > idle_limit(pool)) {
+        give_back(pool, buffer);
+        end_if_unused(pool);
+        return;
+    }
+    trim(pool, idle_limit(pool) - footprint);
+    ASAN_POISON_MEMORY_REGION(bytes_of(buffer), capacity_of(buffer->size_class));
+    buffer->next_idle = pool->idle[buffer->size_class];
+    pool->idle[buffer->size_class] = buffer;
+    pool->stats.idle += footprint;
+}
+
+bool buffer_is_shared(const convene_buffer *buffer) { return buffer->references > 1; }
+
+void **buffer_region(convene_buffer *buffer, convene_slice *whole) {
+    *whole = (convene_slice){buffer, bytes_of(buffer), capacity_of(buffer->size_class)};
+    return &buffer->word;
+}
+
+int slice_new(struct pool *pool, size_t size, convene_slice *slice) {
+    unsigned char *data = pool_alloc(pool, size);
+    *slice = data ? (convene_slice){buffer_of(data), data, size} : (convene_slice){0};
+    return data ? CONVENE_OK : CONVENE_ENOMEM;
+}
+
+int slice_copy(struct pool *pool, const void *data, size_t size, convene_slice *slice) {
+    int status = slice_new(pool, size, slice);
+    if (status == CONVENE_OK) pool_copy(pool, slice->data, data, size);
+    return status;
+}
+
+int slice_keep(struct pool *pool, const convene_slice *from, convene_slice *slice) {
+    if (from->size == 0) {
+        *slice = (convene_slice){0};
+        return CONVENE_OK;
+    }
+    if (from->buffer->size_class > class_of(from->size) + 1)
+        return slice_copy(pool, from->data, from->size, slice);
+    *slice = slice_hold(*from);
+    return CONVENE_OK;
+}

@@ -1,0 +1,74 @@
+/* Pooled, refcounted buffers in size classes. A context takes all its memory from one pool, so a
+ * warm operation never reaches the allocator. The pool lives until its last buffer is dropped. */
+#ifndef BASE_POOL_H
+#define BASE_POOL_H
+
+#include <convene/transport.h>
+
+struct pool;
+
+struct allocator {
+    convene_allocate_fn allocate;
+    convene_release_fn release;
+    void *arg;
+};
+
+struct pool_stats {
+    uint64_t allocations; /* calls to the allocator */
+    uint64_t copied;      /* bytes, by those who call pool_copy */
+    size_t used;
+    size_t idle;
+    size_t early; /* see pool_charge */
+};
+
+/* Where `allocator` or its functions are NULL, malloc and free. */
+struct allocator allocator_or_default(const struct allocator *allocator);
+
+/* Idle buffers and early messages together stay within `limit`. */
+struct pool *pool_new(const struct allocator *allocator, size_t limit);
+void pool_close(struct pool *pool);
+const struct pool_stats *pool_stats(const struct pool *pool);
+/* Counts early messages against the limit, at the expense of idle buffers. */
+void pool_charge(struct pool *pool, size_t size);
+void pool_refund(struct pool *pool, size_t size);
+/* Called when a buffer whose region word is set goes back to the allocator. */
+void pool_on_forget(struct pool *pool, void (*forget)(void *arg, void *word), void *arg);
+/* memcpy for payload, counted so that tests can guard the number of copies. */
+void pool_copy(struct pool *pool, void *into, const void *from, size_t size);
+
+/* Objects: aligned to 16 bytes, NULL when memory runs out. pool_free takes NULL. */
+void *pool_alloc(struct pool *pool, size_t size);
+void *pool_zalloc(struct pool *pool, size_t size);
+char *pool_strdup(struct pool *pool, const char *text);
+/* Room for `size` bytes with the old contents; on failure NULL, and `memory` is untouched. */
+void *pool_grow(struct pool *pool, void *memory, size_t size);
+void pool_free(void *memory);
+
+/* Both take NULL. */
+void buffer_hold(convene_buffer *buffer);
+void buffer_drop(convene_buffer *buffer);
+bool buffer_is_shared(const convene_buffer *buffer);
+void **buffer_region(convene_buffer *buffer, convene_slice *whole);
+
+/* A slice owns one reference only where its holder says so; these two make such slices. */
+int slice_new(struct pool *pool, size_t size, convene_slice *slice);
+int slice_copy(struct pool *pool, const void *data, size_t size, convene_slice *slice);
+/* Takes a reference for a long stay, or copies, if that would pin a much larger buffer. */
+int slice_keep(struct pool *pool, const convene_slice *from, convene_slice *slice);
+
+static inline convene_slice slice_hold(convene_slice slice) {
+    buffer_hold(slice.buffer);
+    return slice;
+}
+
+static inline void slice_drop(convene_slice *slice) {
+    buffer_drop(slice->buffer);
+    *slice = (convene_slice){0};
+}
+
+/* Takes no reference. */
+static inline convene_slice slice_part(convene_slice slice, size_t offset, size_t size) {
+    return (convene_slice){slice.buffer, slice.data ? slice.data + offset : NULL, size};
+}
+
+#endif

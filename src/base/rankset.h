@@ -1,0 +1,58 @@
+/* Sets of ranks, kept as sorted ranges that do not touch. */
+#ifndef BASE_RANKSET_H
+#define BASE_RANKSET_H
+
+#include "base/codec.h"
+#include "base/text.h"
+
+struct range {
+    int first, last;
+};
+
+/* Starts as {.pool = pool}. When memory runs out, `failed` is set and stays set, and the set
+ * lacks that change. */
+struct rankset {
+    struct pool *pool;
+    struct range *ranges;
+    int length;
+    bool failed;
+};
+
+/* Leaves it empty and usable. */
+void rankset_clear(struct rankset *set);
+void rankset_add_range(struct rankset *set, int first, int last);
+void rankset_remove_range(struct rankset *set, int first, int last);
+void rankset_add_all(struct rankset *set, const struct rankset *other);
+void rankset_remove_all(struct rankset *set, const struct rankset *other);
+void rankset_keep_only(struct rankset *set, const struct rankset *other);
+
+static inline void rankset_add(struct rankset *set, int rank) {
+    rankset_add_range(set, rank, rank);
+}
+static inline void rankset_remove(struct rankset *set, int rank) {
+    rankset_remove_range(set, rank, rank);
+}
+static inline bool rankset_is_empty(const struct rankset *set) { return set->length == 0; }
+
+bool rankset_has(const struct rankset *set, int rank);
+bool rankset_overlaps(const struct rankset *set, const struct rankset *other);
+int rankset_count(const struct rankset *set);
+/* The lowest rank above `rank`, or -1. */
+int rankset_next(const struct rankset *set, int rank);
+/* The rank with `index` lower ones in the set, or -1; and the reverse. */
+int rankset_nth(const struct rankset *set, int index);
+int rankset_index(const struct rankset *set, int rank);
+
+#define RANKSET_EACH(rank, set) \
+    for (int rank = rankset_next(set, -1); (rank) >= 0; (rank) = rankset_next(set, rank))
+
+/* Adds the ranks of a text such as "0-3,7", which must all be below `limit`. */
+int rankset_parse(struct rankset *set, const char *text, int limit, convene_error *error);
+/* At most `most` ranges, then how many ranks were left out. */
+void rankset_format(const struct rankset *set, int most, struct text *text);
+
+void write_rankset(struct writer *writer, const struct rankset *set);
+/* Adds to `set`. The reader fails also when memory runs out. */
+void read_rankset(struct reader *reader, struct rankset *set, int limit);
+
+#endif

@@ -1,0 +1,101 @@
+/* The collectives as pure state machines: events in, actions out; no system call, clock or lock.
+ * Ranks are the group's own. */
+#ifndef COLL_COLL_H
+#define COLL_COLL_H
+
+#include "base/rankset.h"
+#include "coll/layout.h"
+
+/* These numbers travel. */
+enum coll_kind {
+    COLL_BARRIER,
+    COLL_BCAST,
+    COLL_GATHER,
+    COLL_SCATTER,
+    COLL_ALLGATHER,
+    COLL_ALLREDUCE
+};
+enum coll_algorithm { COLL_AUTO, COLL_TREE, COLL_RING, COLL_DOUBLING };
+enum { COLL_OWN_FUNCTION = 0xff };
+
+/* What all members must agree on. What does not apply to the kind is 0. */
+struct coll_call {
+    uint8_t kind;
+    uint8_t algorithm;
+    uint8_t type;      /* a convene_type */
+    uint8_t reduction; /* a convene_reduction, or COLL_OWN_FUNCTION */
+    int fanout;        /* 0 leaves it to the machine */
+    int root;
+    uint64_t size; /* the bytes that an allreduce combines */
+};
+
+/* This member's part, which is copied by coll_new. */
+struct coll_input {
+    int rank, members;
+    const void *data;
+    size_t size;
+    const void *const *blocks; /* of a scatter's root */
+    const size_t *sizes;
+    convene_combine_fn combine;
+    void *arg;
+};
+
+/* Says what a message's body is. Only the machines read it. */
+struct coll_tag {
+    uint32_t words[4];
+};
+
+struct coll_send {
+    int to;
+    struct coll_tag tag;
+    bool expected;               /* `to` is known to have started, so the message needs no credit */
+    const convene_slice *slices; /* any number; they arrive as one. The taker holds references */
+    size_t slice_count;
+};
+
+/* `send` never calls back into the machine. */
+struct coll_actions {
+    void (*send)(void *arg, const struct coll_send *send);
+    void *arg;
+};
+
+struct coll;
+
+/* Whether no member can finish until all have started. */
+bool coll_synchronizes(const struct coll_call *call);
+/* Whether a layout could change what this call does among so many members. */
+bool coll_uses_layout(const struct coll_call *call, int members);
+/* The size of one element, or 0 if the two do not go together. */
+size_t coll_element_size(convene_type type, convene_reduction reduction);
+/* Such as "barrier"; also for numbers that a peer made up. */
+const char *coll_kind_name(unsigned kind);
+/* Such as "bcast from root 2 by tree of fanout 4"; also for calls that a peer made up. */
+void coll_describe(const struct coll_call *call, struct text *text);
+
+/* The arguments have been checked. NULL if memory ran out. */
+struct coll *coll_new(struct pool *pool, const struct coll_call *call,
+                      const struct coll_input *input);
+void coll_free(struct coll *coll);
+
+/* The events. After CONVENE_ENOMEM or CONVENE_EPROTOCOL the machine gets no more of them.
+ * All members give the same layout, or all NULL; it outlives the events. Messages come only after
+ * the start, in any order, and perhaps twice. A body is aligned to 8 bytes, and the machine takes
+ * a reference if it keeps it. */
+int coll_on_start(struct coll *coll, const struct layout *layout, const struct coll_actions *out);
+int coll_on_message(struct coll *coll, int from, const struct coll_tag *tag,
+                    const convene_slice *body, const struct coll_actions *out);
+
+/* It has its result and has made all its sends. */
+bool coll_is_done(const struct coll *coll);
+const char *coll_state_name(const struct coll *coll);
+/* Adds every rank from which a message is known to be still to come, in this step or a later. */
+void coll_awaited(const struct coll *coll, struct rankset *ranks);
+/* Adds the ranks that the messages so far prove to have made the call. */
+void coll_vouched(const struct coll *coll, struct rankset *ranks);
+/* The rank whose message is likely the next, if there is just one; else -1. Takes constant time. */
+int coll_next_sender(const struct coll *coll);
+/* Once it is done: NULL exactly when absent. A bcast's block is the root's, a scatter's is this
+ * member's, and an allreduce's is every rank's. */
+const void *coll_result(const struct coll *coll, int rank, size_t *size);
+
+#endif

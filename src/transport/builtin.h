@@ -1,0 +1,19 @@
+/* The transports that the `transport` setting names. */
+#ifndef TRANSPORT_BUILTIN_H
+#define TRANSPORT_BUILTIN_H
+
+#include <convene/transport.h>
+
+/* The argument of tcp_transport's open. The rest it reads from the settings. */
+struct tcp_options {
+    /* The "host:port" that peers were given for this member by `root`, `peers` or the resolver,
+     * or NULL. Unless `listen` is set, its port is the one to bind. */
+    const char *known_as;
+};
+
+extern const convene_transport tcp_transport;
+
+/* Loads the libfabric module, which then stays. Its open takes a NULL argument. */
+int ofi_load(const convene_transport **transport, convene_error *error);
+
+#endif
