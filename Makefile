@@ -1,6 +1,22 @@
 # `make help` lists the targets. Each folder's rules.mk adds to the variables under "Parts".
 
+# Use every core unless told otherwise.
+ifeq ($(MAKELEVEL)$(filter -j%,$(MAKEFLAGS)),0)
+MAKEFLAGS += -j$(shell nproc 2>/dev/null || echo 1)
+endif
+
+# Several named goals run in turn, each in a make of its own: so `make deps check` finds what deps
+# installed, and `make clean all` and `make race plots` keep their order under -j.
+ifneq ($(if $(findstring /,$(MAKECMDGOALS)),,$(word 2,$(MAKECMDGOALS))),)
+.PHONY: in-turn $(MAKECMDGOALS)
+$(sort $(MAKECMDGOALS)): in-turn ; @:
+in-turn:
+	@for goal in $(MAKECMDGOALS); do \
+		$(MAKE) --no-print-directory $$goal GOALS='$(MAKECMDGOALS)' || exit; done
+else
+
 PREFIX ?= /usr/local
+override PREFIX := $(abspath $(patsubst ~/%,$(HOME)/%,$(PREFIX)))
 BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
@@ -14,10 +30,13 @@ VERSION := $(shell sed -n 's/^.define CONVENE_VERSION "\(.*\)"/\1/p' include/con
 MAJOR := $(firstword $(subst ., ,$(VERSION)))
 
 # $(call have,PACKAGE) is "yes" or empty; cflags_of makes its headers system headers.
-have = $(shell $(PKG_CONFIG) --exists $1 2>/dev/null && echo yes)
+have = $(if $(filter $1,$(WITHOUT)),,$(shell $(PKG_CONFIG) --exists $1 2>/dev/null && echo yes))
 cflags_of = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $1 2>/dev/null))
 libs_of = $(shell $(PKG_CONFIG) --libs $1 2>/dev/null)
 objects_of = $(patsubst %.c,$(BUILD)/obj/%.o,$1)
+# The recipe of a FORCE target that holds a text, and is touched only when the text changes.
+remember = @mkdir -p $(@D); text='$(subst ','\'',$1)'; \
+	[ "$$(cat $@ 2>/dev/null)" = "=$$text" ] || printf '=%s\n' "$$text" >$@
 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
 	-Wformat=2 -Wno-format-truncation -Wno-unknown-warning-option $(if $(WERROR),-Werror)
@@ -48,12 +67,14 @@ TEST_NEEDS :=    # what the tests run
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
 .SECONDARY:
-include $(sort $(wildcard src/*/rules.mk src/*/*/rules.mk bench/rules.mk examples/rules.mk \
-	tests/*/rules.mk))
+.SUFFIXES:
+include $(sort $(wildcard src/*/rules.mk src/*/*/rules.mk bench/rules.mk bench/*/rules.mk \
+	examples/rules.mk tests/*/rules.mk))
 include tests/rules.mk
 LIB_OBJECTS := $(call objects_of,$(sort $(LIB_SOURCES)))
+include src/package/package.mk
 
-.PHONY: all help clean install uninstall dist deps
+.PHONY: all help clean demo FORCE
 
 all: $(SHARED) $(STATIC) $(PROGRAMS) $(MODULES) $(EXTRAS) ## build the libraries and the programs
 	@for line in $(LEFT_OUT); do echo "left out: $$line"; done
@@ -62,8 +83,21 @@ help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.* ## \(.*\)/\1\t\2/p' $(filter-out %.d,$(MAKEFILE_LIST)) | \
 		awk -F '\t' '{ printf "  %-14s %s\n", $$1, $$2 }'
 	@echo 'variables: PREFIX DESTDIR CC CFLAGS LDFLAGS BUILD SANITIZE=address,undefined WERROR=1'
+	@echo '           WITHOUT="libfabric pmix" BINDIR LIBDIR INCLUDEDIR MANDIR RPATH'
 
-$(BUILD)/obj/%.o: %.c
+demo: $(BUILD)/bin/convene-run $(BUILD)/bin/convene-bench $(BUILD)/examples/hello ## run a small job
+	$(BUILD)/bin/convene-run -n 4 $(BUILD)/examples/hello
+	$(BUILD)/bin/convene-run -n 4 $(BUILD)/bin/convene-bench allgather --sizes 0,1k,64k
+
+# Installing an optional package changes what is compiled in.
+$(BUILD)/left-out: FORCE
+	$(call remember,$(LEFT_OUT))
+
+# For objects that are compiled with a path under LIBDIR.
+$(BUILD)/libdir: FORCE
+	$(call remember,$(LIBDIR))
+
+$(BUILD)/obj/%.o: %.c $(BUILD)/left-out
 	@mkdir -p $(@D)
 	$(COMPILE) -MMD -MP -c -o $@ $<
 
@@ -97,3 +131,5 @@ clean: ## remove the build
 	rm -rf $(BUILD)
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
+
+endif
