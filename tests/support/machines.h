@@ -1,0 +1,50 @@
+/* A whole group of collective state machines, with a seeded network between them. While it runs it
+ * checks every claim that a machine makes; at the end, the results and that nothing leaked. */
+#ifndef SUPPORT_MACHINES_H
+#define SUPPORT_MACHINES_H
+
+#include "coll/coll.h"
+#include "support/test.h"
+
+enum placement { NO_LAYOUT, ONE_HOST, OWN_HOSTS, BLOCKS, ROUND_ROBIN, UNEVEN, RANDOM, PLACEMENTS };
+
+/* Fills in a host for each rank. */
+void place_ranks(enum placement placement, uint64_t *hosts, int members, uint64_t *seed);
+/* Through the codec; for pool_free. */
+struct layout *layout_of(struct pool *pool, const uint64_t *hosts, int members);
+
+struct letter {
+    int from, to;
+    struct coll_tag tag;
+    convene_slice body;
+    bool repeat; /* a copy has been delivered */
+};
+
+struct trial {
+    /* An allreduce is a sum of uint64, or else by a function that does not commute. */
+    struct coll_call call;
+    int members;
+    uint64_t seed;
+    const size_t *sizes; /* by rank, or else ... */
+    size_t size;         /* ... the same for all */
+    const uint64_t *hosts;
+    bool repeats;
+    bool quick;   /* skips the checks that cost O(members) for each event */
+    long fail_at; /* which of the machines' allocations fails */
+    /* Called once, before the delivery with that number. Results then go unchecked. */
+    void (*spoil)(struct letter *letter, uint64_t *seed);
+    long spoil_at;
+};
+
+struct outcome {
+    int status; /* the first error, which ends the run */
+    long messages, expected, crossings;
+    uint64_t bytes, crossed_bytes, copied;
+    size_t most_slices;
+    size_t memory; /* that the machines hold at the end, without messages */
+    long allocations;
+};
+
+struct outcome run_trial(const struct trial *trial);
+
+#endif

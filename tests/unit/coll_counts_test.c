@@ -1,0 +1,159 @@
+/* The counts behind the speed of the collectives: messages, bytes, copies and memory. */
+#include "support/machines.h"
+
+#include <sys/mman.h>
+
+static struct outcome count(uint8_t kind, uint8_t algorithm, int members, size_t size,
+                            const uint64_t *hosts) {
+    struct trial trial = {.call = {.kind = kind, .algorithm = algorithm},
+                          .members = members,
+                          .size = size,
+                          .hosts = hosts,
+                          .quick = true};
+    if (kind == COLL_ALLREDUCE) {
+        trial.call.type = CONVENE_UINT64;
+        trial.call.size = size;
+    }
+    struct outcome outcome = run_trial(&trial);
+    assert_ok(outcome.status);
+    return outcome;
+}
+
+TEST(messages) {
+    for (int n = 2, steps = 1; n <= 70; n++) {
+        if (n > 1 << steps) steps++;
+        for (uint8_t kind = 0; kind <= COLL_ALLREDUCE; kind++) {
+            struct outcome tree = count(kind, COLL_TREE, n, 8, NULL);
+            int down = coll_synchronizes(&(struct coll_call){.kind = kind}) ? n - 1 : 0;
+            assert_int_equal(tree.messages, n - 1 + down);
+            assert_int_equal(tree.expected, down);
+        }
+        assert_int_equal(count(COLL_BARRIER, COLL_DOUBLING, n, 0, NULL).messages, n * steps);
+        assert_int_equal(count(COLL_ALLGATHER, COLL_DOUBLING, n, 8, NULL).messages, n * steps);
+        assert_int_equal(count(COLL_BARRIER, COLL_RING, n, 0, NULL).messages, 2 * (n - 1));
+        assert_int_equal(count(COLL_ALLGATHER, COLL_RING, n, 8, NULL).messages, n * (n - 1));
+    }
+}
+
+TEST(auto_sends_the_fewest_messages_on_one_host) {
+    const uint64_t hosts[70] = {0};
+    for (int n = 2; n <= 70; n++) {
+        assert_int_equal(count(COLL_BARRIER, COLL_AUTO, n, 0, hosts).messages, 2 * (n - 1));
+        assert_int_equal(count(COLL_ALLGATHER, COLL_AUTO, n, KIB, hosts).messages, 2 * (n - 1));
+    }
+    assert_int_equal(count(COLL_ALLGATHER, COLL_AUTO, 2, 2 * MIB, hosts).messages, 2);
+}
+
+TEST(a_block_is_copied_once_and_reaches_each_member_once) {
+    for (uint8_t algorithm = 0; algorithm <= COLL_DOUBLING; algorithm++)
+        for (int n = 2; n <= 70; n += 17) {
+            struct outcome all = count(COLL_ALLGATHER, algorithm, n, 1000, NULL);
+            assert_int_equal(all.copied, n * 1000);
+            assert_int_equal(all.bytes, n * (n - 1) * 1008);
+            assert_true(all.most_slices <= 17);
+            assert_int_equal(count(COLL_BCAST, algorithm, n, 1000, NULL).copied, 1000);
+            assert_int_equal(count(COLL_SCATTER, algorithm, n, 1000, NULL).copied, n * 1000);
+            assert_int_equal(count(COLL_ALLREDUCE, algorithm, n, 1000, NULL).copied, n * 1000);
+        }
+}
+
+TEST(large_blocks_follow_without_credit) {
+    struct outcome all = count(COLL_ALLGATHER, COLL_AUTO, 8, 512 * KIB, NULL);
+    assert_int_equal(all.bytes, 8 * 7 * (8 + 8 + 512 * KIB));
+    assert_int_equal(all.messages - all.expected, 7); /* the first fan-in */
+}
+
+TEST(traffic_crosses_once_per_host) {
+    enum { MEMBERS = 60 };
+    uint64_t seed = 1, hosts[MEMBERS], own[MEMBERS];
+    place_ranks(OWN_HOSTS, own, MEMBERS, &seed);
+    struct pool *pool = pool_new(NULL, 0);
+    for (int i = 0; i < 12; i++) {
+        place_ranks((enum placement)(BLOCKS + i % 4), hosts, MEMBERS, &seed);
+        struct layout *layout = layout_of(pool, hosts, MEMBERS);
+        int others = layout_hosts(layout) - 1;
+        pool_free(layout);
+        /* As many messages as with one member a host, and each block once to each other host. */
+        long alone = count(COLL_BARRIER, COLL_AUTO, others + 1, 0, own).messages;
+        assert_int_equal(count(COLL_BARRIER, COLL_AUTO, MEMBERS, 0, hosts).crossings, alone);
+        struct outcome all = count(COLL_ALLGATHER, COLL_AUTO, MEMBERS, 64, hosts);
+        assert_int_equal(all.crossings, alone);
+        assert_int_equal(all.crossed_bytes, others * MEMBERS * 72);
+        assert_int_equal(count(COLL_ALLREDUCE, COLL_AUTO, MEMBERS, 8, hosts).crossings, 2 * others);
+        if (i >= 2) continue;
+        all = count(COLL_ALLGATHER, COLL_AUTO, MEMBERS, 20 * KIB, hosts);
+        assert_int_equal(all.crossed_bytes, (size_t)others * MEMBERS * (8 + 8 + 20 * KIB));
+    }
+    pool_close(pool);
+}
+
+TEST(memory_and_allocations) {
+    for (uint8_t algorithm = 0; algorithm <= COLL_DOUBLING; algorithm++) {
+        struct outcome barrier = count(COLL_BARRIER, algorithm, 5000, 0, NULL);
+        assert_true(barrier.memory / 5000 < 3 * KIB);
+        assert_int_equal(barrier.allocations, 2 * 5000);
+    }
+    struct outcome all = count(COLL_ALLGATHER, COLL_AUTO, 512, 0, NULL);
+    assert_true(all.memory / 512 < 8 * 512 + 2 * KIB);
+    assert_int_equal(all.allocations, 4 * 512);
+}
+
+struct last_send {
+    struct coll_tag tag;
+    uint64_t size;
+};
+
+static void note_send(void *arg, const struct coll_send *send) {
+    struct last_send *last = arg;
+    *last = (struct last_send){.tag = send->tag};
+    for (size_t i = 0; i < send->slice_count; i++) last->size += send->slices[i].size;
+}
+
+TEST(a_barrier_of_the_most_members_is_as_cheap) {
+    for (uint8_t algorithm = 0; algorithm <= COLL_DOUBLING; algorithm++) {
+        struct pool *pool = pool_new(NULL, 0);
+        struct coll *coll =
+            coll_new(pool, &(struct coll_call){.algorithm = algorithm},
+                     &(struct coll_input){.rank = 1 << 23, .members = CONVENE_MEMBERS_MAX});
+        struct last_send last;
+        assert_ok(coll_on_start(coll, NULL, &(struct coll_actions){note_send, &last}));
+        assert_true(pool_stats(pool)->used < 6 * KIB);
+        coll_free(coll);
+        pool_close(pool);
+    }
+}
+
+TEST(sizes_pass_4_gib) {
+    const size_t huge = 4096 * MIB + 24;
+    /* Pages that nobody touches cost nothing. */
+    unsigned char *bytes = mmap(NULL, huge + 8, PROT_READ | PROT_WRITE,
+                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    assert_true(bytes != MAP_FAILED);
+    struct pool *pool = pool_new(NULL, 0);
+    struct coll *coll =
+        coll_new(pool, &(struct coll_call){.kind = COLL_ALLGATHER, .algorithm = COLL_RING},
+                 &(struct coll_input){.members = 3});
+    struct last_send last;
+    const struct coll_actions out = {note_send, &last};
+    assert_ok(coll_on_start(coll, NULL, &out));
+
+    /* In a ring, each member's messages bear the same tags as its neighbour's. */
+    struct coll_tag tag = last.tag;
+    convene_slice body = {NULL, bytes, huge + 8};
+    store64(bytes, huge);
+    assert_ok(coll_on_message(coll, 1, &tag, &body, &out));
+    assert_int_equal(last.size, huge + 8);
+    assert_ok(coll_on_message(coll, 1, &last.tag, &body, &out));
+    size_t size;
+    assert_ptr_equal(coll_result(coll, 2, &size), bytes + 8);
+    assert_int_equal(size, huge);
+    coll_free(coll);
+    pool_close(pool);
+    munmap(bytes, huge + 8);
+}
+
+TEST_MAIN(CASE(messages), CASE(auto_sends_the_fewest_messages_on_one_host),
+          CASE(a_block_is_copied_once_and_reaches_each_member_once),
+          CASE(large_blocks_follow_without_credit), CASE(traffic_crosses_once_per_host),
+          CASE(memory_and_allocations), CASE(a_barrier_of_the_most_members_is_as_cheap),
+          CASE(sizes_pass_4_gib))

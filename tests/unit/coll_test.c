@@ -1,0 +1,215 @@
+/* The collectives give the right results in any order of events, and survive what goes wrong. */
+#include "support/machines.h"
+
+enum { MOST = 70 };
+
+struct sample {
+    struct trial trial;
+    size_t sizes[MOST];
+    uint64_t hosts[MOST];
+};
+
+/* Small uneven blocks, among which `large` stands about twice. */
+static void make_sample(struct sample *sample, struct coll_call call, int members, size_t large,
+                        uint64_t *seed) {
+    if (!coll_synchronizes(&call)) call.root = test_random(seed, members);
+    if (call.kind == COLL_ALLREDUCE) {
+        call.type = CONVENE_UINT64;
+        call.reduction = test_random(seed, 2) ? CONVENE_SUM : COLL_OWN_FUNCTION;
+        call.size = 8 * (uint64_t)test_random(seed, 4) + large / 64 * 8;
+    }
+    for (int rank = 0; rank < members; rank++)
+        sample->sizes[rank] = (size_t)test_random(seed, 4) * (size_t)test_random(seed, 20);
+    if (large) {
+        sample->sizes[call.kind == COLL_BCAST ? call.root : test_random(seed, members)] = large;
+        sample->sizes[test_random(seed, members)] += large / 2 + 1;
+    }
+    enum placement placement = (enum placement)test_random(seed, PLACEMENTS);
+    place_ranks(placement, sample->hosts, members, seed);
+    sample->trial = (struct trial){call,
+                                   members,
+                                   .seed = *seed,
+                                   .sizes = sample->sizes,
+                                   .hosts = placement == NO_LAYOUT ? NULL : sample->hosts,
+                                   .repeats = true};
+}
+
+static void try_call(struct coll_call call, int members, size_t large, uint64_t *seed) {
+    struct sample sample;
+    make_sample(&sample, call, members, large, seed);
+    assert_ok(run_trial(&sample.trial).status);
+}
+
+static struct coll_call any_call(uint64_t *seed) {
+    struct coll_call call = {.kind = (uint8_t)test_random(seed, COLL_ALLREDUCE + 1)};
+    if (test_random(seed, 2)) call.kind = COLL_ALLGATHER;
+    if (test_random(seed, 2)) call.algorithm = (uint8_t)test_random(seed, COLL_DOUBLING + 1);
+    if (test_random(seed, 3) == 0) call.fanout = 1 + test_random(seed, 5);
+    return call;
+}
+
+TEST(every_kind_by_every_algorithm) {
+    uint64_t seed = 1;
+    for (int members = 1; members <= MOST; members++)
+        for (uint8_t kind = 0; kind <= COLL_ALLREDUCE; kind++)
+            for (uint8_t algorithm = 0; algorithm <= COLL_DOUBLING; algorithm++)
+                try_call((struct coll_call){.kind = kind, .algorithm = algorithm}, members, 0,
+                         &seed);
+}
+
+TEST(trees_of_every_width_and_root) {
+    uint64_t seed = 2;
+    for (int members = 1; members <= MOST; members += members < 12 ? 1 : 29)
+        for (uint8_t kind = 0; kind <= COLL_ALLREDUCE; kind++)
+            for (int width = 1; width <= members + 1; width++) {
+                struct sample sample;
+                struct coll_call call = {kind, COLL_TREE,
+                                         .fanout = width > members ? INT32_MAX : width};
+                make_sample(&sample, call, members, 0, &seed);
+                int roots = coll_synchronizes(&call) || members > 12 ? 1 : members;
+                for (int i = 0; i < roots; i++) {
+                    assert_ok(run_trial(&sample.trial).status);
+                    sample.trial.call.root = (sample.trial.call.root + 1) % members;
+                }
+            }
+}
+
+TEST(auto_on_any_placement) {
+    uint64_t seed = 3;
+    static const uint8_t kinds[] = {COLL_BARRIER, COLL_ALLGATHER, COLL_ALLREDUCE};
+    for (int i = 0; i < 900; i++)
+        try_call((struct coll_call){kinds[i % 3], .fanout = test_random(&seed, 4)},
+                 1 + test_random(&seed, MOST), 0, &seed);
+}
+
+TEST(large_blocks_beside_small_ones) {
+    uint64_t seed = 4;
+    for (int i = 0; i < 280; i++)
+        try_call(any_call(&seed), 1 + i % MOST, i % 9 ? 40 * KIB + 3 : 600 * KIB + 5, &seed);
+}
+
+TEST(all_blocks_large) {
+    uint64_t seed = 5, hosts[7];
+    for (enum placement placement = ONE_HOST; placement < PLACEMENTS; placement++) {
+        int members = 3 + (int)placement % 5;
+        place_ranks(placement, hosts, members, &seed);
+        struct trial trial = {{.kind = COLL_ALLGATHER}, members,        seed,
+                              .size = MIB + 1,          .hosts = hosts, .repeats = true};
+        assert_ok(run_trial(&trial).status);
+    }
+}
+
+TEST(nothing_beside_100_megabytes) {
+    const size_t sizes[] = {0, 100000000};
+    for (uint8_t algorithm = 0; algorithm <= COLL_DOUBLING; algorithm++) {
+        struct trial trial = {{.kind = COLL_ALLGATHER, .algorithm = algorithm}, 2, .sizes = sizes};
+        assert_ok(run_trial(&trial).status);
+    }
+}
+
+TEST(each_allocation_fails_in_turn) {
+    uint64_t seed = 6;
+    for (int i = 0; i < 80; i++) {
+        struct sample sample;
+        make_sample(&sample, any_call(&seed), i % 10 ? 1 + i % 7 : 20, i % 3 ? 40 * KIB : 0, &seed);
+        sample.trial.quick = true;
+        long allocations = run_trial(&sample.trial).allocations;
+        assert_true(allocations > 0);
+        for (sample.trial.fail_at = 1; sample.trial.fail_at <= allocations; sample.trial.fail_at++)
+            assert_status(run_trial(&sample.trial).status, CONVENE_ENOMEM);
+    }
+}
+
+static void resize(struct letter *letter, size_t size) {
+    struct pool *pool = pool_new(NULL, 0);
+    convene_slice body;
+    assert_ok(slice_new(pool, size, &body));
+    memset(body.data, 0, size);
+    if (letter->body.size) memcpy(body.data, letter->body.data, MIN(size, letter->body.size));
+    slice_drop(&letter->body);
+    letter->body = body;
+    pool_close(pool);
+}
+
+/* No member could have sent any of these. */
+static void make_invalid(struct letter *letter, uint64_t *seed) {
+    size_t size = letter->body.size, change = 1 + (size_t)test_random(seed, 16);
+    switch (test_random(seed, 4)) {
+    case 0: letter->tag.words[test_random(seed, 4)] |= 1U << (8 + test_random(seed, 24)); break;
+    case 1: letter->from = letter->to; break;
+    case 2: resize(letter, size + change); break;
+    default: resize(letter, size >= change ? size - change : size + 1); break;
+    }
+}
+
+/* These may be valid by chance. */
+static void garble(struct letter *letter, uint64_t *seed) {
+    if (letter->body.size < 8 || test_random(seed, 3) == 0) {
+        letter->tag.words[test_random(seed, 3)] = (uint32_t)test_random(seed, 4);
+        return;
+    }
+    resize(letter, letter->body.size);
+    uint64_t word = load64(letter->body.data);
+    const uint64_t words[] = {word ^ UINT64_C(1) << test_random(seed, 64),
+                              word + 8,
+                              word - 8,
+                              UINT64_MAX,
+                              INT64_MAX,
+                              UINT64_C(1) << 63,
+                              0};
+    store64(letter->body.data, words[test_random(seed, LENGTH_OF(words))]);
+}
+
+static int try_spoiled(void (*spoil)(struct letter *, uint64_t *), uint64_t *seed) {
+    struct sample sample;
+    make_sample(&sample, any_call(seed), 2 + test_random(seed, 19),
+                test_random(seed, 3) ? 0 : 40 * KIB, seed);
+    sample.trial.repeats = false;
+    sample.trial.quick = true;
+    sample.trial.spoil_at = test_random(seed, (int)run_trial(&sample.trial).messages);
+    sample.trial.spoil = spoil;
+    sample.trial.quick = false;
+    return run_trial(&sample.trial).status;
+}
+
+TEST(invalid_messages_are_refused) {
+    uint64_t seed = 7;
+    for (int i = 0; i < 1000; i++)
+        assert_status(try_spoiled(make_invalid, &seed), CONVENE_EPROTOCOL);
+}
+
+TEST(garbled_messages_do_no_harm) {
+    uint64_t seed = 8;
+    int refused = 0;
+    for (int i = 0; i < 1000; i++) {
+        int status = try_spoiled(garble, &seed);
+        assert_true(status == CONVENE_OK || status == CONVENE_EPROTOCOL);
+        refused += status == CONVENE_EPROTOCOL;
+    }
+    assert_true(refused > 300);
+}
+
+static void assert_described(struct coll_call call, const char *wanted) {
+    char line[200];
+    struct text text = text_in(line, sizeof line);
+    coll_describe(&call, &text);
+    assert_string_equal(line, wanted);
+}
+
+TEST(calls_are_described) {
+    assert_described((struct coll_call){COLL_BCAST, COLL_TREE, .fanout = 4, .root = 2},
+                     "bcast from root 2 by tree of fanout 4");
+    assert_described((struct coll_call){COLL_ALLREDUCE, .type = CONVENE_DOUBLE,
+                                        .reduction = CONVENE_MAX, .size = 16},
+                     "allreduce of 16 bytes (max of double) by auto");
+    assert_described((struct coll_call){COLL_ALLREDUCE, .type = 99, .reduction = 99},
+                     "allreduce of 0 bytes (unknown reduction of unknown type) by auto");
+    assert_described((struct coll_call){.kind = 200, .algorithm = 200},
+                     "unknown operation by unknown algorithm");
+}
+
+TEST_MAIN(CASE(every_kind_by_every_algorithm), CASE(trees_of_every_width_and_root),
+          CASE(auto_on_any_placement), CASE(large_blocks_beside_small_ones), CASE(all_blocks_large),
+          CASE(nothing_beside_100_megabytes), CASE(each_allocation_fails_in_turn),
+          CASE(invalid_messages_are_refused), CASE(garbled_messages_do_no_harm),
+          CASE(calls_are_described))

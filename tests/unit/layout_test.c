@@ -1,0 +1,140 @@
+#include "support/machines.h"
+
+#include <stdlib.h>
+
+static size_t written_size(struct pool *pool, const uint64_t *hosts, int members) {
+    struct writer writer = {.pool = pool};
+    write_layout(&writer, hosts, members);
+    size_t size = writer.bytes.size;
+    slice_drop(&writer.bytes);
+    return size;
+}
+
+static void check_ranges(struct pool *pool, const struct layout *layout, int members,
+                         uint64_t *seed) {
+    for (int i = 0; i < 8; i++) {
+        int first = test_random(seed, members + 1);
+        int end = first + test_random(seed, members + 1 - first);
+        struct rankset ranks = {.pool = pool};
+        layout_add_ranks(layout, first, end, &ranks);
+        assert_int_equal(rankset_count(&ranks), end - first);
+        for (int at = first; at < end; at++)
+            assert_true(rankset_has(&ranks, layout_rank(layout, at)));
+        rankset_clear(&ranks);
+    }
+}
+
+/* Against the definition: hosts in the order of their lowest ranks, and ranks in order within. */
+static void check_positions(const struct layout *layout, const uint64_t *hosts, int members) {
+    bool *placed = calloc((size_t)members, sizeof *placed), in_order = true;
+    int position = 0, host = 0;
+    for (int lowest = 0; lowest < members; lowest++) {
+        if (placed[lowest]) continue;
+        int start = position;
+        assert_int_equal(layout_host_start(layout, host), start);
+        for (int rank = lowest; rank < members; rank++) {
+            if (hosts[rank] != hosts[lowest]) continue;
+            placed[rank] = true;
+            in_order &= rank == position;
+            assert_int_equal(layout_position(layout, rank), position);
+            assert_int_equal(layout_rank(layout, position), rank);
+            assert_int_equal(layout_host_at(layout, position++), host);
+        }
+        for (int at = start; at < position; at++)
+            assert_int_equal(layout_sharing(layout, layout_rank(layout, at)), position - start);
+        host++;
+    }
+    assert_int_equal(layout_hosts(layout), host);
+    assert_int_equal(layout_host_start(layout, host), members);
+    assert_int_equal(layout_is_in_order(layout), in_order);
+    free(placed);
+}
+
+TEST(any_small_placement_comes_back_exactly) {
+    struct pool *pool = pool_new(NULL, MIB);
+    uint64_t seed = 1, hosts[256];
+    for (int members = 1; members <= 256; members++)
+        for (enum placement placement = ONE_HOST; placement < PLACEMENTS; placement++) {
+            place_ranks(placement, hosts, members, &seed);
+            struct layout *layout = layout_of(pool, hosts, members);
+            check_positions(layout, hosts, members);
+            check_ranges(pool, layout, members, &seed);
+            pool_free(layout);
+        }
+    pool_close(pool);
+}
+
+TEST(regular_placements_stay_short) {
+    enum { MEMBERS = 65533 };
+    struct pool *pool = pool_new(NULL, MIB);
+    uint64_t seed = 2, *hosts = calloc(MEMBERS, sizeof *hosts);
+    for (int way = 0; way < 4; way++) {
+        for (uint64_t rank = 0; rank < MEMBERS; rank++) {
+            const uint64_t two_sizes = rank < 6400 ? rank / 64 : 100 + (rank - 6400) / 128;
+            const uint64_t ways[] = {rank / 96, rank % 1000, rank / 4 % 300, two_sizes};
+            hosts[rank] = ways[way];
+        }
+        assert_true(written_size(pool, hosts, MEMBERS) < 64);
+        struct layout *layout = layout_of(pool, hosts, MEMBERS);
+        check_positions(layout, hosts, MEMBERS);
+        pool_free(layout);
+    }
+    place_ranks(RANDOM, hosts, MEMBERS, &seed);
+    struct layout *layout = layout_of(pool, hosts, MEMBERS);
+    assert_int_equal(layout_hosts(layout), MEMBERS);
+    pool_free(layout);
+    free(hosts);
+    pool_close(pool);
+}
+
+TEST(a_damaged_layout_is_refused_or_whole) {
+    struct pool *pool = pool_new(NULL, MIB);
+    uint64_t seed = 3, hosts[40];
+    int refused = 0;
+    for (int i = 0; i < 5000; i++) {
+        int members = 1 + test_random(&seed, 40);
+        place_ranks((enum placement)test_random(&seed, PLACEMENTS), hosts, members, &seed);
+        struct writer writer = {.pool = pool};
+        write_layout(&writer, hosts, members);
+        int size = (int)writer.bytes.size;
+        struct reader reader = reader_of(writer.bytes.data, (size_t)test_random(&seed, size));
+        assert_null(read_layout(&reader, pool, members));
+        assert_true(reader.failed);
+
+        uint32_t word = i % 2 ? (uint32_t)test_random(&seed, 8) : (uint32_t)seed;
+        store32(writer.bytes.data + 4 * test_random(&seed, size / 4), word);
+        reader = reader_of(writer.bytes.data, writer.bytes.size);
+        struct layout *layout = read_layout(&reader, pool, members);
+        assert_int_equal(layout == NULL, reader.failed);
+        refused += reader.failed;
+        for (int rank = 0; layout && rank < members; rank++)
+            hosts[rank] = (uint64_t)layout_host_at(layout, layout_position(layout, rank));
+        if (layout) check_positions(layout, hosts, members);
+        pool_free(layout);
+        slice_drop(&writer.bytes);
+    }
+    assert_in_range(refused, 2500, 4999);
+    assert_int_equal(pool_stats(pool)->used, 0);
+    pool_close(pool);
+}
+
+TEST(memory_runs_out) {
+    const uint64_t hosts[] = {5, 9, 5};
+    for (long fail_at = 2; fail_at <= 4; fail_at++) {
+        struct test_heap heap = {.fail_at = fail_at};
+        struct allocator allocator = test_allocator(&heap);
+        struct writer writer = {.pool = pool_new(&allocator, 0)};
+        write_layout(&writer, hosts, 3);
+        if (!writer.failed) {
+            struct reader reader = reader_of(writer.bytes.data, writer.bytes.size);
+            assert_null(read_layout(&reader, writer.pool, 3));
+            assert_false(reader.failed);
+        }
+        slice_drop(&writer.bytes);
+        pool_close(writer.pool);
+        assert_int_equal(heap.live_bytes, 0);
+    }
+}
+
+TEST_MAIN(CASE(any_small_placement_comes_back_exactly), CASE(regular_placements_stay_short),
+          CASE(a_damaged_layout_is_refused_or_whole), CASE(memory_runs_out))
