@@ -1,0 +1,139 @@
+/* What the files of the TCP transport share.
+ *
+ * On the wire a frame is a prefix (the head's size and the body's, 32 bits each), the head, the
+ * body, and zeros up to a multiple of 8, so that bodies are aligned wherever frames are. */
+#ifndef TCP_TCP_H
+#define TCP_TCP_H
+
+#include "base/timer.h"
+#include "base/util.h"
+#include "transport/builtin.h"
+#include "transport/tcp/interfaces.h"
+
+enum { PREFIX_SIZE = 8, CANDIDATES_MAX = 16, LOOKUP_ADDRESSES = 8, PROVEN_HOSTS = 32 };
+
+/* The token of a watched descriptor. */
+struct watcher {
+    void (*ready)(struct watcher *watcher, unsigned events);
+};
+
+/* DIALING -> UP -> BROKEN, and from each of them to GONE, which the library no longer knows. */
+enum connection_state { CONNECTION_DIALING, CONNECTION_UP, CONNECTION_BROKEN, CONNECTION_GONE };
+
+struct connection {
+    struct watcher watcher;
+    struct tcp *tcp;
+    convene_channel *channel;
+    enum connection_state state;
+    int references; /* the library's, and one for each function that is inside an upcall */
+    int fd;
+    struct dial *dial; /* while DIALING */
+    union address peer;
+
+    convene_frame *first, *last;
+    size_t written;  /* of the first frame */
+    bool flushing;   /* a send from inside `sent` only queues */
+    bool blocked;    /* watched for room to write */
+    int write_error; /* an errno, told once the input is used up */
+
+    convene_slice body; /* placed and not complete; its prefix and head are in `start` */
+    size_t body_read;
+    size_t padding;    /* still to skip before the next frame */
+    size_t start_size; /* of a frame whose head is not complete */
+    int bulk;          /* for how many more frames a large one is expected */
+    _Alignas(8) unsigned char start[PREFIX_SIZE + CONVENE_HEAD_MAX];
+};
+
+struct lookup_result {
+    int count;
+    union address addresses[LOOKUP_ADDRESSES];
+    char failure[128]; /* if there are none */
+};
+
+/* Its timer fires when some lookup ends. */
+struct lookup_waiter {
+    struct timer timer;
+    struct lookup_waiter *prev, *next;
+};
+
+struct listener {
+    struct watcher watcher;
+    int fd;
+    union address bound;
+    struct endpoint wanted;
+    struct lookup_waiter waiter; /* while `wanted` is a name */
+    struct timer resume;         /* armed while there is no descriptor to accept with */
+    bool starved;                /* and the log knows */
+    char address[CONVENE_ADDRESS_MAX];
+};
+
+struct tcp {
+    const convene_transport_host *host;
+    struct timers timers;
+    convene_slice slab; /* every connection reads into it */
+    size_t slab_used;
+    struct listener listener;
+    struct interfaces interfaces; /* scanned when first needed */
+    struct lookup *lookups;
+    struct lookup_waiter *waiters;
+    int lookups_running;
+    struct leaver *leavers;
+    int leaver_count;
+    uint64_t proven[PROVEN_HOSTS]; /* hashes of the addresses of the latest connections */
+    unsigned proven_next;
+};
+
+static inline void tcp_after(struct tcp *tcp, struct timer *timer, int64_t delay) {
+    timer_set(&tcp->timers, timer, delay ? tcp->host->now(tcp->host) + delay : 0);
+}
+
+/* tcp.c */
+void tcp_log(const struct tcp *tcp, convene_log_level level, const char *format, ...)
+    PRINTF_LIKE(3);
+/* Like socket(2), non-blocking and with the options that all of ours have. */
+int socket_open(struct tcp *tcp, int family);
+/* Forgets and closes it, unless it is -1, which it then becomes. */
+void socket_close(struct tcp *tcp, int *fd);
+/* As error_set_errno, and says what to do about a lack of descriptors. */
+int socket_error(convene_error *error, int number, const char *action, const char *address);
+bool lacks_descriptors(int number);
+
+/* connection.c */
+struct connection *connection_new(struct tcp *tcp);
+void connection_release(struct connection *connection);
+/* Takes the connected socket, unless it fails. */
+int connection_adopt(struct connection *connection, int fd, const union address *peer);
+void connection_break(struct connection *connection, convene_peer_condition condition,
+                      const char *cause);
+/* Breaks it for that errno, or for the end of its input if that is 0. */
+void connection_lost(struct connection *connection, int number);
+void connection_disconnect(struct connection *connection);
+convene_peer_condition connection_condition(const struct connection *connection);
+convene_peer_condition condition_of_errno(int number);
+
+/* send.c and receive.c. The caller holds a reference. */
+void connection_send(struct connection *connection, convene_frame *frame);
+void connection_flush(struct connection *connection);
+void connection_drop_queue(struct connection *connection);
+void connection_receive(struct connection *connection);
+
+/* leave.c: takes a connected socket, and closes it once that cannot hurt what was written. */
+void leave(struct tcp *tcp, int fd);
+/* Closes those that still wait. Returns whether there were any. */
+bool leave_now(struct tcp *tcp);
+
+/* listen.c */
+int listener_open(struct tcp *tcp, const char *known_as, convene_error *error);
+void listener_close(struct tcp *tcp);
+
+/* dial.c */
+int dial_start(struct connection *connection, const char *address, convene_error *error);
+void dial_stop(struct connection *connection);
+convene_peer_condition dial_condition(const struct dial *dial);
+
+/* lookup.c: NULL while the answer is not in. A result is valid until the next progress. */
+const struct lookup_result *lookup(struct tcp *tcp, const char *name, struct lookup_waiter *waiter);
+void lookup_stop_waiting(struct tcp *tcp, struct lookup_waiter *waiter);
+void lookups_close(struct tcp *tcp);
+
+#endif
