@@ -11,6 +11,10 @@ struct hostlist;
 /* `text` is a list, or "@" and the name of a file of lists. More than `most` entries is refused. */
 int hostlist_parse(struct pool *pool, const char *text, int most, struct hostlist **list,
                    convene_error *error);
+/* The same for entries that must each be "host:port". Host names become lower case. */
+int hostlist_parse_addresses(struct pool *pool, const char *text, int most, struct hostlist **list,
+                             convene_error *error);
+/* Takes NULL. */
 void hostlist_free(struct hostlist *list);
 int hostlist_count(const struct hostlist *list);
 /* Every entry fits in CONVENE_ADDRESS_MAX bytes. */

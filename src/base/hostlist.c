@@ -1,0 +1,297 @@
+/* A list is a row of patterns. A pattern is a row of parts, each some literal text followed by a
+ * bracket of spans; its last part has no bracket. The rightmost bracket counts fastest. */
+#include "base/hostlist.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/textfile.h"
+#include "base/util.h"
+
+#define FILE_MAX (256 * MIB)
+#define DIGITS "0123456789"
+/* Spreadsheets add the semicolons and the quotes. */
+#define SEPARATORS ",; \t\r\n\"'"
+enum { NUMBER_DIGITS_MAX = 18, PORT_MAX = 65535 };
+
+struct span {
+    int before; /* how many numbers the bracket has before this span */
+    int width;
+    uint64_t first;
+};
+
+struct part {
+    int text, length; /* within the list's `letters` */
+    int first_span, spans;
+    int count; /* of numbers in the bracket */
+};
+
+struct pattern {
+    int before; /* how many entries the list has before this pattern */
+    int first_part;
+};
+
+struct array {
+    void *items;
+    int length;
+};
+
+struct hostlist {
+    struct array patterns, parts, spans, letters;
+    int count;
+};
+
+struct parser {
+    struct pool *pool;
+    struct hostlist *list;
+    int most;
+    bool addresses;
+    convene_error *error;
+
+    /* Of the pattern at hand. */
+    const char *start, *at;
+    int64_t count;
+    size_t longest;
+    uint64_t lowest, highest; /* in its latest bracket */
+};
+
+static int append(struct parser *parser, struct array *array, const void *items, size_t count,
+                  size_t size) {
+    size_t used = (size_t)array->length * size;
+    char *grown = pool_grow(parser->pool, array->items, used + count * size);
+    if (!grown) return error_no_memory(parser->error);
+    memcpy(grown + used, items, count * size);
+    *array = (struct array){grown, array->length + (int)count};
+    return CONVENE_OK;
+}
+
+static int refuse(const struct parser *parser, int status, const char *why) {
+    char shown[100];
+    size_t size = (size_t)(parser->at - parser->start) + strcspn(parser->at, SEPARATORS);
+    error_printable(shown, sizeof shown, parser->start, size);
+    return error_set(parser->error, status, "\"%s\" %s", shown, why);
+}
+
+static int refuse_count(const struct parser *parser) {
+    char why[64];
+    struct text text = text_in(why, sizeof why);
+    text_add(&text, "makes the list longer than %d entries", parser->most);
+    return refuse(parser, CONVENE_ELIMIT, why);
+}
+
+/* Returns how many digits it has; 0 if there is no number. */
+static int parse_number(const char **at, uint64_t *number) {
+    *at += strspn(*at, " \t");
+    size_t digits = strspn(*at, DIGITS);
+    if (digits > NUMBER_DIGITS_MAX) return 0;
+    *number = 0;
+    for (size_t i = 0; i < digits; i++) *number = *number * 10 + (uint64_t)(*(*at)++ - '0');
+    *at += strspn(*at, " \t");
+    return (int)digits;
+}
+
+static int parse_bracket(struct parser *parser, struct part *part) {
+    int widest = 0;
+    parser->lowest = UINT64_MAX;
+    parser->highest = 0;
+    do {
+        parser->at++;
+        struct span span = {.before = part->count};
+        int digits = span.width = parse_number(&parser->at, &span.first);
+        uint64_t last = span.first;
+        if (digits && *parser->at == '-') {
+            parser->at++;
+            digits = parse_number(&parser->at, &last);
+        }
+        if (!digits || (*parser->at != ',' && *parser->at != ']'))
+            return refuse(parser, CONVENE_EINVAL, "has a bracket that is not like [01-16,20]");
+        if (last < span.first) return refuse(parser, CONVENE_EINVAL, "has a range that descends");
+        if (last - span.first >= (uint64_t)(parser->most - part->count))
+            return refuse_count(parser);
+        part->count += (int)(last - span.first) + 1;
+        part->spans++;
+        widest = MAX(widest, MAX(digits, span.width));
+        parser->lowest = MIN(parser->lowest, span.first);
+        parser->highest = MAX(parser->highest, last);
+        int status = append(parser, &parser->list->spans, &span, 1, sizeof span);
+        if (status != CONVENE_OK) return status;
+    } while (*parser->at == ',');
+    parser->at++;
+    parser->longest += (size_t)widest;
+    parser->count *= part->count;
+    return parser->count > parser->most ? refuse_count(parser) : CONVENE_OK;
+}
+
+static size_t name_length(const char *text) {
+    return strspn(text, DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-_:%@/+|");
+}
+
+/* Brackets around a colon hold an IPv6 address, and are literal. */
+static size_t literal_length(const char *text) {
+    for (size_t length = 0;;) {
+        length += name_length(text + length);
+        if (text[length] != '[') return length;
+        const char *inner = text + length + 1;
+        size_t size = name_length(inner);
+        if (inner[size] != ']' || !memchr(inner, ':', size)) return length;
+        length += size + 2;
+    }
+}
+
+/* What follows '%' is the name of an interface, where case matters. */
+static void lower_case(char *text, size_t size) {
+    for (size_t i = 0; i < size && text[i] != '%'; i++)
+        if (text[i] >= 'A' && text[i] <= 'Z') text[i] += 'a' - 'A';
+}
+
+static int parse_part(struct parser *parser, struct part *part) {
+    struct hostlist *list = parser->list;
+    size_t length = literal_length(parser->at);
+    const char *literal = parser->at;
+    parser->at += length;
+    parser->longest += length;
+    if (parser->longest >= CONVENE_ADDRESS_MAX)
+        return refuse(parser, CONVENE_ELIMIT, "is too long");
+    *part = (struct part){list->letters.length, (int)length, list->spans.length, 0, 0};
+    int status = append(parser, &list->letters, literal, length, 1);
+    if (status != CONVENE_OK) return status;
+    if (parser->addresses) lower_case((char *)list->letters.items + part->text, length);
+    if (*parser->at == '[') status = parse_bracket(parser, part);
+    return status == CONVENE_OK ? append(parser, &list->parts, part, 1, sizeof *part) : status;
+}
+
+/* The port is digits with at most one bracket among them; its two extremes are checked. */
+static bool ends_in_port(const struct parser *parser) {
+    const char *colon = memrchr(parser->start, ':', (size_t)(parser->at - parser->start));
+    if (!colon || colon == parser->start) return false;
+    if (*parser->start != '[' && memchr(parser->start, ':', (size_t)(colon - parser->start)) &&
+        !memchr(parser->start, ']', (size_t)(colon - parser->start)))
+        return false;
+    uint64_t low = 0, high = 0;
+    bool bracket = false;
+    for (const char *at = colon + 1; at < parser->at && high <= PORT_MAX; at++) {
+        if (*at >= '0' && *at <= '9') {
+            low = low * 10 + (uint64_t)(*at - '0');
+            high = high * 10 + (uint64_t)(*at - '0');
+            continue;
+        }
+        if (*at != '[' || bracket || parser->highest > PORT_MAX) return false;
+        bracket = true;
+        for (uint64_t rest = parser->highest; rest > 9; rest /= 10) high *= 10;
+        low = low * 10 + parser->lowest;
+        high = high * 10 + parser->highest;
+        at = strchr(at, ']');
+    }
+    return low > 0 && high <= PORT_MAX;
+}
+
+static int parse_pattern(struct parser *parser) {
+    struct hostlist *list = parser->list;
+    struct pattern pattern = {list->count, list->parts.length};
+    parser->start = parser->at;
+    parser->count = 1;
+    parser->longest = 0;
+    struct part part = {0};
+    do {
+        int status = parse_part(parser, &part);
+        if (status != CONVENE_OK) return status;
+    } while (part.spans);
+    if (!strchr(SEPARATORS, *parser->at) || *parser->start == '-')
+        return refuse(parser, CONVENE_EINVAL, "is no host name or pattern such as node[01-16]");
+    if (parser->addresses && !ends_in_port(parser))
+        return refuse(parser, CONVENE_EINVAL, "is no host:port with a port of 1 to 65535");
+    if (parser->count > parser->most - list->count) return refuse_count(parser);
+    list->count += (int)parser->count;
+    return append(parser, &list->patterns, &pattern, 1, sizeof pattern);
+}
+
+static int parse_line(struct parser *parser, const char *line) {
+    int status = CONVENE_OK;
+    parser->at = line;
+    while (status == CONVENE_OK && *(parser->at += strspn(parser->at, SEPARATORS)))
+        status = parse_pattern(parser);
+    return status;
+}
+
+static int parse_file(struct parser *parser, const char *path) {
+    struct textfile file;
+    int status = textfile_open(&file, parser->pool, path, FILE_MAX, parser->error);
+    for (char *line; status == CONVENE_OK && (line = textfile_next(&file));) {
+        line[strcspn(line, "#")] = '\0'; /* no name has one, so it needs no blank before it */
+        status = parse_line(parser, line);
+        if (status != CONVENE_OK) textfile_blame(&file, status, parser->error);
+    }
+    if (status == CONVENE_OK && !parser->list->count)
+        status = error_set(parser->error, CONVENE_EINVAL, "%s names no host", file.name);
+    textfile_close(&file);
+    return status;
+}
+
+static int parse(struct parser parser, const char *text, struct hostlist **list) {
+    *list = NULL;
+    if (strlen(text) > FILE_MAX)
+        return error_set(parser.error, CONVENE_ELIMIT, "the list is over %zu bytes", FILE_MAX);
+    parser.list = pool_zalloc(parser.pool, sizeof *parser.list);
+    if (!parser.list) return error_no_memory(parser.error);
+    int status = *text == '@' ? parse_file(&parser, text + 1) : parse_line(&parser, text);
+    if (status == CONVENE_OK && !parser.list->count)
+        status = error_set(parser.error, CONVENE_EINVAL, "the list names no host");
+    if (status == CONVENE_OK)
+        *list = parser.list;
+    else
+        hostlist_free(parser.list);
+    return status;
+}
+
+int hostlist_parse(struct pool *pool, const char *text, int most, struct hostlist **list,
+                   convene_error *error) {
+    return parse((struct parser){.pool = pool, .most = most, .error = error}, text, list);
+}
+
+int hostlist_parse_addresses(struct pool *pool, const char *text, int most, struct hostlist **list,
+                             convene_error *error) {
+    struct parser parser = {.pool = pool, .most = most, .addresses = true, .error = error};
+    return parse(parser, text, list);
+}
+
+void hostlist_free(struct hostlist *list) {
+    if (!list) return;
+    pool_free(list->patterns.items);
+    pool_free(list->parts.items);
+    pool_free(list->spans.items);
+    pool_free(list->letters.items);
+    pool_free(list);
+}
+
+int hostlist_count(const struct hostlist *list) { return list->count; }
+
+/* The span or pattern that holds `index`. Both begin with their `before`. */
+static const void *find(const void *items, int count, size_t size, int index) {
+    const char *low = items;
+    while (count > 1) {
+        int half = count / 2;
+        const void *middle = low + (size_t)half * size;
+        bool above = *(const int *)middle <= index;
+        if (above) low = middle;
+        count = above ? count - half : half;
+    }
+    return low;
+}
+
+void hostlist_nth(const struct hostlist *list, int index, struct text *text) {
+    const struct pattern *pattern =
+        find(list->patterns.items, list->patterns.length, sizeof *pattern, index);
+    const struct part *part = (const struct part *)list->parts.items + pattern->first_part;
+    const struct span *spans = list->spans.items;
+    int stride = 1;
+    for (const struct part *each = part; each->spans; each++) stride *= each->count;
+    for (index -= pattern->before;; part++) {
+        text_add(text, "%.*s", part->length, (const char *)list->letters.items + part->text);
+        if (!part->spans) return;
+        stride /= part->count;
+        int place = index / stride;
+        const struct span *span = find(spans + part->first_span, part->spans, sizeof *span, place);
+        text_add(text, "%0*" PRIu64, span->width, span->first + (uint64_t)(place - span->before));
+        index %= stride;
+    }
+}
