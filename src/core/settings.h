@@ -22,6 +22,7 @@ struct group_settings {
     enum coll_algorithm algorithm;
     int fanout; /* 0 is auto */
     int64_t timeout;
+    int64_t auto_timeout; /* what "auto" means at this size of the job */
 };
 
 struct settings {
@@ -47,6 +48,10 @@ struct settings {
     int64_t linger; /* how long a close waits for acknowledgements */
     int64_t spin;   /* how long convene_wait polls before it sleeps; -1 is auto */
     size_t memory_limit;
+
+    int64_t batch_window; /* a collector sends its submissions after this long, */
+    int batch_count;      /* or once it has this many, */
+    size_t batch_size;    /* or this many bytes */
 
     struct platform platform;
     convene_transport transport; /* the host's; its size is 0 if there is none */

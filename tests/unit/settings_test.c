@@ -1,0 +1,297 @@
+#include "core/settings.h"
+
+#include <stdio.h>
+#include <sys/resource.h>
+
+#include "support/scratch.h"
+#include "support/test.h"
+
+static struct settings settings;
+static struct pool *pool;
+static convene_error error;
+
+static void unload(void) {
+    if (!pool) return;
+    settings_free(&settings);
+    assert_int_equal(pool_stats(pool)->used, 0);
+    pool_close(pool);
+    pool = NULL;
+}
+
+static convene_config *config_of(const char *assignments) {
+    convene_config *config = convene_config_new();
+    char key[32], value[128];
+    for (int used; sscanf(assignments, " %31[^=]=%127s%n", key, value, &used) == 2;) {
+        assert_ok(convene_config_set(config, key, value, &error));
+        assignments += used;
+    }
+    return config;
+}
+
+/* Frees the config first, as nothing may point into it. */
+static int load_config(convene_config *config) {
+    unload();
+    int status = settings_load(&settings, config, &pool, &error);
+    convene_config_free(config);
+    return status;
+}
+
+static int load(const char *assignments) {
+    scratch_environment("");
+    return load_config(config_of(assignments));
+}
+
+static int load_environment(const char *assignments) {
+    scratch_environment(assignments);
+    return load_config(NULL);
+}
+
+static const char *refusal(int status) {
+    assert_status(status, CONVENE_EINVAL);
+    assert_int_equal(error.status, status);
+    return error.text;
+}
+
+TEST(defaults) {
+    assert_ok(load("size=1"));
+    assert_int_equal(settings.source, WIREUP_ALONE);
+    assert_int_equal(settings.rank, 0);
+    assert_string_equal(settings.job, "");
+    assert_true(*settings.host && settings.loopback_only);
+    assert_false(settings.has_key || settings.encrypt || settings.tcp || settings.ofi ||
+                 settings.rejoin || settings.preconnect);
+    assert_true(settings.group.algorithm == COLL_AUTO && settings.group.fanout == 0);
+    assert_true(settings.grace == SECOND && settings.linger == 5 * SECOND && settings.spin == -1);
+    assert_int_equal(settings.memory_limit, 256 * MIB);
+    assert_true(settings.batch_window == 2 * MILLISECOND && settings.batch_count == 256 &&
+                settings.batch_size == 64 * KIB);
+    assert_null(settings_text(&settings, "backlog"));
+    assert_ok(load("rank=0 size=256 root=a:1"));
+    assert_int_equal(settings.group.timeout, 30 * SECOND);
+    assert_ok(load("rank=0 size=65536 root=a:1"));
+    assert_int_equal(settings.group.timeout, 110 * SECOND);
+    assert_in_range(pool_stats(pool)->used, 1, 256);
+}
+
+TEST(connections_follow_the_descriptor_limit) {
+    struct rlimit old;
+    getrlimit(RLIMIT_NOFILE, &old);
+    static const int cases[][2] = {{32, 24}, {128, 64}, {1024, 512}};
+    for (size_t i = 0; i < LENGTH_OF(cases); i++) {
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)cases[i][0], old.rlim_max});
+        assert_ok(load("size=1"));
+        assert_int_equal(settings.connections, cases[i][1]);
+        convene_config *config = config_of("size=1");
+        assert_ok(convene_config_set_poller(
+            config, &(convene_poller){.size = sizeof(convene_poller)}, NULL));
+        assert_ok(load_config(config));
+        assert_int_equal(settings.connections, 512);
+    }
+    setrlimit(RLIMIT_NOFILE, &old);
+}
+
+TEST(values_in_any_case) {
+    assert_ok(load("RANK=2 Size=3 root=[::1]:70 timeout=1.5S grace=200ms linger=5m spin=.5us "
+                   "memory_limit=1.5GiB algorithm=Ring fanout=4 transport=OFI rejoin=YES backlog=8 "
+                   "host=h job=J connections=7 preconnect=on batch_window=0 batch_size=1k"));
+    assert_true(settings.rank == 2 && settings.size == 3 && settings.source == WIREUP_ROOT);
+    assert_int_equal(settings.group.timeout, 1500 * MILLISECOND);
+    assert_true(settings.grace == 200 * MILLISECOND && settings.linger == 300 * SECOND);
+    assert_true(settings.spin == 500 && settings.memory_limit == 1536 * MIB);
+    assert_true(settings.group.algorithm == COLL_RING && settings.group.fanout == 4);
+    assert_true(settings.ofi && !settings.tcp && settings.rejoin && settings.preconnect);
+    assert_true(settings.connections == 7 && !settings.batch_window && settings.batch_size == KIB);
+    assert_string_equal(settings.root, "[::1]:70");
+    assert_string_equal(settings.host, "h");
+    assert_string_equal(settings.job, "J");
+    assert_string_equal(settings_text(&settings, "backlog"), "8");
+    assert_null(settings_text(&settings, "colour"));
+}
+
+TEST(bad_values_are_refused_by_name_and_change_nothing) {
+    static const char *const cases[][2] = {
+        {"colour", "red"},     {"rank", "-1"},         {"rank", "1.0"},
+        {"rank", "1k"},        {"size", "0"},          {"size", "16777217"},
+        {"size", ""},          {"timeout", "0"},       {"timeout", "1,5"},
+        {"timeout", "nan"},    {"timeout", "9999h"},   {"timeout", "."},
+        {"timeout", "1.2.3"},  {"fanout", "1"},        {"algorithm", "rin"},
+        {"encrypt", "maybe"},  {"transport", "auto"},  {"job", "a\nb"},
+        {"peers", "n[2-1]:1"}, {"memory_limit", "1x"}, {"memory_limit", "99999999999999999999"}};
+    convene_config *config = config_of("size=1 timeout=7 job=gone");
+    for (size_t i = 0; i < LENGTH_OF(cases); i++)
+        assert_contains(refusal(convene_config_set(config, cases[i][0], cases[i][1], &error)),
+                        cases[i][0]);
+    assert_ok(convene_config_set(config, "job", NULL, NULL));
+    assert_ok(load_config(config));
+    assert_true(settings.group.timeout == 7 * SECOND && !*settings.job);
+}
+
+TEST(contradictions_are_refused) {
+    assert_contains(refusal(load("rank=2 size=2 root=a:1")), "rank is 2, but size is 2");
+    assert_contains(refusal(load("rank=0 size=3 peers=a:1,b:1")), "peers names 2");
+    assert_contains(refusal(load("rank=0 root=a:1 peers=a:1")), "root and peers");
+    assert_contains(refusal(load("rank=0 size=2 root=a")), "root: expected host:port");
+    assert_contains(refusal(load("rank=0 peers=a:1,b")), "peers: \"b\"");
+    assert_contains(refusal(load("rank=0 peers=n[1-2]:1 encrypt=on")), "needs key");
+    assert_ok(load("rank=63 peers=n[01-64]:7000"));
+    assert_true(settings.size == 64 && settings.source == WIREUP_PEERS);
+}
+
+TEST(a_group_takes_three_settings) {
+    assert_ok(load("rank=0 size=512 root=a:1 timeout=1"));
+    struct group_settings group = settings.group;
+    assert_ok(group_settings_set(&group, "Algorithm", "tree", NULL));
+    assert_ok(group_settings_set(&group, "timeout", "auto", NULL));
+    assert_contains(refusal(group_settings_set(&group, "fanout", "x", &error)), "fanout");
+    assert_contains(refusal(group_settings_set(&group, "grace", "1", &error)), "grace cannot");
+    assert_true(group.algorithm == COLL_TREE && group.timeout == 40 * SECOND && !group.fanout);
+}
+
+static int load_key_file(const char *path) {
+    convene_config *config = config_of("size=1 key=overridden");
+    assert_ok(convene_config_set(config, "key_file", path, NULL));
+    return load_config(config);
+}
+
+TEST(keys) {
+    static const unsigned char zeros[SETTINGS_KEY_SIZE];
+    unsigned char key[SETTINGS_KEY_SIZE];
+    assert_ok(load("size=1 key=None"));
+    assert_false(settings.has_key || settings.loopback_only);
+    assert_ok(load("size=1 key=se#cret"));
+    assert_true(settings.has_key && !settings.loopback_only && !settings_text(&settings, "key"));
+    memcpy(key, settings.key, sizeof key);
+    unload();
+    assert_memory_equal(settings.key, zeros, sizeof key);
+    assert_ok(load_key_file(SCRATCH_TEXT("\xef\xbb\xbf# job 7\r\n\r\n se#cret \t# new\r\n")));
+    assert_memory_equal(settings.key, key, sizeof key);
+    assert_ok(load("size=1 key=SE#CRET"));
+    assert_memory_not_equal(settings.key, key, sizeof key);
+
+    assert_ok(load("size=1 key=00C0FFEE"));
+    memcpy(key, settings.key, sizeof key);
+    assert_ok(load_key_file(SCRATCH_TEXT("00c0ffee")));
+    assert_memory_equal(settings.key, key, sizeof key);
+
+    assert_ok(load_key_file(SCRATCH_TEXT("a\n#\x80\x01")));
+    memcpy(key, settings.key, sizeof key);
+    assert_ok(load_key_file(SCRATCH_TEXT("a\n#\x80\x02")));
+    assert_memory_not_equal(settings.key, key, sizeof key);
+}
+
+TEST(no_error_shows_a_key) {
+    assert_contains(refusal(load_key_file(SCRATCH_TEXT("secret\n\nsecret\n"))), ":3: a second");
+    assert_null(strstr(error.text, "secret"));
+    assert_contains(refusal(load_key_file(SCRATCH_TEXT("#secret\n"))), "holds no key");
+    assert_contains(refusal(load_key_file(SCRATCH_TEXT("none\n"))), "key_file: ");
+    assert_status(load_key_file("/dev/zero"), CONVENE_ELIMIT);
+    convene_config *config = convene_config_new();
+    assert_null(strstr(refusal(convene_config_set(config, "key", "secret\x01", &error)), "secret"));
+    assert_null(strstr(refusal(convene_config_set(config, "key=secret", "", &error)), "secret"));
+    convene_config_free(config);
+}
+
+TEST(the_environment) {
+    assert_ok(load_environment("CONVENE_SIZE=1 CONVENE_MEMORY_LIMIT=1m CONVENE_MY_OWN=x"));
+    assert_int_equal(settings.memory_limit, MIB);
+    assert_contains(refusal(load_environment("CONVENE_GRACE=soon")), "CONVENE_GRACE");
+    assert_contains(refusal(load_environment("")),
+                    "rank (CONVENE_RANK), size (CONVENE_SIZE), root");
+    assert_contains(refusal(load_environment("CONVENE_RANK=0 CONVENE_SIZE=2")), "settings: root");
+    assert_contains(refusal(load("peers=a:1,b:1")), "settings: rank (CONVENE_RANK);");
+}
+
+#define PMI "PMI_FD=9 PMI_RANK=2 PMI_SIZE=4 "
+#define SRUN "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=3 "
+
+TEST(pmi_yields_to_what_was_set) {
+    assert_ok(load_environment(PMI SRUN "CONVENE_ENCRYPT=on"));
+    assert_true(settings.source == WIREUP_PMI && settings.rank == 2 && settings.size == 4);
+    assert_false(settings.loopback_only || settings.has_key);
+    assert_ok(load_environment(PMI "CONVENE_ROOT=a:1"));
+    assert_true(settings.source == WIREUP_ROOT && settings.rank == 2 && settings.loopback_only);
+    assert_ok(load_environment(PMI "CONVENE_SIZE=1"));
+    assert_true(settings.source == WIREUP_ALONE && settings.rank == 0);
+    assert_contains(refusal(load_environment(PMI "CONVENE_SIZE=8")), "launcher says 2 of 4");
+    assert_contains(refusal(load_environment("PMI_FD=9 PMI_RANK=0")), "PMI_SIZE");
+    assert_contains(refusal(load_environment(PMI "PMI_RANK=4")), "PMI_RANK is \"4\"");
+    assert_contains(refusal(load_environment("PMI_RANK=0 PMI_SIZE=2")), "PMI_FD");
+}
+
+TEST(launchers_without_pmi) {
+    assert_contains(refusal(load_environment(SRUN "SLURM_STEP_NODELIST=n[08-10]")), "ROOT=n08:");
+    assert_ok(load_environment(SRUN "CONVENE_ROOT=a:1"));
+    assert_true(settings.rank == 1 && settings.size == 3);
+    assert_string_equal(settings.job, "slurm-7.0");
+    assert_ok(load_environment(SRUN PMI
+                               "OMPI_COMM_WORLD_RANK=5 OMPI_COMM_WORLD_SIZE=6 CONVENE_ROOT=a:1"));
+    assert_true(settings.rank == 5 && settings.size == 6);
+    /* A batch script and an interactive shell are no jobs of one. */
+    assert_contains(refusal(load_environment("SLURM_PROCID=0 SLURM_NTASKS=1")), "no launcher");
+    assert_contains(refusal(load_environment("SLURM_STEP_ID=4294967290 SLURM_PROCID=0 "
+                                             "SLURM_STEP_NUM_TASKS=1")),
+                    "no launcher");
+}
+
+TEST(tables_are_checked_and_copied) {
+    convene_config *config = config_of("rank=1 size=2");
+    char name[] = "mine";
+    convene_transport transport;
+    memset(&transport, 1, sizeof transport); /* its functions are never called */
+    transport.name = name;
+    transport.flags = CONVENE_TRANSPORT_BY_RANK;
+    transport.size = offsetof(convene_transport, disconnect);
+    assert_status(convene_config_set_transport(config, &transport, NULL), CONVENE_EINVAL);
+    transport.size = offsetof(convene_transport, progress);
+    assert_ok(convene_config_set_transport(config, &transport, name));
+    transport.send = NULL;
+    assert_status(convene_config_set_transport(config, &transport, NULL), CONVENE_EINVAL);
+    assert_status(convene_config_set_poller(config, &(convene_poller){0}, NULL), CONVENE_EINVAL);
+    assert_status(
+        convene_config_set_allocator(config, allocator_or_default(NULL).allocate, NULL, NULL),
+        CONVENE_EINVAL);
+    name[0] = 'x';
+    assert_ok(load_config(config));
+    assert_true(settings.source == WIREUP_BY_RANK && settings.transport_arg == name);
+    assert_true(settings.transport.send && settings.transport.ready &&
+                !settings.transport.progress);
+    assert_string_equal(settings.transport.name, "mine");
+}
+
+TEST(each_allocation_may_fail) {
+    int status = CONVENE_ENOMEM;
+    for (long nth = 1; status != CONVENE_OK; nth++) {
+        struct test_heap heap = {.fail_at = nth};
+        struct allocator allocator = test_allocator(&heap);
+        convene_config *config = config_of("rank=0 peers=a[1-2]:1,b:[1,3],c:1,d:1,e:1");
+        assert_ok(convene_config_set(config, "key_file", SCRATCH_TEXT("\xff\xfek\0"), NULL));
+        assert_ok(
+            convene_config_set_allocator(config, allocator.allocate, allocator.release, &heap));
+        status = load_config(config);
+        assert_status(status, heap.calls < nth ? CONVENE_OK : CONVENE_ENOMEM);
+        unload();
+        assert_int_equal(heap.live_bytes, 0);
+    }
+}
+
+TEST(the_manual_has_every_setting) {
+    static char page[32 * 1024];
+    FILE *file = fopen("man/convene-settings.7", "re");
+    assert_non_null(file);
+    assert_in_range(fread(page, 1, sizeof page, file), 1, sizeof page - 1);
+    fclose(file);
+    assert_null(convene_setting_name(-1));
+    for (int i = 0; convene_setting_name(i); i++) {
+        char entry[64];
+        snprintf(entry, sizeof entry, "\n.It Cm %s ", convene_setting_name(i));
+        assert_contains(page, entry);
+        assert_non_null(convene_setting_help(i));
+    }
+}
+
+TEST_MAIN(CASE(defaults), CASE(connections_follow_the_descriptor_limit), CASE(values_in_any_case),
+          CASE(bad_values_are_refused_by_name_and_change_nothing), CASE(contradictions_are_refused),
+          CASE(a_group_takes_three_settings), CASE(keys), CASE(no_error_shows_a_key),
+          CASE(the_environment), CASE(pmi_yields_to_what_was_set), CASE(launchers_without_pmi),
+          CASE(tables_are_checked_and_copied), CASE(each_allocation_may_fail),
+          CASE(the_manual_has_every_setting))
