@@ -72,7 +72,8 @@ static int begin_second_pass(struct coll *coll) {
     const struct pass *pass = &coll->pass;
     struct plan plan = plan_second(&pass->call, pass->places.members, pass->places.layout,
                                    &pass->blocks.announced);
-    int status = begin_pass(coll, &plan);
+    int status = plan.striped ? pass_make_stripes(&coll->pass) : CONVENE_OK;
+    if (status == CONVENE_OK) status = begin_pass(coll, &plan);
     for (struct parked *at = coll->parked; at && status == CONVENE_OK; at = at->next)
         status = deliver(coll, at->from, &at->tag, &at->body);
     auto_drop_parked(coll);

@@ -6,22 +6,24 @@
 
 /* A step's partners stand at the multiples of `reach` below this distance. */
 static int step_limit(const struct places *places, int reach, int radix) {
-    return MIN(reach * radix, places->teams);
+    return MIN(reach * radix, reach < places->stripe ? places->stripe : places->teams);
 }
 
 int doubling_init(struct doubling *doubling, const struct places *places, int radix) {
     *doubling = (struct doubling){.radix = radix, .reach = 1};
     int slots = 0;
-    for (int reach = 1; reach < places->teams; reach *= radix)
-        for (int ahead = reach; ahead < step_limit(places, reach, radix); ahead += reach) slots++;
+    for (int reach = 1, limit; reach < places->teams; reach = limit) {
+        limit = step_limit(places, reach, radix);
+        for (int ahead = reach; ahead < limit; ahead += reach) slots++;
+    }
     return slots;
 }
 
 void doubling_expect(const struct doubling *doubling, struct pass *pass) {
     const struct places *places = &pass->places;
     int first = places_team_offset(places, 1);
-    for (int reach = 1; reach < places->teams; reach *= doubling->radix) {
-        int limit = step_limit(places, reach, doubling->radix);
+    for (int reach = 1, limit; reach < places->teams; reach = limit) {
+        limit = step_limit(places, reach, doubling->radix);
         for (int ahead = reach; ahead < limit; ahead += reach) {
             int end = places_team_offset(places, MIN(ahead + reach, limit));
             pass_expect(pass, LANE_DOUBLING, places_rank_at_offset(places, first), first, end);

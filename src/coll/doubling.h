@@ -3,6 +3,9 @@
  * from the one `reach` teams on. With a radix above 2 it does so also at each further multiple of
  * `reach`, and needs fewer steps for the same bytes.
  *
+ * In stripes, one step ends with a reach of exactly one stripe. By then each block has come to
+ * each host once, and all later partners are on the member's own host.
+ *
  *          start                  the last step is complete
  *   IDLE ---------> EXCHANGING ------------------------------> DONE
  *   |  ^              |    ^

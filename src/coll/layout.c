@@ -168,6 +168,12 @@ int layout_hosts(const struct layout *layout) { return layout->hosts; }
 
 bool layout_is_in_order(const struct layout *layout) { return layout->in_order; }
 
+int layout_per_host(const struct layout *layout) {
+    for (int i = 1; i < layout->band_count; i++)
+        if (layout->bands[i].size != layout->bands[0].size) return 0;
+    return layout->bands[0].size;
+}
+
 int layout_host_at(const struct layout *layout, int position) {
     const struct band *band = band_at(layout, layout->hosts, position);
     return band->host + (position - band->position) / band->size;

@@ -23,6 +23,8 @@ struct layout *layout_hold(const struct layout *layout);
 int layout_hosts(const struct layout *layout);
 /* Whether every rank is its own position. */
 bool layout_is_in_order(const struct layout *layout);
+/* How many members each host has, or 0 if that differs. */
+int layout_per_host(const struct layout *layout);
 int layout_position(const struct layout *layout, int rank);
 int layout_rank(const struct layout *layout, int position);
 int layout_host_at(const struct layout *layout, int position);

@@ -91,6 +91,23 @@ int pass_open(struct pass *pass, int messages, int span) {
     return fill_own_slot(pass);
 }
 
+int pass_make_stripes(struct pass *pass) {
+    struct places by_host = pass->places, striped = by_host;
+    const unsigned char **records =
+        pool_alloc(pass->pool, (size_t)by_host.members * sizeof *records);
+    if (!records) return CONVENE_ENOMEM;
+    striped.stripe = layout_hosts(by_host.layout);
+    striped.self = places_position(&striped, places_rank(&by_host, by_host.self));
+    for (int host = 0, from = 0; host < striped.stripe; host++)
+        for (int to = host; to < striped.members; to += striped.stripe)
+            records[places_offset(&striped, to)] =
+                pass->blocks.records[places_offset(&by_host, from++)];
+    pool_free(pass->blocks.records);
+    pass->blocks.records = records;
+    pass->places = striped;
+    return CONVENE_OK;
+}
+
 void pass_expect(struct pass *pass, enum lane lane, int from, int first, int end) {
     if (pass->lanes[lane].count++ == 0) pass->lanes[lane].first = pass->slot_count;
     pass->slots[pass->slot_count++] =

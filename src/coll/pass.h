@@ -49,6 +49,8 @@ void pass_close(struct pass *pass);
 /* Begins the first pass, or else the second, with room for so many messages. A member whose
  * blocks do not go to everyone keeps those of `span` offsets. */
 int pass_open(struct pass *pass, int messages, int span);
+/* Between the passes of an allgather over hosts of one size: renumbers the positions. */
+int pass_make_stripes(struct pass *pass);
 /* Adds a slot for the offsets from `first` up to `end`. A lane's slots are consecutive. */
 void pass_expect(struct pass *pass, enum lane lane, int from, int first, int end);
 

@@ -1,5 +1,6 @@
 /* Where the members stand for one call. Positions run from the root, or host by host if there is a
- * layout. They are cut into teams of consecutive positions, each led by its first.
+ * layout, or in stripes that take one member of each host in turn. They are cut into teams of
+ * consecutive positions, each led by its first.
  *
  * An offset is a position counted from this member's, around the end. Whatever a member holds is a
  * run of offsets, under every algorithm. */
@@ -12,6 +13,7 @@ enum { TEAM_IS_HOST = 0 };
 
 struct places {
     struct layout *layout; /* or NULL; holds a reference, as results are found by it */
+    int stripe;            /* its length, the number of hosts; 0 for no stripes */
     int members;
     int root; /* the rank at position 0 */
     int self; /* this member's position */
@@ -23,12 +25,21 @@ struct places {
 /* A number below twice `count`, brought below `count`. */
 static inline int wrap(int number, int count) { return number < count ? number : number - count; }
 
+/* From a table with rows of that length to the same table read by columns. */
+static inline int transpose(int at, int row, int count) {
+    return at % row * (count / row) + at / row;
+}
+
 static inline int places_position(const struct places *places, int rank) {
+    if (places->stripe)
+        return transpose(layout_position(places->layout, rank), places->members / places->stripe,
+                         places->members);
     if (places->layout) return layout_position(places->layout, rank);
     return wrap(rank + places->members - places->root, places->members);
 }
 
 static inline int places_rank(const struct places *places, int position) {
+    if (places->stripe) position = transpose(position, places->stripe, places->members);
     if (places->layout) return layout_rank(places->layout, position);
     return wrap(position + places->root, places->members);
 }
@@ -47,6 +58,7 @@ void places_form_teams(struct places *places, int team_size);
 int places_team_start(const struct places *places, int team);
 /* For a leader: the offset of the leader that many teams on, up to a whole turn. */
 int places_team_offset(const struct places *places, int ahead);
+/* Not in stripes. */
 void places_add_ranks(const struct places *places, int offset, int count, struct rankset *ranks);
 
 #endif

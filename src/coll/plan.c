@@ -14,15 +14,17 @@ enum {
 
 #define SMALL_ON_ONE_HOST (16 * KIB)
 #define SMALL_BETWEEN_HOSTS (256 * KIB)
+#define SMALL_TOTAL_FOR_LEADERS (64 * KIB)
+#define RING_BLOCK_ON_UNEVEN_HOSTS (4 * KIB)
 #define SMALL_BCAST (16 * KIB)
 #define RING_BLOCK (512 * KIB) /* the mean from which even blocks go around the ring */
 
 static struct plan one_tree(int members, int width) {
-    return (struct plan){members, width, TOP_TREE, 0, NEVER_ANNOUNCE};
+    return (struct plan){members, width, TOP_TREE, .small = NEVER_ANNOUNCE};
 }
 
 static struct plan exchange(enum top top, int radix) {
-    return (struct plan){1, WIDE, top, radix, NEVER_ANNOUNCE};
+    return (struct plan){1, WIDE, top, radix, .small = NEVER_ANNOUNCE};
 }
 
 static int width_for(const struct coll_call *call, int otherwise) {
@@ -73,7 +75,7 @@ static struct plan plan_for_all(const struct coll_call *call, int members,
         plan.small = SMALL_ON_ONE_HOST;
     } else if (shares_hosts(members, layout)) {
         plan.team_size = TEAM_IS_HOST;
-        plan.small = SMALL_ON_ONE_HOST;
+        plan.small = MAX(SMALL_TOTAL_FOR_LEADERS / (size_t)members, 8);
     } else if (call->kind == COLL_BARRIER && members > BARRIER_LEADERS) {
         plan.team_size = WIDE;
     }
@@ -92,14 +94,31 @@ struct plan plan_first(const struct coll_call *call, int members, const struct l
     return plan;
 }
 
+/* Each step of the ring takes as long as the largest block, so it needs even ones. */
+static bool suits_ring(const struct announced *announced, int members, uint64_t least) {
+    uint64_t mean = announced->total / (uint64_t)members;
+    return mean >= least && announced->largest <= mean + mean / 8;
+}
+
+/* Each of these takes a block to a host once. Leaders alone would have too much to copy. */
+static struct plan plan_large_on_shared_hosts(const struct coll_call *call, int members,
+                                              const struct layout *layout,
+                                              const struct announced *announced) {
+    struct plan plan = exchange(TOP_DOUBLING, RADIX);
+    if (layout_per_host(layout) && announced->total >= SMALL_TOTAL_FOR_LEADERS / 2) {
+        plan.striped = true;
+    } else if (suits_ring(announced, members, RING_BLOCK_ON_UNEVEN_HOSTS)) {
+        plan.top = TOP_RING;
+    } else {
+        plan.team_size = TEAM_IS_HOST;
+        plan.width = width_for(call, width_by_size(announced->total));
+    }
+    return plan;
+}
+
 struct plan plan_second(const struct coll_call *call, int members, const struct layout *layout,
                         const struct announced *announced) {
     if (call->kind == COLL_BCAST) return one_tree(members, width_by_size(announced->total));
-    /* Each step of the ring takes as long as the largest block, so it needs even ones. */
-    uint64_t mean = announced->total / (uint64_t)members;
-    bool ring = mean >= RING_BLOCK && announced->largest <= mean + mean / 8;
-    struct plan plan = exchange(ring && !layout ? TOP_RING : TOP_DOUBLING, 2);
-    if (layout) plan.team_size = TEAM_IS_HOST;
-    plan.width = width_for(call, NARROW);
-    return plan;
+    if (layout) return plan_large_on_shared_hosts(call, members, layout, announced);
+    return exchange(suits_ring(announced, members, RING_BLOCK) ? TOP_RING : TOP_DOUBLING, 2);
 }

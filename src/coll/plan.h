@@ -13,7 +13,8 @@ struct plan {
     int team_size; /* or TEAM_IS_HOST */
     int width;     /* of the tree within a team */
     enum top top;
-    int top_width;  /* of a tree, or the radix of doubling */
+    int top_width; /* of a tree, or the radix of doubling */
+    bool striped;
     uint64_t small; /* larger blocks wait for a second pass */
 };
 

@@ -80,9 +80,11 @@ TEST(traffic_crosses_once_per_host) {
         assert_int_equal(all.crossings, alone);
         assert_int_equal(all.crossed_bytes, others * MEMBERS * 72);
         assert_int_equal(count(COLL_ALLREDUCE, COLL_AUTO, MEMBERS, 8, hosts).crossings, 2 * others);
-        if (i >= 2) continue;
-        all = count(COLL_ALLGATHER, COLL_AUTO, MEMBERS, 20 * KIB, hosts);
-        assert_int_equal(all.crossed_bytes, (size_t)others * MEMBERS * (8 + 8 + 20 * KIB));
+        size_t size = i % 3 ? 2 * KIB : 8 * KIB;
+        all = count(COLL_ALLGATHER, COLL_AUTO, MEMBERS, size, hosts);
+        /* A ring may come back to the host where it began. */
+        size_t once = MEMBERS * (8 + 8 + size);
+        assert_in_range(all.crossed_bytes, (size_t)others * once, (size_t)(others + 1) * once);
     }
     pool_close(pool);
 }

@@ -99,6 +99,26 @@ TEST(all_blocks_large) {
     }
 }
 
+TEST(large_blocks_on_hosts_of_one_size) {
+    uint64_t seed = 9;
+    for (int hosts = 2; hosts <= 17; hosts++)
+        for (int each = 2; each <= 6 && hosts * each <= MOST; each++) {
+            struct sample sample;
+            make_sample(&sample, (struct coll_call){.kind = COLL_ALLGATHER}, hosts * each, 70 * KIB,
+                        &seed);
+            for (int rank = 0; rank < hosts * each; rank++)
+                sample.hosts[rank] = (uint64_t)((hosts + each) % 2 ? rank % hosts : rank / each);
+            sample.trial.hosts = sample.hosts;
+            struct outcome outcome = run_trial(&sample.trial);
+            assert_ok(outcome.status);
+            assert_true(outcome.crossed_bytes < (size_t)hosts * 110 * KIB);
+            if (hosts * each > 9) continue;
+            sample.trial.fail_at = 1;
+            for (; sample.trial.fail_at <= outcome.allocations; sample.trial.fail_at++)
+                assert_status(run_trial(&sample.trial).status, CONVENE_ENOMEM);
+        }
+}
+
 TEST(nothing_beside_100_megabytes) {
     const size_t sizes[] = {0, 100000000};
     for (uint8_t algorithm = 0; algorithm <= COLL_DOUBLING; algorithm++) {
@@ -210,6 +230,6 @@ TEST(calls_are_described) {
 
 TEST_MAIN(CASE(every_kind_by_every_algorithm), CASE(trees_of_every_width_and_root),
           CASE(auto_on_any_placement), CASE(large_blocks_beside_small_ones), CASE(all_blocks_large),
-          CASE(nothing_beside_100_megabytes), CASE(each_allocation_fails_in_turn),
-          CASE(invalid_messages_are_refused), CASE(garbled_messages_do_no_harm),
-          CASE(calls_are_described))
+          CASE(large_blocks_on_hosts_of_one_size), CASE(nothing_beside_100_megabytes),
+          CASE(each_allocation_fails_in_turn), CASE(invalid_messages_are_refused),
+          CASE(garbled_messages_do_no_harm), CASE(calls_are_described))

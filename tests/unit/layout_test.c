@@ -27,7 +27,7 @@ static void check_ranges(struct pool *pool, const struct layout *layout, int mem
 /* Against the definition: hosts in the order of their lowest ranks, and ranks in order within. */
 static void check_positions(const struct layout *layout, const uint64_t *hosts, int members) {
     bool *placed = calloc((size_t)members, sizeof *placed), in_order = true;
-    int position = 0, host = 0;
+    int position = 0, host = 0, per_host = layout_sharing(layout, 0);
     for (int lowest = 0; lowest < members; lowest++) {
         if (placed[lowest]) continue;
         int start = position;
@@ -42,8 +42,10 @@ static void check_positions(const struct layout *layout, const uint64_t *hosts, 
         }
         for (int at = start; at < position; at++)
             assert_int_equal(layout_sharing(layout, layout_rank(layout, at)), position - start);
+        if (position - start != per_host) per_host = 0;
         host++;
     }
+    assert_int_equal(layout_per_host(layout), per_host);
     assert_int_equal(layout_hosts(layout), host);
     assert_int_equal(layout_host_start(layout, host), members);
     assert_int_equal(layout_is_in_order(layout), in_order);
