@@ -10,6 +10,9 @@
 /* How long a slow name holds up the other candidates, and a silent candidate a refusal. */
 #define PATIENCE (250 * MILLISECOND)
 
+/* In place of the ECONNREFUSED that a firewall causes when it rejects by ICMP. */
+enum { FILTERED = -1 };
+
 struct dial {
     struct watcher watcher;
     struct connection *connection;
@@ -35,10 +38,16 @@ static void add_cause(struct dial *dial, const char *cause) {
     text_add(&dial->causes, "%s%s", dial->causes.length ? "; " : "", cause);
 }
 
-/* A firewall that rejects by ICMP gives ECONNREFUSED too, but leaves a note in the error queue. */
-static bool rejected_by_icmp(int fd) {
+/* An ICMP error leaves a note in the error queue, and the socket is ready until that is taken. */
+static bool take_icmp_note(int fd) {
     struct msghdr message = {0};
     return recvmsg(fd, &message, MSG_ERRQUEUE) >= 0;
+}
+
+/* IPv6 leaves such notes only on request, which would also make a connection less patient. */
+static void want_icmp_notes(const struct dial *dial, int index, int on) {
+    if (dial->candidates.all[index].address.any.sa_family == AF_INET6)
+        setsockopt(dial->fds[index], IPPROTO_IPV6, IPV6_RECVERR, &on, sizeof on);
 }
 
 static void note_refusal(struct dial *dial, int index) {
@@ -48,10 +57,11 @@ static void note_refusal(struct dial *dial, int index) {
     dial->give_up = MIN(dial->give_up, host->now(host) + PATIENCE);
 }
 
+/* `number` is an errno or FILTERED. */
 static void attempt_failed(struct dial *dial, int index, int number) {
     struct tcp *tcp = dial->connection->tcp;
-    int *fd = &dial->fds[index];
-    bool filtered = number == ECONNREFUSED && rejected_by_icmp(*fd);
+    bool filtered = number == FILTERED;
+    if (filtered) number = ECONNREFUSED;
     char address[ADDRESS_TEXT_SIZE];
     convene_error cause;
     socket_error(&cause, number, filtered ? "get past a firewall to" : "connect to",
@@ -66,7 +76,7 @@ static void attempt_failed(struct dial *dial, int index, int number) {
     else if (dial->condition != CONVENE_PEER_REFUSED)
         dial->condition =
             filtered ? CONVENE_PEER_NO_ANSWER : MAX(dial->condition, condition_of_errno(number));
-    socket_close(tcp, fd);
+    socket_close(tcp, &dial->fds[index]);
     dial->pending--;
     dial->next_start = 0;
 }
@@ -81,17 +91,29 @@ static bool met_itself(int fd, const union address *peer) {
     return true;
 }
 
-/* Connecting again tells how it stands. Returns whether it is still under way. */
-static bool attempt_step(struct dial *dial, int index) {
-    const union address *address = &dial->candidates.all[index].address;
-    int fd = dial->fds[index];
+/* Connecting again tells how it stands: 0, EINPROGRESS, FILTERED or another errno. */
+static int connect_outcome(int fd, const union address *address) {
     int number = connect(fd, &address->any, address_size(address)) == 0 ? 0 : errno;
-    if (number == EINPROGRESS || number == EALREADY || number == EINTR) return true;
-    if (number == 0 || number == EISCONN) number = met_itself(fd, address) ? ECONNREFUSED : 0;
-    if (number)
+    if (number == 0 || number == EISCONN) return met_itself(fd, address) ? ECONNREFUSED : 0;
+    if (number == ECONNREFUSED) return take_icmp_note(fd) ? FILTERED : number;
+    if (number != EALREADY) return number == EINTR ? EINPROGRESS : number;
+    if (!take_icmp_note(fd)) return EINPROGRESS;
+    /* The kernel only notes an error that comes while a call has the socket. */
+    socklen_t size = sizeof number;
+    if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &number, &size) != 0 || !number) return EHOSTUNREACH;
+    return number == ECONNREFUSED ? FILTERED : number;
+}
+
+/* Returns whether it is still under way. */
+static bool attempt_step(struct dial *dial, int index) {
+    int number = connect_outcome(dial->fds[index], &dial->candidates.all[index].address);
+    if (number == EINPROGRESS) return true;
+    if (number) {
         attempt_failed(dial, index, number);
-    else
+    } else {
+        want_icmp_notes(dial, index, 0);
         dial->winner = index;
+    }
     return false;
 }
 
@@ -107,6 +129,7 @@ static void attempt_start(struct dial *dial) {
         attempt_failed(dial, index, errno);
         return;
     }
+    want_icmp_notes(dial, index, 1);
     /* Within one host the outcome is known as soon as the first step returns. */
     for (int step = 0; step < 2; step++)
         if (!attempt_step(dial, index)) return;
