@@ -18,6 +18,6 @@ struct conformance {
 };
 
 /* Returns how many failed. CASE=pattern picks cases. */
-int conformance_run(const struct conformance *subject);
+int conformance_run(const struct conformance *chosen);
 
 #endif

@@ -288,8 +288,8 @@ static void on_lookup(struct timer *timer) {
 
 int dial_start(struct connection *connection, const char *address, convene_error *error) {
     const convene_transport_host *host = connection->tcp->host;
-    const char *list = address ? address : "", *item;
-    if (!list_next(&list, &item))
+    const char *list = address, *item;
+    if (!address || !list_next(&list, &item))
         return error_set(error, CONVENE_EINVAL, "cannot connect: the address is empty");
     size_t length = strlen(address);
     struct dial *dial = host->allocate(host, sizeof *dial + length + 1);
