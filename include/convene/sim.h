@@ -1,0 +1,101 @@
+/* A simulated cluster in one thread: unchanged contexts over a simulated clock and network.
+ * The same seed and the same calls give the same run. See convene_sim_new(3).
+ *
+ * Times are nanoseconds since the simulation began. */
+#ifndef CONVENE_SIM_H
+#define CONVENE_SIM_H
+
+#include <convene.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct convene_sim convene_sim;
+
+/* Instead of a rank, where a call allows it: every member, or none in particular. */
+#define CONVENE_SIM_ANY (-1)
+#define CONVENE_SIM_FOREVER INT64_MAX
+
+/* What each member runs. Every function may be NULL. */
+typedef struct {
+    size_t size; /* sizeof (convene_sim_program) */
+    /* The last word on a member's settings. Any result but CONVENE_OK fails its start. */
+    int (*configure)(int rank, convene_config *config, void *arg);
+    void (*started)(int rank, convene_context *context, void *arg);
+    /* The simulator is about to close the context: free the member's handles. */
+    void (*stopping)(int rank, convene_context *context, void *arg);
+} convene_sim_program;
+
+/* No member runs until it is started. `program` may be NULL. */
+int convene_sim_new(int members, uint64_t seed, const convene_sim_program *program, void *arg,
+                    convene_sim **sim);
+/* Crashes whoever still runs. Not from a callback. */
+void convene_sim_free(convene_sim *sim);
+/* The cluster and its cost model: convene-sim(1) lists the keys. */
+int convene_sim_set(convene_sim *sim, const char *key, const char *value, convene_error *error);
+/* A setting of convene-settings(7), for every member that starts from now on. */
+int convene_sim_configure(convene_sim *sim, const char *key, const char *value,
+                          convene_error *error);
+
+/* Opens the context of a member that has none, or of each such. */
+int convene_sim_start(convene_sim *sim, int rank, convene_error *error);
+/* Shuts a member down, or each, and closes it once that has ended. */
+int convene_sim_close(convene_sim *sim, int rank);
+/* NULL unless the member runs. */
+convene_context *convene_sim_context(convene_sim *sim, int rank);
+/* The number of its host, whose name is "node" and that number. */
+int convene_sim_host(const convene_sim *sim, int rank);
+
+/* Both return CONVENE_OK if nothing is left to happen, else CONVENE_EPENDING. */
+int convene_sim_run(convene_sim *sim, int64_t duration);
+int convene_sim_step(convene_sim *sim);
+/* A member's clock is ahead of the simulation's by the work that it is doing. */
+int64_t convene_sim_now(const convene_sim *sim, int rank);
+/* Runs `work` later. A member's work waits while it is paused, and is dropped when it stops. */
+int convene_sim_after(convene_sim *sim, int rank, int64_t delay, void (*work)(void *arg),
+                      void *arg);
+
+/* Faults: convene_sim_crash(3). Each takes effect at once, also from a callback. */
+int convene_sim_crash(convene_sim *sim, int rank);
+int convene_sim_power_off(convene_sim *sim, int rank);
+int convene_sim_pause(convene_sim *sim, int rank, bool paused);
+/* Breaks a member's connections to a peer, or to any. Frames in flight may be lost. */
+int convene_sim_reset(convene_sim *sim, int rank, int peer);
+/* Holds up all that the one set of ranks sends to the other. A NULL `to` is everybody else, and
+ * likewise `from`. A heal undoes one cut that was made with the same sets. */
+int convene_sim_cut(convene_sim *sim, const char *from, const char *to, convene_error *error);
+int convene_sim_heal(convene_sim *sim, const char *from, const char *to, convene_error *error);
+/* Adds to the latency of all that a member sends or is sent. */
+int convene_sim_delay(convene_sim *sim, int rank, int64_t delay);
+/* Fails the member's nth allocation from now, counting from 1; 0 takes that back. */
+int convene_sim_fail_allocation(convene_sim *sim, int rank, uint64_t nth);
+
+typedef enum {
+    CONVENE_SIM_FRAMES_SENT = 0,
+    CONVENE_SIM_FRAMES_RECEIVED = 1,
+    CONVENE_SIM_BYTES_SENT = 2,
+    CONVENE_SIM_REMOTE_BYTES = 3, /* those sent to other hosts */
+    CONVENE_SIM_CPU_TIME = 4,
+    CONVENE_SIM_ALLOCATIONS = 5,
+    CONVENE_SIM_FAILED_ALLOCATIONS = 6,
+    CONVENE_SIM_MEMORY = 7, /* now: once all are closed and all handles freed, it has leaked */
+    CONVENE_SIM_PEAK_MEMORY = 8
+} convene_sim_counter;
+
+/* Of a member, over all its lives, or the sum of all members'. */
+uint64_t convene_sim_count(const convene_sim *sim, int rank, convene_sim_counter counter);
+/* A hash of every frame so far and of its time, for comparing runs. */
+uint64_t convene_sim_digest(const convene_sim *sim);
+
+/* Writes a timeline as JSON for Perfetto, piece by piece. NULL, or the free, ends it. */
+int convene_sim_trace(convene_sim *sim, void (*write)(const char *text, size_t size, void *arg),
+                      void *arg);
+/* Adds to the timeline something that a member has been doing from `since` until now. */
+int convene_sim_note(convene_sim *sim, int rank, int64_t since, const char *text);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,158 @@
+/* The inside of a simulation. All that will happen is a timer in one heap. A member's clock runs
+ * ahead of the simulation's while it works, and the member gets its next turn only once the
+ * simulation has caught up. */
+#ifndef SIM_WORLD_H
+#define SIM_WORLD_H
+
+#include <convene/sim.h>
+#include <convene/transport.h>
+
+#include "base/rankset.h"
+#include "base/timer.h"
+#include "base/util.h"
+
+enum { SIM_COUNTERS = CONVENE_SIM_PEAK_MEMORY + 1, FIRST_PORT = 7000, PER_HOST_MAX = 50000 };
+
+/* Far enough to mean never, and near enough for sums of a few not to overflow. */
+#define END_OF_TIME (INT64_MAX / 8)
+
+enum { COMPLETE_INLINE, COMPLETE_LATE, COMPLETE_MIXED };
+
+/* Times in nanoseconds, rates in bytes a second. convene-sim(1) explains each. */
+struct model {
+    int64_t latency, bandwidth, cpu, local_latency, local_cpu, copy, wake, connect;
+    int64_t per_host, cores, cyclic, by_root;
+    int64_t jitter, completions, reset_every, blind;
+};
+
+/* Something on its way to one end of a connection, or in a member's inbox. */
+struct packet {
+    struct packet *prev, *next;
+    struct end *to;
+    enum { PACKET_OPENED, PACKET_FRAME, PACKET_CLOSED, PACKET_WRITABLE } kind;
+    int64_t sent_at, due;
+    int64_t wire_time; /* for which it has yet to occupy the receiving host's interface */
+};
+
+struct machine {
+    convene_sim *sim;
+    int64_t sending_until, receiving_until;
+    int64_t *cores; /* when each is free; NULL if every member has its own */
+    struct member *queue;
+    struct timer core_free;
+};
+
+enum member_state {
+    MEMBER_DOWN, /* has no context */
+    MEMBER_UP,
+    MEMBER_DOOMED /* off the network; its context is closed as soon as it is off the stack */
+};
+
+struct member {
+    convene_sim *sim;
+    int rank;
+    struct machine *machine;
+    enum member_state state;
+    convene_context *context;
+    const convene_transport_host *host; /* while its transport is open */
+    convene_op *shutdown;
+    bool wants_close, paused, unplugged;
+    bool on_stack;    /* it is in a turn or in a wait, so it cannot be given a turn */
+    bool in_progress; /* in the convene_progress of a turn */
+    bool awaited;     /* its turn came while it was on the stack */
+    bool touched, queued;
+
+    int64_t clock, delay;
+    struct timer turn;
+    struct packet *inbox;
+    struct end *ends;
+    convene_frame *unsent; /* of connections that are gone; each is owed a completion */
+    struct task *tasks, *due_tasks;
+    struct member *next_touched, *prev, *next; /* the last two in its machine's queue */
+
+    uint64_t random, fail_at;
+    uint64_t counters[SIM_COUNTERS];
+    char address[24];
+};
+
+struct convene_sim {
+    int size;
+    struct member *members;
+    struct machine *machines; /* NULL until the first start, which fixes the cluster's shape */
+    struct model model;
+    struct option *options;
+    convene_sim_program program;
+    void *arg;
+
+    struct timers timers;
+    int64_t now;
+    uint64_t random, digest, frames, notes;
+    struct member *touched; /* called from outside their turn, so perhaps due sooner */
+    struct task *tasks;
+    struct cut *cuts;
+    struct end *stalled;
+    struct pool *pool; /* for the cuts' rank sets */
+    void (*buffer_drop)(convene_buffer *buffer);
+    int waits;     /* nested ones */
+    size_t memory; /* of all members */
+    bool freed;    /* and kept only until the last handle gives its memory back */
+
+    void (*trace)(const char *text, size_t size, void *arg);
+    void *trace_arg;
+};
+
+static inline uint64_t sim_random(convene_sim *sim, uint64_t limit) {
+    return (sim->random = hash_mix(sim->random, 0)) % limit;
+}
+
+/* NULL if there is no such member. */
+static inline struct member *sim_member(const convene_sim *sim, int rank) {
+    return sim && rank >= 0 && rank < sim->size ? &sim->members[rank] : NULL;
+}
+
+static inline int64_t member_now(const struct member *member) {
+    return MAX(member->clock, member->sim->now);
+}
+
+/* sim.c */
+void sim_release(convene_sim *sim);
+void tasks_run(struct member *member);
+void tasks_drop(struct task **tasks);
+
+/* model.c */
+void model_init(struct model *model);
+int model_build(convene_sim *sim, convene_error *error);
+void model_free(convene_sim *sim);
+int model_configure(struct member *member, convene_config *config, convene_error *error);
+/* NULL if nobody could listen there. */
+struct member *model_member_at(convene_sim *sim, const char *address);
+
+/* turn.c */
+void turn_init(struct member *member);
+void turn_init_machine(struct machine *machine);
+void turn_request(struct member *member);
+void turn_cancel(struct member *member);
+void turn_touch(struct member *member);
+/* Asks the touched members when they are due. */
+void turn_plan(convene_sim *sim);
+int turn_wait(int milliseconds, void *arg);
+void member_charge(struct member *member, int64_t time);
+
+/* member.c */
+void member_begin_shutdown(struct member *member);
+void member_reap(struct member *member);
+void member_forget_context(struct member *member);
+
+/* cuts.c */
+bool cuts_block(const struct member *from, const struct member *to);
+void cuts_free(convene_sim *sim);
+
+/* transport.c */
+extern const convene_transport sim_transport;
+
+/* trace.c */
+void trace_frame(struct member *member, const struct member *peer, bool sending, uint64_t id,
+                 size_t size, int64_t cost);
+void trace_instant(struct member *member, const char *text);
+
+#endif
