@@ -1,0 +1,297 @@
+/* What each member does: the plan's steps, one after the other or overlapping. */
+#include <string.h>
+
+#include "sim/cli/play.h"
+
+static convene_context *context_of(const struct actor *actor) {
+    return convene_sim_context(actor->play->sim, actor->rank);
+}
+
+static bool lacked_memory(const struct actor *actor, int status) {
+    return status == CONVENE_ENOMEM &&
+           convene_sim_count(actor->play->sim, actor->rank, CONVENE_SIM_FAILED_ALLOCATIONS);
+}
+
+static void free_groups(struct actor *actor) {
+    const struct plan *plan = actor->play->plan;
+    for (int slot = 0; slot < plan->step_count; slot++) {
+        struct handle *handle = &actor->handles[slot];
+        if (handle->group && (handle->team->parent || !rankset_is_empty(&plan->steps[slot].on)))
+            convene_group_free(handle->group);
+        *handle = (struct handle){0};
+    }
+}
+
+static void finish(struct actor *actor) {
+    if (actor->finished) return;
+    actor->finished = true;
+    if (--actor->play->unfinished == 0) cost_end(actor->play);
+}
+
+void actor_close(struct actor *actor) {
+    if (!context_of(actor)) return;
+    if (actor->lives == 1) actor->closing = MIN(actor->closing, actor_now(actor));
+    actor->gave_up = true;
+    convene_sim_close(actor->play->sim, actor->rank);
+}
+
+static int make_subgroup(const struct actor *actor, const struct team *team,
+                         convene_group **group) {
+    int *ranks = pool_alloc(actor->play->plan->pool, (size_t)team->size * sizeof *ranks);
+    if (!ranks) return CONVENE_ESYSTEM;
+    for (int i = 0; i < team->size; i++) ranks[i] = team_world_rank(team, i);
+    int status = convene_subgroup_of(convene_world(context_of(actor)), ranks, team->size,
+                                     (uint32_t)team->call, group);
+    pool_free(ranks);
+    return status;
+}
+
+static int make_group(struct actor *actor, const struct step *step) {
+    struct handle *handle = &actor->handles[step->slot];
+    if (handle->group) return CONVENE_OK;
+    handle->team = team_of_step(actor->play, step);
+    if (!handle->team) return CONVENE_ESYSTEM;
+    if (!rankset_is_empty(&step->on)) return make_subgroup(actor, handle->team, &handle->group);
+    handle->group = convene_world(context_of(actor));
+    return CONVENE_OK;
+}
+
+/* Changes a copy of the step into the call that a mismatched member makes. */
+static void deviate(struct step *step, const struct fault *fault) {
+    if (fault->other == OTHER_KIND)
+        kind_find(strcmp(step->kind->name, "barrier") ? "barrier" : "allgather", &step->kind, NULL);
+    if (fault->other == OTHER_ROOT) step->root++;
+    if (fault->other == OTHER_ALGORITHM)
+        snprintf(step->algorithm, WORD_MAX, "%s",
+                 strcmp(step->algorithm, "tree") ? "tree" : "ring");
+    if (fault->other == OTHER_FANOUT)
+        snprintf(step->fanout, WORD_MAX, "%s", strcmp(step->fanout, "2") ? "2" : "3");
+}
+
+/* A restarted member gives other data than its predecessor would have. */
+static struct call call_for(const struct actor *actor, const struct team *team, int number,
+                            const struct step *step) {
+    const struct play *play = actor->play;
+    uint64_t salt =
+        hash_mix((uint64_t)play->round << 32 | (uint64_t)number, (uint64_t)actor->lives);
+    return (struct call){.step = step,
+                         .group = actor->handles[step->slot].group,
+                         .rank = team_rank(team, actor->rank),
+                         .members = team->size,
+                         .root = (int)(step->root % team->size),
+                         .salt = salt,
+                         .noise = play->noise};
+}
+
+static int start_op(struct actor *actor, int number, const struct step *step, convene_op **op) {
+    char timeout[32];
+    snprintf(timeout, sizeof timeout, "%lldms", (long long)(step->timeout / MILLISECOND));
+    int status = make_group(actor, step);
+    if (status) return status;
+    struct call call = call_for(actor, actor->handles[step->slot].team, number, step);
+    status = convene_group_set(call.group, "algorithm", step->algorithm, NULL);
+    if (!status) status = convene_group_set(call.group, "fanout", step->fanout, NULL);
+    if (!status) status = convene_group_set(call.group, "timeout", timeout, NULL);
+    return status ? status : step->kind->start(&call, op);
+}
+
+static void adopt_group(struct outcome *outcome, const struct step *step, convene_op *op) {
+    struct actor *actor = outcome->actor;
+    struct handle *handle = &actor->handles[step->slot];
+    convene_group *group = convene_op_group(op);
+    outcome->made = group ? record_team(outcome, group) : NULL;
+    if (!outcome->made || team_rank(outcome->made, actor->rank) != convene_rank(group)) {
+        play_violation(actor->play, "a shrink gave rank %d no group with a place for it",
+                       actor->rank);
+        convene_group_free(group);
+        actor->gave_up = true;
+        return;
+    }
+    if (handle->team->parent || !rankset_is_empty(&step->on)) convene_group_free(handle->group);
+    *handle = (struct handle){group, outcome->made};
+}
+
+static void check_success(struct outcome *outcome, convene_op *op) {
+    struct play *play = outcome->actor->play;
+    const struct step *step = step_of(play, call_of(outcome));
+    struct call call = call_for(outcome->actor, outcome->team, call_of(outcome), step);
+    if (outcome->mismatch && outcome->mismatch->other <= OTHER_ROOT) {
+        outcome->actor->gave_up |= step->kind->shrinks;
+        return;
+    }
+    if (!step->kind->is_right(&call, op))
+        play_violation(play, "rank %d got a wrong result from step %d", outcome->actor->rank,
+                       call_of(outcome));
+    if (step->kind->shrinks) adopt_group(outcome, step, op);
+}
+
+static void on_done(convene_op *op, void *arg) {
+    struct outcome *outcome = arg;
+    struct actor *actor = outcome->actor;
+    struct play *play = actor->play;
+    if (outcome->op != op) {
+        play_violation(play, "step %d ended on rank %d twice, or after it was freed",
+                       call_of(outcome), actor->rank);
+        return;
+    }
+    const struct kind *kind = step_of(play, call_of(outcome))->kind;
+    outcome->op = NULL;
+    outcome->ended = actor_now(actor);
+    outcome->status = convene_op_status(op);
+    actor->pending--;
+    convene_sim_note(play->sim, actor->rank, outcome->called,
+                     outcome->status ? convene_op_message(op) : kind->name);
+    if (outcome->status == CONVENE_OK) {
+        check_success(outcome, op);
+    } else {
+        record_failure(outcome, op);
+        actor->gave_up |= kind->shrinks;
+        if (play->plan->closing == CLOSE_ON_FAILURE) actor_close(actor);
+    }
+    convene_op_free(op);
+    actor_advance(actor);
+}
+
+void actor_detach(struct outcome *outcome) {
+    if (!outcome->op) return;
+    convene_op_free(outcome->op);
+    outcome->op = NULL;
+    outcome->detached = true;
+    outcome->actor->pending--;
+    outcome->actor->gave_up |= step_of(outcome->actor->play, call_of(outcome))->kind->shrinks;
+}
+
+static void make_call(struct actor *actor, int number) {
+    struct play *play = actor->play;
+    struct outcome *outcome = outcome_of(play, number, actor->rank);
+    struct step step = *step_of(play, number);
+    outcome->mismatch = blows_mismatch(actor, number);
+    if (outcome->mismatch) deviate(&step, outcome->mismatch);
+    int64_t now = actor_now(actor);
+    int status = start_op(actor, number, &step, &outcome->op);
+    for (int tries = 0; tries < FAULTS_MAX && lacked_memory(actor, status); tries++)
+        status = start_op(actor, number, &step, &outcome->op);
+    if (!status) status = convene_then(outcome->op, on_done, outcome);
+    if (status) {
+        play_violation(play, "rank %d cannot start step %d: %s: %s", actor->rank, number,
+                       convene_strerror(status), convene_last_error(context_of(actor)));
+        convene_op_free(outcome->op);
+        outcome->op = NULL;
+        actor->gave_up = true;
+        return;
+    }
+    outcome->team = actor->handles[step.slot].team;
+    outcome->called = now;
+    play->latest = MAX(play->latest, now + step.timeout);
+    actor->pending++;
+}
+
+/* Only calls that it takes part in can be pending, and a shrink is never overlapped. */
+static bool must_wait(const struct actor *actor, const struct step *step) {
+    if (!actor->pending) return false;
+    if (!step->overlap) return true;
+    for (int call = actor->next_call; call-- > 0;) {
+        if (outcome_of(actor->play, call, actor->rank)->op &&
+            step_of(actor->play, call)->kind->shrinks)
+            return true;
+        if (outcome_of(actor->play, call, actor->rank)->team) break;
+    }
+    return false;
+}
+
+void actor_advance(void *arg) {
+    struct actor *actor = arg;
+    struct play *play = actor->play;
+    for (; actor->next_call < play->calls && !actor->gave_up; actor->next_call++) {
+        const struct step *step = step_of(play, actor->next_call);
+        if (!rankset_is_empty(&step->on) && !rankset_has(&step->on, actor->rank)) continue;
+        if (must_wait(actor, step)) return;
+        blows_arm(actor, actor->next_call, false);
+        if (actor->held || actor->gave_up || !context_of(actor)) return;
+        make_call(actor, actor->next_call);
+        blows_arm(actor, actor->next_call, true);
+        if (!context_of(actor)) return;
+    }
+    if (actor->pending) return;
+    free_groups(actor);
+    finish(actor);
+    if (play->in_earnest && play->plan->closing != CLOSE_TOGETHER) actor_close(actor);
+}
+
+void actor_begin_round(struct actor *actor) {
+    actor->next_call = 0;
+    actor->finished = false;
+    for (int call = 0; call < actor->play->calls; call++)
+        *outcome_of(actor->play, call, actor->rank) =
+            (struct outcome){.actor = actor, .called = NEVER, .ended = NEVER};
+}
+
+void actor_start(void *arg) {
+    struct actor *actor = arg;
+    convene_error error;
+    if (context_of(actor)) return;
+    int status = convene_sim_start(actor->play->sim, actor->rank, &error);
+    for (int tries = 0; tries < FAULTS_MAX && lacked_memory(actor, status); tries++)
+        status = convene_sim_start(actor->play->sim, actor->rank, &error);
+    if (status) play_violation(actor->play, "rank %d cannot start: %s", actor->rank, error.text);
+}
+
+static void on_event(convene_event event, int rank, void *arg) {
+    (void)rank;
+    struct actor *actor = arg;
+    if (actor->lives > 1) return;
+    if (event == CONVENE_EVENT_JOINED) actor->joined = actor_now(actor);
+    if (event == CONVENE_EVENT_FAILED) actor->broke = actor_now(actor);
+}
+
+/* Whoever takes the successor of a member that had joined for that member gets wrong data. */
+static void impersonate(struct actor *actor) {
+    const struct step *step = step_of(actor->play, 0);
+    convene_op *op = NULL;
+    if (actor->joined != NEVER && rankset_is_empty(&step->on) && !step->kind->shrinks)
+        start_op(actor, 0, step, &op);
+    convene_op_free(op);
+}
+
+static void on_started(int rank, convene_context *context, void *arg) {
+    struct play *play = arg;
+    struct actor *actor = &play->actors[rank];
+    convene_on_event(context, on_event, actor);
+    if (++actor->lives > 1) {
+        impersonate(actor);
+        return;
+    }
+    actor->started = actor_now(actor);
+    if (play->plan->cold) play_after(play, rank, 0, actor_advance, actor);
+}
+
+static void on_stopping(int rank, convene_context *context, void *arg) {
+    struct play *play = arg;
+    struct actor *actor = &play->actors[rank];
+    cost_read(actor, context);
+    actor->stopped = MIN(actor->stopped, actor_now(actor));
+    for (int call = 0; call < play->calls; call++) {
+        struct outcome *outcome = outcome_of(play, call, rank);
+        convene_op_free(outcome->op);
+        outcome->op = NULL;
+    }
+    actor->pending = 0;
+    free_groups(actor);
+    finish(actor);
+}
+
+static void on_log(convene_log_level level, const char *line, void *arg) {
+    (void)level;
+    const struct actor *actor = arg;
+    fprintf(actor->play->log, "%12.6f rank %d: %s\n",
+            (double)(actor_now(actor) - actor->play->began) / SECOND, actor->rank, line);
+}
+
+static int configure(int rank, convene_config *config, void *arg) {
+    struct play *play = arg;
+    if (!play->log) return CONVENE_OK;
+    return convene_config_set_log(config, CONVENE_LOG_DEBUG, on_log, &play->actors[rank]);
+}
+
+const convene_sim_program actor_program = {sizeof actor_program, configure, on_started,
+                                           on_stopping};

@@ -1,0 +1,123 @@
+#include "sim/cli/kinds.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const void *call_block(const struct call *call, int rank, size_t *size) {
+    uint64_t hash = hash_mix(call->salt, (uint64_t)rank);
+    *size = (size_t)call->step->size;
+    if (call->step->uneven) *size = hash >> 60 ? (hash >> 16) % (2 * *size + 1) : 0;
+    return call->noise + hash % NOISE_SLACK;
+}
+
+bool call_has_block(const struct call *call, const convene_op *op, int rank) {
+    size_t size, wanted_size;
+    const void *block = convene_result(op, rank, &size);
+    const void *wanted = call_block(call, rank, &wanted_size);
+    return block && (uintptr_t)block % 8 == 0 && size == wanted_size &&
+           !memcmp(block, wanted, size);
+}
+
+static int start_barrier(const struct call *call, convene_op **op) {
+    return convene_barrier(call->group, op);
+}
+
+static int start_shrink(const struct call *call, convene_op **op) {
+    return convene_shrink(call->group, op);
+}
+
+static int start_bcast(const struct call *call, convene_op **op) {
+    size_t size = 0;
+    const void *data = call->rank == call->root ? call_block(call, call->rank, &size) : NULL;
+    return convene_bcast(call->group, call->root, data, size, op);
+}
+
+static int start_gather(const struct call *call, convene_op **op) {
+    size_t size;
+    const void *data = call_block(call, call->rank, &size);
+    return convene_gather(call->group, call->root, data, size, op);
+}
+
+static int start_allgather(const struct call *call, convene_op **op) {
+    size_t size;
+    const void *data = call_block(call, call->rank, &size);
+    return convene_allgather(call->group, data, size, op);
+}
+
+static int start_scatter(const struct call *call, convene_op **op) {
+    if (call->rank != call->root) return convene_scatter(call->group, call->root, NULL, NULL, op);
+    const void **blocks = calloc((size_t)call->members, sizeof *blocks);
+    size_t *sizes = calloc((size_t)call->members, sizeof *sizes);
+    int status = blocks && sizes ? CONVENE_OK : CONVENE_ENOMEM;
+    for (int rank = 0; rank < call->members && !status; rank++)
+        blocks[rank] = call_block(call, rank, &sizes[rank]);
+    if (!status) status = convene_scatter(call->group, call->root, blocks, sizes, op);
+    free(blocks);
+    free(sizes);
+    return status;
+}
+
+/* Rank r gives r + 1 times each term, so that the sum is known without adding. */
+static uint64_t term(const struct call *call, size_t index) { return hash_mix(call->salt, index); }
+
+static int start_allreduce(const struct call *call, convene_op **op) {
+    size_t count = (size_t)call->step->size / sizeof(uint64_t);
+    uint64_t *data = calloc(count + 1, sizeof *data);
+    if (!data) return CONVENE_ENOMEM;
+    for (size_t i = 0; i < count; i++) data[i] = term(call, i) * ((uint64_t)call->rank + 1);
+    int status = convene_allreduce(call->group, data, count, CONVENE_UINT64, CONVENE_SUM, op);
+    free(data);
+    return status;
+}
+
+static bool has_sum(const struct call *call, const convene_op *op) {
+    size_t size, count = (size_t)call->step->size / sizeof(uint64_t);
+    const uint64_t *sum = convene_result(op, call->rank, &size);
+    uint64_t factor = (uint64_t)call->members * ((uint64_t)call->members + 1) / 2;
+    bool right = sum && size == count * sizeof *sum;
+    for (size_t i = 0; i < count && right; i++) right = sum[i] == term(call, i) * factor;
+    return right;
+}
+
+static bool has_nothing(const struct call *call, const convene_op *op) {
+    size_t size;
+    return !convene_result(op, call->root, &size);
+}
+
+static bool has_roots(const struct call *call, const convene_op *op) {
+    return call_has_block(call, op, call->root);
+}
+
+static bool has_own(const struct call *call, const convene_op *op) {
+    return call_has_block(call, op, call->rank);
+}
+
+static bool has_all(const struct call *call, const convene_op *op) {
+    for (int rank = 0; rank < call->members; rank++)
+        if (!call_has_block(call, op, rank)) return false;
+    return true;
+}
+
+static bool has_gathered(const struct call *call, const convene_op *op) {
+    return call->rank == call->root ? has_all(call, op) : has_nothing(call, op);
+}
+
+static const struct kind kinds[] = {
+    {"barrier", start_barrier, has_nothing, .synchronizes = true},
+    {"bcast", start_bcast, has_roots, .synchronizes = false},
+    {"gather", start_gather, has_gathered, .synchronizes = false},
+    {"scatter", start_scatter, has_own, .synchronizes = false},
+    {"allgather", start_allgather, has_all, .synchronizes = true},
+    {"allreduce", start_allreduce, has_sum, .synchronizes = true},
+    {"shrink", start_shrink, has_nothing, .shrinks = true},
+};
+
+int kind_find(const char *name, const struct kind **kind, convene_error *error) {
+    char names[256];
+    struct text text = text_in(names, sizeof names);
+    for (*kind = kinds; *kind < kinds + LENGTH_OF(kinds); ++*kind) {
+        if (strcmp((*kind)->name, name) == 0) return CONVENE_OK;
+        text_add(&text, "%s%s", *kind == kinds ? "" : ", ", (*kind)->name);
+    }
+    return error_set(error, CONVENE_EINVAL, "no such operation; there are %s", names);
+}

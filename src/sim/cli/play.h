@@ -1,0 +1,168 @@
+/* One run of a plan, and the record of all that happened in it. */
+#ifndef SIM_CLI_PLAY_H
+#define SIM_CLI_PLAY_H
+
+#include <convene/sim.h>
+#include <stdio.h>
+
+#include "sim/cli/kinds.h"
+
+#define ABORT_REASON "the plan says so"
+enum { ABORT_CODE = 42 };
+
+/* A group as all its members know it. */
+struct team {
+    struct team *next;
+    const struct team *parent; /* of one that a shrink made */
+    int call;                  /* that shrink, or else the group's slot */
+    uint64_t hash;
+    struct rankset ranks; /* of the world */
+    int size;
+    bool reverse;
+};
+
+/* What a failed call reported. Members that report the same share one. */
+struct verdict {
+    struct verdict *next;
+    int call, status;
+    bool partial;                              /* only the ranks that faults name were looked up */
+    struct rankset fates[CONVENE_UNKNOWN + 1]; /* of the world; none for CONVENE_PRESENT */
+    struct rankset reporters;
+    char *message; /* of the first */
+};
+
+/* One member's part in one call. A time is NEVER until the thing has happened. */
+struct outcome {
+    struct actor *actor;
+    const struct team *team;
+    convene_op *op; /* while it is pending */
+    int64_t called, ended;
+    int status;
+    bool detached;
+    const struct fault *mismatch;
+    const struct verdict *verdict; /* if it failed */
+    const struct team *made;       /* by a shrink */
+};
+
+/* A fault as it befalls one member. A partition or a cut is one blow, on its first rank. */
+struct blow {
+    struct blow *next; /* of the same member */
+    const struct fault *fault;
+    struct actor *actor;
+    bool armed;
+    int64_t began, ended;
+};
+
+struct actor {
+    struct play *play;
+    int rank, lives;
+    int next_call, pending;
+    bool held;     /* late */
+    bool finished; /* it will start nothing more in this round, and nothing is pending */
+    bool gave_up;
+    int64_t started, joined, broke, closing, stopped; /* of its first life */
+    struct handle {
+        convene_group *group;
+        const struct team *team;
+    } * handles; /* by slot */
+    struct blow *blows;
+    uint64_t sent, received, handled_before; /* messages; the last when the phase began */
+};
+
+/* What one phase cost. */
+struct cost {
+    int64_t time;
+    uint64_t messages, frames, bytes, remote_bytes;
+    uint64_t busiest_messages, root_messages, root_frames, root_cpu;
+    int busiest;
+};
+
+struct play {
+    const struct plan *plan;
+    FILE *progress, *log; /* either may be NULL */
+    convene_sim *sim;
+    struct actor *actors;
+    struct handle *handles;
+    struct outcome *outcomes;
+    struct blow *blows;
+    int blow_count;
+    struct team *teams;
+    struct verdict *verdicts;
+    unsigned char *noise;
+
+    const char *phase;
+    int round, calls;      /* of the current round */
+    bool in_earnest;       /* the last round: it has the faults, and is measured */
+    int unfinished;        /* actors */
+    int64_t began, latest; /* the round's beginning; the latest thing that the plan did or will */
+    uint64_t events;
+    int64_t show_at; /* real time at which progress is next shown */
+
+    struct cost *measuring, wireup, cost;
+    uint64_t idle_memory, root_memory; /* after wire-up: the most of any but rank 0, and its own */
+    uint64_t peak_memory, digest;
+    int violations;
+    char violation[1400]; /* the first */
+};
+
+/* `play` starts zeroed, but for the plan and the files. An error is one of the plan or of this
+ * machine; what the library did wrong counts in `violations`. Free it either way. */
+int play_run(struct play *play, convene_error *error);
+void play_free(struct play *play);
+void play_violation(struct play *play, const char *format, ...) PRINTF_LIKE(2);
+/* Calls `work` later, and keeps the run going until then. */
+void play_after(struct play *play, int rank, int64_t delay, void (*work)(void *), void *arg);
+
+static inline struct outcome *outcome_of(const struct play *play, int call, int rank) {
+    return &play->outcomes[(size_t)call * (size_t)play->plan->members + (size_t)rank];
+}
+
+static inline int call_of(const struct outcome *outcome) {
+    const struct play *play = outcome->actor->play;
+    return (int)((outcome - play->outcomes) / play->plan->members);
+}
+
+static inline const struct step *step_of(const struct play *play, int call) {
+    return &play->plan->steps[call % play->plan->step_count];
+}
+
+static inline int64_t actor_now(const struct actor *actor) {
+    return convene_sim_now(actor->play->sim, actor->rank);
+}
+
+/* actor.c */
+extern const convene_sim_program actor_program;
+void actor_start(void *actor);
+void actor_begin_round(struct actor *actor);
+void actor_advance(void *actor);
+void actor_close(struct actor *actor);
+void actor_detach(struct outcome *outcome);
+
+/* blows.c */
+bool blows_make(struct play *play);
+/* Arms those of a member that count from the beginning (-1), or from before or after a call. */
+void blows_arm(struct actor *actor, int call, bool called);
+const struct fault *blows_mismatch(struct actor *actor, int call);
+
+/* record.c */
+const struct team *team_of_step(struct play *play, const struct step *step);
+int team_world_rank(const struct team *team, int rank);
+int team_rank(const struct team *team, int world_rank);
+const struct team *record_team(const struct outcome *shrink, const convene_group *group);
+void record_failure(struct outcome *outcome, const convene_op *op);
+bool verdicts_agree(const struct verdict *a, const struct verdict *b);
+void record_clear(struct play *play);
+
+/* cost.c */
+void cost_begin(struct play *play, struct cost *cost);
+void cost_end(struct play *play);
+void cost_read(struct actor *actor, const convene_context *context);
+
+/* judge.c */
+void judge_round(struct play *play);
+void judge_close(struct play *play);
+
+/* report.c */
+void report(const struct play *play, FILE *out);
+
+#endif

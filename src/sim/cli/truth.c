@@ -1,0 +1,182 @@
+#include "sim/cli/truth.h"
+
+/* A delay below this is no excuse for anything. */
+#define HARMLESS (20 * MILLISECOND)
+
+static bool counts(const struct blow *blow, unsigned kinds) {
+    const struct fault *fault = blow->fault;
+    return kinds >> fault->kind & 1 && blow->began != NEVER &&
+           (fault->kind != FAULT_SLOW || fault->by > HARMLESS);
+}
+
+int64_t fault_began(const struct play *play, const struct actor *actor, unsigned kinds,
+                    int64_t since) {
+    int64_t first = NEVER;
+    for (int i = 0; !actor && i < play->blow_count; i++)
+        if (counts(&play->blows[i], kinds) && play->blows[i].ended >= since)
+            first = MIN(first, play->blows[i].began);
+    for (const struct blow *blow = actor ? actor->blows : NULL; blow; blow = blow->next)
+        if (counts(blow, kinds & ~FAULTS_CUTTING) && blow->ended >= since)
+            first = MIN(first, blow->began);
+    return first;
+}
+
+int64_t fault_ended(const struct actor *actor, unsigned kinds) {
+    int64_t last = 0;
+    for (const struct blow *blow = actor->blows; blow; blow = blow->next)
+        if (counts(blow, kinds)) last = MAX(last, blow->ended);
+    return last;
+}
+
+static const struct blow *blow_of_cut(const struct play *play, const struct fault *fault) {
+    const struct blow *blow = play->actors[rankset_next(&fault->ranks, -1)].blows;
+    while (blow->fault != fault) blow = blow->next;
+    return blow;
+}
+
+/* `other` may be -1 for anybody. */
+static bool separates(const struct fault *cut, int one, int other) {
+    return (rankset_has(&cut->ranks, one) && (other < 0 || rankset_has(&cut->to, other))) ||
+           (rankset_has(&cut->to, one) && (other < 0 || rankset_has(&cut->ranks, other)));
+}
+
+bool were_cut(const struct play *play, int one, int other, int64_t by) {
+    const struct plan *plan = play->plan;
+    for (const struct fault *fault = plan->faults; fault < plan->faults + plan->fault_count;
+         fault++)
+        if (FAULTS_CUTTING >> fault->kind & 1 && blow_of_cut(play, fault)->began <= by &&
+            separates(fault, one, other))
+            return true;
+    return false;
+}
+
+bool is_split_cleanly(const struct play *play) {
+    const struct plan *plan = play->plan;
+    int cuts = 0;
+    bool clean = false;
+    for (const struct fault *fault = plan->faults; fault < plan->faults + plan->fault_count;
+         fault++) {
+        if (!(FAULTS_CUTTING >> fault->kind & 1)) continue;
+        cuts++;
+        clean = fault->kind == FAULT_PARTITION && fault->duration == NEVER &&
+                rankset_count(&fault->ranks) + rankset_count(&fault->to) == plan->members;
+    }
+    return cuts == 1 && clean;
+}
+
+bool is_innocent(const struct actor *actor) {
+    const unsigned harmless = FAULT_BIT(RESET) | FAULTS_CUTTING;
+    return fault_began(actor->play, actor, ~harmless, 0) == NEVER;
+}
+
+const struct outcome *scene_outcome(const struct scene *scene, int rank) {
+    static const struct outcome none = {.called = NEVER, .ended = NEVER};
+    const struct outcome *outcome = outcome_of(scene->play, scene->call, rank);
+    return outcome->team == scene->team ? outcome : &none;
+}
+
+/* A close that follows the member's own end of the call is no trouble for that call. */
+static int64_t left_at(const struct scene *scene, int rank) {
+    int64_t closing = scene->play->actors[rank].closing;
+    return scene_outcome(scene, rank)->ended <= closing ? NEVER : closing;
+}
+
+static void find_stillness(struct scene *scene) {
+    const struct play *play = scene->play;
+    const unsigned noticed = FAULTS_DEADLY | FAULT_BIT(CANCEL) | FAULT_BIT(ABORT);
+    scene->trouble = MIN(scene->trouble, fault_began(play, NULL, noticed, 0));
+    scene->trouble = MAX(MIN(scene->trouble, scene->deadline), scene->first_call);
+    scene->still = fault_began(play, NULL, FAULT_BIT(NO_MEMORY) | FAULT_BIT(SLOW), 0) == NEVER;
+    for (const struct blow *blow = play->blows; blow < play->blows + play->blow_count; blow++) {
+        if (!counts(blow, ~(FAULT_BIT(RESET) | FAULT_BIT(DETACH)))) continue;
+        scene->still &= blow->began <= scene->trouble || blow->began > scene->last_failure;
+        scene->still &= blow->ended <= scene->trouble || blow->ended > scene->last_failure;
+    }
+    RANKSET_EACH (rank, &scene->team->ranks) {
+        int64_t left = left_at(scene, rank);
+        scene->still &= left <= scene->trouble || left > scene->last_failure;
+    }
+}
+
+struct scene scene_of(struct play *play, int call, const struct team *team) {
+    struct scene scene = {.play = play,
+                          .call = call,
+                          .step = step_of(play, call),
+                          .team = team,
+                          .first_call = NEVER,
+                          .trouble = NEVER};
+    RANKSET_EACH (rank, &team->ranks) {
+        const struct outcome *outcome = scene_outcome(&scene, rank);
+        scene.first_call = MIN(scene.first_call, outcome->called);
+        scene.last_call = MAX(scene.last_call, outcome->called);
+        scene.trouble = MIN(scene.trouble, left_at(&scene, rank));
+        if (outcome->verdict) scene.last_failure = MAX(scene.last_failure, outcome->ended);
+        if (outcome->mismatch) {
+            scene.mismatched++;
+            scene.other_kind |= outcome->mismatch->other == OTHER_KIND;
+            scene.trouble = MIN(scene.trouble, outcome->called);
+        } else if (outcome->called != NEVER && is_innocent(outcome->actor)) {
+            scene.matching++;
+        }
+    }
+    scene.deadline = scene.first_call + scene.step->timeout;
+    find_stillness(&scene);
+    return scene;
+}
+
+/* Whether, at the deadline, the member was in an earlier call on the same group. */
+static bool only_waited(const struct scene *scene, int rank) {
+    for (int call = 0; call < scene->call; call++) {
+        const struct outcome *earlier = outcome_of(scene->play, call, rank);
+        if (earlier->team == scene->team && !earlier->detached &&
+            earlier->called < scene->deadline && earlier->ended >= scene->deadline)
+            return is_innocent(&scene->play->actors[rank]);
+    }
+    return false;
+}
+
+static bool was_cut_off(const struct scene *scene, int reporter, int64_t time, int rank) {
+    const struct play *play = scene->play;
+    return were_cut(play, rank, is_split_cleanly(play) ? reporter : -1, time);
+}
+
+bool deserves(const struct scene *scene, int reporter, int64_t time, int rank, convene_fate fate) {
+    const struct play *play = scene->play;
+    const struct actor *actor = &play->actors[rank];
+    const struct outcome *outcome = scene_outcome(scene, rank);
+#define SUFFERED(kinds) (fault_began(play, actor, kinds, 0) <= time)
+    bool cut_off = was_cut_off(scene, reporter, time, rank);
+    bool stalled = SUFFERED(FAULT_BIT(PAUSE) | FAULT_BIT(SLOW));
+    bool dark = SUFFERED(FAULT_BIT(POWER_OFF));
+    bool died = SUFFERED(FAULTS_DEADLY) || (dark && actor->lives > 1) ||
+                (SUFFERED(FAULT_BIT(NO_MEMORY)) && MIN(actor->broke, actor->closing) <= time);
+    /* A goodbye that could not get out, or in, leaves what looks like a death. */
+    bool unheard = actor->closing <= time && (were_cut(play, rank, -1, time) || stalled);
+    bool joining = play->plan->cold && play->actors[reporter].joined > scene->first_call;
+    bool anonymous = play->plan->cold && actor->joined > MIN(actor->stopped, time);
+    switch (fate) {
+    case CONVENE_PRESENT: return true;
+    case CONVENE_UNSEEN:
+        return joining && (SUFFERED(FAULT_BIT(ABSENT)) || cut_off || stalled || dark || died ||
+                           left_at(scene, rank) <= time);
+    case CONVENE_LATE:
+        if (stalled || (cut_off && !is_split_cleanly(play))) return true;
+        if (anonymous && actor->lives > 1) return true;
+        return outcome->called >= scene->deadline && time >= scene->deadline &&
+               actor->started <= time && actor->stopped >= scene->deadline &&
+               !only_waited(scene, rank);
+    case CONVENE_UNREACHABLE: return dark || cut_off || SUFFERED(FAULT_BIT(SLOW));
+    case CONVENE_DEAD: return died || unheard;
+    case CONVENE_LEFT: return left_at(scene, rank) <= time;
+    case CONVENE_MISMATCHED:
+        if (outcome->mismatch) return true;
+        return scene->mismatched && outcome->called <= time &&
+               (scene->mismatched >= scene->matching ||
+                fault_began(play, NULL, FAULTS_CUTTING, 0) <= time);
+    case CONVENE_UNKNOWN:
+        return play->plan->blind &&
+               (stalled || dark || cut_off || died || SUFFERED(FAULT_BIT(ABSENT)));
+    }
+#undef SUFFERED
+    return false;
+}
