@@ -30,7 +30,7 @@ VERSION := $(shell sed -n 's/^.define CONVENE_VERSION "\(.*\)"/\1/p' include/con
 MAJOR := $(firstword $(subst ., ,$(VERSION)))
 
 # $(call have,PACKAGE) is "yes" or empty; cflags_of makes its headers system headers.
-have = $(if $(filter $1,$(WITHOUT)),,$(shell $(PKG_CONFIG) --exists $1 2>/dev/null && echo yes))
+have = $(if $(filter $(subst ',,$1),$(WITHOUT)),,$(shell $(PKG_CONFIG) --exists $1 2>/dev/null && echo yes))
 cflags_of = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $1 2>/dev/null))
 libs_of = $(shell $(PKG_CONFIG) --libs $1 2>/dev/null)
 objects_of = $(patsubst %.c,$(BUILD)/obj/%.o,$1)
@@ -72,7 +72,7 @@ include $(sort $(wildcard src/*/rules.mk src/*/*/rules.mk bench/rules.mk bench/*
 	examples/rules.mk tests/*/rules.mk))
 include tests/rules.mk
 LIB_OBJECTS := $(call objects_of,$(sort $(LIB_SOURCES)))
-include src/package/package.mk
+include src/package/package.mk src/package/quality.mk
 
 .PHONY: all help clean demo FORCE
 
@@ -105,10 +105,11 @@ $(INTERNAL): $(LIB_OBJECTS)
 	@rm -f $@
 	@$(AR) rcs $@ $^
 
+# nodelete, because a name lookup's thread may outlive its context, and so a dlclose.
 $(SHARED).$(VERSION): $(LIB_OBJECTS) src/convene.map
 	@mkdir -p $(@D)
 	$(LINK) -shared -Wl,-soname,libconvene.so.$(MAJOR),--version-script=src/convene.map \
-		-o $@ $(LIB_OBJECTS) $(LIBS)
+		-Wl,-z,nodelete -o $@ $(LIB_OBJECTS) $(LIBS)
 
 $(SHARED): $(SHARED).$(VERSION)
 	ln -sf $(<F) $@.$(MAJOR)

@@ -1,6 +1,6 @@
 # Set-up, installation and release. Read after every rules.mk, so the parts are complete.
 
-.PHONY: deps install uninstall dist abi check-abi coverage
+.PHONY: deps install uninstall dist
 
 deps: ## install the packages that the goals after it need (alone: the build and the tests)
 	@CC='$(CC)' PKG_CONFIG='$(PKG_CONFIG)' src/package/deps $(filter-out deps,$(GOALS))
@@ -64,24 +64,3 @@ dist: ## make the release's tarball
 	tar --create --gzip --file $(TARBALL) --transform 's|^|convene-$(VERSION)/|S' --sort=name \
 		--owner=0 --group=0 --numeric-owner --exclude=__pycache__ --exclude-backups \
 		$(wildcard Makefile COPYING README.md include src examples bench tests man .ci .clang-* .gitignore)
-
-# The description holds what the public headers define, and nothing behind an opaque handle.
-ABI := src/package/libconvene.abi
-
-$(BUILD)/libconvene.abi: $(SHARED)
-	@readelf -S $< | grep -q debug_info || { echo 'the ABI is read from a build with -g' >&2; exit 1; }
-	abidw --headers-dir include --drop-private-types --exported-interfaces-only --no-corpus-path \
-		--no-comp-dir-path --no-show-locs --no-elf-needed --no-architecture --type-id-style hash \
-		--out-file $@ $<
-
-abi: $(BUILD)/libconvene.abi ## record the library's ABI, for a release
-	cp $< $(ABI)
-
-check-abi: $(BUILD)/libconvene.abi ## compare the library with the recorded ABI
-	abidiff --no-added-syms $(ABI) $<
-
-coverage: ## measure the tests' line and branch coverage of src/
-	@[ ! -d $(BUILD)/coverage ] || find $(BUILD)/coverage -name '*.gcda' -delete
-	$(MAKE) check BUILD=$(BUILD)/coverage CC=gcc CFLAGS='-O1 -g --coverage -fprofile-update=atomic'
-	gcovr --filter src/ --exclude-unreachable-branches --exclude-lines-by-pattern '\s*assert\(.*' \
-		--html-details $(BUILD)/coverage/index.html --txt --print-summary $(BUILD)/coverage/obj

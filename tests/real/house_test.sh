@@ -1,0 +1,125 @@
+#!/usr/bin/env bash
+# What the libraries promise to a linker, and that the tree and the manual keep up with the code.
+# shellcheck source=tests/support/tap.sh
+. tests/support/tap.sh
+set -o pipefail
+export LC_ALL=C
+
+# The folders of src/ and the public headers that each may include, beside itself and convene.h.
+declare -A MAY_USE=(
+    [base]='convene/platform.h convene/transport.h'
+    [coll]='base'
+    [transport]='base convene/platform.h convene/transport.h'
+    [link]='base convene/transport.h sodium.h'
+    [wireup]='base link convene/transport.h sodium.h'
+    [core]='base coll transport link wireup convene sodium.h'
+    [service]='base core'
+    [pmi]='base convene'
+    [sim]='base convene'
+    [run]='base convene'
+)
+
+exported() { nm -D --defined-only "$BUILD/lib/libconvene.so" | awk '$2 != "A" { print $3 }'; }
+exported_names() { exported | sed 's/@.*//' | sort; }
+
+# Those of libconvene; a header that stands for a library of its own is named by $1 instead.
+declared_names() {
+    cat "${@:-include/convene.h}" | cc -E -P -Iinclude - | grep -v '^typedef' |
+        grep -oE '\bconvene_[a-z0-9_]+\([^*]' | sed 's/(.*//' | sort -u
+}
+
+assert_none() { [[ -z $2 ]] || fail "$1: ${2//$'\n'/ }"; }
+
+libraries_define_only_their_own_names() {
+    local names
+    names=$(exported && nm -g --defined-only "$BUILD/lib/libconvene.a" | awk 'NF == 3 { print $3 }')
+    assert_contains "$names" convene_open@@CONVENE_1.0
+    assert_none "global names outside convene_" "$(grep -v '^convene_' <<<"$names")"
+}
+
+exports_are_what_the_headers_declare() {
+    local headers
+    mapfile -t headers < <(grep -L pmix include/convene/*.h)
+    declared_names include/convene.h "${headers[@]}" >"$SCRATCH/declared"
+    assert_none "declared, but not defined or not in src/convene.map" \
+        "$(exported_names | comm -13 - "$SCRATCH/declared")"
+    assert_none "exported, but in no header" "$(exported_names | comm -23 - "$SCRATCH/declared")"
+}
+
+shared_library_needs_only_libc_and_libsodium() {
+    local dynamic allowed='libc|libsodium|ld-linux.*|libpthread|libdl' # the last three are libc's
+    dynamic=$(readelf -d "$BUILD/lib/libconvene.so")
+    assert_contains "$dynamic" 'soname: [libconvene.so.1]'
+    assert_contains "$dynamic" '[libsodium.so'
+    assert_none "it needs" "$(sed -n 's/.*(NEEDED).*\[\(.*\)\.so.*/\1/p' <<<"$dynamic" |
+        grep -vxE "$allowed${SANITIZE:+|lib[a-z]*san|libm|libgcc_s}")"
+}
+
+headers_compile_alone_as_c99() {
+    local header
+    for header in include/*.h include/convene/*.h; do
+        cc -std=c99 -pedantic -Wall -Wextra -Werror -fsyntax-only -Iinclude -x c "$header"
+    done
+    assert_none "public headers include" "$(grep -rh '^#include' include |
+        grep -vE '<(convene|std|sys/)')"
+}
+
+folders_include_only_what_they_may() {
+    local file used room wrong=
+    while IFS=: read -r file used; do
+        room=${file#src/} room=${room%%/*}
+        [[ $used == *..* || " $room ${MAY_USE[$room]} " != *" "@("$used"|"${used%%/*}")" "* ]] &&
+            wrong+="$file:$used "
+    done < <(grep -rE '^ *# *include ("[^"]*/|<(convene/|sodium))' src --include='*.[ch]' |
+        sed -E 's/: *# *include .([^">]*).*/:\1/')
+    assert_none "not allowed" "$wrong"
+}
+
+every_public_call_is_in_the_manual() {
+    awk '/^\.Sh/ { naming = $2 == "NAME" } naming && /^\.Nm/ { print $2 }' man/*.3 |
+        sort >"$SCRATCH/named"
+    assert_none "named by two pages" "$(uniq -d "$SCRATCH/named")"
+    assert_none "no section 3 page names" \
+        "$(declared_names include/*.h include/convene/*.h | comm -23 - "$SCRATCH/named")"
+}
+
+every_reference_to_our_pages_leads_somewhere() {
+    awk '/^\.Sh/ { naming = $2 == "NAME" }
+        naming && /^\.Nm/ { print $2, substr(FILENAME, length(FILENAME)) }' man/* |
+        sort >"$SCRATCH/named"
+    assert_none "no such page" "$(grep -ohE 'Xr convene[a-z0-9_-]* [0-9]' man/* | cut -c4- |
+        sort -u | comm -23 - "$SCRATCH/named")"
+}
+
+every_setting_is_in_the_manual() {
+    cc -Iinclude ${SANITIZE:+"-fsanitize=$SANITIZE"} -o "$SCRATCH/settings" -x c - \
+        -L"$BUILD/lib" -Wl,-rpath,"$BUILD/lib" -lconvene <<'END'
+#include <convene.h>
+#include <stdio.h>
+int main(void) {
+    for (int i = 0; convene_setting_name(i); i++) puts(convene_setting_name(i));
+}
+END
+    "$SCRATCH/settings" | sort >"$SCRATCH/known"
+    grep -qx timeout "$SCRATCH/known"
+    assert_none "convene-settings(7) lacks" "$(grep '^\.It' man/convene-settings.7 | tr ' ' '\n' |
+        sort -u | comm -13 - "$SCRATCH/known")"
+}
+
+help_agrees_with_each_page() {
+    local program name
+    for program in "$BUILD"/bin/*; do
+        name=${program##*/}
+        "$program" --help | grep -oE -- '--[a-z][a-z0-9-]*' | sort -u >"$SCRATCH/help"
+        sed 's/\\-/-/g' "man/$name.1" | grep -oE 'Fl -[a-z][a-z0-9-]*' | sed 's/Fl /-/' |
+            sort -u >"$SCRATCH/page"
+        assert_none "only in $name --help" "$(comm -23 "$SCRATCH/help" "$SCRATCH/page")"
+        assert_none "only in man/$name.1" "$(comm -13 "$SCRATCH/help" "$SCRATCH/page")"
+    done
+}
+
+run_cases libraries_define_only_their_own_names exports_are_what_the_headers_declare \
+    shared_library_needs_only_libc_and_libsodium headers_compile_alone_as_c99 \
+    folders_include_only_what_they_may every_public_call_is_in_the_manual \
+    every_reference_to_our_pages_leads_somewhere every_setting_is_in_the_manual \
+    help_agrees_with_each_page
