@@ -2,10 +2,26 @@
 
 LIBS += -ldl
 
-# The loader knows the installed module's folder, so a new LIBDIR compiles it again.
-$(BUILD)/obj/module-dir: FORCE_MODULE_DIR
-	@mkdir -p $(@D)
-	@echo '$(LIBDIR)' | cmp -s - $@ || echo '$(LIBDIR)' >$@
-.PHONY: FORCE_MODULE_DIR
-$(BUILD)/obj/src/transport/ofi_load.o: $(BUILD)/obj/module-dir
+$(BUILD)/obj/src/transport/ofi_load.o: $(BUILD)/libdir
 $(BUILD)/obj/src/transport/ofi_load.o: EXTRA_CPPFLAGS += -DMODULE_DIR='"$(LIBDIR)/convene"'
+
+HAVE_FABRIC := $(call have,libfabric)
+FABRIC_CFLAGS := $(call cflags_of,libfabric)
+FABRIC_LIBS := $(call libs_of,libfabric)
+OFI_MODULE := $(BUILD)/lib/convene/convene-ofi.so
+OFI_OBJECTS := $(call objects_of,$(wildcard src/transport/ofi/*.c))
+OFI_SHARED_PARTS := src/transport/ofi/module.map $(call objects_of,src/base/error.c \
+	src/base/text.c src/transport/tcp/address.c src/transport/tcp/interfaces.c)
+LINK_OFI_MODULE = mkdir -p $(@D) && $(LINK) -shared -Wl,--version-script=$(filter %.map,$^) \
+	-o $@ $(filter %.o,$^) $(FABRIC_LIBS)
+
+ifdef HAVE_FABRIC
+MODULES += $(OFI_MODULE)
+TIDY_FLAGS += $(FABRIC_CFLAGS)
+else
+LEFT_OUT += "transport=ofi, since libfabric (libfabric-dev) was not found"
+endif
+
+$(OFI_OBJECTS): EXTRA_CPPFLAGS += $(FABRIC_CFLAGS)
+$(OFI_MODULE): $(OFI_OBJECTS) $(OFI_SHARED_PARTS)
+	$(LINK_OFI_MODULE)

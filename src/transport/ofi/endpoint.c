@@ -1,0 +1,140 @@
+/* Opens and closes libfabric's objects, and explains its errors. */
+#include <rdma/fi_cm.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+#include "base/text.h"
+#include "transport/ofi/ofi.h"
+
+enum {
+    QUEUE_SIZE = 4096,
+    /* An injected packet has no completion to say that it left, so it must be small enough never
+     * to wait for room. */
+    INJECT_MAX = 256
+};
+
+static void add_memlock_cure(struct text *text) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) {
+        text_add(text, "; RLIMIT_MEMLOCK is unlimited, so the host or the device is out of memory");
+        return;
+    }
+    text_add(text,
+             "; this process may lock only %llu KiB (RLIMIT_MEMLOCK): raise that with `ulimit -l "
+             "unlimited`, or with LimitMEMLOCK=infinity in the service's unit",
+             (unsigned long long)limit.rlim_cur / KIB);
+}
+
+int endpoint_error(const struct ofi *ofi, convene_error *error, const char *call, ssize_t result) {
+    char line[sizeof error->text];
+    struct text text = text_in(line, sizeof line);
+    const char *provider = ofi->info->fabric_attr->prov_name;
+    text_add(&text, "%s failed on provider %s (%s): %s", call, provider,
+             ofi->info->domain_attr->name, fi_strerror((int)-result));
+    if (result == -FI_ENOMEM) add_memlock_cure(&text);
+    if (result == -FI_EINVAL && strcmp(call, "fi_enable") == 0 && strstr(provider, "ofi_rxm"))
+        text_add(&text, "; the completion queue, of 256 entries times FI_UNIVERSE_SIZE, may be too "
+                        "large for the device: set FI_UNIVERSE_SIZE below 1/256 of the max_cqe "
+                        "that `ibv_devinfo -v` shows");
+    return error_set(error, result == -FI_ENOMEM ? CONVENE_ENOMEM : CONVENE_ESYSTEM, "%s", line);
+}
+
+void endpoint_fail(struct ofi *ofi, const char *call, ssize_t result) {
+    if (ofi->failure.status == CONVENE_OK) endpoint_error(ofi, &ofi->failure, call, result);
+}
+
+/* A provider may refuse a wait descriptor at either of two steps. */
+static int open_queue(struct ofi *ofi) {
+    struct fi_cq_attr wanted = {.size = QUEUE_SIZE, .format = FI_CQ_FORMAT_MSG};
+    wanted.wait_obj = FI_WAIT_FD;
+    struct fid_cq *queue;
+    if (fi_cq_open(ofi->domain, &wanted, &queue, NULL) == 0) {
+        if (fi_control(&queue->fid, FI_GETWAIT, &ofi->fd) == 0) {
+            ofi->queue = queue;
+            return 0;
+        }
+        fi_close(&queue->fid);
+    }
+    ofi->fd = -1;
+    wanted.wait_obj = FI_WAIT_NONE;
+    return fi_cq_open(ofi->domain, &wanted, &ofi->queue, NULL);
+}
+
+/* Returns the name of the call that failed, or NULL. */
+static const char *open_objects(struct ofi *ofi, int *result) {
+    struct fi_av_attr vector = {.type = FI_AV_TABLE};
+    ofi->name_size = sizeof ofi->name;
+    *result = fi_fabric(ofi->info->fabric_attr, &ofi->fabric, NULL);
+    if (*result) return "fi_fabric";
+    *result = fi_domain(ofi->fabric, ofi->info, &ofi->domain, NULL);
+    if (*result) return "fi_domain";
+    *result = fi_av_open(ofi->domain, &vector, &ofi->vector, NULL);
+    if (*result) return "fi_av_open";
+    *result = open_queue(ofi);
+    if (*result) return "fi_cq_open";
+    *result = fi_endpoint(ofi->domain, ofi->info, &ofi->endpoint, NULL);
+    if (*result) return "fi_endpoint";
+    *result = fi_ep_bind(ofi->endpoint, &ofi->vector->fid, 0);
+    if (!*result) *result = fi_ep_bind(ofi->endpoint, &ofi->queue->fid, FI_TRANSMIT | FI_RECV);
+    if (*result) return "fi_ep_bind";
+    *result = fi_enable(ofi->endpoint);
+    if (*result) return "fi_enable";
+    *result = fi_getname(&ofi->endpoint->fid, ofi->name, &ofi->name_size);
+    return *result ? "fi_getname" : NULL;
+}
+
+static void read_limits(struct ofi *ofi) {
+    const struct fi_info *info = ofi->info;
+    size_t inject = info->tx_attr->inject_size;
+    ofi->has_rma = info->caps & FI_RMA;
+    ofi->packet_size = MIN(info->ep_attr->max_msg_size, PACKET_MAX);
+    ofi->inject_size = MIN(inject, INJECT_MAX);
+    /* rxd resends only while this process makes progress. */
+    if (info->ep_attr->protocol == FI_PROTO_RXD) ofi->inject_size = 0;
+    /* shm injects straight into the peer's queue. A larger message it reads from this process
+     * later, even after the endpoint is closed. */
+    if (info->ep_attr->protocol == FI_PROTO_SHM && inject >= PACKET_MIN)
+        ofi->packet_size = ofi->inject_size = MIN(ofi->packet_size, inject);
+}
+
+static void log_choice(const struct ofi *ofi) {
+    char name[128] = "", line[400];
+    size_t size = sizeof name - 1;
+    fi_av_straddr(ofi->vector, ofi->name, name, &size);
+    snprintf(line, sizeof line, "provider %s on %s, at %s; large bodies go by %s; %s",
+             ofi->info->fabric_attr->prov_name, ofi->info->domain_attr->name, name,
+             ofi->has_rma ? "fi_read" : "messages",
+             ofi->fd >= 0 ? "it has a wait descriptor" : "it is polled on a timer");
+    ofi->host->log(ofi->host, CONVENE_LOG_INFO, line);
+}
+
+int endpoint_open(struct ofi *ofi, const char *provider, convene_error *error) {
+    int result, status = provider_find(ofi->host, provider, &ofi->info, error);
+    if (status != CONVENE_OK) return status;
+    read_limits(ofi);
+    const char *call = open_objects(ofi, &result);
+    status = call ? endpoint_error(ofi, error, call, result) : progress_open(ofi, error);
+    if (status != CONVENE_OK) {
+        endpoint_close(ofi);
+        return status;
+    }
+    peers_publish(ofi);
+    log_choice(ofi);
+    return CONVENE_OK;
+}
+
+/* The endpoint goes first, and pending operations with it. After a peer's death the domain may
+ * stay busy; it is then left alone, since a second close can assert. */
+void endpoint_close(struct ofi *ofi) {
+    progress_watch(ofi, false);
+    if (ofi->endpoint) fi_close(&ofi->endpoint->fid);
+    channels_free(ofi);
+    memory_free(ofi);
+    peers_free(ofi);
+    if (ofi->queue) fi_close(&ofi->queue->fid);
+    if (ofi->vector) fi_close(&ofi->vector->fid);
+    bool is_busy = ofi->domain && fi_close(&ofi->domain->fid) != 0;
+    if (ofi->fabric && !is_busy) fi_close(&ofi->fabric->fid);
+    fi_freeinfo(ofi->info);
+    *ofi = (struct ofi){.host = ofi->host};
+}

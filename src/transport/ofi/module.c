@@ -1,0 +1,73 @@
+/* What the module exports. */
+#include "transport/ofi/ofi.h"
+#include "transport/signals.h"
+
+/* Turns of progress in which a close tries to tell the peers. */
+enum { FAREWELL_TURNS = 16 };
+
+static int choose(void *self, const char *provider, convene_error *error) {
+    struct ofi *ofi = self;
+    if (ofi->info) return CONVENE_OK;
+    struct signals signals;
+    signals_enter(&signals);
+    int status = endpoint_open(ofi, provider, error);
+    signals_leave(&signals);
+    return status;
+}
+
+static int list_offers(struct ofi *ofi, convene_error *error) {
+    struct signals signals;
+    signals_enter(&signals);
+    int status = provider_list(ofi->host, ofi->offers, sizeof ofi->offers, error);
+    signals_leave(&signals);
+    return status;
+}
+
+static int open_transport(const convene_transport_host *host, void *arg, void **self,
+                          convene_error *error) {
+    (void)arg;
+    struct ofi *ofi = host_zalloc(host, sizeof *ofi);
+    if (!ofi) return error_no_memory(error);
+    ofi->host = host;
+    const char *provider = host->setting(host, "provider");
+    int status = provider && *provider ? choose(ofi, provider, error) : list_offers(ofi, error);
+    if (status == CONVENE_OK)
+        *self = ofi;
+    else
+        host->release(ofi);
+    return status;
+}
+
+static void close_transport(void *self) {
+    struct ofi *ofi = self;
+    ofi->closing = true;
+    for (int turn = 0; turn < FAREWELL_TURNS && ofi->channels; turn++) progress_run(ofi);
+    endpoint_close(ofi);
+    ofi->host->release(ofi);
+}
+
+static const char *address(void *self) { return ((struct ofi *)self)->address; }
+
+static const char *offers(void *self) {
+    struct ofi *ofi = self;
+    return *ofi->offers ? ofi->offers : NULL;
+}
+
+const char convene_module_version[] = CONVENE_VERSION;
+
+const convene_transport convene_module_transport = {
+    .size = sizeof(convene_transport),
+    .name = "ofi",
+    .open = open_transport,
+    .close = close_transport,
+    .address = address,
+    .connect = channel_connect,
+    .send = send_frame,
+    .disconnect = channel_disconnect,
+    .ready = progress_ready,
+    .progress = progress_run,
+    .deadline = progress_deadline,
+    .forget = memory_forget,
+    .offers = offers,
+    .choose = choose,
+};

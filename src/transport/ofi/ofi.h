@@ -1,0 +1,212 @@
+/* The libfabric transport: ordered channels over one FI_EP_RDM endpoint.
+ *
+ * The library may send or disconnect inside any call made to it, so a channel is freed only by
+ * channels_serve, and code that has called the library looks at the channel's state again. */
+#ifndef OFI_OFI_H
+#define OFI_OFI_H
+
+#include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+
+#include "base/error.h"
+#include "transport/frames.h"
+#include "transport/host_table.h"
+#include "transport/ofi/packet.h"
+
+enum {
+    NAME_SIZE = 192, /* of an endpoint, at most */
+    SLOTS = 64,      /* posted receives */
+    OFFERS = 4       /* unread on a channel; a dead peer pins as many bodies */
+};
+
+/* Something posted. It stays in place until it completes or the endpoint is closed. */
+struct operation {
+    struct fi_context2 context; /* first: a completion points here */
+    enum { OPERATION_RECEIVE, OPERATION_SEND, OPERATION_READ } kind;
+    struct operation *prev, *next;
+    struct channel *channel;
+    convene_frame *frame; /* of a send; no longer valid once the channel is CHANNEL_CLOSING */
+    convene_slice packet;
+    void *descriptor;
+};
+
+/* An entry of the address vector. None is removed: that is undefined with operations pending. */
+struct peer {
+    UT_hash_handle hh;
+    fi_addr_t address;
+    unsigned char name[];
+};
+
+/* A packet that came before its turn. */
+struct early {
+    size_t size;
+    unsigned char bytes[];
+};
+
+/* CONNECTING -> OPEN -> BROKEN -> CLOSING; the first three may be skipped. */
+enum channel_state {
+    CHANNEL_CONNECTING,
+    CHANNEL_OPEN,
+    CHANNEL_BROKEN, /* the library is yet to be told, or to disconnect */
+    CHANNEL_CLOSING /* the library has let go; operations or the peer have not */
+};
+
+struct channel {
+    UT_hash_handle hh;
+    uint64_t id; /* random; the peer's differs in the lowest bit */
+    enum channel_state state;
+    convene_channel *owner;
+    fi_addr_t peer;
+    struct channel *prev, *next; /* among those due for service, if `prev` is set */
+    int pending;                 /* operations */
+    char cause[120];             /* why it broke, until the library has been told */
+
+    /* Sending. A frame moves from `queued` to `posted`, and leaves that in order. */
+    struct frame_queue queued, posted;
+    size_t offset;             /* in the body of the first of `queued` */
+    uint16_t numbered, acked;  /* packets posted, and those that the peer has consumed */
+    unsigned owed;             /* a bit for each kind of packet without a frame that is due */
+    int offers;                /* in `posted` */
+    convene_buffer **exposed;  /* those that the peer may still read after the disconnect */
+    size_t pinned;             /* how many of them */
+    bool reporting;            /* inside the library's `sent` */
+    int64_t blocked_at, retry; /* since when the provider refuses posts (-1: not), the next try */
+    int stalls;                /* audits since the peer last consumed something */
+
+    /* Receiving. */
+    uint16_t consumed, told; /* packets, and how many of them the peer has been told of */
+    struct early *early[WINDOW];
+    struct arrival arrival;
+    struct early *offer; /* the packet whose body is being read */
+    size_t extent_at;    /* in `offer`: the first extent that is not wholly requested */
+    size_t extent_done;  /* how much of that extent is */
+    int reads;           /* pending */
+    bool peer_closed;
+    bool peer_is_done;   /* and needs no CLOSE from here */
+    uint16_t peer_total; /* packets, as its CLOSE says */
+};
+
+struct ofi {
+    const convene_transport_host *host;
+    convene_error failure; /* for the library, once `status` is set */
+    bool failure_told;
+    bool closing; /* the library is to hear nothing more */
+    char offers[200];
+    char address[CONVENE_ADDRESS_MAX];
+
+    struct fi_info *info; /* NULL until a provider is chosen */
+    struct fid_fabric *fabric;
+    struct fid_domain *domain;
+    struct fid_av *vector;
+    struct fid_cq *queue;
+    struct fid_ep *endpoint;
+    unsigned char name[NAME_SIZE];
+    size_t name_size;
+    size_t packet_size, inject_size;
+    bool has_rma;
+
+    struct peer *peers;
+    struct channel *channels, *due;
+    struct region *regions;
+    convene_slice slab; /* the receives' packets */
+    struct operation slots[SLOTS];
+    struct operation *unposted, *busy, *spare;
+    int spares;
+
+    int fd; /* the queue's wait descriptor, or -1 */
+    bool watched, armed, woken;
+    int empty_wakes; /* in a row */
+    bool undrained;  /* the latest read of the queue found something */
+    int64_t active_at, polled_at, audit_at;
+};
+
+/* provider.c */
+/* The entry to open for that provider, for fi_freeinfo. */
+int provider_find(const convene_transport_host *host, const char *name, struct fi_info **info,
+                  convene_error *error);
+/* Those that work here and can reach other hosts, best first. */
+int provider_list(const convene_transport_host *host, char *list, size_t capacity,
+                  convene_error *error);
+
+/* endpoint.c */
+int endpoint_open(struct ofi *ofi, const char *provider, convene_error *error);
+void endpoint_close(struct ofi *ofi);
+/* Explains the result of a libfabric call, with the cure if one is known. */
+int endpoint_error(const struct ofi *ofi, convene_error *error, const char *call, ssize_t result);
+/* The same, for the library's `failed`. */
+void endpoint_fail(struct ofi *ofi, const char *call, ssize_t result);
+
+/* peers.c */
+void peers_publish(struct ofi *ofi);
+int peers_by_name(struct ofi *ofi, const void *name, size_t size, fi_addr_t *peer,
+                  convene_error *error);
+int peers_by_address(struct ofi *ofi, const char *address, fi_addr_t *peer, convene_error *error);
+void peers_free(struct ofi *ofi);
+
+/* memory.c. Results are libfabric's. */
+/* For use as a local buffer; registers it only if the provider wants that. */
+int memory_describe(struct ofi *ofi, convene_buffer *buffer, void **descriptor);
+/* For a peer to read. */
+int memory_expose(struct ofi *ofi, const convene_slice *slice, uint64_t *address, uint64_t *key);
+void memory_forget(void *self, void *word);
+/* With room for a packet, or NULL. */
+struct operation *operation_take(struct ofi *ofi);
+void operation_posted(struct ofi *ofi, struct operation *operation, struct channel *channel);
+void operation_completed(struct ofi *ofi, struct operation *operation);
+void operation_put_back(struct ofi *ofi, struct operation *operation);
+/* Once the endpoint is closed. */
+void memory_free(struct ofi *ofi);
+
+/* channel.c */
+int channel_connect(void *self, int rank, const char *address, convene_channel *owner,
+                    void **connection, convene_error *error);
+void channel_accept(struct ofi *ofi, uint64_t id, const void *name, size_t size);
+void channel_disconnect(void *self, void *connection);
+void channel_wake(struct ofi *ofi, struct channel *channel);
+void channel_break(struct ofi *ofi, struct channel *channel, const char *format, ...)
+    PRINTF_LIKE(3);
+/* Whether a post was taken. If not, the channel is due for a retry, or broken. */
+bool channel_posted(struct ofi *ofi, struct channel *channel, const char *call, ssize_t result);
+void channels_serve(struct ofi *ofi);
+void channels_audit(struct ofi *ofi);
+/* Once the endpoint is closed. */
+void channels_free(struct ofi *ofi);
+
+/* send.c */
+void send_frame(void *self, void *connection, convene_frame *frame);
+/* Posts what the window and the provider take, and reports the frames that have left. */
+void send_flush(struct ofi *ofi, struct channel *channel);
+void send_completed(struct ofi *ofi, struct channel *channel, convene_frame *frame);
+void send_acknowledged(struct ofi *ofi, struct channel *channel, uint16_t consumed);
+/* Gives the frames back, and pins what the peer may still read. */
+void send_abandon(struct ofi *ofi, struct channel *channel);
+void send_unpin(struct ofi *ofi, struct channel *channel);
+
+/* receive.c */
+void receive_packet(struct ofi *ofi, const unsigned char *packet, size_t size);
+/* Goes on with a body that is being read, and with the packets that waited. */
+void receive_resume(struct ofi *ofi, struct channel *channel);
+/* Drops what is unconsumed. No read may be pending. */
+void receive_free(struct ofi *ofi, struct channel *channel);
+
+/* progress.c */
+int progress_open(struct ofi *ofi, convene_error *error);
+void progress_watch(struct ofi *ofi, bool watched);
+void progress_ready(void *self, void *token, unsigned events);
+void progress_run(void *self);
+int64_t progress_deadline(void *self);
+
+static inline int64_t ofi_now(const struct ofi *ofi) { return ofi->host->now(ofi->host); }
+
+static inline bool ofi_needs(const struct ofi *ofi, int mr_mode) {
+    return ofi->info->domain_attr->mr_mode & mr_mode;
+}
+
+static inline void channel_owe(struct ofi *ofi, struct channel *channel, enum packet_kind kind) {
+    channel->owed |= 1U << kind;
+    channel_wake(ofi, channel);
+}
+
+#endif
