@@ -100,5 +100,6 @@ const convene_transport carried_transport = {
 };
 
 int convene_config_set_carrier(convene_config *config, convene_carrier *carrier) {
-    return convene_config_set_transport(config, carrier ? &carried_transport : NULL, carrier);
+    return carrier ? convene_config_set_transport(config, &carried_transport, carrier)
+                   : CONVENE_EINVAL;
 }

@@ -91,10 +91,12 @@ static void read_limits(struct ofi *ofi) {
     ofi->inject_size = MIN(inject, INJECT_MAX);
     /* rxd resends only while this process makes progress. */
     if (info->ep_attr->protocol == FI_PROTO_RXD) ofi->inject_size = 0;
+    if (info->ep_attr->protocol != FI_PROTO_SHM) return;
     /* shm injects straight into the peer's queue. A larger message it reads from this process
      * later, even after the endpoint is closed. */
-    if (info->ep_attr->protocol == FI_PROTO_SHM && inject >= PACKET_MIN)
-        ofi->packet_size = ofi->inject_size = MIN(ofi->packet_size, inject);
+    if (inject >= PACKET_MIN) ofi->packet_size = ofi->inject_size = MIN(ofi->packet_size, inject);
+    /* From 2.5 on, a read by the side that was connected to crashes the other. */
+    if (fi_version() >= FI_VERSION(2, 5)) ofi->has_rma = false;
 }
 
 static void log_choice(const struct ofi *ofi) {

@@ -1,9 +1,10 @@
 /* What the module exports. */
+#include <unistd.h>
+
 #include "transport/ofi/ofi.h"
 #include "transport/signals.h"
 
-/* Turns of progress in which a close tries to tell the peers. */
-enum { FAREWELL_TURNS = 16 };
+enum { FAREWELL_TURNS = 100, QUIET_TURNS = 10, TURN_MICROSECONDS = 100 };
 
 static int choose(void *self, const char *provider, convene_error *error) {
     struct ofi *ofi = self;
@@ -38,10 +39,22 @@ static int open_transport(const convene_transport_host *host, void *arg, void **
     return status;
 }
 
+/* Tells the peers, and waits for a moment of quiet: when rxm closes a verbs connection, it handles
+ * a message that is still unread with memory that it has just freed. */
+static void say_farewell(struct ofi *ofi) {
+    bool needs_quiet = ofi->info->ep_attr->protocol == FI_PROTO_RXM;
+    for (int turn = 0, quiet = 0; turn < FAREWELL_TURNS && quiet < QUIET_TURNS; turn++) {
+        progress_run(ofi);
+        quiet = ofi->undrained ? 0 : quiet + 1;
+        if (needs_quiet && quiet) usleep(TURN_MICROSECONDS);
+    }
+}
+
 static void close_transport(void *self) {
     struct ofi *ofi = self;
     ofi->closing = true;
-    for (int turn = 0; turn < FAREWELL_TURNS && ofi->channels; turn++) progress_run(ofi);
+    ofi->failure_told = false; /* so that the queue is read */
+    if (ofi->peers) say_farewell(ofi);
     endpoint_close(ofi);
     ofi->host->release(ofi);
 }
