@@ -4,12 +4,13 @@
 #include <limits.h>
 #include <string.h>
 
+#include "base/amount.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "coll/coll.h"
 
 #define YEAR (SECOND * 3600 * 24 * 365)
-#define TERA (INT64_C(1) << 40)
+enum { SHORT = 64 };
 
 struct word {
     const char *text;
@@ -20,9 +21,10 @@ struct row;
 
 /* One way to write values. */
 struct kind {
-    bool (*parse)(const struct row *row, struct value value, int64_t *number);
-    const struct word *words; /* its choices, or its units */
     const char *expected;
+    bool (*parse)(const struct row *row, struct value value, int64_t *number);
+    const struct word *words;
+    bool (*amount)(const char *text, int64_t *number);
 };
 
 struct row {
@@ -41,13 +43,15 @@ struct value value_of(const char *text) {
     return (struct value){text, size};
 }
 
-/* Not strncasecmp, which follows the host's locale. */
+/* Words and amounts are short, so a text that does not fit is neither. */
+static bool copy_short(struct value value, char text[SHORT]) {
+    error_printable(text, SHORT, value.text, value.size);
+    return value.size < SHORT;
+}
+
 bool value_is(struct value value, const char *word) {
-    for (size_t i = 0; i < value.size; i++) {
-        char c = value.text[i];
-        if ((c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c) != word[i]) return false;
-    }
-    return !word[value.size];
+    char text[SHORT];
+    return value.size == strlen(word) && copy_short(value, text) && is_word(text, word);
 }
 
 static bool parse_word(const struct row *row, struct value value, int64_t *number) {
@@ -57,26 +61,10 @@ static bool parse_word(const struct row *row, struct value value, int64_t *numbe
     return word->text;
 }
 
-/* A decimal number and a unit. Only what has a unit to divide may have a fraction. */
 static bool parse_amount(const struct row *row, struct value value, int64_t *number) {
-    int64_t whole = 0, unit;
-    double fraction = 0, scale = 1;
-    size_t at = 0, digits = 0;
-    for (; at < value.size && value.text[at] >= '0' && value.text[at] <= '9'; at++, digits++) {
-        if (whole > (INT64_MAX - 9) / 10) return false;
-        whole = whole * 10 + (value.text[at] - '0');
-    }
-    bool has_point = at < value.size && value.text[at] == '.';
-    for (at += has_point; at < value.size && value.text[at] >= '0' && value.text[at] <= '9'; at++) {
-        fraction += (value.text[at] - '0') * (scale /= 10);
-        digits++;
-    }
-    while (at < value.size && value.text[at] == ' ') at++;
-    if (!digits || !parse_word(row, (struct value){value.text + at, value.size - at}, &unit))
-        return false;
-    if ((has_point && unit == 1) || whole > row->most / unit) return false;
-    *number = whole * unit + (int64_t)(fraction * (double)unit + 0.5);
-    return *number >= row->least && *number <= row->most;
+    char text[SHORT];
+    return copy_short(value, text) && row->kind->amount(text, number) && *number >= row->least &&
+           *number <= row->most;
 }
 
 static bool parse_text(const struct row *row, struct value value, int64_t *number) {
@@ -92,31 +80,25 @@ static bool parse_list(const struct row *row, struct value value, int64_t *numbe
     return *number >= row->least;
 }
 
-static const struct word no_units[] = {{"", 1}, {0}};
-static const struct word time_units[] = {
-    {"", SECOND},       {"s", SECOND},        {"ms", MILLISECOND},  {"us", MICROSECOND}, {"ns", 1},
-    {"m", 60 * SECOND}, {"min", 60 * SECOND}, {"h", 3600 * SECOND}, {"sec", SECOND},     {0}};
-static const struct word byte_units[] = {
-    {"", 1},          {"b", 1},        {"k", 1 << 10},   {"kb", 1 << 10}, {"kib", 1 << 10},
-    {"m", 1 << 20},   {"mb", 1 << 20}, {"mib", 1 << 20}, {"g", 1 << 30},  {"gb", 1 << 30},
-    {"gib", 1 << 30}, {"t", TERA},     {"tb", TERA},     {"tib", TERA},   {0}};
 static const struct word switches[] = {{"off", 0},  {"on", 1}, {"no", 0}, {"yes", 1}, {"false", 0},
                                        {"true", 1}, {"0", 0},  {"1", 1},  {0}};
 static const struct word transports[] = {{"tcp", TRANSPORT_TCP}, {"ofi", TRANSPORT_OFI}, {0}};
 static const struct word algorithms[] = {
     {"tree", COLL_TREE}, {"ring", COLL_RING}, {"doubling", COLL_DOUBLING}, {0}};
 
-static const struct kind count = {parse_amount, no_units, "a whole number"};
-static const struct kind duration = {parse_amount, time_units,
-                                     "a time such as 30, 1.5s, 200ms or 5m"};
-static const struct kind bytes = {parse_amount, byte_units, "a size such as 4096, 64k or 1.5G"};
-static const struct kind toggle = {parse_word, switches, "on or off"};
-static const struct kind transport = {parse_word, transports, "tcp or ofi"};
-static const struct kind algorithm = {parse_word, algorithms, "tree, ring, doubling"};
-static const struct kind line = {parse_text, NULL, "one line of text"};
-static const struct kind list = {parse_list, NULL, "a list of addresses, or @ and a file's name"};
+static const struct kind count = {"a whole number", parse_amount, .amount = parse_count};
+static const struct kind duration = {"a time such as 30, 1.5s, 200ms or 5m", parse_amount,
+                                     .amount = parse_duration};
+static const struct kind bytes = {"a size such as 4096, 64k or 1.5G", parse_amount,
+                                  .amount = parse_bytes};
+static const struct kind toggle = {"on or off", parse_word, .words = switches};
+static const struct kind transport = {"tcp or ofi", parse_word, .words = transports};
+static const struct kind algorithm = {"tree, ring, doubling", parse_word, .words = algorithms};
+static const struct kind line = {"one line of text", parse_text, NULL, NULL};
+static const struct kind list = {"a list of addresses, or @ and a file's name", parse_list, NULL,
+                                 NULL};
 
-#define BYTES_MAX ((int64_t)MIN(SIZE_MAX / 2, (uint64_t)(64 * TERA)))
+#define BYTES_MAX ((int64_t)MIN(SIZE_MAX / 2, UINT64_C(1) << 46))
 #define DEFAULT(fallback, help) fallback, help " (default " fallback ")"
 
 static const struct row rows[SETTING_COUNT] = {
