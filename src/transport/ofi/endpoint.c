@@ -103,9 +103,10 @@ static void log_choice(const struct ofi *ofi) {
     char name[128] = "", line[400];
     size_t size = sizeof name - 1;
     fi_av_straddr(ofi->vector, ofi->name, name, &size);
-    snprintf(line, sizeof line, "provider %s on %s, at %s; large bodies go by %s; %s",
+    snprintf(line, sizeof line,
+             "provider %s on %s, at %s, of libfabric %u.%u; large bodies go by %s; %s",
              ofi->info->fabric_attr->prov_name, ofi->info->domain_attr->name, name,
-             ofi->has_rma ? "fi_read" : "messages",
+             FI_MAJOR(fi_version()), FI_MINOR(fi_version()), ofi->has_rma ? "fi_read" : "messages",
              ofi->fd >= 0 ? "it has a wait descriptor" : "it is polled on a timer");
     ofi->host->log(ofi->host, CONVENE_LOG_INFO, line);
 }

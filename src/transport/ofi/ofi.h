@@ -140,7 +140,7 @@ void endpoint_fail(struct ofi *ofi, const char *call, ssize_t result);
 
 /* peers.c */
 void peers_publish(struct ofi *ofi);
-int peers_by_name(struct ofi *ofi, const void *name, size_t size, fi_addr_t *peer,
+int peers_by_name(struct ofi *ofi, const void *name, size_t size, fi_addr_t *address,
                   convene_error *error);
 int peers_by_address(struct ofi *ofi, const char *address, fi_addr_t *peer, convene_error *error);
 void peers_free(struct ofi *ofi);
