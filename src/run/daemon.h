@@ -1,0 +1,49 @@
+/* The daemon of one node: it starts that node's tasks, forwards what they print, and serves them
+ * PMI and PMIx. It decides nothing: it reports to the launcher and does as it is told. */
+#ifndef RUN_DAEMON_H
+#define RUN_DAEMON_H
+
+#include "run/job.h"
+#include "run/protocol.h"
+
+enum { NODE_FROM_SLURM = -1 };
+
+struct task;
+struct services;
+
+struct daemon {
+    struct loop loop;
+    struct job job;
+    int node;
+    struct roots roots;
+    char *folder;               /* private to this node's tasks, or NULL */
+    struct strings environment; /* what all its tasks have in common */
+    struct rlimit files;        /* the tasks' limit; the daemon raised its own */
+    struct services *services;
+
+    int down, up, signals;
+    struct queue inbox, frames, lines;
+    bool is_ending; /* the launcher said so, or is gone */
+    struct timer linger;
+
+    struct task *tasks;
+    int task_count;
+    int running, open_streams;
+    bool is_paused; /* tasks' output waits until the launcher has caught up */
+    int exec_errors[2];
+    struct timer prompts;
+
+    int input; /* rank 0's standard input until it starts, then our end of a pipe to it, or -1 */
+    struct queue input_queue;
+};
+
+/* Talks to the launcher over standard input and output. Rank 0 gets the descriptor `input`; if that
+ * is -1, what the launcher sends. */
+_Noreturn void daemon_run(int node, int input);
+
+void daemon_send(struct daemon *daemon, const struct frame *frame);
+/* Ends the job. The text continues "rank R on HOST ", or stands after "HOST: " if `rank` is -1. */
+void daemon_fail(struct daemon *daemon, int rank, int status, const char *format, ...)
+    PRINTF_LIKE(4);
+
+#endif

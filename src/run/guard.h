@@ -1,0 +1,12 @@
+/* No process outlives its job. A daemon runs under a guard, and both adopt orphans, so whichever of
+ * the two is killed, the other finds all that the tasks started, in whatever session. */
+#ifndef RUN_GUARD_H
+#define RUN_GUARD_H
+
+/* Returns in a child, which gets SIGTERM if the guard dies. The guard waits for it, sweeps, tells
+ * the launcher through the descriptor `up`, and exits. */
+void guard_start(int node, int up, const char *folder);
+/* Kills and reaps every descendant, and removes `folder` unless it is NULL. */
+void guard_sweep(const char *folder);
+
+#endif

@@ -1,0 +1,11 @@
+/* The process that the user started: it passes input, output and signals between its terminal and
+ * the daemons, and their reports to the verdict. */
+#ifndef RUN_LAUNCHER_H
+#define RUN_LAUNCHER_H
+
+#include "run/plan.h"
+
+/* Returns the job's status. */
+int launcher_run(const struct plan *plan, const struct options *options);
+
+#endif

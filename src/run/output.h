@@ -1,0 +1,36 @@
+/* The launcher's standard output and error. A line holds text of one source only. Writing never
+ * blocks, so that signals and deadlines are served while a pager holds the output up. */
+#ifndef RUN_OUTPUT_H
+#define RUN_OUTPUT_H
+
+#include "run/program.h"
+#include "run/queue.h"
+
+enum { FROM_LAUNCHER = -1 };
+
+struct sink {
+    struct loop *loop;
+    int fd;
+    bool is_file; /* never keeps a writer waiting */
+    int error;    /* once set, all is dropped */
+    struct queue queue;
+    bool in_line; /* the last byte was no newline, and came from: */
+    int rank, number;
+};
+
+struct output {
+    struct sink sinks[2];
+    bool is_merged; /* both lead to the same place, so that the first sink serves both */
+    int label_width;
+};
+
+/* Labels lines by rank unless `label_width` is 0. */
+void output_open(struct output *output, struct loop *loop, int label_width);
+/* `number` is 1 or 2. */
+void output_add(struct output *output, int rank, int number, const char *bytes, size_t size);
+/* A line of the launcher's own. */
+void output_say(struct output *output, const char *text);
+void output_flush(struct output *output);
+size_t output_backlog(const struct output *output);
+
+#endif

@@ -1,0 +1,65 @@
+/* Decides when a job ends, with what status, and who is to blame. It does no I/O.
+ *
+ * RUNNING -> GRACE      a task failed; the others may notice and say so
+ *         -> SIGNALLED  the tasks were asked to end
+ *         -> OVER       whatever is left is to be killed
+ * Any state may be skipped, and none comes back. Only the first cause is kept. */
+#ifndef RUN_VERDICT_H
+#define RUN_VERDICT_H
+
+#include "run/job.h"
+
+enum verdict_state { JOB_RUNNING, JOB_GRACE, JOB_SIGNALLED, JOB_OVER };
+
+struct policy {
+    int64_t grace, kill_after;
+    int64_t join_timeout;
+    int64_t time_limit; /* 0 is none */
+    bool keep_going;
+};
+
+struct standing {
+    int joins; /* a shell may run one MPI program after another */
+    bool is_joined, has_exited;
+};
+
+/* The owner fills in the first group, and the rest starts zeroed. */
+struct verdict {
+    struct loop *loop;
+    const struct job *job;
+    struct policy policy;
+    void (*signal_tasks)(struct verdict *verdict, int number);
+    void (*say)(struct verdict *verdict, const char *text);
+
+    enum verdict_state state;
+    struct standing *tasks;
+    int exited;
+    int round;   /* the most joins of any task */
+    int arrived; /* tasks with that many */
+    int waiting; /* those of them that are still joined */
+    int sent;    /* the signal that asked the tasks to end */
+    bool is_interrupted, is_deaf;
+    struct timer stage, absence, limit;
+
+    bool has_cause;
+    int64_t doubt_until; /* until then, a crash replaces the cause */
+    int status;
+    char message[1500]; /* for the end; may be empty */
+};
+
+void verdict_start(struct verdict *verdict);
+void verdict_on_join(struct verdict *verdict, int rank);
+void verdict_on_finalize(struct verdict *verdict, int rank);
+void verdict_on_exit(struct verdict *verdict, int rank, int wait_status);
+/* The launcher got a signal that asks it to end. */
+void verdict_on_interrupt(struct verdict *verdict, int number);
+/* While the launcher does not listen to the daemons, no task is late. */
+void verdict_set_deaf(struct verdict *verdict, bool is_deaf);
+/* Goes straight to OVER. */
+void verdict_give_up(struct verdict *verdict);
+/* Ends the job without a grace. */
+void verdict_fail(struct verdict *verdict, int status, const char *format, ...) PRINTF_LIKE(3);
+/* Counts as exited the tasks of a node that is gone. */
+void verdict_on_node_lost(struct verdict *verdict, int node);
+
+#endif
