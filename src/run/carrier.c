@@ -54,11 +54,11 @@ static _Noreturn void become_srun(const struct options *options, const struct st
     static const char *const variables[] = {
         "SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK", "SLURM_EXACT",
         "SLURM_LABELIO",       "SLURM_UNBUFFEREDIO", "SLURM_STDOUTMODE",    "SLURM_STDERRMODE",
-        "SLURM_DISTRIBUTION",  "SLURM_HOSTFILE",     "SLURM_WAIT"};
+        "SLURM_DISTRIBUTION",  "SLURM_HOSTFILE",     "SLURM_WAIT",          "SLURM_CPU_BIND"};
     for (size_t i = 0; i < LENGTH_OF(variables); i++) unsetenv(variables[i]);
-    static const char *const words[] = {
-        "srun",        "--ntasks-per-node=1", "--overlap", "--cpu-bind=none",     "--mpi=none",
-        "--input=all", "--export=ALL",        "--quiet",   "--kill-on-bad-exit=1"};
+    static const char *const words[] = {"srun",       "--ntasks-per-node=1", "--overlap",
+                                        "--mpi=none", "--input=all",         "--export=ALL",
+                                        "--quiet",    "--kill-on-bad-exit=1"};
     struct strings command = {0};
     for (size_t i = 0; i < LENGTH_OF(words); i++) strings_add(&command, "%s", words[i]);
     strings_add(&command, "--nodes=%d", hosts->count);
