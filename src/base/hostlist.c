@@ -52,7 +52,8 @@ struct parser {
     const char *start, *at;
     int64_t count;
     size_t longest;
-    uint64_t lowest, highest; /* in its latest bracket */
+    uint64_t lowest, highest; /* in its latest bracket, */
+    int widest;               /* and the most digits there */
 };
 
 static int append(struct parser *parser, struct array *array, const void *items, size_t count,
@@ -91,7 +92,7 @@ static int parse_number(const char **at, uint64_t *number) {
 }
 
 static int parse_bracket(struct parser *parser, struct part *part) {
-    int widest = 0;
+    parser->widest = 0;
     parser->lowest = UINT64_MAX;
     parser->highest = 0;
     do {
@@ -110,14 +111,14 @@ static int parse_bracket(struct parser *parser, struct part *part) {
             return refuse_count(parser);
         part->count += (int)(last - span.first) + 1;
         part->spans++;
-        widest = MAX(widest, MAX(digits, span.width));
+        parser->widest = MAX(parser->widest, MAX(digits, span.width));
         parser->lowest = MIN(parser->lowest, span.first);
         parser->highest = MAX(parser->highest, last);
         int status = append(parser, &parser->list->spans, &span, 1, sizeof span);
         if (status != CONVENE_OK) return status;
     } while (*parser->at == ',');
     parser->at++;
-    parser->longest += (size_t)widest;
+    parser->longest += (size_t)parser->widest;
     parser->count *= part->count;
     return parser->count > parser->most ? refuse_count(parser) : CONVENE_OK;
 }
@@ -164,9 +165,8 @@ static int parse_part(struct parser *parser, struct part *part) {
 static bool ends_in_port(const struct parser *parser) {
     const char *colon = memrchr(parser->start, ':', (size_t)(parser->at - parser->start));
     if (!colon || colon == parser->start) return false;
-    if (*parser->start != '[' && memchr(parser->start, ':', (size_t)(colon - parser->start)) &&
-        !memchr(parser->start, ']', (size_t)(colon - parser->start)))
-        return false;
+    bool is_bracketed = *parser->start == '[' && strchr(parser->start, ']') == colon - 1;
+    if (strchr(parser->start, ':') != colon && !is_bracketed) return false;
     uint64_t low = 0, high = 0;
     bool bracket = false;
     for (const char *at = colon + 1; at < parser->at && high <= PORT_MAX; at++) {
@@ -177,7 +177,7 @@ static bool ends_in_port(const struct parser *parser) {
         }
         if (*at != '[' || bracket || parser->highest > PORT_MAX) return false;
         bracket = true;
-        for (uint64_t rest = parser->highest; rest > 9; rest /= 10) high *= 10;
+        for (int i = 1; i < parser->widest && high <= PORT_MAX; i++) high *= 10;
         low = low * 10 + parser->lowest;
         high = high * 10 + parser->highest;
         at = strchr(at, ']');

@@ -69,9 +69,10 @@ TEST(mistakes_are_quoted) {
 TEST(addresses_need_a_port) {
     assert_string_equal(expand(hostlist_parse_addresses, "N1:1,[FE80::A%Eth0]:65535,a:70[01-02]"),
                         "n1:1 [fe80::a%Eth0]:65535 a:7001 a:7002");
-    static const char *const wrong[] = {"a",     "a:",  ":1",    "a:0",     "a:65536",
-                                        "a:x",   "::1", "[::1]", "a:[0-1]", "a:[65535-65536]",
-                                        "a[1-2]"};
+    static const char *const wrong[] = {
+        "a",      "a:",         ":1",       "a:0",     "a:65536",
+        "a:x",    "::1",        "[::1]",    "a:[0-1]", "a:[65535-65536]",
+        "a[1-2]", "a:70[0003]", "::[1-2]:3"};
     for (size_t i = 0; i < LENGTH_OF(wrong); i++)
         assert_contains(expand(hostlist_parse_addresses, wrong[i]), "is no host:port");
 }
