@@ -1,0 +1,42 @@
+/* A tally says which ranks said what: a rank set for each byte string. Equal statements merge, so
+ * a tally of many members is as small as their disagreement. Entries keep their order. */
+#ifndef BASE_TALLY_H
+#define BASE_TALLY_H
+
+#include "base/rankset.h"
+#include "base/table.h"
+
+struct tally_entry {
+    struct rankset ranks;
+    size_t size;
+    UT_hash_handle hh;
+    _Alignas(8) unsigned char key[];
+};
+
+/* Starts as {.pool = pool}. When memory runs out, `failed` is set and stays set. */
+struct tally {
+    struct pool *pool;
+    struct tally_entry *entries;
+    bool failed;
+};
+
+#define TALLY_EACH(entry, tally) \
+    for (struct tally_entry *entry = (tally)->entries; (entry); (entry) = (entry)->hh.next)
+
+/* Leaves it empty and usable. */
+void tally_clear(struct tally *tally);
+/* A key is 1 byte to 1 GiB. */
+void tally_add(struct tally *tally, const void *key, size_t size, int rank);
+void tally_add_all(struct tally *tally, const void *key, size_t size, const struct rankset *ranks);
+void tally_merge(struct tally *tally, const struct tally *other);
+/* Takes the rank out of every entry, and drops those that are left empty. */
+void tally_remove_rank(struct tally *tally, int rank);
+void tally_remove(struct tally *tally, const void *key, size_t size);
+/* Never NULL: empty if nobody said that. */
+const struct rankset *tally_get(const struct tally *tally, const void *key, size_t size);
+
+void write_tally(struct writer *writer, const struct tally *tally);
+/* Merges into `tally`. Gives CONVENE_EPROTOCOL or CONVENE_ENOMEM. */
+int read_tally(struct reader *reader, struct tally *tally, int limit);
+
+#endif

@@ -1,0 +1,263 @@
+/* Channels and their frames: the functions that a transport calls, and sealing on the way. */
+#include "link/inner.h"
+
+/* What a frame weighs beside its body, so that many small ones fill the window too. */
+enum { FRAME_WEIGHT = 512 };
+
+/* One trip of a frame through a transport. */
+struct parcel {
+    convene_frame frame;
+    convene_channel *channel;
+    struct message *message;
+    convene_buffer *own; /* a body that no message keeps alive */
+    unsigned char head[CONVENE_HEAD_MAX];
+    convene_slice slices[];
+};
+
+static struct port *port_for(const convene_channel *channel) {
+    return &channel->links->ports[channel->route].port;
+}
+
+static struct links *links_of(const convene_transport_host *host) {
+    return CONTAINER_OF(port_of(host), struct route_port, port)->links;
+}
+
+convene_channel *channel_new(struct links *links, enum route route, enum channel_state state) {
+    convene_channel *channel = pool_alloc(links->loop->pool, sizeof *channel);
+    if (!channel) return NULL;
+    *channel = (convene_channel){
+        .links = links, .route = route, .state = state, .since = links->loop->now, .references = 1};
+    return channel;
+}
+
+void channel_unref(convene_channel *channel) {
+    if (--channel->references == 0) pool_free(channel);
+}
+
+static bool is_established(const convene_channel *channel) {
+    return channel->state == CHANNEL_OPEN || channel->state == CHANNEL_PARKING;
+}
+
+void channel_drop(convene_channel *channel) {
+    if (!channel || channel->state == CHANNEL_GONE) return;
+    struct links *links = channel->links;
+    if (is_established(channel)) {
+        DL_DELETE(links->open, channel);
+        links->open_count -= channel->state == CHANNEL_OPEN;
+        links->loop->counters[CONVENE_COUNT_CHANNELS]--;
+    } else if (!channel->link) {
+        DL_DELETE(links->strangers, channel);
+        links->stranger_count--;
+        links->loop->counters[CONVENE_COUNT_STRANGERS]++;
+    }
+    channel->state = CHANNEL_GONE;
+    if (channel->link) {
+        struct path *path = &channel->link->paths[channel->route];
+        if (path->dial == channel) path->dial = NULL;
+        if (path->open == channel) {
+            path->open = NULL;
+            link_rewind(channel->link, channel->route);
+        }
+    }
+    seal_free(channel->seal);
+    pool_free(channel->hello);
+    channel->seal = NULL;
+    channel->hello = NULL;
+    struct port *port = port_for(channel);
+    port->transport.disconnect(port->self, channel->connection);
+    channel_unref(channel);
+}
+
+void channel_break(convene_channel *channel, convene_peer_condition condition, const char *cause) {
+    if (channel->state == CHANNEL_GONE) return;
+    bool was_open = channel->state == CHANNEL_OPEN;
+    struct link *link = channel->state == CHANNEL_PARKING ? NULL : channel->link;
+    if (!channel->link) loop_log(channel->links->loop, CONVENE_LOG_DEBUG, "stranger: %s", cause);
+    channel->references++;
+    channel_drop(channel);
+    if (link) link_on_broken(link, channel, was_open, condition, REFUSAL_NONE, cause);
+    channel_unref(channel);
+}
+
+convene_peer_condition channel_condition(const convene_channel *channel) {
+    struct port *port = port_for(channel);
+    return port->transport.condition ? port->transport.condition(port->self, channel->connection)
+                                     : CONVENE_PEER_CANNOT_TELL;
+}
+
+/* Replaces the parcel's frame by a SEALED one that holds it. */
+static bool seal_parcel(struct parcel *parcel, struct pool *pool, struct seal *seal) {
+    convene_frame *frame = &parcel->frame;
+    convene_slice body;
+    if (slice_new(pool, frame->head_size + frame->body_size, &body) != CONVENE_OK) return false;
+    unsigned char *at = mempcpy(body.data, parcel->head, frame->head_size);
+    for (size_t i = 0; i < frame->slice_count; at += parcel->slices[i++].size)
+        pool_copy(pool, at, parcel->slices[i].data, parcel->slices[i].size);
+    memset(parcel->head, 0, SEALED_SIZE);
+    parcel->head[0] = FRAME_SEALED;
+    parcel->head[SEALED_INNER_SIZE] = (unsigned char)frame->head_size;
+    seal_frame(seal, parcel->head, body.data, body.size);
+    parcel->own = body.buffer;
+    parcel->slices[0] = body;
+    frame->head_size = SEALED_SIZE;
+    frame->slice_count = 1;
+    frame->body_size = body.size;
+    return true;
+}
+
+bool channel_send(convene_channel *channel, const unsigned char *head, size_t head_size,
+                  const convene_slice *slices, size_t count, struct message *message) {
+    struct loop *loop = channel->links->loop;
+    struct parcel *parcel = pool_alloc(loop->pool, sizeof *parcel + MAX(count, 1) * sizeof *slices);
+    if (!parcel) return false;
+    parcel->frame = (convene_frame){.head = parcel->head,
+                                    .head_size = head_size,
+                                    .slices = parcel->slices,
+                                    .slice_count = count};
+    parcel->channel = channel;
+    parcel->message = message;
+    parcel->own = NULL;
+    memcpy(parcel->head, head, head_size);
+    for (size_t i = 0; i < count; i++) {
+        parcel->slices[i] = slices[i];
+        parcel->frame.body_size += slices[i].size;
+    }
+    if (channel->seal && head[0] != FRAME_CHALLENGE &&
+        !seal_parcel(parcel, loop->pool, channel->seal)) {
+        pool_free(parcel);
+        return false;
+    }
+    if (message) {
+        message->references++;
+        message->frames_out++;
+    }
+    channel->references++;
+    channel->queued += FRAME_WEIGHT + parcel->frame.body_size;
+    loop->counters[CONVENE_COUNT_FRAMES_SENT]++;
+    loop->counters[CONVENE_COUNT_DIRECT_FRAMES] += channel->route == ROUTE_DIRECT && message;
+    struct port *port = port_for(channel);
+    port->transport.send(port->self, channel->connection, &parcel->frame);
+    return true;
+}
+
+static void on_sent(convene_frame *frame, bool left) {
+    struct parcel *parcel = CONTAINER_OF(frame, struct parcel, frame);
+    convene_channel *channel = parcel->channel;
+    struct message *message = parcel->message;
+    channel->queued -= FRAME_WEIGHT + frame->body_size;
+    buffer_drop(parcel->own);
+    pool_free(parcel);
+    if (message) {
+        /* After a rewind it is the acknowledgement that settles a message in doubt. */
+        message->is_spoiled |= !left;
+        if (--message->frames_out == 0 && message->is_cut && !message->is_spoiled)
+            message_settle(message, true);
+        message_unref(message);
+    }
+    if (left && channel->state == CHANNEL_OPEN) link_pump(channel->link);
+    channel_unref(channel);
+}
+
+static convene_channel *on_accepted(const convene_transport_host *host, void *connection) {
+    struct links *links = links_of(host);
+    enum route route = port_of(host) == &links->ports[ROUTE_BASE].port ? ROUTE_BASE : ROUTE_DIRECT;
+    convene_channel *channel =
+        crowd_admit(links) ? channel_new(links, route, CHANNEL_ACCEPTED) : NULL;
+    if (!channel) return NULL;
+    channel->connection = connection;
+    DL_APPEND(links->strangers, channel);
+    links->stranger_count++;
+    return channel;
+}
+
+static bool frame_fits(const convene_channel *channel, size_t head_size, size_t body_size) {
+    size_t most = is_established(channel) ? CONVENE_BODY_MAX : READY_BODY_MAX;
+    return head_size >= 8 && head_size <= CONVENE_HEAD_MAX && head_size % 8 == 0 &&
+           body_size <= most;
+}
+
+static int on_place(convene_channel *channel, const void *head, size_t head_size, size_t body_size,
+                    convene_slice *body) {
+    if (!frame_fits(channel, head_size, body_size)) {
+        channel_break(channel, CONVENE_PEER_CANNOT_TELL, "it sent a frame of an impossible size");
+        return CONVENE_EPROTOCOL;
+    }
+    if (is_established(channel) && !channel->seal &&
+        receive_place(channel->link, head, head_size, body_size, body))
+        return CONVENE_OK;
+    int status = slice_new(channel->links->loop->pool, body_size, body);
+    if (status != CONVENE_OK) channel_break(channel, CONVENE_PEER_CANNOT_TELL, "out of memory");
+    return status;
+}
+
+static void dispatch(convene_channel *channel, const unsigned char *head, size_t head_size,
+                     const convene_slice *body) {
+    if (is_established(channel))
+        receive_frame(channel, head, head_size, body);
+    else
+        handshake_on_frame(channel, head, head_size, body);
+}
+
+static void open_sealed(convene_channel *channel, const unsigned char *head, size_t head_size,
+                        const convene_slice *body) {
+    size_t inner = head[SEALED_INNER_SIZE];
+    if (head[0] != FRAME_SEALED || head_size != SEALED_SIZE || inner > body->size ||
+        !frame_fits(channel, inner, 0) ||
+        !unseal_frame(channel->seal, head, body->data, body->size)) {
+        static const char cause[] = "a sealed frame was altered, replayed or dropped";
+        if (is_established(channel))
+            loop_log(channel->links->loop, CONVENE_LOG_WARNING, "rank %d: %s", channel->rank, cause);
+        channel_break(channel, CONVENE_PEER_CANNOT_TELL, cause);
+        return;
+    }
+    convene_slice rest = slice_part(*body, inner, body->size - inner);
+    dispatch(channel, body->data, inner, &rest);
+}
+
+static void on_received(convene_channel *channel, const void *head, size_t head_size,
+                        const convene_slice *body) {
+    static const convene_slice nothing = {0};
+    if (!body) body = &nothing;
+    channel->references++;
+    if (!frame_fits(channel, head_size, body->size))
+        channel_break(channel, CONVENE_PEER_CANNOT_TELL, "it sent a frame of an impossible size");
+    else if (channel->seal)
+        open_sealed(channel, head, head_size, body);
+    else
+        dispatch(channel, head, head_size, body);
+    channel_unref(channel);
+}
+
+static void on_closed(convene_channel *channel, convene_peer_condition condition,
+                      const char *cause) {
+    channel_break(channel, condition, cause ? cause : "the connection was closed");
+}
+
+static void on_failed(const convene_transport_host *host, int status, const char *cause) {
+    struct links *links = links_of(host);
+    if (port_of(host) == &links->ports[ROUTE_BASE].port || links->options.direct_only) {
+        links->owner->on_failure(links->arg, status, cause);
+        return;
+    }
+    loop_log(links->loop, CONVENE_LOG_WARNING, "giving up the direct transport: %s", cause);
+    links->direct_is_ready = false;
+    LINKS_EACH(link, links) {
+        convene_channel *channel = link->paths[ROUTE_DIRECT].open;
+        if (channel) channel_break(channel, CONVENE_PEER_CANNOT_TELL, cause);
+    }
+}
+
+static const char *setting(const convene_transport_host *host, const char *key) {
+    return links_of(host)->owner->setting(links_of(host)->arg, key);
+}
+
+const convene_transport_host channel_host = {
+    .setting = setting,
+    .accepted = on_accepted,
+    .connected = handshake_on_connected,
+    .place = on_place,
+    .received = on_received,
+    .sent = on_sent,
+    .closed = on_closed,
+    .failed = on_failed,
+};

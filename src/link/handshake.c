@@ -1,0 +1,326 @@
+/* The handshake. Both ends prove that they have the job's key, with fresh nonces:
+ *
+ *   dialer                      acceptor
+ *   HELLO      ->                           version, job, ranks, incarnation, nonce
+ *              <-  CHALLENGE                the same, signed together with the HELLO
+ *   READY      ->                           sealed by the key of this exchange: settings, address
+ *              <-  READY
+ *
+ * Either end may answer REFUSE instead. When both dial at once, the lower rank settles it: it
+ * sends READY on only one of the two channels, so no data ever goes out on the loser. */
+#include <stdio.h>
+
+#include "base/text.h"
+#include "link/inner.h"
+
+static const char magic[] = "convene";
+
+struct ready {
+    uint32_t members, epoch;
+    bool encrypt, direct_only;
+    int64_t age;
+    uint64_t positions[LANES];
+    char host[LINK_HOST_MAX], address[CONVENE_ADDRESS_MAX];
+};
+
+const char *refusal_text(enum refusal refusal) {
+    static const char *const texts[REFUSALS] = {
+        [REFUSAL_NONE] = "no reason was given",
+        [REFUSAL_RETRY] = "it is not ready for this member, which is to retry",
+        [REFUSAL_CROSSED] = "both ends connected at once",
+        [REFUSAL_VERSION] = "the protocol version differs",
+        [REFUSAL_JOB] = "the job name differs",
+        [REFUSAL_KEY] = "the key differs",
+        [REFUSAL_MEMBER] = "another rank listens at that address",
+        [REFUSAL_SIZE] = "the size differs",
+        [REFUSAL_ENCRYPT] = "the setting encrypt differs",
+        [REFUSAL_TRANSPORT] = "the setting transport differs",
+        [REFUSAL_DUPLICATE] = "the rank is claimed twice",
+        [REFUSAL_RESTARTED] = "the rank counts as dead, and was restarted without the setting rejoin",
+    };
+    return texts[refusal];
+}
+
+static void enter(convene_channel *channel, enum channel_state state) {
+    channel->state = state;
+    channel->since = channel->links->loop->now;
+}
+
+static void give_up(convene_channel *channel, const char *cause) {
+    channel_break(channel, CONVENE_PEER_CANNOT_TELL, cause);
+}
+
+/* Ends a dial with a refusal, whichever end it came from. */
+static void end_dial(convene_channel *channel, enum refusal refusal, const char *cause) {
+    struct link *link = channel->link;
+    channel_drop(channel);
+    link_on_broken(link, channel, false, CONVENE_PEER_CANNOT_TELL, refusal, cause);
+}
+
+static void refuse(convene_channel *channel, enum refusal refusal) {
+    struct links *links = channel->links;
+    unsigned char head[REFUSE_SIZE] = {FRAME_REFUSE, (unsigned char)refusal};
+    if (refusal == REFUSAL_VERSION) store32(head + REFUSE_DETAIL, PROTOCOL_HIGHEST);
+    if (refusal == REFUSAL_SIZE) store32(head + REFUSE_DETAIL, (uint32_t)links->options.members);
+    channel_send(channel, head, sizeof head, NULL, 0, NULL);
+    if (refusal >= REFUSAL_VERSION) {
+        char text[160];
+        snprintf(text, sizeof text, "rank %d refused a process that claimed to be rank %d: %s",
+                 links->options.rank, channel->rank, refusal_text(refusal));
+        replace_text(links->loop->pool, &links->last_refusal, text);
+        loop_log(links->loop, CONVENE_LOG_WARNING, "%s", text);
+    }
+    channel_drop(channel);
+}
+
+static void on_refuse(convene_channel *channel, const unsigned char *head) {
+    enum refusal refusal = head[REFUSE_REASON] < REFUSALS ? head[REFUSE_REASON] : REFUSAL_NONE;
+    unsigned detail = load32(head + REFUSE_DETAIL);
+    const struct link_options *own = &channel->links->options;
+    char cause[160];
+    struct text text = text_in(cause, sizeof cause);
+    text_add(&text, "it refused rank %d: %s", own->rank, refusal_text(refusal));
+    if (refusal == REFUSAL_SIZE) text_add(&text, " (%u there, %d here)", detail, own->members);
+    if (refusal == REFUSAL_VERSION)
+        text_add(&text, " (up to %u there, %d here)", detail, PROTOCOL_HIGHEST);
+    end_dial(channel, refusal, cause);
+}
+
+static void make_greeting(const convene_channel *channel, unsigned char *greeting,
+                          const unsigned char *hello) {
+    struct links *links = channel->links;
+    greeting[0] = hello ? FRAME_CHALLENGE : FRAME_HELLO;
+    memcpy(greeting + GREETING_MAGIC, magic, sizeof magic - 1);
+    store32(greeting + GREETING_LOWEST, PROTOCOL_LOWEST);
+    store32(greeting + GREETING_HIGHEST, PROTOCOL_HIGHEST);
+    store32(greeting + GREETING_FROM, (uint32_t)links->options.rank);
+    store32(greeting + GREETING_TO, (uint32_t)channel->rank);
+    store64(greeting + GREETING_JOB, hash_text(links->options.job));
+    store64(greeting + GREETING_INCARNATION, links->incarnation);
+    loop_random(links->loop, greeting + GREETING_NONCE, GREETING_MAC - GREETING_NONCE);
+    greeting_sign(greeting, hello, links->key);
+}
+
+static bool is_greeting(const unsigned char *head, size_t head_size, enum frame_type type) {
+    return head_size == GREETING_SIZE && head[0] == type &&
+           memcmp(head + GREETING_MAGIC, magic, sizeof magic - 1) == 0;
+}
+
+/* A channel speaks the highest version that both ends have. */
+static enum refusal check_greeting(const struct links *links, const unsigned char *greeting,
+                                   const unsigned char *hello) {
+    if (load32(greeting + GREETING_LOWEST) > PROTOCOL_HIGHEST ||
+        load32(greeting + GREETING_HIGHEST) < PROTOCOL_LOWEST)
+        return REFUSAL_VERSION;
+    if (load64(greeting + GREETING_JOB) != hash_text(links->options.job)) return REFUSAL_JOB;
+    if (!links->has_key) return REFUSAL_RETRY;
+    if (!greeting_verify(greeting, hello, links->key)) return REFUSAL_KEY;
+    if (load32(greeting + GREETING_TO) != (uint32_t)links->options.rank) return REFUSAL_MEMBER;
+    return REFUSAL_NONE;
+}
+
+static bool start_sealing(convene_channel *channel, const unsigned char *hello,
+                          const unsigned char *challenge) {
+    bool is_dialer = channel->link;
+    channel->incarnation = load64((is_dialer ? challenge : hello) + GREETING_INCARNATION);
+    channel->seal = pool_alloc(channel->links->loop->pool, sizeof *channel->seal);
+    if (channel->seal) seal_init(channel->seal, hello, challenge, channel->links->key, is_dialer);
+    return channel->seal;
+}
+
+static bool send_ready(convene_channel *channel, const struct link *link) {
+    struct links *links = channel->links;
+    struct writer body = {.pool = links->loop->pool};
+    write_u32(&body, (uint32_t)links->options.members);
+    write_u32(&body, channel->epoch);
+    write_u8(&body, links->options.encrypt);
+    write_u8(&body, links->options.direct_only);
+    write_u64(&body, (uint64_t)(links->loop->now - links->opened_at));
+    for (int lane = 0; lane < LANES; lane++)
+        write_u64(&body, stream_position(&link->streams[lane]));
+    write_text(&body, links->options.host);
+    write_text(&body, links_address(links, ROUTE_BASE));
+    static const unsigned char head[READY_SIZE] = {FRAME_READY};
+    bool sent = !body.failed && channel_send(channel, head, sizeof head, &body.bytes, 1, NULL);
+    slice_drop(&body.bytes);
+    return sent;
+}
+
+static bool read_ready(const convene_slice *body, struct ready *ready) {
+    struct reader reader = reader_of(body->data, body->size);
+    ready->members = read_u32(&reader);
+    ready->epoch = read_u32(&reader);
+    ready->encrypt = read_u8(&reader);
+    ready->direct_only = read_u8(&reader);
+    ready->age = (int64_t)(read_u64(&reader) & (UINT64_MAX >> 2));
+    for (int lane = 0; lane < LANES; lane++) ready->positions[lane] = read_u64(&reader);
+    read_text(&reader, ready->host, sizeof ready->host);
+    read_text(&reader, ready->address, sizeof ready->address);
+    return !reader.failed;
+}
+
+void handshake_on_connected(convene_channel *channel) {
+    if (channel->state != CHANNEL_CONNECTING) return;
+    enter(channel, CHANNEL_SENT_HELLO);
+    channel->hello = pool_alloc(channel->links->loop->pool, GREETING_SIZE);
+    if (channel->hello) make_greeting(channel, channel->hello, NULL);
+    if (!channel->hello || !channel_send(channel, channel->hello, GREETING_SIZE, NULL, 0, NULL))
+        give_up(channel, "out of memory");
+}
+
+static void on_hello(convene_channel *channel, const unsigned char *hello) {
+    channel->rank = (int)(load32(hello + GREETING_FROM) & INT32_MAX);
+    enum refusal refusal = check_greeting(channel->links, hello, NULL);
+    if (refusal) {
+        refuse(channel, refusal);
+        return;
+    }
+    unsigned char challenge[GREETING_SIZE];
+    make_greeting(channel, challenge, hello);
+    enter(channel, CHANNEL_SENT_CHALLENGE);
+    if (!start_sealing(channel, hello, challenge) ||
+        !channel_send(channel, challenge, sizeof challenge, NULL, 0, NULL))
+        give_up(channel, "out of memory");
+}
+
+static void on_challenge(convene_channel *channel, const unsigned char *challenge) {
+    enum refusal refusal = check_greeting(channel->links, challenge, channel->hello);
+    if (refusal) {
+        end_dial(channel, refusal, refusal_text(refusal));
+        return;
+    }
+    struct link *link = channel->link;
+    if (link->incarnation && !link->is_ended &&
+        link->incarnation != load64(challenge + GREETING_INCARNATION)) {
+        channel_break(channel, CONVENE_PEER_REFUSED, "another process listens in its place");
+        return;
+    }
+    bool is_sealing = start_sealing(channel, channel->hello, challenge);
+    pool_free(channel->hello);
+    channel->hello = NULL;
+    channel->epoch = link->paths[channel->route].epoch + 1;
+    enter(channel, CHANNEL_SENT_READY);
+    if (!is_sealing || !send_ready(channel, link)) give_up(channel, "out of memory");
+}
+
+static enum refusal admit(convene_channel *channel, struct link *link, const struct ready *ready) {
+    struct links *links = channel->links;
+    if (channel->route == ROUTE_DIRECT)
+        return links->direct_is_ready && !link->is_ended &&
+                       link->incarnation == channel->incarnation
+                   ? REFUSAL_NONE
+                   : REFUSAL_RETRY;
+    /* It measured its age after this end's last frame; a hundredth allows for the clocks' drift. */
+    struct claim claim = {.rank = channel->rank,
+                          .incarnation = channel->incarnation,
+                          .opened_at = channel->since - ready->age - ready->age / 100,
+                          .host = ready->host,
+                          .address = ready->address};
+    return links->owner->admit(links->arg, link, &claim);
+}
+
+static void open_channel(convene_channel *channel, struct link *link, const struct ready *ready) {
+    struct links *links = channel->links;
+    struct path *path = &link->paths[channel->route];
+    if (!channel->link) {
+        DL_DELETE(links->strangers, channel);
+        links->stranger_count--;
+    }
+    if (path->dial != channel) channel_drop(path->dial);
+    channel_drop(path->open);
+    if (!links->options.encrypt) {
+        seal_free(channel->seal);
+        channel->seal = NULL;
+    }
+    channel->link = link;
+    enter(channel, CHANNEL_OPEN);
+    DL_APPEND(links->open, channel);
+    links->open_count++;
+    link->incarnation = channel->incarnation;
+    if (!link->host) replace_text(links->loop->pool, &link->host, ready->host);
+    char **address = &link->paths[ROUTE_BASE].address;
+    if (!*address && *ready->address) replace_text(links->loop->pool, address, ready->address);
+    for (int lane = 0; lane < LANES; lane++) stream_on_ack(link, lane, ready->positions[lane]);
+    link_on_opened(link, channel);
+}
+
+/* Whether this end, if it is the lower rank, has already said READY on a channel as new. */
+static bool is_crossed(const struct link *link, const struct path *path, uint32_t epoch) {
+    if (path->open && epoch <= path->epoch) return true;
+    return link->links->options.rank < link->rank && path->dial &&
+           path->dial->state == CHANNEL_SENT_READY && epoch <= path->dial->epoch;
+}
+
+static enum refusal check_dialer(convene_channel *channel, const struct ready *ready,
+                                 struct link **link) {
+    struct links *links = channel->links;
+    const struct link_options *own = &links->options;
+    if (ready->members != (uint32_t)own->members || channel->rank >= own->members)
+        return REFUSAL_SIZE;
+    if (ready->encrypt != own->encrypt) return REFUSAL_ENCRYPT;
+    if (ready->direct_only != own->direct_only) return REFUSAL_TRANSPORT;
+    if (channel->rank == own->rank) return REFUSAL_DUPLICATE;
+    *link = link_get(links, channel->rank);
+    if (!*link) return REFUSAL_RETRY;
+    enum refusal refusal = admit(channel, *link, ready);
+    if (refusal) return refusal;
+    return is_crossed(*link, &(*link)->paths[channel->route], ready->epoch) ? REFUSAL_CROSSED
+                                                                            : REFUSAL_NONE;
+}
+
+static void on_dialers_ready(convene_channel *channel, const struct ready *ready) {
+    struct links *links = channel->links;
+    struct link *link = NULL;
+    enum refusal refusal = check_dialer(channel, ready, &link);
+    if (refusal >= REFUSAL_SIZE && refusal <= REFUSAL_TRANSPORT)
+        links->owner->on_misfit(links->arg, channel->rank);
+    if (refusal) {
+        refuse(channel, refusal);
+        return;
+    }
+    channel->epoch = MAX(ready->epoch, link->paths[channel->route].epoch + 1);
+    if (send_ready(channel, link))
+        open_channel(channel, link, ready);
+    else
+        give_up(channel, "out of memory");
+}
+
+static void on_acceptors_ready(convene_channel *channel, const struct ready *ready) {
+    enum refusal refusal = admit(channel, channel->link, ready);
+    if (channel->state == CHANNEL_GONE) return;
+    if (refusal) {
+        channel_break(channel, CONVENE_PEER_REFUSED, "another process listens in its place");
+        return;
+    }
+    channel->epoch = ready->epoch;
+    open_channel(channel, channel->link, ready);
+}
+
+void handshake_on_frame(convene_channel *channel, const unsigned char *head, size_t head_size,
+                        const convene_slice *body) {
+    struct ready ready;
+    if (head[0] == FRAME_REFUSE && channel->link) {
+        on_refuse(channel, head);
+        return;
+    }
+    switch (channel->state) {
+    case CHANNEL_ACCEPTED:
+        if (!is_greeting(head, head_size, FRAME_HELLO)) break;
+        on_hello(channel, head);
+        return;
+    case CHANNEL_SENT_HELLO:
+        if (!is_greeting(head, head_size, FRAME_CHALLENGE)) break;
+        on_challenge(channel, head);
+        return;
+    case CHANNEL_SENT_CHALLENGE:
+        if (head[0] != FRAME_READY || !read_ready(body, &ready)) break;
+        on_dialers_ready(channel, &ready);
+        return;
+    case CHANNEL_SENT_READY:
+        if (head[0] != FRAME_READY || !read_ready(body, &ready)) break;
+        on_acceptors_ready(channel, &ready);
+        return;
+    default: break;
+    }
+    give_up(channel, "it does not speak convene's protocol");
+}

@@ -1,0 +1,103 @@
+/* What the files of this room share. */
+#ifndef LINK_INNER_H
+#define LINK_INNER_H
+
+#include "base/util.h"
+#include "link/link.h"
+#include "link/seal.h"
+
+/*   dialed:   CONNECTING -> SENT_HELLO -> SENT_READY -.
+ *                                                      +-> OPEN -> PARKING
+ *   accepted: ACCEPTED -> SENT_CHALLENGE -------------'
+ * and from each to GONE. */
+enum channel_state {
+    CHANNEL_CONNECTING,
+    CHANNEL_SENT_HELLO,
+    CHANNEL_SENT_READY,
+    CHANNEL_ACCEPTED,
+    CHANNEL_SENT_CHALLENGE,
+    CHANNEL_OPEN,
+    CHANNEL_PARKING,
+    CHANNEL_GONE
+};
+
+struct convene_channel {
+    struct links *links;
+    struct link *link; /* NULL for a stranger */
+    void *connection;
+    struct seal *seal;    /* from the challenge on; once open, only with `encrypt` */
+    unsigned char *hello; /* the dialer's, until the challenge */
+    convene_channel *prev, *next;
+    int64_t since;        /* it entered this state */
+    uint64_t incarnation; /* that the greeting claimed */
+    size_t queued;        /* the weight of the frames that the transport has */
+    int rank;             /* that the greeting claimed */
+    int references;
+    uint32_t epoch;
+    enum channel_state state;
+    enum route route;
+    bool to_joined; /* when it was dialed, the peer was known to have joined */
+    bool was_used;  /* since parking last passed it over */
+};
+
+/* channel.c: channels and their frames, between the links and a transport. */
+extern const convene_transport_host channel_host;
+convene_channel *channel_new(struct links *links, enum route route, enum channel_state state);
+void channel_unref(convene_channel *channel);
+/* `message`, if any, learns when the frame has left. False if memory ran out. */
+bool channel_send(convene_channel *channel, const unsigned char *head, size_t head_size,
+                  const convene_slice *slices, size_t count, struct message *message);
+/* Disconnects, and takes it out of its list and its path. Takes NULL. */
+void channel_drop(convene_channel *channel);
+/* Drops it, and has its link try again. */
+void channel_break(convene_channel *channel, convene_peer_condition condition, const char *cause);
+convene_peer_condition channel_condition(const convene_channel *channel);
+
+/* handshake.c */
+void handshake_on_connected(convene_channel *channel);
+void handshake_on_frame(convene_channel *channel, const unsigned char *head, size_t head_size,
+                        const convene_slice *body);
+
+/* send.c: from messages to frames. */
+void link_pump(struct link *link);
+void link_signal(struct link *link, convene_channel *channel, enum frame_type type);
+/* False if the peer acknowledged what was never sent. */
+bool stream_on_ack(struct link *link, enum lane lane, uint64_t position);
+/* The lanes that went or will go by this route start again from what is acknowledged. */
+void link_rewind(struct link *link, enum route route);
+void stream_reset(struct stream *stream);
+
+/* receive.c: from frames to messages. */
+static inline uint64_t stream_position(const struct stream *stream) {
+    return stream->receiving + stream->received;
+}
+/* Where the body of a frame of an open channel belongs; false if anywhere will do. */
+bool receive_place(struct link *link, const unsigned char *head, size_t head_size, size_t body_size,
+                   convene_slice *body);
+void receive_frame(convene_channel *channel, const unsigned char *head, size_t head_size,
+                   const convene_slice *body);
+void assembly_free(struct stream *stream);
+#define ACK_DELAY (20 * MILLISECOND)
+
+/* upkeep.c: when to dial, retry, acknowledge and give up. */
+void link_review(struct timer *timer);
+void link_acknowledge(struct link *link);
+/* There is something to send, or to wait for: keep trying for the options' patience. */
+void link_demand(struct link *link);
+void link_demand_direct(struct link *link);
+/* Asks for a sign of life on the base channel, if there is one. */
+void link_ask(struct link *link);
+void link_on_parked(struct link *link, convene_channel *channel);
+void link_on_opened(struct link *link, convene_channel *channel);
+void link_on_broken(struct link *link, const convene_channel *channel, bool was_open,
+                    convene_peer_condition condition, enum refusal refusal, const char *cause);
+int link_on_direct_address(struct link *link, const convene_slice *body);
+
+/* crowd.c: bounds on strangers and on open channels. */
+bool crowd_admit(struct links *links);
+void crowd_tidy(struct timer *timer);
+
+/* Replaces a text; without memory it is left NULL. */
+void replace_text(struct pool *pool, char **text, const char *with);
+
+#endif

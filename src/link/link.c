@@ -1,0 +1,192 @@
+/* The table of links, and the beginning and end of each. */
+#include <sodium.h>
+
+#include "link/inner.h"
+
+/* For what a peer sent before it went to arrive, when the news of it took another way. */
+#define END_GRACE (150 * MILLISECOND)
+
+void replace_text(struct pool *pool, char **text, const char *with) {
+    char *copy = with ? pool_strdup(pool, with) : NULL;
+    pool_free(*text);
+    *text = copy;
+}
+
+int links_init(struct links *links, struct loop *loop, const struct link_options *options,
+               const struct link_owner *owner, void *arg, convene_error *error) {
+    *links = (struct links){.loop = loop,
+                            .options = *options,
+                            .owner = owner,
+                            .arg = arg,
+                            .opened_at = loop->now,
+                            .tidy.fire = crowd_tidy};
+    loop_random(loop, &links->incarnation, sizeof links->incarnation);
+    links->incarnation |= 1;
+    if (sodium_init() < 0) return error_set(error, CONVENE_ESYSTEM, "libsodium cannot start");
+    return CONVENE_OK;
+}
+
+int links_open_route(struct links *links, enum route route, const convene_transport *transport,
+                     void *arg, convene_error *error) {
+    convene_transport_host host = channel_host;
+    host.rank = links->options.rank;
+    host.members = links->options.members;
+    host.loopback_only = links->options.loopback_only;
+    links->ports[route].links = links;
+    return port_open(&links->ports[route].port, links->loop, &host, transport, arg, error);
+}
+
+const char *links_address(const struct links *links, enum route route) {
+    const struct port *port = &links->ports[route].port;
+    const char *address =
+        port->is_open && port->transport.address ? port->transport.address(port->self) : NULL;
+    return address ? address : "";
+}
+
+static void review_all(struct links *links) {
+    LINKS_EACH(link, links) loop_within(links->loop, &link->review, 0);
+}
+
+void links_set_key(struct links *links, const unsigned char *key) {
+    memcpy(links->key, key, sizeof links->key);
+    links->has_key = true;
+    review_all(links);
+}
+
+void links_enable_direct(struct links *links) {
+    links->direct_is_ready = true;
+    review_all(links);
+}
+
+void links_acknowledge(struct links *links) {
+    LINKS_EACH(link, links) link_acknowledge(link);
+}
+
+struct link *link_get(struct links *links, int rank) {
+    struct link *link = link_find(links, rank);
+    if (link) return link;
+    struct pool *pool = links->loop->pool;
+    link = pool_alloc(pool, sizeof *link);
+    if (!link) return NULL;
+    *link = (struct link){.rank = rank, .links = links, .review.fire = link_review};
+    for (int lane = 0; lane < LANES; lane++) stream_reset(&link->streams[lane]);
+    HASH_ADD_BYHASHVALUE(hh, links->table, rank, sizeof rank, (unsigned)rank, link);
+    if (!TABLE_ADD_FAILED(link)) return link;
+    pool_free(link);
+    return NULL;
+}
+
+int link_set_address(struct link *link, const char *address) {
+    struct path *path = &link->paths[ROUTE_BASE];
+    if (path->address) return CONVENE_OK;
+    path->address = pool_strdup(link->links->loop->pool, address);
+    if (!path->address) return CONVENE_ENOMEM;
+    path->attempts = 0;
+    path->due = 0;
+    loop_within(link->links->loop, &link->review, 0);
+    return CONVENE_OK;
+}
+
+void link_pin(struct link *link, bool pinned) {
+    link->is_pinned = pinned;
+    if (!pinned) return;
+    if (!link_is_open(link)) loop_within(link->links->loop, &link->review, 0);
+    if (link->links->options.preconnect) link_demand_direct(link);
+}
+
+void link_defer(struct link *link, int64_t delay) {
+    link->paths[ROUTE_BASE].due = link->links->loop->now + delay;
+}
+
+bool link_poll(struct link *link) {
+    convene_channel *channel = link->paths[ROUTE_DIRECT].open;
+    if (!channel) channel = link->paths[ROUTE_BASE].open;
+    if (!channel) return false;
+    struct port *port = &link->links->ports[channel->route].port;
+    if (port->transport.poll) port->transport.poll(port->self, channel->connection);
+    return port->transport.poll;
+}
+
+static void tear_down(struct link *link) {
+    link->is_ended = true;
+    link->is_pinned = link->wants_direct = link->owes_direct = false;
+    link->ends_at = 0;
+    timer_stop(&link->review);
+    for (int route = 0; route < ROUTES; route++) {
+        channel_drop(link->paths[route].dial);
+        channel_drop(link->paths[route].open);
+    }
+    for (int lane = 0; lane < LANES; lane++) stream_reset(&link->streams[lane]);
+}
+
+void link_end(struct link *link) {
+    if (link->is_ended) return;
+    link_acknowledge(link);
+    convene_channel *channel;
+    convene_channel *next;
+    DL_FOREACH_SAFE(link->links->open, channel, next)
+        if (channel->link == link && channel->state == CHANNEL_PARKING) channel_drop(channel);
+    tear_down(link);
+    link->links->owner->on_ended(link->links->arg, link);
+}
+
+void link_end_soon(struct link *link) {
+    if (!link_is_open(link) && !link->paths[ROUTE_DIRECT].open) {
+        link_end(link);
+    } else if (!link->ends_at) {
+        link->ends_at = link->links->loop->now + END_GRACE;
+        loop_within(link->links->loop, &link->review, END_GRACE);
+    }
+}
+
+static void forget_texts(struct link *link) {
+    pool_free(link->host);
+    pool_free(link->cause);
+    for (int route = 0; route < ROUTES; route++) pool_free(link->paths[route].address);
+}
+
+void link_revive(struct link *link) {
+    link_end(link);
+    tear_down(link); /* it may have been knocking */
+    forget_texts(link);
+    struct link fresh = {.rank = link->rank,
+                         .links = link->links,
+                         .review.fire = link_review,
+                         .upper = link->upper,
+                         .hh = link->hh};
+    memcpy(fresh.streams, link->streams, sizeof fresh.streams);
+    *link = fresh;
+}
+
+int64_t link_silence(const struct link *link) {
+    return link->asked_at ? link->links->loop->now - link->asked_at : 0;
+}
+
+convene_peer_condition link_condition(const struct link *link) {
+    const struct path *path = &link->paths[ROUTE_BASE];
+    if (path->open) return channel_condition(path->open);
+    /* A dial that has only just begun knows less than the one before it. */
+    if (path->dial && (path->dial->state != CHANNEL_CONNECTING || !link->cause ||
+                       link->links->loop->now - path->dial->since > 100 * MILLISECOND))
+        return channel_condition(path->dial);
+    return link->condition;
+}
+
+void links_close(struct links *links) {
+    LINKS_EACH(link, links) tear_down(link);
+    while (links->open) channel_drop(links->open);
+    while (links->strangers) channel_drop(links->strangers);
+    for (int route = ROUTES; route-- > 0;) port_close(&links->ports[route].port);
+    struct link *link = links->table;
+    HASH_CLEAR(hh, links->table);
+    for (struct link *next; link; link = next) {
+        next = link->hh.next;
+        forget_texts(link);
+        pool_free(link->upper);
+        pool_free(link);
+    }
+    timer_stop(&links->tidy);
+    pool_free(links->last_refusal);
+    links->last_refusal = NULL;
+    sodium_memzero(links->key, sizeof links->key);
+}

@@ -1,0 +1,63 @@
+#include "link/message.h"
+
+#include <assert.h>
+#include <string.h>
+
+struct send_record *send_record_new(struct pool *pool, void (*on_sent)(void *owner), void *owner) {
+    struct send_record *record = pool_alloc(pool, sizeof *record);
+    if (record) *record = (struct send_record){.references = 1, .on_sent = on_sent, .owner = owner};
+    return record;
+}
+
+static void record_unref(struct send_record *record) {
+    if (record && --record->references == 0) pool_free(record);
+}
+
+void send_record_release(struct send_record *record, bool abandon) {
+    if (!record) return;
+    record->owner = NULL;
+    record->abandoned = abandon;
+    record_unref(record);
+}
+
+struct message *message_new(struct pool *pool, const void *head, size_t head_size,
+                            const convene_slice *slices, size_t count, struct send_record *record) {
+    assert(head_size >= 8 && head_size <= MESSAGE_HEAD_MAX && head_size % 8 == 0);
+    struct message *message = pool_alloc(pool, sizeof *message + count * sizeof *slices);
+    if (!message) return NULL;
+    memset(message, 0, offsetof(struct message, head));
+    message->references = 1;
+    message->head_size = (uint8_t)head_size;
+    memcpy(message->head, head, head_size);
+    for (size_t i = 0; i < count; i++) {
+        if (slices[i].size == 0) continue;
+        message->slices[message->slice_count++] = slice_hold(slices[i]);
+        message->size += slices[i].size;
+    }
+    message->record = record;
+    if (record) {
+        record->references++;
+        record->unsent++;
+    }
+    return message;
+}
+
+void message_settle(struct message *message, bool left) {
+    struct send_record *record = message->record;
+    if (message->is_settled || !record) return;
+    message->is_settled = true;
+    record->dropped |= !left;
+    if (--record->unsent == 0 && record->owner) record->on_sent(record->owner);
+}
+
+void message_unref(struct message *message) {
+    if (--message->references > 0) return;
+    for (size_t i = 0; i < message->slice_count; i++) buffer_drop(message->slices[i].buffer);
+    record_unref(message->record);
+    pool_free(message);
+}
+
+void message_discard(struct message *message) {
+    message_settle(message, false);
+    message_unref(message);
+}

@@ -1,0 +1,54 @@
+/* Outgoing messages, and the record through which their sender learns that they have left. */
+#ifndef LINK_MESSAGE_H
+#define LINK_MESSAGE_H
+
+#include "base/pool.h"
+
+enum { MESSAGE_HEAD_MAX = 80 };
+
+/* Its owner and each of its messages hold a reference, so a late completion finds valid memory. */
+struct send_record {
+    int references;
+    int unsent;     /* messages that have neither left nor been dropped */
+    bool dropped;   /* one of them never left, as its receiver was gone */
+    bool abandoned; /* nobody needs them any more */
+    void (*on_sent)(void *owner); /* when `unsent` reaches 0, perhaps inside link_post */
+    void *owner;                  /* NULL once it has let go */
+};
+
+struct send_record *send_record_new(struct pool *pool, void (*on_sent)(void *owner), void *owner);
+/* The owner lets go. Takes NULL. */
+void send_record_release(struct send_record *record, bool abandon);
+
+struct message {
+    struct message *next; /* for whichever queue has it */
+    struct send_record *record;
+    uint64_t size;
+    uint64_t start; /* its place in the stream; 0 until its first frame is made */
+    int references;
+    int frames_out;  /* with a transport */
+    bool is_cut;     /* its last frame has been made since the stream was last rewound */
+    bool is_spoiled; /* one of those frames did not leave */
+    bool is_settled; /* its record has been told */
+    bool is_optional; /* it may be withdrawn if its record is abandoned before it starts */
+    uint8_t head_size;
+    size_t slice_count;
+    unsigned char head[MESSAGE_HEAD_MAX];
+    convene_slice slices[];
+};
+
+/* Copies the head, a multiple of 8 bytes whose first is not 0, and holds the slices and the
+ * record, which may be NULL. */
+struct message *message_new(struct pool *pool, const void *head, size_t head_size,
+                            const convene_slice *slices, size_t count, struct send_record *record);
+/* Tells the record, unless it has been told. */
+void message_settle(struct message *message, bool left);
+void message_unref(struct message *message);
+/* For a message that will never be sent. */
+void message_discard(struct message *message);
+
+static inline bool message_is_abandoned(const struct message *message) {
+    return message->record && message->record->abandoned;
+}
+
+#endif

@@ -1,0 +1,198 @@
+/* From messages to frames: cutting, the window, acknowledgements and resending. */
+#include "link/inner.h"
+
+/* A block of 1 MiB and what describes it make one frame. */
+#define CHUNK (MIB + KIB)
+/* How much data a transport gets at once, which is all that a control message waits behind. */
+#define WINDOW CHUNK
+
+static convene_channel *channel_for(const struct link *link, enum lane lane) {
+    if (lane == LANE_DATA && (link->paths[ROUTE_DIRECT].open || link->links->options.direct_only))
+        return link->paths[ROUTE_DIRECT].open;
+    return link->paths[ROUTE_BASE].open;
+}
+
+static void start_head(struct link *link, unsigned char *head, enum frame_type type,
+                       enum lane lane) {
+    store64(head, type | (uint64_t)lane << 8 * DATA_LANE);
+    for (int i = 0; i < LANES; i++)
+        store64(head + DATA_ACKS + 8 * i, stream_position(&link->streams[i]));
+    link->owed_since = 0;
+    link->owed_weight = 0;
+}
+
+void link_signal(struct link *link, convene_channel *channel, enum frame_type type) {
+    unsigned char head[SIGNAL_SIZE];
+    start_head(link, head, type, LANE_CONTROL);
+    if (channel_send(channel, head, sizeof head, NULL, 0, NULL)) return;
+    link->owed_since = link->links->loop->now;
+    loop_within(link->links->loop, &link->review, ACK_DELAY);
+}
+
+/* The slices of the frame that begins at `offset`; returns how many, and their size. */
+static size_t cut(const struct message *message, uint64_t offset, convene_slice *slices,
+                  size_t *size) {
+    size_t count = 0;
+    *size = 0;
+    for (size_t i = 0; i < message->slice_count && count < CONVENE_SLICES_MAX && *size < CHUNK;
+         i++) {
+        convene_slice slice = message->slices[i];
+        if (offset >= slice.size) {
+            offset -= slice.size;
+            continue;
+        }
+        slices[count] = slice_part(slice, offset, MIN(slice.size - offset, CHUNK - *size));
+        *size += slices[count++].size;
+        offset = 0;
+    }
+    return count;
+}
+
+static bool send_frame(struct link *link, enum lane lane, convene_channel *channel) {
+    struct stream *stream = &link->streams[lane];
+    struct message *message = stream->cursor;
+    uint64_t offset = stream->cursor_offset;
+    if (!message->start) {
+        message->start = stream->next_start;
+        stream->next_start += message->size + 1;
+    } else if (message->start + offset < stream->furthest) {
+        link->links->loop->counters[CONVENE_COUNT_FRAMES_RESENT]++;
+    }
+    unsigned char head[CONVENE_HEAD_MAX];
+    start_head(link, head, FRAME_DATA, lane);
+    store64(head + DATA_START, message->start);
+    store64(head + DATA_TOTAL, message->size);
+    store64(head + DATA_OFFSET, offset);
+    memcpy(head + DATA_SIZE, message->head, MESSAGE_HEAD_MAX);
+
+    convene_slice slices[CONVENE_SLICES_MAX];
+    size_t size;
+    size_t count = cut(message, offset, slices, &size);
+    message->is_cut = offset + size == message->size;
+    stream->cursor = message->is_cut ? message->next : message;
+    stream->cursor_offset = message->is_cut ? 0 : offset + size;
+    stream->furthest = MAX(stream->furthest, message->start + offset + size + message->is_cut);
+    channel->was_used = true;
+    if (channel_send(channel, head, DATA_SIZE + (size_t)message->head_size, slices, count, message))
+        return true;
+    message->is_cut = false;
+    stream->cursor = message;
+    stream->cursor_offset = offset;
+    link->owed_since = link->links->loop->now;
+    return false;
+}
+
+void link_pump(struct link *link) {
+    if (link->is_pumping) return; /* a completion inside the transport's send */
+    link->is_pumping = true;
+    for (int lane = 0; lane < LANES;) {
+        convene_channel *channel = link->streams[lane].cursor ? channel_for(link, lane) : NULL;
+        if (!channel || (lane == LANE_DATA && channel->queued >= WINDOW)) {
+            lane++;
+        } else if (send_frame(link, lane, channel)) {
+            lane = 0; /* whoever was told that it left may have posted more */
+        } else {
+            loop_within(link->links->loop, &link->review, ACK_DELAY); /* for want of memory */
+            break;
+        }
+    }
+    link->is_pumping = false;
+}
+
+void link_post(struct link *link, enum lane lane, struct message *message) {
+    if (link->is_ended) {
+        message_discard(message);
+        return;
+    }
+    struct links *links = link->links;
+    struct stream *stream = &link->streams[lane];
+    links->loop->counters[CONVENE_COUNT_MESSAGES_SENT]++;
+    links->loop->counters[CONVENE_COUNT_BYTES_SENT] += message->size;
+    message->next = NULL;
+    *(stream->last ? &stream->last->next : &stream->first) = message;
+    stream->last = message;
+    if (!stream->cursor) stream->cursor = message;
+    if (!link_is_open(link)) link_demand(link);
+    if (lane == LANE_DATA && links->ports[ROUTE_DIRECT].port.is_open) link_demand_direct(link);
+    link_pump(link);
+}
+
+int link_send(struct link *link, enum lane lane, uint8_t type, struct writer *body) {
+    const unsigned char head[8] = {type};
+    struct message *message = NULL;
+    if (link && !body->failed)
+        message = message_new(link->links->loop->pool, head, sizeof head, &body->bytes, 1, NULL);
+    slice_drop(&body->bytes);
+    if (!message) return CONVENE_ENOMEM;
+    link_post(link, lane, message);
+    return CONVENE_OK;
+}
+
+bool stream_on_ack(struct link *link, enum lane lane, uint64_t position) {
+    struct stream *stream = &link->streams[lane];
+    if (position <= stream->acknowledged) return true;
+    if (position > stream->furthest) return false;
+    stream->acknowledged = position;
+    struct message *message;
+    while ((message = stream->first) && message->start &&
+           message->start + message->size < position) {
+        stream->first = message->next;
+        if (!stream->first) stream->last = NULL;
+        if (stream->cursor == message) {
+            stream->cursor = message->next;
+            stream->cursor_offset = 0;
+        }
+        message_settle(message, true);
+        message_unref(message);
+    }
+    if (lane == LANE_DATA && link->stalled_since)
+        link->stalled_since = stream->first ? link->links->loop->now : 0;
+    return true;
+}
+
+static void rewind_stream(struct stream *stream) {
+    for (struct message *at = stream->first; at && at->start; at = at->next)
+        at->is_cut = at->is_spoiled = false;
+    stream->cursor = stream->first;
+    bool is_begun = stream->first && stream->first->start;
+    stream->cursor_offset = is_begun ? stream->acknowledged - stream->first->start : 0;
+}
+
+void link_rewind(struct link *link, enum route route) {
+    if (route == ROUTE_BASE) rewind_stream(&link->streams[LANE_CONTROL]);
+    if (route == ROUTE_DIRECT || !link->paths[ROUTE_DIRECT].open)
+        rewind_stream(&link->streams[LANE_DATA]);
+}
+
+void stream_reset(struct stream *stream) {
+    struct message *message = stream->first;
+    assembly_free(stream);
+    *stream = (struct stream){.next_start = 1, .furthest = 1, .acknowledged = 1, .receiving = 1};
+    for (struct message *next; message; message = next) {
+        next = message->next;
+        message_discard(message);
+    }
+}
+
+void links_prune(struct links *links) {
+    LINKS_EACH(link, links) {
+        struct stream *stream = &link->streams[LANE_DATA];
+        stream->last = NULL;
+        for (struct message **slot = &stream->first, *message; (message = *slot);) {
+            if (message->start || !message->is_optional || !message_is_abandoned(message)) {
+                stream->last = message;
+                slot = &message->next;
+                continue;
+            }
+            *slot = message->next;
+            if (stream->cursor == message) stream->cursor = message->next;
+            message_discard(message);
+        }
+    }
+}
+
+bool link_is_flushed(const struct link *link, enum lane lane) {
+    for (const struct message *at = link->streams[lane].first; at; at = at->next)
+        if (!message_is_abandoned(at)) return false;
+    return true;
+}

@@ -1,0 +1,289 @@
+/* Keeping a link up. One timer reviews it: from what is wanted and what there is, the review
+ * dials, gives up on a dial, acknowledges or falls back, and says when to look again. */
+#include "link/inner.h"
+
+#define RETRY_FIRST (2 * MILLISECOND)
+#define RETRY_MOST (250 * MILLISECOND)
+#define DIAL_FIRST (500 * MILLISECOND) /* how long a dial without an answer gets */
+#define DIAL_MOST (4 * SECOND)
+/* A firewall may reset a connection as it is made, so one refusal proves nothing. */
+#define REFUSED_FOR (200 * MILLISECOND)
+#define PING_GAP (50 * MILLISECOND)
+#define STALE_AFTER SECOND
+
+static int64_t now_of(const struct link *link) { return link->links->loop->now; }
+
+static void review_at(struct link *link, int64_t when) {
+    timer_set_by(&link->links->loop->timers, &link->review, when);
+}
+
+static int64_t retry_delay(const struct link *link, enum route route) {
+    struct links *links = link->links;
+    int attempts = link->paths[route].attempts;
+    if (route == ROUTE_DIRECT && !links->options.direct_only)
+        return loop_backoff(links->loop, 5 * RETRY_FIRST, attempts, 30 * SECOND);
+    /* The more members may be calling on one, the longer each holds back. */
+    int64_t most = RETRY_MOST + (link->rank == 0 ? links->options.members * 20 * MICROSECOND : 0);
+    int64_t delay = loop_backoff(links->loop, RETRY_FIRST, attempts, most);
+    int64_t proof = link->refused_since + REFUSED_FOR - now_of(link);
+    return link->refused_since && proof > 0 ? MIN(delay, proof) : delay;
+}
+
+static void retry_later(struct link *link, enum route route) {
+    struct path *path = &link->paths[route];
+    path->due = now_of(link) + retry_delay(link, route);
+    path->attempts = MIN(path->attempts + 1, 64);
+    review_at(link, path->due);
+}
+
+static void dial(struct link *link, enum route route) {
+    struct links *links = link->links;
+    struct path *path = &link->paths[route];
+    struct port *port = &links->ports[route].port;
+    convene_error error = {0};
+    convene_channel *channel = channel_new(links, route, CHANNEL_CONNECTING);
+    int status = channel ? CONVENE_OK : error_no_memory(&error);
+    if (channel) {
+        channel->link = link;
+        channel->rank = link->rank;
+        channel->to_joined = links->owner->has_joined(links->arg, link);
+        status = port->transport.connect(port->self, link->rank, path->address ? path->address : "",
+                                         channel, &channel->connection, &error);
+    }
+    if (status == CONVENE_OK) {
+        path->dial = channel;
+        path->due = now_of(link) + DIAL_FIRST +
+                    loop_backoff(links->loop, RETRY_FIRST * 50, path->attempts, DIAL_MOST);
+        return;
+    }
+    pool_free(channel);
+    const char *cause = *error.text ? error.text : convene_strerror(status);
+    replace_text(links->loop->pool, &link->cause, cause);
+    retry_later(link, route);
+    if (status == CONVENE_EINVAL && route == ROUTE_BASE)
+        links->owner->on_failure(links->arg, status, cause);
+}
+
+static int tell_direct_address(struct link *link, bool ask) {
+    struct writer body = {.pool = link->links->loop->pool};
+    write_u8(&body, ask);
+    write_text(&body, links_address(link->links, ROUTE_DIRECT));
+    int status = link_send(link, LANE_CONTROL, MESSAGE_DIRECT_ADDRESS, &body);
+    if (status != CONVENE_OK) {
+        review_at(link, now_of(link) + ACK_DELAY);
+        return status;
+    }
+    link->told_direct = true;
+    link->owes_direct = false;
+    return CONVENE_OK;
+}
+
+int link_on_direct_address(struct link *link, const convene_slice *body) {
+    if (!body) return CONVENE_ENOMEM;
+    struct reader reader = reader_of(body->data, body->size);
+    char address[CONVENE_ADDRESS_MAX];
+    bool asks = read_u8(&reader);
+    read_text(&reader, address, sizeof address);
+    if (reader.failed) return CONVENE_EPROTOCOL;
+    struct path *path = &link->paths[ROUTE_DIRECT];
+    replace_text(link->links->loop->pool, &path->address, address);
+    if (!path->address) return CONVENE_ENOMEM;
+    link->owes_direct |= asks && !link->told_direct;
+    review_at(link, now_of(link));
+    return CONVENE_OK;
+}
+
+/* Whether there is an address to dial, after asking for one if not. */
+static bool find_address(struct link *link, enum route route) {
+    struct links *links = link->links;
+    struct path *path = &link->paths[route];
+    if (route == ROUTE_DIRECT) {
+        if (!path->address && !link->told_direct) tell_direct_address(link, true);
+        return path->address;
+    }
+    if (!path->address && !(links->ports[route].port.transport.flags & CONVENE_TRANSPORT_BY_RANK)) {
+        links->owner->locate(links->arg, link);
+        if (!path->address) {
+            path->due = now_of(link) + loop_backoff(links->loop, 100 * MILLISECOND,
+                                                    path->attempts++, 2 * SECOND);
+            return false;
+        }
+    }
+    return links->has_key;
+}
+
+static bool needs_channel(const struct link *link, enum route route) {
+    const struct path *path = &link->paths[route];
+    bool is_wanted = now_of(link) < link->wanted_until;
+    if (link->is_ended) return route == ROUTE_BASE && link->is_pinned;
+    if (route == ROUTE_DIRECT)
+        return !path->open && link->wants_direct && is_wanted && link->links->direct_is_ready;
+    if (!path->open) return is_wanted || link->is_pinned;
+    /* A channel may have died without a word; a new one shows whether the peer has. */
+    return is_wanted && link_silence(link) >= STALE_AFTER &&
+           channel_condition(path->open) != CONVENE_PEER_SILENT;
+}
+
+static void review_path(struct link *link, enum route route) {
+    struct path *path = &link->paths[route];
+    if (path->dial && now_of(link) >= path->due) {
+        convene_peer_condition condition = channel_condition(path->dial);
+        /* A busy peer finds this dial when it returns. Another would only fill its backlog. */
+        if (condition != CONVENE_PEER_SILENT)
+            channel_break(path->dial, condition, "no answer to a connection");
+        else
+            path->due = now_of(link) + DIAL_MOST;
+    }
+    if (!needs_channel(link, route)) return;
+    if (!path->dial && now_of(link) >= path->due && find_address(link, route)) dial(link, route);
+    if (path->due > now_of(link)) review_at(link, path->due);
+}
+
+/* The direct channel is given up if its data stands still while the peer answers on the base. */
+static void review_direct_flow(struct link *link) {
+    convene_channel *direct = link->paths[ROUTE_DIRECT].open;
+    if (!direct || !link->stalled_since || now_of(link) >= link->wanted_until) return;
+    int64_t suspect_at = link->stalled_since + STALE_AFTER;
+    if (now_of(link) < suspect_at) {
+        review_at(link, suspect_at);
+        return;
+    }
+    if (link->pinged_at < suspect_at) {
+        link->answered_at = 0;
+        link_ask(link);
+    } else if (!link->asked_at && !link->answered_at) {
+        link->answered_at = now_of(link);
+    } else if (link->answered_at && now_of(link) >= link->answered_at + STALE_AFTER) {
+        channel_break(direct, CONVENE_PEER_CANNOT_TELL, "the direct channel stands still");
+        return;
+    }
+    review_at(link, now_of(link) + STALE_AFTER / 4);
+}
+
+void link_acknowledge(struct link *link) {
+    convene_channel *channel = link->paths[link_is_open(link) ? ROUTE_BASE : ROUTE_DIRECT].open;
+    if (link->owed_since && channel) link_signal(link, channel, FRAME_ACK);
+}
+
+void link_review(struct timer *timer) {
+    struct link *link = CONTAINER_OF(timer, struct link, review);
+    if (link->ends_at && now_of(link) >= link->ends_at) link_end(link);
+    if (link->owes_direct && link->links->direct_is_ready) tell_direct_address(link, false);
+    for (int route = 0; route < ROUTES; route++) review_path(link, route);
+    if (link->is_ended) return;
+    if (link->ends_at) review_at(link, link->ends_at);
+    review_direct_flow(link);
+    link_pump(link);
+
+    if (!link->owed_since) return;
+    if (now_of(link) >= link->owed_since + ACK_DELAY)
+        link_acknowledge(link);
+    else
+        review_at(link, link->owed_since + ACK_DELAY);
+}
+
+void link_demand(struct link *link) {
+    link->wanted_until = now_of(link) + link->links->options.patience;
+    review_at(link, now_of(link));
+}
+
+void link_demand_direct(struct link *link) {
+    link->wants_direct = true;
+    link->wanted_until = now_of(link) + link->links->options.patience;
+    if (!link->stalled_since && link->streams[LANE_DATA].first) link->stalled_since = now_of(link);
+    const struct path *path = &link->paths[ROUTE_DIRECT];
+    review_at(link, path->open ? now_of(link) + STALE_AFTER : MAX(path->due, now_of(link)));
+}
+
+void link_ask(struct link *link) {
+    if (!link->asked_at) link->asked_at = now_of(link);
+    if (!link_is_open(link) || (link->pinged_at && now_of(link) - link->pinged_at < PING_GAP &&
+                                link->pinged_at > link->asked_at))
+        return;
+    link->pinged_at = now_of(link);
+    link_signal(link, link->paths[ROUTE_BASE].open, FRAME_PING);
+}
+
+void link_probe(struct link *link) {
+    if (link->is_ended) return;
+    struct path *path = &link->paths[ROUTE_BASE];
+    link_ask(link);
+    /* What is known of the peer must be fresh. */
+    if (!path->dial && path->address) path->due = MIN(path->due, now_of(link) + PING_GAP);
+    link_demand(link);
+}
+
+void link_on_opened(struct link *link, convene_channel *channel) {
+    struct links *links = link->links;
+    struct path *path = &link->paths[channel->route];
+    links->loop->counters[CONVENE_COUNT_CONNECTIONS]++;
+    links->loop->counters[CONVENE_COUNT_CHANNELS]++;
+    links->loop->counters[CONVENE_COUNT_RECONNECTIONS] += path->epoch > 0;
+    path->dial = NULL;
+    path->open = channel;
+    path->epoch = channel->epoch;
+    link->asked_at = 0;
+    link_rewind(link, channel->route);
+    if (links->open_count > links->options.connections) loop_within(links->loop, &links->tidy, 0);
+    if (channel->route == ROUTE_BASE) {
+        link->refused_since = 0;
+        link->condition = link->refusal = 0;
+        link->is_lost = link->is_blamed = false;
+        replace_text(links->loop->pool, &link->cause, NULL);
+        links->owner->on_open(links->arg, link);
+        if (links->options.preconnect && link->is_pinned) link_demand_direct(link);
+    } else if (link->streams[LANE_DATA].first) {
+        link->stalled_since = 0;
+        link_demand_direct(link);
+    }
+    link_pump(link);
+}
+
+static bool has_unacknowledged(const struct link *link) {
+    return link->streams[LANE_CONTROL].first || link->streams[LANE_DATA].first;
+}
+
+void link_on_parked(struct link *link, convene_channel *channel) {
+    if (channel->route == ROUTE_DIRECT) link->wants_direct = link->streams[LANE_DATA].first;
+    if (channel->state == CHANNEL_OPEN) {
+        link->paths[channel->route].attempts = 0;
+        link->paths[channel->route].due = now_of(link) + RETRY_FIRST;
+    }
+    channel_drop(channel);
+    link->wanted_until = 0;
+    if (has_unacknowledged(link) || link->is_pinned) link_demand(link);
+    link_pump(link);
+}
+
+void link_on_broken(struct link *link, const convene_channel *channel, bool was_open,
+                    convene_peer_condition condition, enum refusal refusal, const char *cause) {
+    struct links *links = link->links;
+    int64_t now = now_of(link);
+    loop_log(links->loop, was_open ? CONVENE_LOG_INFO : CONVENE_LOG_DEBUG, "rank %d: %s",
+             link->rank, cause);
+    if (refusal != REFUSAL_CROSSED) replace_text(links->loop->pool, &link->cause, cause);
+    if (was_open) {
+        /* One that breaks as soon as it is made must not be made again in a tight loop. */
+        struct path *path = &link->paths[channel->route];
+        path->attempts = now - channel->since > RETRY_MOST ? 0 : MIN(path->attempts, 4);
+        link->wanted_until = now + links->options.patience;
+    }
+    if (channel->route == ROUTE_DIRECT) {
+        links->loop->counters[CONVENE_COUNT_FALLBACKS] += was_open && !links->options.direct_only;
+        retry_later(link, ROUTE_DIRECT);
+        link_pump(link);
+        return;
+    }
+    link->is_lost |= was_open;
+    link->refusal = (uint8_t)refusal;
+    link->condition = (uint8_t)(refusal ? CONVENE_PEER_SILENT : condition);
+    bool is_turned_away = refusal >= REFUSAL_VERSION || condition == CONVENE_PEER_REFUSED;
+    /* The count starts again with the first refusal that can mean a death. */
+    if (!is_turned_away || channel->to_joined != link->refused_joined) link->refused_since = 0;
+    link->refused_joined = channel->to_joined;
+    if (is_turned_away && !link->refused_since) link->refused_since = now;
+    retry_later(link, ROUTE_BASE);
+    if (is_turned_away && !link->is_ended &&
+        (links->is_hasty || now - link->refused_since >= REFUSED_FOR))
+        links->owner->on_turned_away(links->arg, link, channel->to_joined);
+}
