@@ -100,6 +100,12 @@ struct claim {
     const char *host, *address;
 };
 
+struct arrival {
+    const unsigned char *head;
+    size_t head_size, size;
+    const convene_slice *body; /* NULL if it was not wanted, or there was no memory for it */
+};
+
 struct link_owner {
     /* The link needs an address: call link_set_address, now or later. It is asked again. */
     void (*locate)(void *arg, struct link *link);
@@ -113,11 +119,9 @@ struct link_owner {
     void (*on_misfit)(void *arg, int rank);
     void (*on_ended)(void *arg, struct link *link);
     /* Whether to give memory to a large message, of which only the head is known. */
-    bool (*wants)(void *arg, struct link *link, const unsigned char *head, size_t head_size);
-    /* `body` is NULL if it was not wanted or there was no memory for it. After an error the
-     * channel is broken off; after CONVENE_ENOMEM the message then comes again. */
-    int (*on_message)(void *arg, struct link *link, const unsigned char *head, size_t head_size,
-                      const convene_slice *body);
+    bool (*wants)(void *arg, struct link *link, const struct arrival *arrival);
+    /* After an error the channel is broken off; after CONVENE_ENOMEM the message comes again. */
+    int (*on_message)(void *arg, struct link *link, const struct arrival *arrival);
     /* This member cannot go on. */
     void (*on_failure)(void *arg, int status, const char *text);
     const char *(*setting)(void *arg, const char *key);

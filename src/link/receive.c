@@ -51,7 +51,8 @@ static struct assembly *assembly_for(struct link *link, const struct chunk *chun
     stream->assembly = pool_zalloc(links->loop->pool, sizeof *stream->assembly);
     if (!stream->assembly) return NULL;
     stream->assembly->total = chunk->total;
-    if (links->owner->wants(links->arg, link, head + DATA_SIZE, head_size - DATA_SIZE))
+    struct arrival arrival = {head + DATA_SIZE, head_size - DATA_SIZE, chunk->total, NULL};
+    if (links->owner->wants(links->arg, link, &arrival))
         slice_new(links->loop->pool, chunk->total, &stream->assembly->whole);
     return stream->assembly;
 }
@@ -78,10 +79,10 @@ static int deliver(struct link *link, const struct chunk *chunk, const unsigned 
     uint64_t start = stream->receiving;
     uint64_t frames = links->loop->counters[CONVENE_COUNT_FRAMES_SENT];
     stream->receiving += chunk->total + 1;
+    struct arrival arrival = {head + DATA_SIZE, head_size - DATA_SIZE, chunk->total, body};
     int status = head[DATA_SIZE] == MESSAGE_DIRECT_ADDRESS
                      ? link_on_direct_address(link, body)
-                     : links->owner->on_message(links->arg, link, head + DATA_SIZE,
-                                                head_size - DATA_SIZE, body);
+                     : links->owner->on_message(links->arg, link, &arrival);
     if (status != CONVENE_ENOMEM || link->is_ended) return status;
     bool may_be_acknowledged =
         frames != links->loop->counters[CONVENE_COUNT_FRAMES_SENT] || chunk->offset > 0;

@@ -198,7 +198,7 @@ void link_demand_direct(struct link *link) {
 void link_ask(struct link *link) {
     if (!link->asked_at) link->asked_at = now_of(link);
     if (!link_is_open(link) || (link->pinged_at && now_of(link) - link->pinged_at < PING_GAP &&
-                                link->pinged_at > link->asked_at))
+                                link->pinged_at >= link->asked_at))
         return;
     link->pinged_at = now_of(link);
     link_signal(link, link->paths[ROUTE_BASE].open, FRAME_PING);

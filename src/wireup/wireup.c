@@ -86,14 +86,13 @@ static int on_goodbye(struct wireup *wireup, struct link *link, struct reader *b
     return status;
 }
 
-static int on_message(void *arg, struct link *link, const unsigned char *head, size_t head_size,
-                      const convene_slice *body) {
+static int on_message(void *arg, struct link *link, const struct arrival *arrival) {
     struct wireup *wireup = arg;
-    if (head[0] >= WIREUP_MESSAGE_TYPES)
-        return wireup->owner->on_message(wireup->arg, link, head, head_size, body);
-    if (!body) return CONVENE_ENOMEM;
-    struct reader reader = reader_of(body->data, body->size);
-    switch (head[0]) {
+    if (arrival->head[0] >= WIREUP_MESSAGE_TYPES)
+        return wireup->owner->on_message(wireup->arg, link, arrival);
+    if (!arrival->body) return CONVENE_ENOMEM;
+    struct reader reader = reader_of(arrival->body->data, arrival->size);
+    switch (arrival->head[0]) {
     case MESSAGE_ATTACH: return on_attach(wireup, link, &reader);
     case MESSAGE_JOINED: return joining_on_joined(wireup, &reader);
     case MESSAGE_SETTLED: return joining_on_settled(wireup, link, &reader);
@@ -105,10 +104,10 @@ static int on_message(void *arg, struct link *link, const unsigned char *head, s
     }
 }
 
-static bool wants(void *arg, struct link *link, const unsigned char *head, size_t head_size) {
+static bool wants(void *arg, struct link *link, const struct arrival *arrival) {
     struct wireup *wireup = arg;
-    return head[0] < WIREUP_MESSAGE_TYPES ||
-           wireup->owner->wants(wireup->arg, link, head, head_size);
+    return arrival->head[0] < WIREUP_MESSAGE_TYPES ||
+           wireup->owner->wants(wireup->arg, link, arrival);
 }
 
 static void on_open(void *arg, struct link *link) {

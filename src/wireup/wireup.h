@@ -26,9 +26,8 @@ struct wireup_owner {
     void (*before_goodbye)(void *arg, struct link *link);
     void (*write_farewell)(void *arg, struct writer *farewell);
     /* As in struct link_owner. */
-    bool (*wants)(void *arg, struct link *link, const unsigned char *head, size_t head_size);
-    int (*on_message)(void *arg, struct link *link, const unsigned char *head, size_t head_size,
-                      const convene_slice *body);
+    bool (*wants)(void *arg, struct link *link, const struct arrival *arrival);
+    int (*on_message)(void *arg, struct link *link, const struct arrival *arrival);
     void (*on_failure)(void *arg, int status, const char *text);
     const char *(*setting)(void *arg, const char *key);
 };
