@@ -119,7 +119,8 @@ static void begin(struct collective *collective) {
  * knows the layout, and whoever finishes it knows that all have their addresses. */
 static bool may_begin(const struct collective *collective) {
     const convene_op *op = &collective->op;
-    return op->context->layout || op->group->id.base != 0 || !call_synchronizes(collective->call);
+    return !collective->is_late && !collective->has_begun &&
+           (op->context->layout || op->group->id.base != 0 || !call_synchronizes(collective->call));
 }
 
 static void begin_if_held(convene_op *op, void *arg);
@@ -144,6 +145,7 @@ static void stop(convene_op *op) {
     context->has_succeeded |= !has_failed;
     if (op->status != CONVENE_ECLOSED) context->failed_at = has_failed ? MAX(op->ended_at, 1) : 0;
     if (!has_failed) return;
+    if (op->status == CONVENE_ECLOSED) op->group->cut_short = MIN(op->group->cut_short, collective->number);
     if (!collective->has_begun) round_free(context, round_take(op->group, collective->number));
     context->needs_pruning |= has_unsent;
     if (has_unsent) loop_within(&context->loop, &context->review, 0);
@@ -160,6 +162,7 @@ static const void *result(const convene_op *op, int rank, size_t *size) {
 static const char *inspect(const convene_op *op, struct rankset *awaited) {
     const struct collective *collective = collective_of(op);
     collective_awaited(collective, awaited);
+    if (collective->is_late) return "too late, until the verdict comes";
     if (!collective->has_begun) return "until all members have joined";
     return collective->class->is_done(collective->machine)
                ? "sending"
@@ -178,13 +181,14 @@ static const struct op_class collective_class = {.describe = describe,
 
 static void begin_if_held(convene_op *op, void *arg) {
     (void)arg;
-    if (op->class == &collective_class && !collective_of(op)->has_begun) begin(collective_of(op));
+    if (op->class == &collective_class && may_begin(collective_of(op))) begin(collective_of(op));
 }
 
 int collective_start(convene_group *group, const struct coll_call *call,
                      const struct machine_class *class, void *machine, convene_op **op) {
     convene_context *context = group->context;
     struct pool *pool = context_pool(context);
+    context_catch_up(context);
     struct collective *collective = machine ? op_new(group, &collective_class, sizeof *collective) : NULL;
     if (!collective) {
         if (machine) class->free(machine);
@@ -212,6 +216,8 @@ int collective_start(convene_group *group, const struct coll_call *call,
         return CONVENE_OK;
     }
     op_wake_at(*op, (*op)->started_at + WATCH_FIRST);
+    collective->is_late =
+        context->inquiries && inquiry_is_final(context, &(struct docket){group->id, collective->number});
     if (may_begin(collective)) begin(collective);
     if (context->departures || context->inquiries) collective_on_start(collective);
     return CONVENE_OK;

@@ -49,6 +49,7 @@ struct collective {
     int last_receiver; /* a world rank */
     uint32_t departures; /* the context's, when it last raised an alarm about them */
     bool has_begun, is_stepping, is_short_of_memory;
+    bool is_late; /* it was started after the others had given up on it, and never begins */
     bool is_checked, is_doubted, is_doomed; /* each makes it speak up once */
 };
 

@@ -53,7 +53,8 @@ struct convene_context {
     size_t generation_count;
     struct group_progress recent_groups[RECENT_GROUPS];
     struct layout *layout; /* NULL until all have joined */
-    int64_t spin;
+    int64_t turned_at; /* when it last took in what had arrived */
+    unsigned looks;
     bool is_crowded; /* more members than processors share this host */
 
     convene_op *pending; /* oldest first */
@@ -73,6 +74,7 @@ struct convene_context {
     struct errand *errands;
     bool in_callback, close_wanted, is_closing;
     _Atomic(struct post *) posts;
+    atomic_int posters; /* threads inside convene_post */
     struct post *taken_posts;
     struct errand post_errand;
     int wake_fd;
@@ -82,7 +84,9 @@ struct convene_context {
     struct errand notice_errand;
 
     struct timer drain;
+    int64_t drain_until;
     int failure; /* why it cannot go on, or CONVENE_OK */
+    int last_status;
     char *failure_text, *last_error;
     struct services *services; /* theirs */
 };
@@ -104,6 +108,8 @@ void context_destroy(convene_context *context);
 /* progress.c */
 void context_defer(convene_context *context, struct errand *errand);
 void context_undefer(convene_context *context, struct errand *errand);
+/* Takes in what has arrived, if the host has been away: a verdict may be waiting. */
+void context_catch_up(convene_context *context);
 /* Waits for something to happen, and serves it. False if the host's poller gave the wait up. */
 bool context_wait_turn(convene_context *context);
 

@@ -225,7 +225,9 @@ static int on_offer(convene_context *context, struct link *link, const unsigned 
     offer->number = number;
     struct flow *flow = link->upper;
     widen(context, flow);
+    group->references++;
     flow_answer_offers(group);
+    group_unref(group);
     if (flow->owed) send_signal(context, link, MESSAGE_CREDIT, NULL);
     return CONVENE_OK;
 }

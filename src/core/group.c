@@ -26,7 +26,7 @@ static convene_group *ghost_new(convene_context *context, const struct group_id 
     struct pool *pool = context_pool(context);
     convene_group *group = pool_alloc(pool, sizeof *group);
     if (!group) return NULL;
-    *group = (convene_group){.id = *id, .context = context, .references = 1, .members.pool = pool};
+    *group = (convene_group){.id = *id, .context = context, .references = 1, .cut_short = UINT64_MAX, .members.pool = pool};
     if (id->base) HASH_ADD(hh, context->groups, id, sizeof *id, group);
     if (id->base && TABLE_ADD_FAILED(group)) {
         pool_free(group);
@@ -44,10 +44,8 @@ int group_expect(convene_context *context, const struct group_id *id, convene_gr
 }
 
 void group_note_progress(const convene_group *group) {
-    if (!group->started && group->id.base == 0) return;
     struct group_progress *recent = group->context->recent_groups;
-    struct group_progress progress = {group_id_hash(&group->id),
-                                      group->pending ? group->pending->number : group->started};
+    struct group_progress progress = {group_id_hash(&group->id), MIN(group->cut_short, group->started)};
     size_t index = 0;
     while (index < RECENT_GROUPS - 1 && recent[index].group != progress.group) index++;
     memmove(recent + 1, recent, index * sizeof *recent);
@@ -66,7 +64,7 @@ static void retire(convene_group *group) {
 void group_unref(convene_group *group) {
     if (--group->references > 0) return;
     convene_context *context = group->context;
-    if (context->state == CONTEXT_RUNNING) group_note_progress(group);
+    if (context->state <= CONTEXT_LEAVING && group->is_made) group_note_progress(group);
     if (context->state != CONTEXT_CLOSED) HASH_DEL(context->groups, group);
     verdict_unref(group->abort);
     rankset_clear(&group->members);

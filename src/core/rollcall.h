@@ -8,9 +8,10 @@
 /* inquiry.c. Asks for a roll call. One that is final comes to a verdict whatever it finds. */
 void inquiry_raise(convene_group *group, uint64_t number, bool is_final);
 bool inquiry_is_open(const convene_context *context, const struct docket *docket);
+bool inquiry_is_final(const convene_context *context, const struct docket *docket);
 /* How long an operation should wait for the verdict of a final one. */
 int64_t inquiry_time(const convene_group *group);
-/* Gives the operation up, here and on every member. `verdict` may be NULL, for want of memory. */
+/* Gives the operation up, here and on every member. Takes `verdict` over; NULL means no memory. */
 void inquiry_concede(convene_group *group, struct verdict *verdict);
 int inquiry_on_alarm(convene_context *context, struct link *link, const convene_slice *body);
 int inquiry_on_verdict(convene_context *context, const convene_slice *body);
@@ -24,8 +25,8 @@ void inquiries_close(convene_context *context);
 struct verdict *ruling_find(const convene_context *context, const struct docket *docket);
 /* The operation that it is about, if that is pending here. */
 convene_op *ruling_pending_op(const convene_context *context, const struct docket *docket);
-/* Applies it, now or when the operation starts. */
-void ruling_adopt(convene_context *context, struct verdict *verdict);
+/* Applies it, now or when the operation starts. False if there was one already. */
+bool ruling_adopt(convene_context *context, struct verdict *verdict);
 void ruling_send(struct link *link, const struct verdict *verdict);
 void rulings_before_goodbye(void *arg, struct link *link);
 
@@ -40,6 +41,7 @@ enum {
     SAID_NOTE,    /* and a line on what went wrong with a connection */
     /* The rest are about others. */
     SAID_AWAITED,
+    SAID_MISSED, /* awaited, and gone */
     SAID_CUT, /* awaited, and no answer comes from it */
     SAID_VOUCHED,
     SAID_JOINED,
@@ -59,6 +61,7 @@ struct hearing {
     const struct rankset *members;
     const struct tally *tally;
     bool is_final;
+    bool is_last;    /* a final one has found nobody to blame already */
     bool is_overdue; /* the roll call has gone on for longer than the grace */
 };
 /* With CONVENE_OK, `verdict` is NULL if it is too early to tell. */

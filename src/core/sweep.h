@@ -41,13 +41,13 @@ struct sweep {
     int origin;
     struct tally tally; /* at the origin all so far; elsewhere what has not been passed up */
     int references;
-    bool is_over, is_own_due;
+    bool is_over;
     struct rankset pending;
     struct branch *branches;
     int branch_count;
     int asker; /* -1 at the origin */
     uint64_t id, askers_id;
-    int64_t started_at, until, reported_at;
+    int64_t started_at, until;
     struct timer timer;
     void (*done)(void *arg, struct sweep *sweep);
     void *arg;
@@ -78,7 +78,7 @@ static inline int64_t sweep_patience(const convene_context *context) {
     return context->settings.grace / 5;
 }
 
-int sweep_on_ask(convene_context *context, struct link *link, const convene_slice *body);
+int sweep_on_ask(convene_context *context, struct link *link, const struct arrival *arrival);
 int sweep_on_answer(convene_context *context, struct link *link, const convene_slice *body);
 void sweeps_on_ended(convene_context *context, const struct link *link);
 /* Whether some member has yet to be handed a request by this one. */

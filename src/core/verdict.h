@@ -29,6 +29,7 @@ struct verdict {
     int status;
     int rank, code;              /* of an abort */
     struct rankset fates[FATES]; /* those PRESENT are not listed */
+    uint64_t ballot;             /* under which it was spread */
     bool is_spread;              /* a sweep has set out to tell every member */
     char text[];
 };

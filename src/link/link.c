@@ -172,11 +172,15 @@ convene_peer_condition link_condition(const struct link *link) {
     return link->condition;
 }
 
-void links_close(struct links *links) {
+void links_stop(struct links *links) {
     LINKS_EACH(link, links) tear_down(link);
     while (links->open) channel_drop(links->open);
     while (links->strangers) channel_drop(links->strangers);
     for (int route = ROUTES; route-- > 0;) port_close(&links->ports[route].port);
+    timer_stop(&links->tidy);
+}
+
+void links_close(struct links *links) {
     struct link *link = links->table;
     HASH_CLEAR(hh, links->table);
     for (struct link *next; link; link = next) {
@@ -185,7 +189,6 @@ void links_close(struct links *links) {
         pool_free(link->upper);
         pool_free(link);
     }
-    timer_stop(&links->tidy);
     pool_free(links->last_refusal);
     links->last_refusal = NULL;
     sodium_memzero(links->key, sizeof links->key);

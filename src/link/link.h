@@ -175,7 +175,8 @@ void links_enable_direct(struct links *links);
 void links_acknowledge(struct links *links);
 /* Withdraws the optional messages of abandoned records. */
 void links_prune(struct links *links);
-/* Calls no owner's function. */
+/* Ends every link and closes the transports; then frees the links. Neither calls the owner. */
+void links_stop(struct links *links);
 void links_close(struct links *links);
 /* "" where the transport has none. */
 const char *links_address(const struct links *links, enum route route);

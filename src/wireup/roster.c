@@ -37,7 +37,6 @@ void roster_init(struct roster *roster, struct pool *pool) {
 }
 
 void roster_free(struct roster *roster) {
-    timer_stop(&roster->spread);
     tally_clear(&roster->news);
     tally_clear(&roster->fresh);
     rankset_clear(&roster->dead);

@@ -24,7 +24,8 @@ struct link *wireup_link(struct wireup *wireup, int rank) {
     struct link *link = link_find(&wireup->links, rank);
     if (link) return link;
     link = link_get(&wireup->links, rank);
-    if (link && rankset_has(&wireup->roster.gone, rank)) link_end(link);
+    if (link && (rankset_has(&wireup->roster.gone, rank) || wireup->leaving.state == LEAVING_DONE))
+        link_end(link);
     return link;
 }
 
@@ -202,12 +203,19 @@ int wireup_start(struct wireup *wireup, const unsigned char *key, convene_error 
     return CONVENE_OK;
 }
 
-void wireup_close(struct wireup *wireup) {
-    links_close(&wireup->links);
+void wireup_fall_silent(struct wireup *wireup) {
+    links_stop(&wireup->links);
     pmi_client_close(wireup->pmi);
-    pool_free(wireup->root);
+    wireup->pmi = NULL;
     timer_stop(&wireup->review);
     timer_stop(&wireup->leaving.timer);
+    timer_stop(&wireup->roster.spread);
+}
+
+void wireup_close(struct wireup *wireup) {
+    wireup_fall_silent(wireup);
+    links_close(&wireup->links);
+    pool_free(wireup->root);
     rankset_clear(&wireup->neighbours);
     rankset_clear(&wireup->leaving.told);
     rankset_clear(&wireup->leaving.unanswered);

@@ -133,5 +133,7 @@ void wireup_declare_dead(struct wireup *wireup, int rank);
 void wireup_leave(struct wireup *wireup, int64_t linger, bool needs_settling);
 /* To be called after every turn of the loop from then on, until it says that it is done. */
 bool wireup_leave_step(struct wireup *wireup);
+/* After that: closes every channel and stops listening. */
+void wireup_fall_silent(struct wireup *wireup);
 
 #endif

@@ -1,0 +1,171 @@
+/* What a member answers when a roll call asks about an operation: where it stands itself, and what
+ * it knows of the others. */
+#include "core/flow.h"
+#include "core/rollcall.h"
+
+enum { NAMED_MOST = 32 };
+
+struct witness {
+    convene_context *context;
+    const struct docket *docket;
+    struct tally *tally;
+};
+
+static void say_of(const struct witness *witness, unsigned char what, const struct rankset *ranks) {
+    tally_add_all(witness->tally, &what, 1, ranks);
+}
+
+static void say_of_one(const struct witness *witness, unsigned char what, int rank) {
+    tally_add(witness->tally, &what, 1, rank);
+}
+
+static void say(const struct witness *witness, unsigned char what) {
+    say_of_one(witness, what, witness->context->settings.rank);
+}
+
+/* `call` may be NULL. */
+static void say_called(const struct witness *witness, const unsigned char *call) {
+    unsigned char key[1 + CALL_SIZE] = {SAID_CALLED};
+    if (call) memcpy(key + 1, call, CALL_SIZE);
+    tally_add(witness->tally, key, call ? sizeof key : 1, witness->context->settings.rank);
+}
+
+static void say_note(const struct witness *witness, int about, const char *line) {
+    char key[300] = {SAID_NOTE};
+    error_printable(key + 1, sizeof key - 1, line, strlen(line));
+    tally_add(witness->tally, key, strlen(key), about);
+}
+
+static void say_verdict(const struct witness *witness, const struct verdict *verdict) {
+    struct writer key = {.pool = witness->tally->pool};
+    write_u8(&key, SAID_VERDICT);
+    write_verdict(&key, verdict);
+    witness->tally->failed |= key.failed;
+    if (!key.failed)
+        tally_add(witness->tally, key.bytes.data, key.bytes.size, witness->context->settings.rank);
+    slice_drop(&key.bytes);
+}
+
+static void say_of_awaited(const struct witness *witness, int rank) {
+    convene_context *context = witness->context;
+    struct wireup *wireup = &context->wireup;
+    const struct link *link = link_find(&wireup->links, rank);
+    if (wireup_is_gone(wireup, rank)) {
+        say_of_one(witness, SAID_MISSED, rank);
+    } else if (link && link_silence(link) >= sweep_patience(context)) {
+        say_of_one(witness, SAID_CUT, rank);
+        if (link->cause && !link_is_open(link)) say_note(witness, rank, link->cause);
+        bool is_at_root = context->settings.source == WIREUP_ROOT || context->settings.source == WIREUP_PMI;
+        if (is_at_root && !link->paths[ROUTE_BASE].address && !wireup_is_settled(wireup) &&
+            !wireup_is_cut_off(wireup))
+            say_of_one(witness, SAID_UNSEEN, rank);
+    } else if (link && context->wireup.links.options.direct_only && link->cause &&
+               !link->paths[ROUTE_DIRECT].open) {
+        say_of_one(witness, SAID_CUT, rank);
+        say_note(witness, rank, link->cause);
+    } else {
+        return;
+    }
+    sweep_add_host(context, witness->tally, rank);
+}
+
+static void say_pending(const struct witness *witness, const struct collective *collective) {
+    struct rankset ranks = {.pool = witness->tally->pool};
+    say_called(witness, collective->call);
+    collective_vouched(collective, &ranks);
+    say_of(witness, SAID_VOUCHED, &ranks);
+    rankset_clear(&ranks);
+    collective_awaited(collective, &ranks);
+    say_of(witness, SAID_AWAITED, &ranks);
+    RANKSET_EACH(rank, &ranks) say_of_awaited(witness, rank);
+    rankset_clear(&ranks);
+}
+
+/* It waits in some operation, or has only just been let out of one by a failure. */
+static bool is_held_up(const convene_context *context, const convene_op *other_than) {
+    for (const convene_op *op = context->pending; op; op = op->next)
+        if (op->class && op->class->blocks && op != other_than && !op->is_detached) return true;
+    return context->failed_at && context->loop.now - context->failed_at < sweep_patience(context);
+}
+
+static void say_not_called(const struct witness *witness, const convene_op *op) {
+    say(witness, is_held_up(witness->context, op) ? SAID_BLOCKED : SAID_IDLE);
+    sweep_add_host(witness->context, witness->tally, witness->context->settings.rank);
+}
+
+static void say_own_state(const struct witness *witness) {
+    convene_context *context = witness->context;
+    const struct docket *docket = witness->docket;
+    const convene_group *group = group_find(context, &docket->group);
+    const convene_op *op = ruling_pending_op(context, docket);
+    const struct group_id *id = &docket->group;
+    if (!group && id->generation < generation_next(context, id->base, id->tag)) {
+        say(witness, SAID_FREED);
+    } else if (docket_is_shrink(docket)) {
+        if (op)
+            say_called(witness, NULL);
+        else
+            say_not_called(witness, NULL);
+    } else if (op && !((const struct collective *)op)->is_late) {
+        say_pending(witness, (const struct collective *)op);
+    } else if (group && docket->number >= group->cut_short) {
+        say(witness, SAID_BLOCKED); /* its goodbye is about to follow */
+    } else if (!op && group && docket->number < group->started) {
+        say_called(witness, group_call(group, docket->number));
+        say(witness, SAID_FINISHED);
+    } else {
+        say_not_called(witness, op);
+    }
+    const struct round *round = group ? round_find(group, docket->number) : NULL;
+    for (const struct early *early = round ? round->messages : NULL; early; early = early->next)
+        say_of_one(witness, SAID_VOUCHED, early->link->rank);
+}
+
+static void say_farewell(void *arg, const struct rankset *ranks, struct reader farewell) {
+    const struct witness *witness = arg;
+    bool after_failure = read_u8(&farewell);
+    unsigned char what = SAID_LEFT;
+    while (farewell.left > 0 && !farewell.failed) {
+        uint64_t group = read_u64(&farewell);
+        uint64_t unfinished = read_u64(&farewell);
+        if (group == group_id_hash(&witness->docket->group))
+            what = unfinished > witness->docket->number ? SAID_LEFT_FINISHED : SAID_LEFT_UNFINISHED;
+    }
+    say_of(witness, SAID_LEFT, ranks);
+    say_of(witness, what, ranks);
+    if (after_failure) say_of(witness, SAID_LEFT_AFTER_FAILURE, ranks);
+}
+
+static void say_roster(struct witness *witness) {
+    struct wireup *wireup = &witness->context->wireup;
+    struct rankset joined = {.pool = witness->tally->pool};
+    struct rankset unseen = {.pool = witness->tally->pool};
+    wireup_joined(wireup, &joined, &unseen);
+    say_of(witness, SAID_JOINED, &joined);
+    say_of(witness, SAID_UNSEEN, &unseen);
+    rankset_clear(&joined);
+    rankset_clear(&unseen);
+    say_of(witness, SAID_MISFIT, &wireup->roster.misfits);
+    say_of(witness, SAID_DEAD, &wireup->roster.dead);
+    wireup_farewells(wireup, say_farewell, witness);
+    int named = 0;
+    LINKS_EACH(link, &wireup->links)
+        if (link->is_ended && link->host && named++ < NAMED_MOST)
+            sweep_add_host(witness->context, witness->tally, link->rank);
+    if (!wireup_is_settled(wireup) && wireup->links.last_refusal)
+        say_note(witness, witness->context->settings.rank, wireup->links.last_refusal);
+    if (wireup->options.by_pmi && !wireup->root)
+        say_note(witness, witness->context->settings.rank,
+                 "not every task has reached the launcher's PMI barrier");
+}
+
+void testify(convene_context *context, const struct docket *docket, struct tally *tally) {
+    struct witness witness = {context, docket, tally};
+    const struct verdict *verdict = ruling_find(context, docket);
+    if (verdict) {
+        say_verdict(&witness, verdict);
+        return;
+    }
+    say_own_state(&witness);
+    say_roster(&witness);
+}
