@@ -8,7 +8,8 @@ struct span span_part(struct span whole, int index) {
     if (index >= SPAN_FANOUT) return (struct span){0, 0};
     int least = whole.count / SPAN_FANOUT;
     int larger = whole.count % SPAN_FANOUT;
-    return (struct span){whole.first + index * least + MIN(index, larger), least + (index < larger)};
+    return (struct span){whole.first + index * least + MIN(index, larger),
+                         least + (index < larger)};
 }
 
 struct lineage span_lineage(int position, int count) {

@@ -53,13 +53,13 @@ void tally_add(struct tally *tally, const void *key, size_t size, int rank) {
 
 void tally_merge(struct tally *tally, const struct tally *other) {
     tally->failed |= other->failed;
-    TALLY_EACH(entry, other) tally_add_all(tally, entry->key, entry->size, &entry->ranks);
+    TALLY_EACH (entry, other) tally_add_all(tally, entry->key, entry->size, &entry->ranks);
 }
 
 void tally_remove_rank(struct tally *tally, int rank) {
     struct tally_entry *entry;
     struct tally_entry *next;
-    HASH_ITER(hh, tally->entries, entry, next) {
+    HASH_ITER (hh, tally->entries, entry, next) {
         rankset_remove(&entry->ranks, rank);
         tally->failed |= entry->ranks.failed;
         if (rankset_is_empty(&entry->ranks)) drop(tally, entry);
@@ -80,7 +80,7 @@ const struct rankset *tally_get(const struct tally *tally, const void *key, size
 void write_tally(struct writer *writer, const struct tally *tally) {
     writer->failed |= tally->failed;
     write_u32(writer, HASH_COUNT(tally->entries));
-    TALLY_EACH(entry, tally) {
+    TALLY_EACH (entry, tally) {
         write_blob(writer, entry->key, entry->size);
         write_rankset(writer, &entry->ranks);
     }

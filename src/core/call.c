@@ -1,7 +1,15 @@
 /* The public collectives: their arguments, and the call that members compare. */
 #include "core/collective.h"
 
-enum { CALL_KIND, CALL_ALGORITHM, CALL_TYPE, CALL_REDUCTION, CALL_FANOUT, CALL_ROOT = 8, CALL_BYTES = 16 };
+enum {
+    CALL_KIND,
+    CALL_ALGORITHM,
+    CALL_TYPE,
+    CALL_REDUCTION,
+    CALL_FANOUT,
+    CALL_ROOT = 8,
+    CALL_BYTES = 16
+};
 
 #define BLOCK_SIZE_MAX ((size_t)1 << 44)
 
@@ -26,7 +34,8 @@ static struct coll_call load_call(const unsigned char *at) {
 }
 
 bool call_synchronizes(const unsigned char *call) {
-    return call[CALL_KIND] >= KIND_FENCE || coll_synchronizes(&(struct coll_call){.kind = call[CALL_KIND]});
+    return call[CALL_KIND] >= KIND_FENCE ||
+           coll_synchronizes(&(struct coll_call){.kind = call[CALL_KIND]});
 }
 
 const char *call_name(const unsigned char *call) {
@@ -81,8 +90,8 @@ const struct machine_class coll_machine = {.start = machine_start,
 
 static int check_block(convene_group *group, const char *name, const void *data, size_t size) {
     if (!data && size)
-        return context_refuse(group->context, CONVENE_EINVAL, "%s: the data is NULL, and its size %zu",
-                              name, size);
+        return context_refuse(group->context, CONVENE_EINVAL,
+                              "%s: the data is NULL, and its size %zu", name, size);
     if (size > BLOCK_SIZE_MAX)
         return context_refuse(group->context, CONVENE_ELIMIT, "%s: the size %zu is above %zu", name,
                               size, BLOCK_SIZE_MAX);
@@ -105,12 +114,13 @@ static int start(convene_group *group, struct coll_call *call, struct coll_input
     int status = op_check(group, op, name);
     if (status != CONVENE_OK) return status;
     if (call->root < 0 || call->root >= group->size)
-        return context_refuse(group->context, CONVENE_EINVAL, "%s: root %d is not within 0-%d", name,
-                              call->root, group->size - 1);
+        return context_refuse(group->context, CONVENE_EINVAL, "%s: root %d is not within 0-%d",
+                              name, call->root, group->size - 1);
     bool is_root = call->root == group->rank;
     if (call->kind == COLL_BCAST && !is_root) *input = (struct coll_input){0};
-    status = call->kind == COLL_SCATTER && is_root ? check_blocks(group, input)
-                                                   : check_block(group, name, input->data, input->size);
+    status = call->kind == COLL_SCATTER && is_root
+                 ? check_blocks(group, input)
+                 : check_block(group, name, input->data, input->size);
     if (status != CONVENE_OK) return status;
     call->algorithm = (uint8_t)group->settings.algorithm;
     call->fanout = group->settings.fanout;
@@ -168,8 +178,10 @@ int convene_allreduce_with(convene_group *group, const void *data, size_t size,
                            convene_combine_fn combine, void *arg, convene_op **op) {
     int status = op_check(group, op, "allreduce");
     if (status != CONVENE_OK) return status;
-    if (!combine) return context_refuse(group->context, CONVENE_EINVAL, "allreduce: `combine` is NULL");
+    if (!combine)
+        return context_refuse(group->context, CONVENE_EINVAL, "allreduce: `combine` is NULL");
     struct coll_call call = {.kind = COLL_ALLREDUCE, .reduction = COLL_OWN_FUNCTION, .size = size};
     return start(group, &call,
-                 &(struct coll_input){.data = data, .size = size, .combine = combine, .arg = arg}, op);
+                 &(struct coll_input){.data = data, .size = size, .combine = combine, .arg = arg},
+                 op);
 }

@@ -12,7 +12,8 @@ static void give_up(struct collective *collective, int status, const char *why) 
              why ? ": " : "", why ? why : "");
     struct docket docket = {op->group->id, collective->number};
     op_fail(op, status, "%s", line);
-    inquiry_concede(op->group, verdict_new(context_pool(op->context), &docket, CONVENE_ECANCELED, line));
+    inquiry_concede(op->group,
+                    verdict_new(context_pool(op->context), &docket, CONVENE_ECANCELED, line));
 }
 
 static void end_if_complete(void *owner) {
@@ -25,7 +26,8 @@ static void end_if_complete(void *owner) {
         op_wake_at(&collective->op, 0);
         return;
     }
-    int status = collective->class->finish ? collective->class->finish(collective->machine) : CONVENE_OK;
+    int status =
+        collective->class->finish ? collective->class->finish(collective->machine) : CONVENE_OK;
     if (status == CONVENE_OK)
         op_succeed(&collective->op);
     else
@@ -57,10 +59,12 @@ static void on_send(void *arg, const struct coll_send *send) {
         store32(head + HEAD_TAG + 4 * i, send->tag.words[i]);
     collective->last_receiver = group_to_world(collective->op.group, send->to);
     struct link *link = wireup_link(&context->wireup, collective->last_receiver);
-    struct message *message = link ? message_new(context_pool(context), head, sizeof head, send->slices,
-                                                 send->slice_count, collective->record)
-                                   : NULL;
-    if (!message || flow_send(context, link, message) != CONVENE_OK) collective->is_short_of_memory = true;
+    struct message *message = link
+                                  ? message_new(context_pool(context), head, sizeof head,
+                                                send->slices, send->slice_count, collective->record)
+                                  : NULL;
+    if (!message || flow_send(context, link, message) != CONVENE_OK)
+        collective->is_short_of_memory = true;
 }
 
 /* After each event of the machine; `from` is the world rank of its message, if any. */
@@ -87,7 +91,8 @@ static void take_block(struct collective *collective, int from, const unsigned c
         return;
     }
     struct coll_tag tag;
-    for (size_t i = 0; i < LENGTH_OF(tag.words); i++) tag.words[i] = load32(head + HEAD_TAG + 4 * i);
+    for (size_t i = 0; i < LENGTH_OF(tag.words); i++)
+        tag.words[i] = load32(head + HEAD_TAG + 4 * i);
     int rank = group_from_world(group, from);
     struct coll_actions out = {on_send, collective};
     collective->is_stepping = true;
@@ -104,7 +109,8 @@ static void begin(struct collective *collective) {
     bool has_layout = op->group->id.base == 0 && call_synchronizes(collective->call);
     collective->has_begun = collective->is_stepping = true;
     after_event(collective,
-                collective->class->start(collective->machine, has_layout ? op->context->layout : NULL, &out),
+                collective->class->start(collective->machine,
+                                         has_layout ? op->context->layout : NULL, &out),
                 -1);
     for (struct early *early = round ? round->messages : NULL; early; early = early->next) {
         if (op_is_pending(op))
@@ -145,7 +151,8 @@ static void stop(convene_op *op) {
     context->has_succeeded |= !has_failed;
     if (op->status != CONVENE_ECLOSED) context->failed_at = has_failed ? MAX(op->ended_at, 1) : 0;
     if (!has_failed) return;
-    if (op->status == CONVENE_ECLOSED) op->group->cut_short = MIN(op->group->cut_short, collective->number);
+    if (op->status == CONVENE_ECLOSED)
+        op->group->cut_short = MIN(op->group->cut_short, collective->number);
     if (!collective->has_begun) round_free(context, round_take(op->group, collective->number));
     context->needs_pruning |= has_unsent;
     if (has_unsent) loop_within(&context->loop, &context->review, 0);
@@ -189,7 +196,8 @@ int collective_start(convene_group *group, const struct coll_call *call,
     convene_context *context = group->context;
     struct pool *pool = context_pool(context);
     context_catch_up(context);
-    struct collective *collective = machine ? op_new(group, &collective_class, sizeof *collective) : NULL;
+    struct collective *collective =
+        machine ? op_new(group, &collective_class, sizeof *collective) : NULL;
     if (!collective) {
         if (machine) class->free(machine);
         return context_no_memory(context);
@@ -217,7 +225,8 @@ int collective_start(convene_group *group, const struct coll_call *call,
     }
     op_wake_at(*op, (*op)->started_at + WATCH_FIRST);
     collective->is_late =
-        context->inquiries && inquiry_is_final(context, &(struct docket){group->id, collective->number});
+        context->inquiries &&
+        inquiry_is_final(context, &(struct docket){group->id, collective->number});
     if (may_begin(collective)) begin(collective);
     if (context->departures || context->inquiries) collective_on_start(collective);
     return CONVENE_OK;
@@ -231,8 +240,8 @@ void *collective_machine(const convene_op *op, const struct machine_class *class
 
 struct link *collective_next_link(const convene_op *op) {
     const struct collective *collective = collective_of(op);
-    if (op->class != &collective_class || !collective->has_begun || !collective->class->next_sender ||
-        collective->record->unsent > 0)
+    if (op->class != &collective_class || !collective->has_begun ||
+        !collective->class->next_sender || collective->record->unsent > 0)
         return NULL;
     int rank = collective->class->next_sender(collective->machine);
     return rank < 0 ? NULL : link_find(&op->context->wireup.links, group_to_world(op->group, rank));

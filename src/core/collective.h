@@ -46,7 +46,7 @@ struct collective {
     const struct machine_class *class;
     void *machine;
     struct send_record *record;
-    int last_receiver; /* a world rank */
+    int last_receiver;   /* a world rank */
     uint32_t departures; /* the context's, when it last raised an alarm about them */
     bool has_begun, is_stepping, is_short_of_memory;
     bool is_late; /* it was started after the others had given up on it, and never begins */

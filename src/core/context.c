@@ -67,7 +67,8 @@ static int open_routes(convene_context *context, convene_error *error) {
     struct tcp_options tcp = {0};
     int status = CONVENE_OK;
     if (settings->transport.size) {
-        status = links_open_route(links, ROUTE_BASE, &settings->transport, settings->transport_arg, error);
+        status = links_open_route(links, ROUTE_BASE, &settings->transport, settings->transport_arg,
+                                  error);
         if (status == CONVENE_OK && settings->tcp)
             status = links_open_route(links, ROUTE_DIRECT, &tcp_transport, &tcp, error);
     } else if (settings->source != WIREUP_ALONE) {
@@ -86,9 +87,11 @@ static int start(convene_context *context, struct pool *pool, convene_error *err
     struct wireup_options options = wireup_options_of(settings);
     int status = loop_open(&context->loop, &settings->platform, pool, error);
     if (status == CONVENE_OK)
-        status = wireup_init(&context->wireup, &context->loop, &options, &context_as_owner, context, error);
+        status = wireup_init(&context->wireup, &context->loop, &options, &context_as_owner, context,
+                             error);
     if (status == CONVENE_OK) status = posts_open(context, error);
-    if (status == CONVENE_OK && group_make_world(context) != CONVENE_OK) status = error_no_memory(error);
+    if (status == CONVENE_OK && group_make_world(context) != CONVENE_OK)
+        status = error_no_memory(error);
     if (status == CONVENE_OK) status = open_routes(context, error);
     bool key_is_to_come = options.by_pmi && !settings->has_key;
     if (status == CONVENE_OK)
@@ -147,7 +150,7 @@ void context_destroy(convene_context *context) {
     sweeps_close(context);
     groups_close(context);
     services_close(context);
-    LINKS_EACH(link, &context->wireup.links) flow_on_ended(context, link);
+    LINKS_EACH (link, &context->wireup.links) flow_on_ended(context, link);
     if (context->wireup.owner) wireup_close(&context->wireup);
     posts_close(context);
     notices_free(context);
@@ -175,7 +178,8 @@ const char *convene_address(const convene_context *context) {
 int convene_declare_dead(convene_context *context, int rank) {
     if (!context) return CONVENE_EINVAL;
     if (rank < 0 || rank >= context->settings.size || rank == context->settings.rank)
-        return context_refuse(context, CONVENE_EINVAL, "declare dead: rank %d is no other member", rank);
+        return context_refuse(context, CONVENE_EINVAL, "declare dead: rank %d is no other member",
+                              rank);
     loop_tick(&context->loop);
     wireup_declare_dead(&context->wireup, rank);
     return CONVENE_OK;

@@ -30,7 +30,13 @@ struct errand {
 
 /*   RUNNING -> DRAINING -> LEAVING -> SHUT -> CLOSED
  * While DRAINING, detached operations and roll calls may finish. CLOSED has only its handles. */
-enum context_state { CONTEXT_RUNNING, CONTEXT_DRAINING, CONTEXT_LEAVING, CONTEXT_SHUT, CONTEXT_CLOSED };
+enum context_state {
+    CONTEXT_RUNNING,
+    CONTEXT_DRAINING,
+    CONTEXT_LEAVING,
+    CONTEXT_SHUT,
+    CONTEXT_CLOSED
+};
 
 enum { RECENT_VERDICTS = 16, RECENT_GROUPS = 4 };
 
@@ -53,7 +59,7 @@ struct convene_context {
     size_t generation_count;
     struct group_progress recent_groups[RECENT_GROUPS];
     struct layout *layout; /* NULL until all have joined */
-    int64_t turned_at; /* when it last took in what had arrived */
+    int64_t turned_at;     /* when it last took in what had arrived */
     unsigned looks;
     bool is_crowded; /* more members than processors share this host */
 

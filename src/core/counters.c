@@ -17,10 +17,10 @@ uint64_t convene_count(const convene_context *context, convene_counter counter) 
 
 const char *convene_counter_name(convene_counter counter) {
     static const char *const names[COUNTERS] = {
-        "ops_started",   "ops_failed",     "messages_sent", "messages_received", "bytes_sent",
+        "ops_started",    "ops_failed",    "messages_sent", "messages_received", "bytes_sent",
         "bytes_received", "frames_sent",   "frames_resent", "connections",       "reconnections",
-        "strangers",     "roll_calls",     "direct_frames", "fallbacks",         "rdma_reads",
-        "rdma_bytes",    "registrations",  "allocations",   "bytes_copied",      "early_bytes",
-        "used_bytes",    "idle_bytes",     "channels"};
+        "strangers",      "roll_calls",    "direct_frames", "fallbacks",         "rdma_reads",
+        "rdma_bytes",     "registrations", "allocations",   "bytes_copied",      "early_bytes",
+        "used_bytes",     "idle_bytes",    "channels"};
     return (size_t)counter < COUNTERS ? names[counter] : NULL;
 }

@@ -33,7 +33,8 @@ static int on_message(void *arg, struct link *link, const struct arrival *arriva
 
 static bool wants(void *arg, struct link *link, const struct arrival *arrival) {
     if (arrival->head[0] != MESSAGE_BLOCK) return true;
-    return arrival->head_size >= HEAD_SIZE && collective_wants(arg, link, arrival->head, arrival->size);
+    return arrival->head_size >= HEAD_SIZE &&
+           collective_wants(arg, link, arrival->head, arrival->size);
 }
 
 void context_on_sweep(struct sweep *sweep) {

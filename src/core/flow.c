@@ -118,7 +118,8 @@ static int hold_back(convene_context *context, struct link *link, struct message
         LL_PREPEND(flow->backlogs, backlog);
     }
     struct message **slot = &backlog->first;
-    if (backlog->last && number_of(backlog->last) <= number_of(message)) slot = &backlog->last->next;
+    if (backlog->last && number_of(backlog->last) <= number_of(message))
+        slot = &backlog->last->next;
     while (*slot && number_of(*slot) <= number_of(message)) slot = &(*slot)->next;
     message->next = *slot;
     *slot = message;
@@ -234,7 +235,9 @@ static int on_offer(convene_context *context, struct link *link, const unsigned 
 
 int flow_on_signal(convene_context *context, struct link *link, const unsigned char *head) {
     struct flow *flow = flow_of(link);
-    int status = !flow ? CONVENE_ENOMEM : head[0] == MESSAGE_OFFER ? on_offer(context, link, head) : CONVENE_OK;
+    int status = !flow                      ? CONVENE_ENOMEM
+                 : head[0] == MESSAGE_OFFER ? on_offer(context, link, head)
+                                            : CONVENE_OK;
     if (status != CONVENE_OK) return status;
     flow->credit += load32(head + HEAD_CREDIT);
     work_all_off(context, link, head[0] == MESSAGE_GO ? head : NULL);
@@ -253,7 +256,7 @@ static bool holds_unsent(const struct message *message, const struct send_record
 
 void flow_blocked_on(convene_context *context, const struct send_record *record,
                      struct rankset *ranks) {
-    LINKS_EACH(link, &context->wireup.links) {
+    LINKS_EACH (link, &context->wireup.links) {
         const struct flow *flow = link->upper;
         if (!flow) continue;
         bool is_blocked = holds_unsent(link->streams[LANE_DATA].first, record);
@@ -264,7 +267,7 @@ void flow_blocked_on(convene_context *context, const struct send_record *record,
 }
 
 void flow_prune(convene_context *context) {
-    LINKS_EACH(link, &context->wireup.links) work_all_off(context, link, NULL);
+    LINKS_EACH (link, &context->wireup.links) work_all_off(context, link, NULL);
     links_prune(&context->wireup.links);
 }
 

@@ -26,7 +26,11 @@ static convene_group *ghost_new(convene_context *context, const struct group_id 
     struct pool *pool = context_pool(context);
     convene_group *group = pool_alloc(pool, sizeof *group);
     if (!group) return NULL;
-    *group = (convene_group){.id = *id, .context = context, .references = 1, .cut_short = UINT64_MAX, .members.pool = pool};
+    *group = (convene_group){.id = *id,
+                             .context = context,
+                             .references = 1,
+                             .cut_short = UINT64_MAX,
+                             .members.pool = pool};
     if (id->base) HASH_ADD(hh, context->groups, id, sizeof *id, group);
     if (id->base && TABLE_ADD_FAILED(group)) {
         pool_free(group);
@@ -45,7 +49,8 @@ int group_expect(convene_context *context, const struct group_id *id, convene_gr
 
 void group_note_progress(const convene_group *group) {
     struct group_progress *recent = group->context->recent_groups;
-    struct group_progress progress = {group_id_hash(&group->id), MIN(group->cut_short, group->started)};
+    struct group_progress progress = {group_id_hash(&group->id),
+                                      MIN(group->cut_short, group->started)};
     size_t index = 0;
     while (index < RECENT_GROUPS - 1 && recent[index].group != progress.group) index++;
     memmove(recent + 1, recent, index * sizeof *recent);
@@ -124,7 +129,8 @@ static void plan_add_ranks(struct plan *plan, const convene_group *parent,
                            const struct rankset *ranks) {
     plan->failed |= ranks->failed;
     for (int i = 0; i < ranks->length; i++) {
-        for (int rank = ranks->ranges[i].first, count; rank <= ranks->ranges[i].last; rank += count) {
+        for (int rank = ranks->ranges[i].first, count; rank <= ranks->ranges[i].last;
+             rank += count) {
             const struct rank_run *run = group_run_of(parent, rank);
             count = MIN(run->rank + run->count, ranks->ranges[i].last + 1) - rank;
             plan_add(plan, run->world + rank - run->rank, count);
@@ -144,8 +150,8 @@ static int draw_up(convene_context *context, const struct plan *plan, convene_gr
     qsort(draft->runs_by_world, count, sizeof *plan->runs, by_world);
     for (const struct rank_run *run = draft->runs_by_world; count-- > 0; run++) {
         if (rankset_has(&draft->members, run->world))
-            return context_refuse(context, CONVENE_EINVAL, "subgroup: world rank %d is listed twice",
-                                  run->world);
+            return context_refuse(context, CONVENE_EINVAL,
+                                  "subgroup: world rank %d is listed twice", run->world);
         rankset_add_range(&draft->members, run->world, run->world + run->count - 1);
     }
     if (draft->members.failed) return context_no_memory(context);
@@ -246,7 +252,8 @@ int convene_subgroup_of(convene_group *parent, const int *ranks, int count, uint
     for (int i = 0; i < count; i++)
         if (ranks[i] < 0 || ranks[i] >= parent->size)
             return context_refuse(parent->context, CONVENE_EINVAL,
-                                  "subgroup: rank %d is not within 0-%d", ranks[i], parent->size - 1);
+                                  "subgroup: rank %d is not within 0-%d", ranks[i],
+                                  parent->size - 1);
     struct plan plan = {.pool = parent->members.pool};
     for (int i = 0; i < count; i++) plan_add(&plan, group_to_world(parent, ranks[i]), 1);
     return make(parent->context, parent, &plan, tag, 0, group);

@@ -17,7 +17,14 @@
  * promise to take no verdict of a lower ballot, and a coordinator hears every survivor first. */
 #include "core/rollcall.h"
 
-enum inquiry_state { INQUIRY_NEW, INQUIRY_ALARMED, INQUIRY_HEARD, INQUIRY_ANSWERED, INQUIRY_ASKING, INQUIRY_RESTING };
+enum inquiry_state {
+    INQUIRY_NEW,
+    INQUIRY_ALARMED,
+    INQUIRY_HEARD,
+    INQUIRY_ANSWERED,
+    INQUIRY_ASKING,
+    INQUIRY_RESTING
+};
 
 /* Each round of alarms goes to twice as many superiors; after the last it coordinates itself. */
 enum { ALARM_ROUNDS = 7, RETRY_DOUBLINGS = 3 };
@@ -139,13 +146,13 @@ static void spread(struct inquiry *inquiry, const struct verdict *verdict) {
 static void on_heard_all(void *arg, struct sweep *sweep) {
     struct inquiry *inquiry = arg;
     convene_context *context = inquiry->context;
-    struct hearing hearing = {
-        .docket = inquiry->docket,
-        .members = &inquiry->members,
-        .tally = &sweep->tally,
-        .is_final = inquiry->is_final,
-        .is_last = inquiry->found_nobody,
-        .is_overdue = context->loop.now - inquiry->opened_at >= context->settings.grace};
+    struct hearing hearing = {.docket = inquiry->docket,
+                              .members = &inquiry->members,
+                              .tally = &sweep->tally,
+                              .is_final = inquiry->is_final,
+                              .is_last = inquiry->found_nobody,
+                              .is_overdue = context->loop.now - inquiry->opened_at >=
+                                            context->settings.grace};
     struct verdict *verdict;
     int status = judge(context, &hearing, &verdict);
     sweep_release(sweep);
@@ -211,7 +218,8 @@ static void escalate(struct inquiry *inquiry) {
         int position = span_superior(&lineage, inquiry->next_superior++);
         if (position < 0) break;
         int rank = rankset_nth(&inquiry->members, position);
-        if (rankset_has(&wireup->roster.gone, rank) || rankset_has(&inquiry->alarmed, rank)) continue;
+        if (rankset_has(&wireup->roster.gone, rank) || rankset_has(&inquiry->alarmed, rank))
+            continue;
         struct link *link = wireup_link(wireup, rank);
         if (!link) continue;
         if (link->is_blamed || link_silence(link) >= sweep_patience(context))
@@ -234,7 +242,7 @@ static void climb(struct inquiry *inquiry) {
 }
 
 static bool superior_lives(const struct inquiry *inquiry) {
-    RANKSET_EACH(rank, &inquiry->alarmed) {
+    RANKSET_EACH (rank, &inquiry->alarmed) {
         const struct link *link = link_find(&inquiry->context->wireup.links, rank);
         if (link_is_open(link) && link_is_flushed(link, LANE_CONTROL)) return true;
         if (link_is_open(link) && !link->asked_at) return true;
@@ -245,7 +253,8 @@ static bool superior_lives(const struct inquiry *inquiry) {
 static bool has_own_stake(const struct inquiry *inquiry) {
     const struct verdict *verdict = ruling_find(inquiry->context, &inquiry->docket);
     return inquiry->is_own &&
-           (verdict ? !verdict->is_spread : ruling_pending_op(inquiry->context, &inquiry->docket) != NULL);
+           (verdict ? !verdict->is_spread
+                    : ruling_pending_op(inquiry->context, &inquiry->docket) != NULL);
 }
 
 static void on_timer(struct timer *timer) {
@@ -278,7 +287,8 @@ static void on_timer(struct timer *timer) {
 /* `is_urgent` says that what was passed up so far lacks something: finality, or a verdict. */
 static void on_alarm(struct inquiry *inquiry, bool is_final, bool is_urgent) {
     is_urgent |= is_final && !inquiry->is_final;
-    if (inquiry->is_final && !is_urgent && inquiry->state == INQUIRY_ANSWERED && inquiry->coordinator >= 0 &&
+    if (inquiry->is_final && !is_urgent && inquiry->state == INQUIRY_ANSWERED &&
+        inquiry->coordinator >= 0 &&
         !rankset_has(&inquiry->context->wireup.roster.gone, inquiry->coordinator) &&
         inquiry->context->loop.now < inquiry->timer.due - sweep_patience(inquiry->context))
         return; /* the verdict is on its way */
@@ -327,7 +337,8 @@ void inquiry_concede(convene_group *group, struct verdict *verdict) {
         return;
     }
     group->references++;
-    if (ruling_adopt(group->context, verdict)) raise_own(group, verdict->docket.number, false, true);
+    if (ruling_adopt(group->context, verdict))
+        raise_own(group, verdict->docket.number, false, true);
     verdict_unref(verdict);
     group_unref(group);
 }
@@ -431,8 +442,8 @@ void inquiries_on_departure(convene_context *context) {
     for (struct inquiry *inquiry = context->inquiries; inquiry; inquiry = inquiry->hh.next) {
         if (inquiry->state == INQUIRY_ASKING || inquiry->state == INQUIRY_RESTING) {
             inquiry->asks_again = true;
-        } else if (rankset_overlaps(&inquiry->alarmed, gone) || rankset_has(gone, inquiry->coordinator) ||
-                   docket_is_shrink(&inquiry->docket)) {
+        } else if (rankset_overlaps(&inquiry->alarmed, gone) ||
+                   rankset_has(gone, inquiry->coordinator) || docket_is_shrink(&inquiry->docket)) {
             loop_within(&context->loop, &inquiry->timer, 0);
         }
     }

@@ -77,13 +77,14 @@ static bool is_call(const struct tally_entry *entry) {
 
 /* On a tie, the call of the lowest rank. */
 static void count_calls(struct court *court) {
-    TALLY_EACH(entry, court->hearing->tally) {
+    TALLY_EACH (entry, court->hearing->tally) {
         if (entry->key[0] == SAID_CALLED) rankset_add_all(&court->sets[CALLED], &entry->ranks);
         if (!is_call(entry)) continue;
         court->calls++;
         const struct tally_entry *best = court->majority;
         int lead = best ? rankset_count(&entry->ranks) - rankset_count(&best->ranks) : 1;
-        if (lead > 0 || (lead == 0 && rankset_next(&entry->ranks, -1) < rankset_next(&best->ranks, -1)))
+        if (lead > 0 ||
+            (lead == 0 && rankset_next(&entry->ranks, -1) < rankset_next(&best->ranks, -1)))
             court->majority = entry;
     }
     court->synchronizes = court->majority && call_synchronizes(court->majority->key + 1);
@@ -146,12 +147,13 @@ static void sort_members(struct court *court) {
  * with the news of it lost among others who were leaving too. */
 static void blame_orphans(struct court *court) {
     const struct rankset *sets = court->sets;
-    RANKSET_EACH(rank, &sets[VANISHED]) {
+    RANKSET_EACH (rank, &sets[VANISHED]) {
         struct lineage lineage = span_lineage(rank, court->context->settings.size);
         int parent = lineage.depth ? lineage.ancestors[0] : -1;
         if (rankset_has(&sets[DEAD], parent) || rankset_has(&court->fates[CONVENE_DEAD], parent) ||
             rankset_has(&sets[SILENT], parent) || rankset_has(&sets[NO_ANSWER], parent))
-            if (rankset_has(court->hearing->members, rank)) rankset_add(&court->fates[CONVENE_DEAD], rank);
+            if (rankset_has(court->hearing->members, rank))
+                rankset_add(&court->fates[CONVENE_DEAD], rank);
     }
 }
 
@@ -169,7 +171,7 @@ static void blame_the_gone(struct court *court) {
 static void blame_other_calls(struct court *court) {
     if (court->calls < 2) return;
     int shown = 0;
-    TALLY_EACH(entry, court->hearing->tally) {
+    TALLY_EACH (entry, court->hearing->tally) {
         if (!is_call(entry) || entry == court->majority) continue;
         blame(court, CONVENE_MISMATCHED, &entry->ranks, NULL, NULL);
         if (shown++ >= CALLS_SHOWN) continue;
@@ -199,7 +201,8 @@ static bool is_explained(struct court *court) {
     for (int fate = 0; fate < FATES; fate++) {
         const struct rankset *blamed = &court->fates[fate];
         if (rankset_overlaps(blamed, &court->sets[AWAITED]) ||
-            !rankset_is_empty(pick(court, blamed, NULL, fate == CONVENE_MISMATCHED ? NULL : &court->sets[VOUCHED])))
+            !rankset_is_empty(pick(court, blamed, NULL,
+                                   fate == CONVENE_MISMATCHED ? NULL : &court->sets[VOUCHED])))
             return true;
     }
     return false;
@@ -275,7 +278,8 @@ static bool try_collective(struct court *court) {
     if (is_final || is_plain) blame_other_calls(court);
     /* Whoever is silent may have finished and gone off to compute, unless nobody can finish. */
     if (is_final)
-        blame_the_absent(court, court->synchronizes ? NULL : &court->sets[AWAITED], &court->sets[VOUCHED]);
+        blame_the_absent(court, court->synchronizes ? NULL : &court->sets[AWAITED],
+                         &court->sets[VOUCHED]);
     if (!is_explained(court)) blame_the_excused(court);
     /* With nobody to blame it may be about to finish, and gets one more hearing. */
     return blames_anyone(court) || (is_final && court->hearing->is_last);
@@ -305,7 +309,7 @@ static void add_causes(struct court *court) {
     rankset_add_all(unreached, &court->fates[CONVENE_UNKNOWN]);
     if (rankset_is_empty(unreached) && blames_anyone(court)) return;
     int notes = 0;
-    TALLY_EACH(entry, court->hearing->tally) {
+    TALLY_EACH (entry, court->hearing->tally) {
         if (entry->key[0] != SAID_NOTE || notes == NOTES_MOST) continue;
         add_note(court, entry->key + 1, entry->size - 1);
         notes++;
@@ -318,7 +322,8 @@ static void add_causes(struct court *court) {
 
 static int status_of(const struct court *court) {
     const struct rankset *fates = court->fates;
-    if (docket_is_shrink(&court->hearing->docket)) return CONVENE_ETIMEDOUT; /* for those left out */
+    if (docket_is_shrink(&court->hearing->docket))
+        return CONVENE_ETIMEDOUT; /* for those left out */
     if (!rankset_is_empty(&fates[CONVENE_DEAD]) || !rankset_is_empty(&fates[CONVENE_LEFT]))
         return CONVENE_EPEER;
     return rankset_is_empty(&fates[CONVENE_MISMATCHED]) ? CONVENE_ETIMEDOUT : CONVENE_EMISMATCH;
@@ -327,11 +332,12 @@ static int status_of(const struct court *court) {
 static struct verdict *pronounce(struct court *court) {
     convene_context *context = court->context;
     add_causes(court);
-    struct verdict *verdict = verdict_blaming(context, &court->hearing->docket, status_of(court), court->fates,
-                                              court->hearing->tally, court->note.data);
+    struct verdict *verdict =
+        verdict_blaming(context, &court->hearing->docket, status_of(court), court->fates,
+                        court->hearing->tally, court->note.data);
     /* Of some of these deaths there has been no news. */
     int announced = 0;
-    RANKSET_EACH(rank, pick(court, &court->fates[CONVENE_DEAD], &court->sets[VANISHED], NULL))
+    RANKSET_EACH (rank, pick(court, &court->fates[CONVENE_DEAD], &court->sets[VANISHED], NULL))
         if (announced++ < DEATHS_ANNOUNCED) wireup_declare_dead(&context->wireup, rank);
     return verdict;
 }
@@ -339,18 +345,20 @@ static struct verdict *pronounce(struct court *court) {
 int judge(convene_context *context, const struct hearing *hearing, struct verdict **verdict) {
     *verdict = NULL;
     if (hearing->tally->failed) return CONVENE_ENOMEM;
-    TALLY_EACH(entry, hearing->tally) {
+    TALLY_EACH (entry, hearing->tally) {
         if (entry->key[0] != SAID_VERDICT) continue;
         struct reader reader = reader_of(entry->key + 1, entry->size - 1);
         int status = read_verdict(&reader, context, verdict);
         if (status != CONVENE_EPROTOCOL) return status;
     }
     char note[VERDICT_TEXT_MAX];
-    struct court court = {.context = context, .hearing = hearing, .note = text_in(note, sizeof note)};
+    struct court court = {
+        .context = context, .hearing = hearing, .note = text_in(note, sizeof note)};
     for (int set = 0; set < SETS; set++) court.sets[set].pool = context_pool(context);
     for (int fate = 0; fate < FATES; fate++) court.fates[fate].pool = context_pool(context);
     sort_members(&court);
-    bool is_decided = docket_is_shrink(&hearing->docket) ? try_shrink(&court) : try_collective(&court);
+    bool is_decided =
+        docket_is_shrink(&hearing->docket) ? try_shrink(&court) : try_collective(&court);
     for (int set = 0; set < SETS; set++) court.failed |= court.sets[set].failed;
     if (is_decided && !court.failed) *verdict = pronounce(&court);
     for (int set = 0; set < SETS; set++) rankset_clear(&court.sets[set]);

@@ -12,11 +12,12 @@ int op_check(convene_group *group, convene_op **op, const char *name) {
     convene_context *context = group->context;
     if (!op) return context_refuse(context, CONVENE_EINVAL, "%s: `op` is NULL", name);
     /* A context that has failed still gives an operation, whose message says why. */
-    if (context->state != CONTEXT_RUNNING && (!context->failure || context->state == CONTEXT_CLOSED))
+    if (context->state != CONTEXT_RUNNING &&
+        (!context->failure || context->state == CONTEXT_CLOSED))
         return context_refuse(context, CONVENE_ECLOSED, "%s: the context is shut down", name);
     if (context->pending_count >= OPS_PENDING_MAX)
-        return context_refuse(context, CONVENE_ELIMIT, "%s: %d operations are pending already", name,
-                              OPS_PENDING_MAX);
+        return context_refuse(context, CONVENE_ELIMIT, "%s: %d operations are pending already",
+                              name, OPS_PENDING_MAX);
     return CONVENE_OK;
 }
 
@@ -58,7 +59,8 @@ void *op_new(convene_group *group, const struct op_class *class, size_t size) {
 void op_wake_at(convene_op *op, int64_t when) {
     struct loop *loop = &op->context->loop;
     if (op_is_pending(op))
-        timer_set(&loop->timers, &op->timer, op->deadline > loop->now ? MIN(when, op->deadline) : when);
+        timer_set(&loop->timers, &op->timer,
+                  op->deadline > loop->now ? MIN(when, op->deadline) : when);
 }
 
 bool op_is_stillborn(convene_op *op) {
@@ -232,8 +234,8 @@ int convene_result_copy(const convene_op *op, void *into, size_t capacity, size_
     }
     if (total) *total = needed;
     if (needed <= capacity) return CONVENE_OK;
-    return context_refuse(op->context, CONVENE_ELIMIT, "the result has %zu bytes, and there is room for %zu",
-                          needed, capacity);
+    return context_refuse(op->context, CONVENE_ELIMIT,
+                          "the result has %zu bytes, and there is room for %zu", needed, capacity);
 }
 
 static void describe_pending(const convene_op *op, struct text *text) {

@@ -33,7 +33,8 @@ static void run_first(struct errand *errand) {
 }
 
 void posts_collect(convene_context *context) {
-    if (context->taken_posts || !atomic_load_explicit(&context->posts, memory_order_relaxed)) return;
+    if (context->taken_posts || !atomic_load_explicit(&context->posts, memory_order_relaxed))
+        return;
     for (struct post *post = atomic_exchange(&context->posts, NULL), *next; post; post = next) {
         next = post->next;
         LL_PREPEND(context->taken_posts, post);
@@ -54,7 +55,8 @@ int posts_open(convene_context *context, convene_error *error) {
     context->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (context->wake_fd < 0)
         return error_set_errno(error, CONVENE_ESYSTEM, errno, "cannot create an event descriptor");
-    int status = loop_watch(&context->loop, context->wake_fd, CONVENE_READABLE, on_wake, context, NULL);
+    int status =
+        loop_watch(&context->loop, context->wake_fd, CONVENE_READABLE, on_wake, context, NULL);
     if (status == CONVENE_OK) return status;
     return error_set(error, status, "cannot watch a descriptor: %s", convene_strerror(status));
 }

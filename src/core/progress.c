@@ -39,7 +39,8 @@ static void run_errands(convene_context *context) {
 static void take_in(convene_context *context, int milliseconds) {
     loop_poll(&context->loop, milliseconds);
     context->turned_at = context->loop.now;
-    for (int route = 0; route < ROUTES; route++) port_progress(&context->wireup.links.ports[route].port);
+    for (int route = 0; route < ROUTES; route++)
+        port_progress(&context->wireup.links.ports[route].port);
 }
 
 void context_catch_up(convene_context *context) {

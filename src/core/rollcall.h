@@ -42,7 +42,7 @@ enum {
     /* The rest are about others. */
     SAID_AWAITED,
     SAID_MISSED, /* awaited, and gone */
-    SAID_CUT, /* awaited, and no answer comes from it */
+    SAID_CUT,    /* awaited, and no answer comes from it */
     SAID_VOUCHED,
     SAID_JOINED,
     SAID_UNSEEN,

@@ -48,7 +48,7 @@ void round_free(convene_context *context, struct round *round) {
     if (!round) return;
     struct early *early;
     struct early *next;
-    DL_FOREACH_SAFE(round->messages, early, next) {
+    DL_FOREACH_SAFE (round->messages, early, next) {
         pool_refund(context_pool(context), flow_cost(early->body.size));
         if (!early->head[HEAD_IS_EXPECTED] && early->incarnation == early->link->incarnation)
             flow_release(context, early->link, early->body.size);

@@ -36,7 +36,7 @@ static void remember(convene_context *context, struct verdict *verdict) {
 }
 
 static void mark_the_blamed(convene_context *context, const struct verdict *verdict) {
-    LINKS_EACH(link, &context->wireup.links) {
+    LINKS_EACH (link, &context->wireup.links) {
         convene_fate fate = verdict_fate(verdict, link->rank);
         link->is_blamed |= fate != CONVENE_PRESENT && fate != CONVENE_MISMATCHED;
     }

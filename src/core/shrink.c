@@ -11,7 +11,8 @@ struct shrink {
 static struct shrink *shrink_of(const convene_op *op) { return (struct shrink *)op; }
 
 static void describe(const convene_op *op, struct text *text) {
-    text_add(text, "shrink %llu", (unsigned long long)(shrink_of(op)->number - NUMBER_OF_SHRINK) + 1);
+    text_add(text, "shrink %llu",
+             (unsigned long long)(shrink_of(op)->number - NUMBER_OF_SHRINK) + 1);
 }
 
 static void on_timer(convene_op *op) {
@@ -29,8 +30,11 @@ static const char *inspect(const convene_op *op, struct rankset *awaited) {
     return "until every survivor has called";
 }
 
-static const struct op_class shrink_class = {
-    .describe = describe, .on_timer = on_timer, .destroy = destroy, .inspect = inspect, .blocks = true};
+static const struct op_class shrink_class = {.describe = describe,
+                                             .on_timer = on_timer,
+                                             .destroy = destroy,
+                                             .inspect = inspect,
+                                             .blocks = true};
 
 convene_op *shrink_find(const convene_group *group, uint64_t number) {
     for (convene_op *op = group->context->pending; op; op = op->next)
@@ -47,7 +51,8 @@ void shrink_conclude(convene_op *op, struct verdict *verdict) {
     struct rankset survivors = {.pool = context_pool(op->context)};
     rankset_add_all(&survivors, &op->group->members);
     for (int fate = 0; fate < FATES; fate++) rankset_remove_all(&survivors, &verdict->fates[fate]);
-    int status = group_make_part(op->group, &survivors, shrink_of(op)->number, &shrink_of(op)->group);
+    int status =
+        group_make_part(op->group, &survivors, shrink_of(op)->number, &shrink_of(op)->group);
     rankset_clear(&survivors);
     op->verdict = verdict_hold(verdict); /* so that the fates say who is left out */
     if (status == CONVENE_OK)

@@ -33,7 +33,8 @@ void shutdown_begin(convene_context *context) {
     context->state = CONTEXT_DRAINING;
     ops_each(context, end_unless_detached, NULL);
     context->drain.fire = wake;
-    context->drain_until = context->loop.now + MIN(context->settings.grace / 2, context->settings.linger);
+    context->drain_until =
+        context->loop.now + MIN(context->settings.grace / 2, context->settings.linger);
     loop_after(&context->loop, &context->drain, 0);
 }
 
@@ -47,7 +48,8 @@ void shutdown_write_farewell(void *arg, struct writer *farewell) {
 }
 
 static bool is_draining(convene_context *context) {
-    bool is_busy = services_drain(context) || sweeps_are_forwarding(context) || inquiries_are_unheard(context);
+    bool is_busy =
+        services_drain(context) || sweeps_are_forwarding(context) || inquiries_are_unheard(context);
     for (const convene_op *op = context->pending; op && !is_busy; op = op->next)
         is_busy = !op->class->outlasts_shutdown;
     return is_busy;

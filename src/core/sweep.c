@@ -1,7 +1,15 @@
 #include "core/sweep.h"
 
 /* An ASK's head. Its body is the payload, and then the targets below its receiver. */
-enum { ASK_KIND = 1, ASK_ORIGIN = 4, ASK_ID = 8, ASK_BUDGET = 16, ASK_LEAST_WAIT = 24, ASK_PAYLOAD = 32, ASK_SIZE = 40 };
+enum {
+    ASK_KIND = 1,
+    ASK_ORIGIN = 4,
+    ASK_ID = 8,
+    ASK_BUDGET = 16,
+    ASK_LEAST_WAIT = 24,
+    ASK_PAYLOAD = 32,
+    ASK_SIZE = 40
+};
 
 /* A forwarder ends this much before its asker, so that its last word arrives in time. */
 #define MARGIN (40 * MILLISECOND)
@@ -39,7 +47,9 @@ static void mark_absent(struct sweep *sweep, enum absence absence, int rank) {
 
 static enum absence absence_of_gone(const struct sweep *sweep, int rank) {
     convene_fate fate = wireup_fate(&sweep->context->wireup, rank);
-    return fate == CONVENE_LEFT ? ABSENT_LEFT : fate == CONVENE_DEAD ? ABSENT_DEAD : ABSENT_VANISHED;
+    return fate == CONVENE_LEFT   ? ABSENT_LEFT
+           : fate == CONVENE_DEAD ? ABSENT_DEAD
+                                  : ABSENT_VANISHED;
 }
 
 static enum absence absence_of_silent(const struct sweep *sweep, int rank) {
@@ -61,7 +71,8 @@ static enum absence absence_of_silent(const struct sweep *sweep, int rank) {
 
 void sweep_absent(const struct tally *tally, enum absence absence, struct rankset *ranks) {
     struct rankset absent = {.pool = ranks->pool};
-    rankset_add_all(&absent, tally_get(tally, (unsigned char[]){KEY_ABSENT, (unsigned char)absence}, 2));
+    rankset_add_all(&absent,
+                    tally_get(tally, (unsigned char[]){KEY_ABSENT, (unsigned char)absence}, 2));
     rankset_remove_all(&absent, tally_get(tally, (unsigned char[]){KEY_ANSWERED}, 1));
     rankset_add_all(ranks, &absent);
     rankset_clear(&absent);
@@ -79,7 +90,8 @@ static bool send_ask(struct sweep *sweep, struct link *link, const struct rankse
     write_rankset(&targets, rest);
     convene_slice body[] = {request->payload, targets.bytes};
     struct message *message =
-        targets.failed ? NULL : message_new(rest->pool, head, sizeof head, body, LENGTH_OF(body), NULL);
+        targets.failed ? NULL
+                       : message_new(rest->pool, head, sizeof head, body, LENGTH_OF(body), NULL);
     slice_drop(&targets.bytes);
     if (message) link_post(link, LANE_CONTROL, message);
     return message;
@@ -105,9 +117,10 @@ static void branch_out(struct sweep *sweep, struct rankset *ranks, int count) {
     sweep->branch_count++;
     struct link *link = wireup_link(&context->wireup, branch->head);
     sweep->tally.failed |= !link || !send_ask(sweep, link, &branch->rest);
-    if (link && link->is_ended) mark_absent(sweep, absence_of_gone(sweep, branch->head), branch->head);
-    bool is_suspect = !link || link->is_ended || link->is_blamed ||
-                      link_silence(link) >= sweep_patience(context);
+    if (link && link->is_ended)
+        mark_absent(sweep, absence_of_gone(sweep, branch->head), branch->head);
+    bool is_suspect =
+        !link || link->is_ended || link->is_blamed || link_silence(link) >= sweep_patience(context);
     branch->expect_by = now_of(sweep) + (is_suspect ? 0 : sweep_patience(context));
     if (is_suspect) loop_within(&context->loop, &sweep->timer, 0);
 }
@@ -128,7 +141,8 @@ static void report(struct sweep *sweep, int64_t next_within) {
     write_u64(&body, (uint64_t)next_within);
     write_tally(&body, &sweep->tally);
     tally_clear(&sweep->tally);
-    link_send(link_find(&sweep->context->wireup.links, sweep->asker), LANE_CONTROL, MESSAGE_ANSWER, &body);
+    link_send(link_find(&sweep->context->wireup.links, sweep->asker), LANE_CONTROL, MESSAGE_ANSWER,
+              &body);
 }
 
 void sweep_unref(struct sweep *sweep) {
@@ -198,7 +212,8 @@ static void tick(struct timer *timer) {
     }
     int64_t interval = tick_interval(sweep);
     loop_after(&context->loop, timer, interval);
-    for (struct branch *branch = sweep->branches; branch; branch = branch->next) tend(sweep, branch);
+    for (struct branch *branch = sweep->branches; branch; branch = branch->next)
+        tend(sweep, branch);
     if (sweep->asker >= 0 && sweep->branches) report(sweep, interval);
 }
 
@@ -232,7 +247,8 @@ static struct sweep *sweep_new(convene_context *context, const struct sweep_requ
 
 static void skip_the_gone(struct sweep *sweep) {
     const struct wireup *wireup = &sweep->context->wireup;
-    const struct rankset *sets[] = {&wireup->roster.left, &wireup->roster.dead, &wireup->roster.gone};
+    const struct rankset *sets[] = {&wireup->roster.left, &wireup->roster.dead,
+                                    &wireup->roster.gone};
     const enum absence absences[] = {ABSENT_LEFT, ABSENT_DEAD, ABSENT_VANISHED};
     for (size_t i = 0; i < LENGTH_OF(sets); i++) {
         struct rankset gone = {.pool = sweep->pending.pool};
@@ -258,8 +274,8 @@ static void set_out(struct sweep *sweep) {
 }
 
 struct sweep *sweep_start(convene_context *context, const struct sweep_request *request,
-                          const struct rankset *targets, void (*done)(void *arg, struct sweep *sweep),
-                          void *arg) {
+                          const struct rankset *targets,
+                          void (*done)(void *arg, struct sweep *sweep), void *arg) {
     struct sweep *sweep = sweep_new(context, request, context->settings.rank, targets);
     if (!sweep) return NULL;
     sweep->done = done;
@@ -283,7 +299,9 @@ void sweep_answer(struct sweep *sweep) {
     conclude_if_complete(sweep);
 }
 
-static int64_t load_time(const unsigned char *at) { return (int64_t)(load64(at) & (UINT64_MAX >> 3)); }
+static int64_t load_time(const unsigned char *at) {
+    return (int64_t)(load64(at) & (UINT64_MAX >> 3));
+}
 
 int sweep_on_ask(convene_context *context, struct link *link, const struct arrival *arrival) {
     const unsigned char *head = arrival->head;
@@ -293,7 +311,8 @@ int sweep_on_ask(convene_context *context, struct link *link, const struct arriv
     struct sweep_request request = {.kind = head[ASK_KIND],
                                     .budget = load_time(head + ASK_BUDGET),
                                     .least_wait = load_time(head + ASK_LEAST_WAIT),
-                                    .payload = slice_part(*arrival->body, 0, load64(head + ASK_PAYLOAD))};
+                                    .payload =
+                                        slice_part(*arrival->body, 0, load64(head + ASK_PAYLOAD))};
     struct reader reader = reader_of(arrival->body->data, arrival->size);
     struct rankset targets = {.pool = context_pool(context)};
     read_raw(&reader, request.payload.size);
@@ -301,7 +320,8 @@ int sweep_on_ask(convene_context *context, struct link *link, const struct arriv
     rankset_add(&targets, context->settings.rank);
     bool is_malformed = reader.failed && !targets.failed;
     struct sweep *sweep =
-        reader.failed ? NULL : sweep_new(context, &request, (int)load32(head + ASK_ORIGIN), &targets);
+        reader.failed ? NULL
+                      : sweep_new(context, &request, (int)load32(head + ASK_ORIGIN), &targets);
     rankset_clear(&targets);
     if (!sweep) return is_malformed ? CONVENE_EPROTOCOL : CONVENE_ENOMEM;
     sweep->asker = link->rank;
@@ -323,7 +343,7 @@ int sweep_on_answer(convene_context *context, struct link *link, const convene_s
     int status = read_tally(&reader, &answers, context->settings.size);
     if (status == CONVENE_OK) {
         tally_merge(&sweep->tally, &answers);
-        TALLY_EACH(entry, &answers)
+        TALLY_EACH (entry, &answers)
             if (entry->key[0] <= KEY_ABSENT) rankset_remove_all(&sweep->pending, &entry->ranks);
         for (struct branch *branch = sweep->branches; branch; branch = branch->next)
             if (branch->head == link->rank)

@@ -58,8 +58,8 @@ struct sweep {
  * targets. `done` may be NULL; it is called once, from a timer, unless the sweep is released first.
  * A released sweep still runs to its end. */
 struct sweep *sweep_start(convene_context *context, const struct sweep_request *request,
-                          const struct rankset *targets, void (*done)(void *arg, struct sweep *sweep),
-                          void *arg);
+                          const struct rankset *targets,
+                          void (*done)(void *arg, struct sweep *sweep), void *arg);
 void sweep_release(struct sweep *sweep);
 
 /* Whoever handles a request adds this member's answer to sweep->tally and then calls this; if not

@@ -55,7 +55,8 @@ static void say_of_awaited(const struct witness *witness, int rank) {
     } else if (link && link_silence(link) >= sweep_patience(context)) {
         say_of_one(witness, SAID_CUT, rank);
         if (link->cause && !link_is_open(link)) say_note(witness, rank, link->cause);
-        bool is_at_root = context->settings.source == WIREUP_ROOT || context->settings.source == WIREUP_PMI;
+        bool is_at_root =
+            context->settings.source == WIREUP_ROOT || context->settings.source == WIREUP_PMI;
         if (is_at_root && !link->paths[ROUTE_BASE].address && !wireup_is_settled(wireup) &&
             !wireup_is_cut_off(wireup))
             say_of_one(witness, SAID_UNSEEN, rank);
@@ -77,7 +78,7 @@ static void say_pending(const struct witness *witness, const struct collective *
     rankset_clear(&ranks);
     collective_awaited(collective, &ranks);
     say_of(witness, SAID_AWAITED, &ranks);
-    RANKSET_EACH(rank, &ranks) say_of_awaited(witness, rank);
+    RANKSET_EACH (rank, &ranks) say_of_awaited(witness, rank);
     rankset_clear(&ranks);
 }
 
@@ -149,7 +150,7 @@ static void say_roster(struct witness *witness) {
     say_of(witness, SAID_DEAD, &wireup->roster.dead);
     wireup_farewells(wireup, say_farewell, witness);
     int named = 0;
-    LINKS_EACH(link, &wireup->links)
+    LINKS_EACH (link, &wireup->links)
         if (link->is_ended && link->host && named++ < NAMED_MOST)
             sweep_add_host(witness->context, witness->tally, link->rank);
     if (!wireup_is_settled(wireup) && wireup->links.last_refusal)

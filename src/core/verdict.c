@@ -92,7 +92,8 @@ static void describe_hosts(convene_context *context, const struct rankset *ranks
     const char *hosts[HOSTS_SHOWN];
     int count = 0;
     int rank = rankset_next(ranks, -1);
-    for (int tried = 0; rank >= 0 && tried < HOSTS_SHOWN; rank = rankset_next(ranks, rank), tried++) {
+    for (int tried = 0; rank >= 0 && tried < HOSTS_SHOWN;
+         rank = rankset_next(ranks, rank), tried++) {
         hosts[count] = names[count];
         count += find_host(context, tally, rank, names[count]);
     }

@@ -39,7 +39,7 @@ static bool awaits_one_gone(const struct collective *collective) {
     collective_awaited(collective, &awaited);
     rankset_keep_only(&awaited, &context->wireup.roster.gone);
     bool found = false;
-    RANKSET_EACH(rank, &awaited) found |= wireup_is_gone(&context->wireup, rank);
+    RANKSET_EACH (rank, &awaited) found |= wireup_is_gone(&context->wireup, rank);
     rankset_clear(&awaited);
     return found;
 }
@@ -61,7 +61,8 @@ void collective_on_start(struct collective *collective) {
     convene_op *op = &collective->op;
     if (op_is_pending(op)) collective_on_departure(op);
     /* A roll call that could not tell without this member can now. */
-    if (op_is_pending(op) && inquiry_is_open(op->context, &(struct docket){op->group->id, collective->number}))
+    if (op_is_pending(op) &&
+        inquiry_is_open(op->context, &(struct docket){op->group->id, collective->number}))
         collective_doubt(collective);
 }
 
@@ -72,7 +73,7 @@ static void probe(struct collective *collective, bool with_check) {
     if (!wireup_is_settled(&context->wireup) && context->wireup.uplink >= 0)
         rankset_add(&awaited, context->wireup.uplink);
     int count = 0;
-    RANKSET_EACH(rank, &awaited) {
+    RANKSET_EACH (rank, &awaited) {
         struct link *link = count++ < PROBES_MOST ? wireup_link(&context->wireup, rank) : NULL;
         if (!link) break;
         if (with_check && collective->has_begun) collective_send_check(collective, link);

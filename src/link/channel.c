@@ -206,7 +206,8 @@ static void open_sealed(convene_channel *channel, const unsigned char *head, siz
         !unseal_frame(channel->seal, head, body->data, body->size)) {
         static const char cause[] = "a sealed frame was altered, replayed or dropped";
         if (is_established(channel))
-            loop_log(channel->links->loop, CONVENE_LOG_WARNING, "rank %d: %s", channel->rank, cause);
+            loop_log(channel->links->loop, CONVENE_LOG_WARNING, "rank %d: %s", channel->rank,
+                     cause);
         channel_break(channel, CONVENE_PEER_CANNOT_TELL, cause);
         return;
     }
@@ -241,7 +242,7 @@ static void on_failed(const convene_transport_host *host, int status, const char
     }
     loop_log(links->loop, CONVENE_LOG_WARNING, "giving up the direct transport: %s", cause);
     links->direct_is_ready = false;
-    LINKS_EACH(link, links) {
+    LINKS_EACH (link, links) {
         convene_channel *channel = link->paths[ROUTE_DIRECT].open;
         if (channel) channel_break(channel, CONVENE_PEER_CANNOT_TELL, cause);
     }

@@ -9,7 +9,7 @@
 
 static convene_channel *least_promising(const struct links *links) {
     convene_channel *channel;
-    DL_FOREACH(links->strangers, channel)
+    DL_FOREACH (links->strangers, channel)
         if (channel->state == CHANNEL_ACCEPTED) return channel;
     channel = links->strangers;
     return links->loop->now - channel->since >= GREETED_TIME ? channel : NULL;
@@ -23,6 +23,15 @@ bool crowd_admit(struct links *links) {
     }
     loop_within(links->loop, &links->tidy, STRANGER_TIME);
     return true;
+}
+
+/* A recorded HELLO can be sent again and again, but holds one place at most. */
+void crowd_on_hello(convene_channel *channel, uint64_t nonce) {
+    convene_channel *other;
+    DL_FOREACH (channel->links->strangers, other)
+        if (other->state == CHANNEL_SENT_CHALLENGE && other->nonce == nonce) break;
+    if (other) channel_break(other, CONVENE_PEER_CANNOT_TELL, "its HELLO was replayed");
+    channel->nonce = nonce;
 }
 
 static bool can_park(const convene_channel *channel) {
@@ -48,7 +57,7 @@ static void park(convene_channel *channel) {
 static void park_surplus(struct links *links) {
     convene_channel *channel;
     for (int pass = 0; pass < 2; pass++) {
-        DL_FOREACH(links->open, channel) {
+        DL_FOREACH (links->open, channel) {
             if (links->open_count <= links->options.connections) return;
             if (channel->state == CHANNEL_OPEN && !channel->was_used && can_park(channel))
                 park(channel);
@@ -62,14 +71,14 @@ void crowd_tidy(struct timer *timer) {
     struct loop *loop = links->loop;
     convene_channel *channel;
     convene_channel *next;
-    DL_FOREACH_SAFE(links->strangers, channel, next) {
+    DL_FOREACH_SAFE (links->strangers, channel, next) {
         if (loop->now - channel->since >= STRANGER_TIME)
             channel_break(channel, CONVENE_PEER_CANNOT_TELL, "it did not authenticate in time");
         else
             timer_set_by(&loop->timers, timer, channel->since + STRANGER_TIME);
     }
     park_surplus(links);
-    DL_FOREACH_SAFE(links->open, channel, next) {
+    DL_FOREACH_SAFE (links->open, channel, next) {
         if (channel->state != CHANNEL_PARKING) continue;
         if (loop->now - channel->since >= PARKING_TIME)
             channel_drop(channel);

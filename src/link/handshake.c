@@ -36,7 +36,8 @@ const char *refusal_text(enum refusal refusal) {
         [REFUSAL_ENCRYPT] = "the setting encrypt differs",
         [REFUSAL_TRANSPORT] = "the setting transport differs",
         [REFUSAL_DUPLICATE] = "the rank is claimed twice",
-        [REFUSAL_RESTARTED] = "the rank counts as dead, and was restarted without the setting rejoin",
+        [REFUSAL_RESTARTED] =
+            "the rank counts as dead, and was restarted without the setting rejoin",
     };
     return texts[refusal];
 }
@@ -68,7 +69,11 @@ static void refuse(convene_channel *channel, enum refusal refusal) {
         snprintf(text, sizeof text, "rank %d refused a process that claimed to be rank %d: %s",
                  links->options.rank, channel->rank, refusal_text(refusal));
         replace_text(links->loop->pool, &links->last_refusal, text);
-        loop_log(links->loop, CONVENE_LOG_WARNING, "%s", text);
+        /* A stranger must not be able to flood the host's log. */
+        if (links->loop->now >= links->quiet_until) {
+            links->quiet_until = links->loop->now + SECOND;
+            loop_log(links->loop, CONVENE_LOG_WARNING, "%s", text);
+        }
     }
     channel_drop(channel);
 }
@@ -175,6 +180,7 @@ static void on_hello(convene_channel *channel, const unsigned char *hello) {
         refuse(channel, refusal);
         return;
     }
+    crowd_on_hello(channel, load64(hello + GREETING_NONCE));
     unsigned char challenge[GREETING_SIZE];
     make_greeting(channel, challenge, hello);
     enter(channel, CHANNEL_SENT_CHALLENGE);

@@ -30,6 +30,7 @@ struct convene_channel {
     convene_channel *prev, *next;
     int64_t since;        /* it entered this state */
     uint64_t incarnation; /* that the greeting claimed */
+    uint64_t nonce;       /* the start of a stranger's */
     size_t queued;        /* the weight of the frames that the transport has */
     int rank;             /* that the greeting claimed */
     int references;
@@ -95,6 +96,7 @@ int link_on_direct_address(struct link *link, const convene_slice *body);
 
 /* crowd.c: bounds on strangers and on open channels. */
 bool crowd_admit(struct links *links);
+void crowd_on_hello(convene_channel *channel, uint64_t nonce);
 void crowd_tidy(struct timer *timer);
 
 /* Replaces a text; without memory it is left NULL. */

@@ -44,7 +44,7 @@ const char *links_address(const struct links *links, enum route route) {
 }
 
 static void review_all(struct links *links) {
-    LINKS_EACH(link, links) loop_within(links->loop, &link->review, 0);
+    LINKS_EACH (link, links) loop_within(links->loop, &link->review, 0);
 }
 
 void links_set_key(struct links *links, const unsigned char *key) {
@@ -59,7 +59,7 @@ void links_enable_direct(struct links *links) {
 }
 
 void links_acknowledge(struct links *links) {
-    LINKS_EACH(link, links) link_acknowledge(link);
+    LINKS_EACH (link, links) link_acknowledge(link);
 }
 
 struct link *link_get(struct links *links, int rank) {
@@ -124,7 +124,7 @@ void link_end(struct link *link) {
     link_acknowledge(link);
     convene_channel *channel;
     convene_channel *next;
-    DL_FOREACH_SAFE(link->links->open, channel, next)
+    DL_FOREACH_SAFE (link->links->open, channel, next)
         if (channel->link == link && channel->state == CHANNEL_PARKING) channel_drop(channel);
     tear_down(link);
     link->links->owner->on_ended(link->links->arg, link);
@@ -173,7 +173,7 @@ convene_peer_condition link_condition(const struct link *link) {
 }
 
 void links_stop(struct links *links) {
-    LINKS_EACH(link, links) tear_down(link);
+    LINKS_EACH (link, links) tear_down(link);
     while (links->open) channel_drop(links->open);
     while (links->strangers) channel_drop(links->strangers);
     for (int route = ROUTES; route-- > 0;) port_close(&links->ports[route].port);

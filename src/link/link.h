@@ -39,11 +39,11 @@ struct stream {
     struct message *cursor;       /* the next to make a frame of, ... */
     uint64_t cursor_offset;       /* ... from this byte on */
     uint64_t next_start;
-    uint64_t furthest; /* all before this position has been sent at least once */
+    uint64_t furthest;     /* all before this position has been sent at least once */
     uint64_t acknowledged; /* the peer has all before this position */
 
-    uint64_t receiving;   /* the start of the message that is due */
-    uint64_t received;    /* how many of its bytes are here */
+    uint64_t receiving;        /* the start of the message that is due */
+    uint64_t received;         /* how many of its bytes are here */
     struct assembly *assembly; /* only while that message comes in several frames */
 };
 
@@ -80,10 +80,10 @@ struct link {
     uint8_t condition; /* a convene_peer_condition, as of the latest failed attempt */
     uint8_t refusal;   /* an enum refusal, likewise */
 
-    bool is_pinned;  /* kept open always; if it has ended, it knocks for a successor */
-    bool is_ended;   /* the peer is gone: messages for it are dropped */
-    bool is_lost;    /* a channel broke unannounced, so a goodbye would have come */
-    bool is_blamed;  /* in a verdict, and not heard since: a close does not wait for it */
+    bool is_pinned; /* kept open always; if it has ended, it knocks for a successor */
+    bool is_ended;  /* the peer is gone: messages for it are dropped */
+    bool is_lost;   /* a channel broke unannounced, so a goodbye would have come */
+    bool is_blamed; /* in a verdict, and not heard since: a close does not wait for it */
     bool is_pumping;
     bool refused_joined; /* `refused_since` counts from a time when it had joined */
     bool wants_direct, told_direct, owes_direct;
@@ -159,7 +159,8 @@ struct links {
     convene_channel *open;      /* in the order in which to consider parking them */
     int stranger_count, open_count;
     struct timer tidy;
-    char *last_refusal; /* whom this member last turned away, and why */
+    int64_t quiet_until; /* refusals are not logged */
+    char *last_refusal;  /* whom this member last turned away, and why */
 };
 
 /* All of a context's links. The options' texts outlive them. */

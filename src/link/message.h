@@ -9,9 +9,9 @@ enum { MESSAGE_HEAD_MAX = 80 };
 /* Its owner and each of its messages hold a reference, so a late completion finds valid memory. */
 struct send_record {
     int references;
-    int unsent;     /* messages that have neither left nor been dropped */
-    bool dropped;   /* one of them never left, as its receiver was gone */
-    bool abandoned; /* nobody needs them any more */
+    int unsent;                   /* messages that have neither left nor been dropped */
+    bool dropped;                 /* one of them never left, as its receiver was gone */
+    bool abandoned;               /* nobody needs them any more */
     void (*on_sent)(void *owner); /* when `unsent` reaches 0, perhaps inside link_post */
     void *owner;                  /* NULL once it has let go */
 };
@@ -26,10 +26,10 @@ struct message {
     uint64_t size;
     uint64_t start; /* its place in the stream; 0 until its first frame is made */
     int references;
-    int frames_out;  /* with a transport */
-    bool is_cut;     /* its last frame has been made since the stream was last rewound */
-    bool is_spoiled; /* one of those frames did not leave */
-    bool is_settled; /* its record has been told */
+    int frames_out;   /* with a transport */
+    bool is_cut;      /* its last frame has been made since the stream was last rewound */
+    bool is_spoiled;  /* one of those frames did not leave */
+    bool is_settled;  /* its record has been told */
     bool is_optional; /* it may be withdrawn if its record is abandoned before it starts */
     uint8_t head_size;
     size_t slice_count;

@@ -44,10 +44,9 @@ void seal_frame(struct seal *seal, unsigned char *head, unsigned char *body, siz
 bool unseal_frame(struct seal *seal, const unsigned char *head, unsigned char *body, size_t size) {
     unsigned char nonce[crypto_aead_chacha20poly1305_ietf_NPUBBYTES] = {0};
     store64(nonce, seal->opened++);
-    return crypto_aead_chacha20poly1305_ietf_decrypt_detached(body, NULL, body, size,
-                                                              head + SEALED_TAG, head, SEALED_TAG,
-                                                              nonce,
-                                                              seal->keys[!seal->is_dialer]) == 0;
+    return crypto_aead_chacha20poly1305_ietf_decrypt_detached(
+               body, NULL, body, size, head + SEALED_TAG, head, SEALED_TAG, nonce,
+               seal->keys[!seal->is_dialer]) == 0;
 }
 
 void seal_free(struct seal *seal) {

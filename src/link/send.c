@@ -175,7 +175,7 @@ void stream_reset(struct stream *stream) {
 }
 
 void links_prune(struct links *links) {
-    LINKS_EACH(link, links) {
+    LINKS_EACH (link, links) {
         struct stream *stream = &link->streams[LANE_DATA];
         stream->last = NULL;
         for (struct message **slot = &stream->first, *message; (message = *slot);) {

@@ -1,5 +1,7 @@
 /* Keeping a link up. One timer reviews it: from what is wanted and what there is, the review
  * dials, gives up on a dial, acknowledges or falls back, and says when to look again. */
+#include <stdio.h>
+
 #include "link/inner.h"
 
 #define RETRY_FIRST (2 * MILLISECOND)
@@ -104,8 +106,8 @@ static bool find_address(struct link *link, enum route route) {
     if (!path->address && !(links->ports[route].port.transport.flags & CONVENE_TRANSPORT_BY_RANK)) {
         links->owner->locate(links->arg, link);
         if (!path->address) {
-            path->due = now_of(link) + loop_backoff(links->loop, 100 * MILLISECOND,
-                                                    path->attempts++, 2 * SECOND);
+            path->due = now_of(link) +
+                        loop_backoff(links->loop, 100 * MILLISECOND, path->attempts++, 2 * SECOND);
             return false;
         }
     }
@@ -128,9 +130,15 @@ static void review_path(struct link *link, enum route route) {
     struct path *path = &link->paths[route];
     if (path->dial && now_of(link) >= path->due) {
         convene_peer_condition condition = channel_condition(path->dial);
+        char cause[CONVENE_ADDRESS_MAX + 80];
+        bool is_unsure =
+            condition == CONVENE_PEER_CANNOT_TELL && path->dial->state == CHANNEL_CONNECTING;
+        snprintf(cause, sizeof cause, "no answer from %s%s",
+                 path->address ? path->address : "its transport",
+                 is_unsure && path->address ? ", or to the lookup of its name" : "");
         /* A busy peer finds this dial when it returns. Another would only fill its backlog. */
         if (condition != CONVENE_PEER_SILENT)
-            channel_break(path->dial, condition, "no answer to a connection");
+            channel_break(path->dial, condition, cause);
         else
             path->due = now_of(link) + DIAL_MOST;
     }

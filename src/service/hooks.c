@@ -1,7 +1,8 @@
 /* What the core tells the services. */
 #include "core/service.h"
 
-int services_on_message(convene_context *context, struct link *link, const struct arrival *arrival) {
+int services_on_message(convene_context *context, struct link *link,
+                        const struct arrival *arrival) {
     (void)context, (void)link, (void)arrival;
     return CONVENE_EPROTOCOL;
 }

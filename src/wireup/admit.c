@@ -30,7 +30,8 @@ static enum refusal contest(struct wireup *wireup, struct link *link) {
         link->claimed_at = now;
         link_probe(link);
     }
-    bool lives = link_is_open(link) && (!link->asked_at || link_condition(link) == CONVENE_PEER_SILENT);
+    bool lives =
+        link_is_open(link) && (!link->asked_at || link_condition(link) == CONVENE_PEER_SILENT);
     return lives && now - link->claimed_at >= CLAIM_TIME ? REFUSAL_DUPLICATE : REFUSAL_RETRY;
 }
 

@@ -76,7 +76,8 @@ static void send_card(struct wireup *wireup, int to, int rank, const struct card
 
 static void serve_waiters(struct wireup *wireup, int rank, const struct card *card) {
     struct tally *waiters = &wireup->directory.waiters;
-    RANKSET_EACH(waiter, tally_get(waiters, &rank, sizeof rank)) send_card(wireup, waiter, rank, card);
+    RANKSET_EACH (waiter, tally_get(waiters, &rank, sizeof rank))
+        send_card(wireup, waiter, rank, card);
     tally_remove(waiters, &rank, sizeof rank);
 }
 
@@ -167,7 +168,8 @@ int directory_on_cards(struct wireup *wireup, struct reader *body) {
         if (body->failed) return CONVENE_EPROTOCOL;
         struct card known;
         struct link *link = link_find(&wireup->links, rank);
-        /* The news of a restart brought a newer card. A card that only passes through is not kept. */
+        /* The news of a restart brought a newer card. A card that only passes through is not kept.
+         */
         if (directory_find(wireup, rank, &known)) continue;
         if (!wireup_is_settled(wireup) || link) directory_put(wireup, rank, &card);
         serve_waiters(wireup, rank, &card);
@@ -176,7 +178,8 @@ int directory_on_cards(struct wireup *wireup, struct reader *body) {
     return CONVENE_OK;
 }
 
-static void write_cards(struct writer *writer, const struct directory *directory, struct span span) {
+static void write_cards(struct writer *writer, const struct directory *directory,
+                        struct span span) {
     for (int i = first_from(directory, span.first);
          i < directory->count && directory->places[i].rank - span.first < span.count; i++) {
         struct card card = card_at(directory, i);

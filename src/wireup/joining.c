@@ -2,7 +2,8 @@
  * at the top, the job is settled, and the word goes down with what the reports add up to. */
 #include "wireup/inner.h"
 
-/* The first byte of a report: a hash of the host's name follows, or the direct transport's offers. */
+/* The first byte of a report: a hash of the host's name follows, or the direct transport's offers.
+ */
 enum { REPORT_HOST = 'H', REPORT_OFFERS = 'O', VARIANT_MAX = 128 };
 
 static const struct port *direct_port(const struct wireup *wireup) {
@@ -39,17 +40,18 @@ static size_t offer_length(const struct tally_entry *report, size_t at) {
 }
 
 static bool all_offer(const struct tally *reports, const unsigned char *variant, size_t length) {
-    TALLY_EACH(report, reports) {
+    TALLY_EACH (report, reports) {
         bool has_it = report->key[0] != REPORT_OFFERS;
         for (size_t at = 1; at < report->size && !has_it; at += offer_length(report, at) + 1)
-            has_it = offer_length(report, at) == length && !memcmp(report->key + at, variant, length);
+            has_it =
+                offer_length(report, at) == length && !memcmp(report->key + at, variant, length);
         if (!has_it) return false;
     }
     return true;
 }
 
 static void write_common_variant(struct writer *writer, const struct tally *reports) {
-    TALLY_EACH(report, reports) {
+    TALLY_EACH (report, reports) {
         if (report->key[0] != REPORT_OFFERS) continue;
         for (size_t at = 1; at < report->size; at += offer_length(report, at) + 1) {
             if (!all_offer(reports, report->key + at, offer_length(report, at))) continue;
@@ -65,9 +67,9 @@ static void write_settlement(struct writer *writer, struct wireup *wireup) {
     writer->failed |= !hosts;
     if (!hosts) return;
     for (int rank = 0; rank < world_size(wireup); rank++) hosts[rank] = (uint64_t)rank;
-    TALLY_EACH(report, &wireup->joining.reports) {
+    TALLY_EACH (report, &wireup->joining.reports) {
         if (report->key[0] != REPORT_HOST || report->size != 1 + sizeof *hosts) continue;
-        RANKSET_EACH(rank, &report->ranks) hosts[rank] = load64(report->key + 1);
+        RANKSET_EACH (rank, &report->ranks) hosts[rank] = load64(report->key + 1);
     }
     write_common_variant(writer, &wireup->joining.reports);
     wireup->owner->write_summary(wireup->arg, hosts, writer);
@@ -108,7 +110,7 @@ static int settle(struct wireup *wireup, const void *settlement, size_t size, in
     joining->settled_at = loop_of(wireup)->now;
     tally_clear(&joining->reports);
     rankset_clear(&joining->reported);
-    RANKSET_EACH(rank, &wireup->neighbours)
+    RANKSET_EACH (rank, &wireup->neighbours)
         if (rank != from) joining_tell_settled(wireup, rank);
     if (own_offers(wireup)) choose_variant(wireup, variant);
     return CONVENE_OK;
@@ -149,7 +151,7 @@ int joining_on_joined(struct wireup *wireup, struct reader *body) {
     int status = read_tally(body, &reports, world_size(wireup));
     if (status == CONVENE_OK) {
         tally_merge(&joining->reports, &reports);
-        TALLY_EACH(report, &reports) rankset_add_all(&joining->reported, &report->ranks);
+        TALLY_EACH (report, &reports) rankset_add_all(&joining->reported, &report->ranks);
         wireup_check_memory(wireup, joining->reports.failed || joining->reported.failed);
         joining->has_unsent = true;
         wireup_review_soon(wireup, 0);

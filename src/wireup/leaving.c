@@ -29,7 +29,7 @@ static bool is_flushed(const struct wireup *wireup) {
     if (wireup->leaving.needs_settling && !wireup_is_settled(wireup) &&
         wireup->lineage.own.count > 1)
         return false;
-    LINKS_EACH(link, &wireup->links)
+    LINKS_EACH (link, &wireup->links)
         if (!link->is_blamed && !link_is_flushed(link, LANE_DATA)) return false;
     return true;
 }
@@ -54,7 +54,7 @@ static void begin_goodbye(struct wireup *wireup) {
     wireup->leaving.next_heir_at = loop_of(wireup)->now + HEIR_TIME;
     wireup->links.is_hasty = true;
     roster_leave(wireup);
-    LINKS_EACH(link, &wireup->links)
+    LINKS_EACH (link, &wireup->links)
         if (link_is_open(link) || link->is_lost || !link_is_flushed(link, LANE_CONTROL))
             leaving_say_goodbye(wireup, link);
 }
@@ -63,7 +63,7 @@ static void begin_goodbye(struct wireup *wireup) {
 static bool collect_answers(struct wireup *wireup) {
     struct leaving *leaving = &wireup->leaving;
     bool is_waiting = false;
-    RANKSET_EACH(rank, &leaving->unanswered) {
+    RANKSET_EACH (rank, &leaving->unanswered) {
         struct link *link = link_find(&wireup->links, rank);
         if (!link->is_ended && !link_is_flushed(link, LANE_CONTROL)) {
             is_waiting |= !link->is_blamed;
@@ -76,7 +76,8 @@ static bool collect_answers(struct wireup *wireup) {
     return is_waiting;
 }
 
-/* The ancestors, then ranks at doubling distances, which no member has much more of than another. */
+/* The ancestors, then ranks at doubling distances, which no member has much more of than another.
+ */
 static int next_heir(struct wireup *wireup) {
     int index = wireup->leaving.heirs++;
     if (index < wireup->lineage.depth) return wireup->lineage.ancestors[index];

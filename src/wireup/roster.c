@@ -18,7 +18,7 @@ static void spread(struct timer *timer) {
     struct writer news = {.pool = pool_of(wireup)};
     write_tally(&news, &roster->fresh);
     tally_clear(&roster->fresh);
-    RANKSET_EACH(rank, &wireup->neighbours) {
+    RANKSET_EACH (rank, &wireup->neighbours) {
         if (rank == roster->fresh_from || wireup->leaving.state >= LEAVING_GOODBYE) continue;
         struct writer shared = {news.pool, slice_hold(news.bytes), news.failed};
         wireup_send(wireup, rank, MESSAGE_NEWS, &shared);
@@ -47,7 +47,7 @@ void roster_free(struct roster *roster) {
 
 uint32_t roster_life(const struct wireup *wireup, int rank) {
     uint32_t life = 0;
-    TALLY_EACH(item, &wireup->roster.news)
+    TALLY_EACH (item, &wireup->roster.news)
         if (rankset_has(&item->ranks, rank)) life = MAX(life, load32(item->key + ITEM_LIFE));
     return life;
 }
@@ -66,7 +66,7 @@ bool wireup_is_gone(const struct wireup *wireup, int rank) {
 void wireup_farewells(const struct wireup *wireup,
                       void (*visit)(void *arg, const struct rankset *ranks, struct reader farewell),
                       void *arg) {
-    TALLY_EACH(item, &wireup->roster.news)
+    TALLY_EACH (item, &wireup->roster.news)
         if (item->key[ITEM_FATE] == CONVENE_LEFT)
             visit(arg, &item->ranks, reader_of(item->key + ITEM_DETAIL, item->size - ITEM_DETAIL));
 }
@@ -79,7 +79,7 @@ static void apply_gone(struct wireup *wireup, convene_fate fate, const struct ra
         struct link *link = link_find(&wireup->links, rankset_next(ranks, -1));
         if (link) link_end_soon(link);
     } else {
-        LINKS_EACH(link, &wireup->links)
+        LINKS_EACH (link, &wireup->links)
             if (rankset_has(ranks, link->rank)) link_end_soon(link);
     }
     if (!wireup_is_settled(wireup)) wireup_review_soon(wireup, 0);
@@ -110,7 +110,7 @@ static void drop_known(const struct wireup *wireup, const unsigned char *item,
     const struct roster *roster = &wireup->roster;
     uint32_t life = load32(item + ITEM_LIFE);
     bool is_rejoin = item[ITEM_FATE] == CONVENE_PRESENT;
-    TALLY_EACH(known, &roster->news) {
+    TALLY_EACH (known, &roster->news) {
         uint32_t known_life = load32(known->key + ITEM_LIFE);
         if (known_life > life || (known_life == life && is_rejoin))
             rankset_remove_all(ranks, &known->ranks);
@@ -132,7 +132,7 @@ static void learn(struct wireup *wireup, const unsigned char *item, size_t size,
         rankset_is_empty(tally_get(&roster->news, item, size)))
         size = ITEM_DETAIL;
     if (fate == CONVENE_PRESENT) {
-        RANKSET_EACH(rank, ranks)
+        RANKSET_EACH (rank, ranks)
             apply_rejoined(wireup, rank, reader_of(item + ITEM_DETAIL, size - ITEM_DETAIL));
     } else {
         apply_gone(wireup, fate, ranks);
@@ -141,15 +141,16 @@ static void learn(struct wireup *wireup, const unsigned char *item, size_t size,
     tally_add_all(&roster->news, item, size, ranks);
     tally_add_all(&roster->fresh, item, size, ranks);
     loop_within(loop_of(wireup), &roster->spread, fate == CONVENE_LEFT ? GOODBYE_DELAY : 0);
-    wireup_check_memory(wireup, roster->news.failed || roster->fresh.failed || roster->dead.failed ||
-                                    roster->left.failed || roster->gone.failed);
+    wireup_check_memory(wireup, roster->news.failed || roster->fresh.failed ||
+                                    roster->dead.failed || roster->left.failed ||
+                                    roster->gone.failed);
     wireup->owner->on_news(wireup->arg, fate, ranks);
 }
 
 int roster_on_news(struct wireup *wireup, struct link *link, struct reader *body) {
     struct tally news = {.pool = pool_of(wireup)};
     int status = read_tally(body, &news, world_size(wireup));
-    TALLY_EACH(item, &news) {
+    TALLY_EACH (item, &news) {
         unsigned char fate = item->key[ITEM_FATE];
         if (status == CONVENE_OK &&
             (item->size < ITEM_DETAIL ||
@@ -186,7 +187,7 @@ void wireup_declare_dead(struct wireup *wireup, int rank) {
 }
 
 bool roster_host(const struct wireup *wireup, int rank, char host[LINK_HOST_MAX]) {
-    TALLY_EACH(item, &wireup->roster.news) {
+    TALLY_EACH (item, &wireup->roster.news) {
         if (item->key[ITEM_FATE] != CONVENE_DEAD || !rankset_has(&item->ranks, rank)) continue;
         error_printable(host, LINK_HOST_MAX, item->key + ITEM_DETAIL, item->size - ITEM_DETAIL);
         return *host;

@@ -189,8 +189,9 @@ int wireup_start(struct wireup *wireup, const unsigned char *key, convene_error 
     int rank = own_rank(wireup);
     if (key) links_set_key(&wireup->links, key);
     if (wireup->options.by_pmi) {
-        int status = pmi_client_start(loop_of(wireup), rank, links_address(&wireup->links, ROUTE_BASE),
-                                      on_pmi, wireup, &wireup->pmi, error);
+        int status =
+            pmi_client_start(loop_of(wireup), rank, links_address(&wireup->links, ROUTE_BASE),
+                             on_pmi, wireup, &wireup->pmi, error);
         if (status != CONVENE_OK) return status;
     }
     if (is_rendezvous(wireup) && rank > 0) {
@@ -240,7 +241,7 @@ void wireup_joined(const struct wireup *wireup, struct rankset *joined, struct r
     rankset_add_all(joined, &wireup->joining.reported);
     rankset_add_all(joined, &wireup->roster.gone);
     directory_list(wireup, joined);
-    LINKS_EACH(link, &wireup->links)
+    LINKS_EACH (link, &wireup->links)
         if (link->incarnation) rankset_add(joined, link->rank);
     if (!is_rendezvous(wireup) || own_rank(wireup) != 0) return;
     rankset_add_range(unseen, 0, world_size(wireup) - 1);
@@ -260,6 +261,7 @@ bool wireup_host(const struct wireup *wireup, int rank, char host[LINK_HOST_MAX]
     if (!wireup_given_address(&wireup->options, rank, address)) return false;
     address[strcspn(address, ",")] = '\0';
     const char *port = strrchr(address, ':');
-    error_printable(host, LINK_HOST_MAX, address, port ? (size_t)(port - address) : strlen(address));
+    error_printable(host, LINK_HOST_MAX, address,
+                    port ? (size_t)(port - address) : strlen(address));
     return *host;
 }
