@@ -1,0 +1,65 @@
+/* The one measuring loop, for convene-bench and for every contestant of the race. */
+#ifndef BENCH_MEASURE_H
+#define BENCH_MEASURE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/error.h"
+
+enum operation {
+    OPERATION_BARRIER,
+    OPERATION_BCAST,
+    OPERATION_GATHER,
+    OPERATION_SCATTER,
+    OPERATION_ALLGATHER,
+    OPERATION_UNEVEN,
+    OPERATION_ALLREDUCE,
+    OPERATION_FENCE,
+    OPERATION_CALL,
+    OPERATION_COUNT
+};
+
+/* What is measured, as one member sees it. Rank 0 is the root. */
+struct cell {
+    enum operation operation;
+    size_t size; /* of a block; the mean one if they are uneven */
+    int rank, members;
+};
+
+enum { ITERATIONS_MAX = 1000000 };
+
+struct effort {
+    double seconds; /* roughly how long the timed operations take in all */
+    int least, most;
+};
+
+/* Microseconds, over the operations; an operation's time is the mean of the members' times. */
+struct timing {
+    int iterations;
+    double min, median, mean, p99, max;
+};
+
+const char *operation_name(enum operation operation);
+bool operation_find(const char *name, enum operation *operation);
+size_t block_size(const struct cell *cell, int rank);
+
+/* Collective; every member gets the same figures. A wrong result ends the process. */
+struct timing measure(const struct cell *cell, const struct effort *effort);
+/* Sorts the samples. */
+struct timing summarize(double *samples, int count);
+
+void die(const char *format, ...) PRINTF_LIKE(1) __attribute__((noreturn));
+/* Zeroed, and never NULL. */
+void *allocate(size_t count, size_t size);
+
+/* A program links one contestant, which defines these. */
+
+/* Runs one operation to its end. `blocks` has the member's own, or a scatter's block for each. */
+void contestant_run(const struct cell *cell, const void *const *blocks);
+/* That rank's block of the latest result, or NULL. A bcast's or a sum is rank 0's. */
+const void *contestant_result(const struct cell *cell, int rank, size_t *size);
+/* Sums over all members, in place, and leaves the latest result as it is. */
+void contestant_sum(double *values, int count);
+
+#endif

@@ -1,0 +1,352 @@
+"""Races convene against its peers and bare sockets. bench/README.md has the method."""
+
+import argparse
+import os
+import platform
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+from typing import Callable, Iterable
+
+from contestants import (
+    CORES,
+    LAUNCHERS,
+    OURS,
+    Entrant,
+    command,
+    first_entrants,
+    is_installed,
+    refinements,
+)
+from launch import Outcome, launch
+from results import (
+    BUILD,
+    CELLS,
+    MIB,
+    OWN_MEMORY,
+    PEERS,
+    PUBLISHED,
+    RESIDENT,
+    STARTUP,
+    TABLES,
+    Cell,
+    Figure,
+    Results,
+)
+
+MEMBERS = [2, 4, 16, 64]
+CONTESTANTS = ["convene", "encrypted", *PEERS, "floor"]
+# A member count gets at least 3 rounds, and more while its seconds last.
+LEAST_ROUNDS, MOST_ROUNDS = 3, 9
+SECONDS = {2: 40, 4: 40, 16: 85, 64: 135}
+STARTUP_ROUNDS = 5
+SCOUT_SECONDS, SCOUT_OPERATIONS, FINAL_OPERATIONS = 0.03, 3, 5
+# Scouted variants further behind the fastest than this do not reach the final rounds.
+WITHIN = 1.5
+
+Entry = tuple[Cell, Entrant]
+Timings = dict[Entry, list[tuple[float, float]]]
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+class Heat:
+    """The race at one member count."""
+
+    def __init__(self, members: int, options: argparse.Namespace) -> None:
+        self.members = members
+        self.options = options
+        self.cells = [
+            cell
+            for name, cell in CELLS.items()
+            if name in options.cells and (cell.size < MIB or members <= 16)
+        ]
+        self.scouted: Timings = defaultdict(list)
+        self.final: Timings = defaultdict(list)
+        self.failures: list[tuple[str, str]] = []
+
+    def launch(self, contestant: str, flags: str, arguments: list[str]) -> Outcome:
+        return launch(
+            command(contestant, flags, self.members, self.options.set)
+            + [str(self.members), *arguments],
+            self.options.patience + 2 * self.options.seconds,
+        )
+
+    def fail(self, entrant: Entrant, cell: Cell, outcome: Outcome) -> None:
+        who = f"{entrant.contestant} {entrant.label()}".strip()
+        what = f"{who}, {self.members} members, {cell}"
+        self.failures.append((entrant.contestant, what))
+        say(f"failed: {what}: {outcome.problem or 'no figure'}")
+
+    def run_together(self, entries: list[Entry], effort: list[str], into: Timings) -> None:
+        """One launch, and after an entry that fails another for the rest."""
+        first = entries[0][1]
+        while entries:
+            outcome = self.launch(
+                first.contestant,
+                first.flags,
+                effort
+                + [
+                    f"{cell.operation}:{cell.size}:{entrant.argument()}"
+                    for cell, entrant in entries
+                ],
+            )
+            for entry, timing in zip(entries, outcome.timings):
+                into[entry].append(timing)
+            entries = entries[len(outcome.timings) :]
+            cannot_start = (
+                len(entries) > 1
+                and not outcome.timings
+                and not self.launch(first.contestant, first.flags, effort).memory
+            )
+            lost = len(entries) if cannot_start else 1
+            for cell, entrant in entries[:lost]:
+                self.fail(entrant, cell, outcome)
+            entries = entries[lost:]
+
+    def run(
+        self, entries: Iterable[Entry], effort: list[str], into: Timings, turn: int = 0
+    ) -> None:
+        launches: dict[tuple[str, str], list[Entry]] = defaultdict(list)
+        for cell, entrant in dict.fromkeys(entries):
+            launches[entrant.contestant, entrant.flags].append((cell, entrant))
+        order = list(launches.values())
+        for index in range(len(order)):
+            self.run_together(order[(index + turn) % len(order)], effort, into)
+
+    def fastest(self, cell: Cell, contestants: Iterable[str], count: int) -> list[Entrant]:
+        times = {
+            entrant: timings[0][0]
+            for (of, entrant), timings in self.scouted.items()
+            if of == cell and entrant.contestant in contestants
+        }
+        order = sorted(times, key=lambda entrant: times[entrant])
+        return [entrant for entrant in order[:count] if times[entrant] <= WITHIN * times[order[0]]]
+
+    def first_entries(self, ours: bool) -> list[Entry]:
+        return [
+            (cell, entrant)
+            for cell in self.cells
+            for who in self.options.only
+            if (who in OURS) == ours
+            for entrant in first_entrants(who, cell, self.members)
+        ]
+
+    def scout(self) -> list[Entry]:
+        """Returns the finalists."""
+        effort = [str(SCOUT_SECONDS), str(SCOUT_OPERATIONS)]
+        self.run(self.first_entries(ours=False), effort, self.scouted)
+        self.run(
+            [
+                (cell, refined)
+                for cell in self.cells
+                for who in self.options.only
+                for entrant in self.fastest(cell, [who], 2)
+                for refined in refinements(entrant, self.members)
+            ],
+            effort,
+            self.scouted,
+        )
+        finalists = self.first_entries(ours=True)
+        for cell in self.cells:
+            close = self.fastest(cell, PEERS, len(self.scouted))
+            each_peers_best = {entrant.contestant: entrant for entrant in reversed(close)}
+            chosen = [*close[:3], *each_peers_best.values(), *self.fastest(cell, ["floor"], 2)]
+            finalists += [(cell, entrant) for entrant in chosen]
+        return finalists
+
+    def race(self) -> None:
+        start = time.monotonic()
+        entries = self.scout()
+        say(
+            f"{self.members} members: scouted {len(self.scouted)} variants "
+            f"in {time.monotonic() - start:.0f} s"
+        )
+        deadline = start + SECONDS.get(self.members, 0)
+        for done in range(1, (self.options.rounds or MOST_ROUNDS) + 1):
+            began = time.monotonic()
+            self.run(entries, [str(self.options.seconds), str(FINAL_OPERATIONS)], self.final, done)
+            # One that hangs in every round would use up the time of the others.
+            entries = [entry for entry in entries if len(self.final[entry]) >= done - 1]
+            now = time.monotonic()
+            if not self.options.rounds and done >= LEAST_ROUNDS and 2 * now - began > deadline:
+                break
+        say(f"{self.members} members: {done} rounds, {now - start:.0f} s in all")
+
+    def start_up(self) -> None:
+        starters = [who for who in ("convene", "openmpi", "mpich") if who in self.options.only]
+        for _ in range(self.options.rounds or STARTUP_ROUNDS):
+            for who in list(starters):
+                outcome = self.launch(who, "", ["0", "1"])
+                if outcome.problem or not outcome.memory:
+                    self.fail(Entrant(who), STARTUP, outcome)
+                    starters.remove(who)
+                else:
+                    self.final[STARTUP, Entrant(who)].append((outcome.seconds * 1e6, 0))
+
+    def weigh(self) -> None:
+        for who in (who for who in ("convene", *PEERS) if who in self.options.only):
+            outcome = self.launch(who, "", ["0.01", "10", "allgather:1024:"])
+            if not outcome.memory:
+                self.fail(Entrant(who), OWN_MEMORY, outcome)
+            for cell, sizes in zip((OWN_MEMORY, RESIDENT), zip(*outcome.memory)):
+                self.final[cell, Entrant(who)].append((max(sizes), 0))
+
+    def figures(self) -> Iterable[Figure]:
+        for cell, entrant in {**self.final, **self.scouted}:
+            rounds = self.final.get((cell, entrant), [])
+            timings = rounds or self.scouted.get((cell, entrant))
+            if timings:
+                medians, p99s = zip(*timings)
+                yield Figure(
+                    self.members,
+                    cell,
+                    entrant.contestant,
+                    entrant.label(),
+                    len(rounds),
+                    median(medians),
+                    min(medians),
+                    max(medians),
+                    median(p99s),
+                )
+
+
+def first_line(*words: str) -> str:
+    try:
+        return (
+            subprocess.run(words, capture_output=True, text=True, check=True, timeout=10)
+            .stdout.splitlines()[0]
+            .strip()
+        )
+    except (OSError, IndexError, subprocess.SubprocessError):
+        return "unknown"
+
+
+def machine_facts(contestants: list[str]) -> dict[str, str]:
+    model = first_line("sed", "-n", "s/^model name.*: //p", "/proc/cpuinfo")
+    versions = {"convene": first_line(str(BUILD / "bin/convene-run"), "--version")}
+    if "openmpi" in contestants:
+        versions["Open MPI"] = first_line(LAUNCHERS["openmpi"], "--version")
+    if "mpich" in contestants:
+        versions["MPICH"] = first_line("mpichversion")
+    if "gloo" in contestants:
+        versions["Gloo"] = first_line("dpkg-query", "-Wf", "${Version}", "libgloo-dev")
+    return {
+        "Processor": model,
+        "Cores": str(CORES),
+        "Load average at the start": f"{os.getloadavg()[0]:.1f}",
+        "System": f"Linux {platform.release()}, {first_line('cc', '--version')}",
+        "Network": "loopback TCP, with congestion control "
+        + first_line("cat", "/proc/sys/net/ipv4/tcp_congestion_control"),
+        "Versions": ", ".join(f"{name} {text.split()[-1]}" for name, text in versions.items()),
+    }
+
+
+def list_of(known: Iterable[str]) -> Callable[[str], list[str]]:
+    def parse(text: str) -> list[str]:
+        for word in set(text.split(",")) - set(known):
+            raise argparse.ArgumentTypeError(f"{word!r} is none of {','.join(known)}")
+        return text.split(",")
+
+    return parse
+
+
+def positive(text: str) -> float:
+    if not 0 < float(text) <= 3600:
+        raise ValueError(text)
+    return float(text)
+
+
+def counts(text: str) -> list[int]:
+    if not all(2 <= int(word) <= 1000 for word in text.split(",")):
+        raise argparse.ArgumentTypeError("member counts are from 2 to 1000")
+    return [int(word) for word in text.split(",")]
+
+
+def parse_options() -> argparse.Namespace:
+    cells, contestants = [*CELLS, "startup", "memory"], [*CONTESTANTS, "forced"]
+    parser = argparse.ArgumentParser(prog="make race RACE=", description=__doc__)
+    add = parser.add_argument
+    add("--members", type=counts, default=MEMBERS, help="member counts (default 2,4,16,64)")
+    add("--cells", type=list_of(cells), default=cells, help=f"some of {','.join(cells)}")
+    add(
+        "--only",
+        type=list_of(contestants),
+        default=CONTESTANTS,
+        help=f"some of {','.join(contestants)}; forced is convene with each algorithm",
+    )
+    add(
+        "--rounds",
+        type=int,
+        choices=range(1, 100),
+        metavar="N",
+        help="rounds (default: 3 to 9 as time allows, or 3 in a partial race)",
+    )
+    add("--seconds", type=positive, default=0.12, help="timed for each figure of a round")
+    add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting for convene")
+    add("--patience", type=positive, default=20, help="seconds of silence that count as a hang")
+    add(
+        "--output",
+        type=Path,
+        help="folder for the results (default: bench/results, or BUILD/race for a partial race)",
+    )
+    options = parser.parse_args()
+    missing = [who for who in options.only if not is_installed(who)]
+    if missing:
+        say(f"left out: {', '.join(missing)} (`make deps race` installs the peers)")
+    options.only = [who for who in options.only if who not in missing]
+    if (options.members, options.cells, options.only, options.set) != (
+        MEMBERS,
+        cells,
+        CONTESTANTS,
+        [],
+    ):
+        options.rounds = options.rounds or LEAST_ROUNDS
+        options.output = options.output or BUILD / "race"
+    options.output = options.output or PUBLISHED
+    return options
+
+
+def enter_own_network() -> None:
+    """Starts this program again in a network namespace, so that loopback is all there is."""
+    if os.environ.get("RACE_ISOLATED"):
+        return
+    unshare = ["unshare", "--net"] + ["--map-root-user"] * (os.geteuid() != 0)
+    if subprocess.run([*unshare, "true"], check=False).returncode != 0:
+        sys.exit("the race needs a network namespace of its own: run it as root")
+    script = 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && RACE_ISOLATED=1 exec "$@"'
+    os.execvp("unshare", [*unshare, "sh", "-c", script, "sh", sys.executable, "-B", *sys.argv])
+
+
+def main() -> int:
+    enter_own_network()
+    options = parse_options()
+    start, facts = time.monotonic(), machine_facts(options.only)
+    heats = [Heat(members, options) for members in options.members]
+    for heat in heats:
+        if heat.cells:
+            heat.race()
+        if "startup" in options.cells and heat.members >= min(16, max(options.members)):
+            heat.start_up()
+        if "memory" in options.cells and heat.members == max(options.members):
+            heat.weigh()
+    failures = [failure for heat in heats for failure in heat.failures]
+    if options.set:
+        facts["Settings"] = " ".join(options.set)
+    facts["Failures"] = "; ".join(dict.fromkeys(what for _, what in failures)) or "none"
+    results = Results((figure for heat in heats for figure in heat.figures()), facts)
+    for title, make in TABLES.values():
+        if make(results):
+            print(f"\n{title}:\n{make(results)}")
+    results.write(options.output)
+    say(f"\n{time.monotonic() - start:.0f} s; every figure is in {options.output}/race.csv")
+    return int(not results.figures or any(who not in PEERS for who, _ in failures))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,48 @@
+# The race. A peer that is not installed is left out, and race.py says so.
+
+RACERS := $(BUILD)/race
+RACER_OBJECTS := $(call objects_of,bench/race/racer.c bench/measure.c)
+HAVE_GLOO := $(wildcard /usr/include/gloo/config.h /usr/local/include/gloo/config.h)
+PEER_RACERS := $(if $(call have,ompi-c),$(RACERS)/openmpi) $(if $(HAVE_GLOO),$(RACERS)/gloo) \
+	$(if $(call have,mpich),$(RACERS)/mpich $(RACERS)/yield.so)
+PYTHON ?= python3
+RACE_TOOL = BUILD=$(BUILD) $(PYTHON) -B bench/race
+TIDY_FLAGS += $(call cflags_of,mpich)
+
+$(RACERS)/convene: $(call objects_of,bench/race/convene.c bench/member.c) $(RACER_OBJECTS) $(INTERNAL)
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^ $(LIBS)
+
+$(RACERS)/floor: $(call objects_of,bench/race/floor.c) $(RACER_OBJECTS)
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^
+
+$(RACERS)/openmpi: MPI := ompi-c
+$(RACERS)/mpich: MPI := mpich
+$(RACERS)/openmpi $(RACERS)/mpich: bench/race/mpi.c $(RACER_OBJECTS)
+	@mkdir -p $(@D)
+	$(COMPILE) -Ibench $(call cflags_of,$(MPI)) $(LDFLAGS) -o $@ $^ $(call libs_of,$(MPI))
+
+$(RACERS)/yield.so: bench/race/yield.c
+	@mkdir -p $(@D)
+	$(COMPILE) $(LDFLAGS) -shared -o $@ $<
+
+$(RACERS)/gloo: bench/race/gloo.cc $(RACER_OBJECTS)
+	@mkdir -p $(@D)
+	$(CXX) -std=c++17 -Iinclude -Isrc -Ibench -Wall -Wextra $(if $(WERROR),-Werror) $(SANITIZERS) \
+		-pthread $(CFLAGS) $(LDFLAGS) -o $@ $^ -lgloo
+
+.PHONY: racers race plots calibrate
+
+check-lab: racers
+
+racers: $(RACERS)/convene $(RACERS)/floor $(PEER_RACERS) $(BUILD)/bin/convene-run
+
+race: racers ## race convene, its peers and bare sockets (RACE=--help for options)
+	@$(RACE_TOOL)/race.py $(RACE)
+
+plots: $(BUILD)/bin/convene-sim ## redraw the plots and tables of bench/README.md from the last race
+	@$(RACE_TOOL)/publish.py
+
+calibrate: $(BUILD)/bin/convene-sim ## compare the simulator's loopback model with the last race
+	@$(RACE_TOOL)/simulate.py $(CALIBRATE)

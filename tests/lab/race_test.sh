@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# The race's machinery, in miniature. No figure's value is judged.
+# shellcheck source=tests/support/tap.sh
+. tests/support/tap.sh
+set -o pipefail
+
+race() {
+    need python3 mpirun.openmpi mpiexec.mpich
+    python3 -B bench/race/race.py --output "$SCRATCH" --rounds 1 --seconds 0.01 "$@"
+}
+
+contestants_in() { awk -F, -v cell="$1" '$2 == cell { print $4 }' "$SCRATCH/race.csv" | sort -u | xargs; }
+
+every_contestant_finishes_and_is_published() {
+    local plot
+    expect_status 0 race --members 3 --cells barrier,1k,uneven,fence,call,startup,memory \
+        --only convene,encrypted,forced,openmpi,mpich,gloo,floor
+    assert_equal "$(contestants_in barrier)" 'convene encrypted floor forced gloo mpich openmpi'
+    assert_equal "$(contestants_in uneven)" 'convene encrypted floor forced gloo mpich openmpi'
+    assert_equal "$(contestants_in call)" convene
+    assert_equal "$(contestants_in startup)" 'convene mpich openmpi'
+
+    sed '/<!-- begin/a stale' bench/README.md >"$SCRATCH/page"
+    python3 -B bench/race/publish.py --results "$SCRATCH" --most 16 "$SCRATCH/page"
+    if grep -E '^(stale|Not measured)' "$SCRATCH/page"; then fail "a table was not written"; fi
+    assert_contains "$(cat "$SCRATCH/page")" 'The median error is'
+    for plot in members sizes simulated; do
+        python3 -c 'import sys, xml.dom.minidom as x; x.parse(sys.argv[1])' "$SCRATCH/$plot.svg"
+        grep -q '<circle' "$SCRATCH/$plot.svg"
+    done
+}
+
+a_peer_that_hangs_is_ended_and_named() {
+    printf '#!/bin/sh\ntrap "" TERM; echo $$ >>%s/pids; exec sleep 100\n' "$SCRATCH" \
+        >"$SCRATCH/mpiexec.mpich"
+    chmod +x "$SCRATCH/mpiexec.mpich"
+    PATH=$SCRATCH:$PATH expect_status 0 race --members 2 --cells barrier --only mpich,floor \
+        --patience 3
+    assert_contains "$OUTPUT" 'failed: mpich, 2 members, barrier: silent'
+    assert_equal "$(contestants_in barrier)" floor
+    while read -r pid; do [[ ! -e /proc/$pid ]] || fail "$pid lives on"; done <"$SCRATCH/pids"
+}
+
+a_failure_of_convene_fails_the_race() {
+    expect_status 1 race --members 2 --cells barrier --only convene,floor --set colour=red
+    assert_contains "$OUTPUT" colour
+}
+
+run_cases every_contestant_finishes_and_is_published a_peer_that_hangs_is_ended_and_named \
+    a_failure_of_convene_fails_the_race
