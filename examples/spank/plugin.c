@@ -1,0 +1,174 @@
+/* A SPANK plugin that serves PMI to a step's tasks over convene: convene-spank(7).
+ * srun makes the step's key. On each node, slurmstepd becomes one member. */
+#include <fcntl.h>
+#include <slurm/slurm.h>
+#include <slurm/spank.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "step.h"
+
+SPANK_PLUGIN(convene, 1)
+
+#define KEY_VARIABLE "SPANK_CONVENE_KEY"
+enum { KEY_BYTES = 32 };
+
+/* Slurm passes no argument from hook to hook; a slurmstepd has one step. */
+static struct step step;
+static uint32_t forked;
+static bool is_serving;
+
+static int fail(const char *why) {
+    slurm_error("convene: %s", why);
+    return -1;
+}
+
+static int make_key(void) {
+    unsigned char bytes[KEY_BYTES];
+    char key[2 * KEY_BYTES + 1];
+    if (getentropy(bytes, sizeof bytes) != 0) return fail("cannot get random bytes");
+    for (size_t i = 0; i < sizeof bytes; i++) snprintf(key + 2 * i, 3, "%02x", bytes[i]);
+    return setenv(KEY_VARIABLE, key, 1) == 0 ? 0 : fail("cannot pass the key on");
+}
+
+static int set(const char *key, const char *value) {
+    convene_error error;
+    return convene_config_set(step.config, key, value, &error) ? fail(error.text) : 0;
+}
+
+static int set_number(const char *key, uint32_t value) {
+    char text[16];
+    snprintf(text, sizeof text, "%u", value);
+    return set(key, text);
+}
+
+/* Steps that share a first node get different ports, unless their numbers happen to collide. */
+static int set_root(spank_t spank, unsigned first_port, unsigned last_port) {
+    static char nodes[128 * 1024];
+    if (spank_getenv(spank, "SLURM_STEP_NODELIST", nodes, sizeof nodes))
+        return fail("the step has no SLURM_STEP_NODELIST");
+    void *list = slurm_hostlist_create(nodes);
+    char *host = list ? slurm_hostlist_shift(list) : NULL;
+    if (list) slurm_hostlist_destroy(list);
+    if (!host) return fail("SLURM_STEP_NODELIST names no node");
+    char root[CONVENE_ADDRESS_MAX];
+    uint64_t spread = step.job * UINT64_C(6181) + step.id;
+    snprintf(root, sizeof root, "%s:%u", host,
+             first_port + (unsigned)(spread % (last_port - first_port + 1)));
+    free(host);
+    return set("root", root);
+}
+
+/* Settings come from plugstack.conf and never from the user, as slurmstepd runs as root. */
+static int read_arguments(spank_t spank, int argc, char **argv) {
+    unsigned first = 20000, last = 29999;
+    for (int i = 0; i < argc; i++) {
+        char key[32];
+        int value = 0;
+        if (sscanf(argv[i], "%31[^=]=%n", key, &value) != 1 || !value)
+            return fail("an argument in plugstack.conf is not KEY=VALUE");
+        if (strcmp(key, "ports") != 0) {
+            if (set(key, argv[i] + value)) return -1;
+        } else if (sscanf(argv[i] + value, "%5u-%5u", &first, &last) != 2 || !first ||
+                   first > last || last > UINT16_MAX) {
+            return fail("ports must be a range such as 20000-29999");
+        }
+    }
+    return set_root(spank, first, last);
+}
+
+static int configure(spank_t spank, const char *key, int argc, char **argv) {
+    uint32_t node, nodes;
+    if (spank_get_item(spank, S_JOB_ID, &step.job) || spank_get_item(spank, S_JOB_NODEID, &node) ||
+        spank_get_item(spank, S_JOB_NNODES, &nodes) ||
+        spank_get_item(spank, S_JOB_TOTAL_TASK_COUNT, &step.tasks))
+        return fail("Slurm does not describe the step");
+    step.config = convene_config_new();
+    if (!step.config) return fail("out of memory");
+    if (set_number("rank", node) || set_number("size", nodes) || set("key", key) ||
+        set("timeout", "5m"))
+        return -1;
+    return read_arguments(spank, argc, argv);
+}
+
+static int make_sockets(spank_t spank) {
+    uint32_t count;
+    if (spank_get_item(spank, S_JOB_LOCAL_TASK_COUNT, &count)) return fail("the node has no tasks");
+    step.ranks = calloc(count, sizeof *step.ranks);
+    step.sockets = calloc(count, sizeof *step.sockets);
+    if (!step.ranks || !step.sockets) return fail("out of memory");
+    for (; step.local_tasks < count; step.local_tasks++)
+        if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, step.sockets[step.local_tasks]))
+            return fail("cannot make a socket for each task");
+    return 0;
+}
+
+int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv) {
+    if (spank_context() == S_CTX_LOCAL) return make_key();
+    char key[2 * KEY_BYTES + 1];
+    if (spank_context() != S_CTX_REMOTE || spank_getenv(spank, KEY_VARIABLE, key, sizeof key))
+        return 0;
+    spank_unsetenv(spank, KEY_VARIABLE);
+    if (spank_get_item(spank, S_JOB_STEPID, &step.id) || step.id >= SLURM_MAX_NORMAL_STEP_ID)
+        return 0;
+    int status = configure(spank, key, argc, argv);
+    explicit_bzero(key, sizeof key);
+    return status ? status : make_sockets(spank);
+}
+
+/* In slurmstepd. The thread starts only after the last fork. */
+int slurm_spank_task_post_fork(spank_t spank, int argc, char **argv) {
+    (void)argc, (void)argv;
+    int task;
+    if (!step.local_tasks) return 0;
+    if (spank_get_item(spank, S_TASK_ID, &task) ||
+        spank_get_item(spank, S_TASK_GLOBAL_ID, &step.ranks[task]))
+        return fail("Slurm does not describe the task");
+    close(step.sockets[task][1]);
+    if (++forked < step.local_tasks) return 0;
+    is_serving = step_start(&step);
+    return is_serving ? 0 : fail("cannot start a thread");
+}
+
+static bool has_variable(spank_t spank, const char *name) {
+    char value[8];
+    return spank_getenv(spank, name, value, sizeof value) != ESPANK_ENV_NOEXIST;
+}
+
+static int set_variable(spank_t spank, const char *name, uint32_t value) {
+    char text[16];
+    snprintf(text, sizeof text, "%u", value);
+    return spank_setenv(spank, name, text, 1) ? fail("cannot set the PMI variables") : 0;
+}
+
+/* In the task, just before exec. Where one of Slurm's MPI plugins serves it, this one stays out. */
+int slurm_spank_task_init(spank_t spank, int argc, char **argv) {
+    (void)argc, (void)argv;
+    if (!step.local_tasks || has_variable(spank, "PMI_FD") || has_variable(spank, "PMIX_RANK"))
+        return 0;
+    int task;
+    uint32_t rank;
+    if (spank_get_item(spank, S_TASK_ID, &task) || spank_get_item(spank, S_TASK_GLOBAL_ID, &rank) ||
+        fcntl(step.sockets[task][1], F_SETFD, 0) != 0)
+        return fail("cannot hand the task its socket");
+    if (set_variable(spank, "PMI_RANK", rank) || set_variable(spank, "PMI_SIZE", step.tasks))
+        return -1;
+    return set_variable(spank, "PMI_FD", (uint32_t)step.sockets[task][1]);
+}
+
+int slurm_spank_exit(spank_t spank, int argc, char **argv) {
+    (void)spank, (void)argc, (void)argv;
+    if (is_serving) step_stop(&step);
+    is_serving = false;
+    for (uint32_t i = 0; i < step.local_tasks; i++)
+        if (step.sockets[i][0] >= 0) close(step.sockets[i][0]);
+    convene_config_free(step.config);
+    free(step.ranks);
+    free(step.sockets);
+    step = (struct step){0};
+    return 0;
+}

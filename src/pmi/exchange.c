@@ -1,0 +1,132 @@
+/* A put is stored at once, and noted in `fresh`. A fence gathers every node's notes and replays
+ * them in the members' order, so all nodes agree also on a key that several tasks put. */
+#include "base/util.h"
+#include "pmi/server.h"
+
+static const char *set(convene_pmi *server, struct dictionary **dictionary, const char *key,
+                       const char *value) {
+    if (!key || !value || !*key) return "key_or_value_missing";
+    size_t key_size = strlen(key), value_size = strlen(value);
+    if (key_size > PMI_KEY_MAX) return "key_too_long";
+    if (value_size > PMI_VALUE_MAX) return "value_too_long";
+    if (pool_stats(server->pool)->used > server->job.memory_limit) return "store_is_full";
+    int status = dictionary_set(dictionary, server->pool, key, key_size, value, value_size);
+    return status == CONVENE_OK ? NULL : "out_of_memory";
+}
+
+const char *pmi_put(convene_pmi *server, const char *key, const char *value) {
+    const char *refusal = set(server, &server->store, key, value);
+    if (refusal) return refusal;
+    write_text(&server->fresh, key);
+    write_text(&server->fresh, value);
+    return server->fresh.failed ? "out_of_memory" : NULL;
+}
+
+const char *pmi_put_attribute(convene_pmi *server, const char *key, const char *value) {
+    return set(server, &server->attributes, key, value);
+}
+
+const char *pmi_get(const convene_pmi *server, const char *key) {
+    if (strcmp(key, PMI_MAPPING_KEY) == 0 && *server->mapping) return server->mapping;
+    return dictionary_get(server->store, key);
+}
+
+static int replay(convene_pmi *server, struct reader notes) {
+    int status = CONVENE_OK;
+    while (notes.left && status == CONVENE_OK) {
+        size_t key_size, value_size;
+        const char *key = read_blob(&notes, &key_size);
+        const char *value = read_blob(&notes, &value_size);
+        if (notes.failed || key_size > PMI_KEY_MAX || value_size > PMI_VALUE_MAX)
+            return CONVENE_EPROTOCOL;
+        status = dictionary_set(&server->store, server->pool, key, key_size, value, value_size);
+    }
+    return status;
+}
+
+static int end_fence(convene_pmi *server, const convene_op *op) {
+    for (int member = 0, members = convene_size(server->group); member < members; member++) {
+        size_t size = 0;
+        const void *notes = convene_result(op, member, &size);
+        int status = replay(server, reader_of(notes, size));
+        if (status != CONVENE_OK) return status;
+    }
+    for (int i = 0; i < server->count; i++) {
+        struct pmi_task *task = &server->tasks[i];
+        (task->version == 2 ? pmi2_end_fence : pmi1_end_fence)(task);
+    }
+    return CONVENE_OK;
+}
+
+static void let_all_go(convene_pmi *server) {
+    server->collective = PMI_NO_COLLECTIVE;
+    server->entered = 0;
+    for (int i = 0; i < server->count; i++) {
+        server->tasks[i].entered = false;
+        pmi_task_flush(&server->tasks[i]);
+    }
+}
+
+static void fail_collective(convene_pmi *server, int status, const char *cause) {
+    convene_error error;
+    error_set(&error, status, "a PMI %s failed: %s",
+              server->collective == PMI_FENCE ? "fence" : "ring", cause);
+    pmi_fail(server, status, error.text);
+}
+
+/* After a failure the tasks stay in, so that the host's message is the only one. */
+static void on_done(convene_op *op, void *arg) {
+    convene_pmi *server = arg;
+    pmi_hold(server);
+    server->op = NULL;
+    int status = convene_op_status(op);
+    if (status != CONVENE_OK) {
+        fail_collective(server, status, convene_op_message(op));
+    } else {
+        status = end_fence(server, op);
+        if (status == CONVENE_OK)
+            let_all_go(server);
+        else
+            fail_collective(server, status, convene_strerror(status));
+    }
+    convene_op_free(op);
+    pmi_release(server);
+}
+
+static int start_op(convene_pmi *server) {
+    if (server->collective == PMI_RING) return CONVENE_EUNSUPPORTED;
+    convene_slice *notes = &server->fresh.bytes;
+    int status = convene_allgather(server->group, notes->data, notes->size, &server->op);
+    slice_drop(notes);
+    return status;
+}
+
+static void start(convene_pmi *server) {
+    if (server->fresh.failed) {
+        fail_collective(server, CONVENE_ENOMEM, convene_strerror(CONVENE_ENOMEM));
+        return;
+    }
+    int status = start_op(server);
+    if (status == CONVENE_OK) status = convene_then(server->op, on_done, server);
+    if (status != CONVENE_OK)
+        fail_collective(server, status, convene_last_error(convene_group_context(server->group)));
+}
+
+void pmi_enter(struct pmi_task *task, enum pmi_collective collective) {
+    convene_pmi *server = task->server;
+    if (task->entered) {
+        pmi_task_reject(task, "a fence or a ring came while another was waiting");
+        return;
+    }
+    if (server->entered && server->collective != collective) {
+        pmi_task_reject(task, "a fence and a ring were begun at the same time");
+        return;
+    }
+    server->collective = collective;
+    task->entered = true;
+    if (++server->entered == 1) {
+        pmi_notify(server, CONVENE_PMI_WAITING, task->rank, 0, "");
+        for (int i = 0; i < server->count; i++) pmi_report_if_missed(&server->tasks[i]);
+    }
+    if (server->entered == server->count && !server->closed) start(server);
+}

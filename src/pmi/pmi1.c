@@ -1,0 +1,157 @@
+/* The commands of PMI-1. A refusal's text has no blanks, at which clients would cut it. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/util.h"
+#include "pmi/server.h"
+
+static struct pmi_reply begin(struct pmi_task *task, const char *command) {
+    return pmi_reply_begin(&task->output, 1, command, false);
+}
+
+static void answer(struct pmi_task *task, const char *command, const char *refusal) {
+    struct pmi_reply reply = pmi_reply_begin(&task->output, 1, command, refusal);
+    if (refusal) pmi_reply_text(&reply, "msg", refusal);
+    pmi_reply_end(&reply);
+}
+
+static void answer_text(struct pmi_task *task, const char *command, const char *key,
+                        const char *value) {
+    struct pmi_reply reply = begin(task, command);
+    pmi_reply_text(&reply, key, value);
+    pmi_reply_end(&reply);
+}
+
+/* Subversion 2 would let MPICH 5 send barriers over groups. */
+static void on_init(struct pmi_task *task, const struct pmi_request *request) {
+    const char *text = pmi_wire_field(request, "pmi_version");
+    int version = !text ? 0 : strcmp(text, "1") == 0 ? 1 : strcmp(text, "2") == 0 ? 2 : 0;
+    if (task->version) {
+        pmi_task_reject(task, "a second init came without a finalize");
+        return;
+    }
+    struct pmi_reply reply = pmi_reply_begin(&task->output, 1, "response_to_init", !version);
+    pmi_reply_text(&reply, "pmi_version", version == 2 ? "2" : "1");
+    pmi_reply_text(&reply, "pmi_subversion", version == 2 ? "0" : "1");
+    pmi_reply_end(&reply);
+    task->version = version;
+    if (version) pmi_notify(task->server, CONVENE_PMI_INIT, task->rank, 0, "");
+}
+
+static void on_get_maxes(struct pmi_task *task, const struct pmi_request *request) {
+    (void)request;
+    struct pmi_reply reply = begin(task, "maxes");
+    pmi_reply_number(&reply, "kvsname_max", PMI_NAME_MAX + 1);
+    pmi_reply_number(&reply, "keylen_max", PMI_KEY_MAX);
+    pmi_reply_number(&reply, "vallen_max", PMI_VALUE_MAX);
+    pmi_reply_end(&reply);
+}
+
+static void on_get_appnum(struct pmi_task *task, const struct pmi_request *request) {
+    (void)request;
+    answer_text(task, "appnum", "appnum", "0");
+}
+
+static void on_get_my_kvsname(struct pmi_task *task, const struct pmi_request *request) {
+    (void)request;
+    answer_text(task, "my_kvsname", "kvsname", task->server->name);
+}
+
+static void on_get_universe_size(struct pmi_task *task, const struct pmi_request *request) {
+    (void)request;
+    struct pmi_reply reply = begin(task, "universe_size");
+    pmi_reply_number(&reply, "size", task->server->job.tasks);
+    pmi_reply_end(&reply);
+}
+
+static bool is_own_store(const struct pmi_task *task, const struct pmi_request *request) {
+    const char *name = pmi_wire_field(request, "kvsname");
+    return !name || strcmp(name, task->server->name) == 0;
+}
+
+static void on_put(struct pmi_task *task, const struct pmi_request *request) {
+    const char *key = pmi_wire_field(request, "key"), *value = pmi_wire_field(request, "value");
+    answer(task, "put_result",
+           is_own_store(task, request) ? pmi_put(task->server, key, value) : "unknown_kvsname");
+}
+
+static void on_get(struct pmi_task *task, const struct pmi_request *request) {
+    const char *key = pmi_wire_field(request, "key");
+    const char *value = key && is_own_store(task, request) ? pmi_get(task->server, key) : NULL;
+    if (!value)
+        answer(task, "get_result", "key_not_found");
+    else if (strchr(value, '\n')) /* a PMI-2 task put it */
+        answer(task, "get_result", "value_has_a_newline");
+    else
+        answer_text(task, "get_result", "value", value);
+}
+
+static void on_barrier_in(struct pmi_task *task, const struct pmi_request *request) {
+    (void)request;
+    pmi_enter(task, PMI_FENCE);
+}
+
+void pmi1_end_fence(struct pmi_task *task) { answer(task, "barrier_out", NULL); }
+
+static void on_abort(struct pmi_task *task, const struct pmi_request *request) {
+    const char *text = pmi_wire_field(request, "exitcode");
+    char *end = NULL;
+    long code = text ? strtol(text, &end, 10) : 1;
+    if (end == text || code != (int)code) code = 1;
+    pmi_task_abort(task, (int)code, pmi_wire_field(request, "message"));
+}
+
+static void on_finalize(struct pmi_task *task, const struct pmi_request *request) {
+    (void)request;
+    pmi_task_finalize(task);
+    answer(task, "finalize_ack", NULL);
+}
+
+/* publish_name is answered by publish_result, and so are its kin. */
+static void refuse_unknown(struct pmi_task *task, const char *command) {
+    const char *suffix = strstr(command, "_name");
+    char reply[48];
+    snprintf(reply, sizeof reply, "%.*s_result", (int)MIN(suffix ? suffix - command : 32, 32),
+             command);
+    answer(task, reply, "not_supported");
+}
+
+void pmi1_serve(struct pmi_task *task, const char *command, const struct pmi_request *request) {
+    static const struct pmi_command commands[] = {{"get", on_get},
+                                                  {"put", on_put},
+                                                  {"barrier_in", on_barrier_in},
+                                                  {"init", on_init},
+                                                  {"get_maxes", on_get_maxes},
+                                                  {"get_appnum", on_get_appnum},
+                                                  {"get_my_kvsname", on_get_my_kvsname},
+                                                  {"get_universe_size", on_get_universe_size},
+                                                  {"abort", on_abort},
+                                                  {"finalize", on_finalize},
+                                                  {0}};
+    pmi_command_fn *serve = pmi_command_find(commands, command);
+    if (!task->version && serve != on_init && serve != on_abort)
+        pmi_task_reject(task, "\"%.32s\" came before init", command);
+    else if (serve)
+        serve(task, request);
+    else
+        refuse_unknown(task, command);
+}
+
+/* Each program of a spawn is a block of lines, and only the last block gets a reply. */
+bool pmi1_serve_spawn(struct pmi_task *task, char *line, size_t length) {
+    static const char opening[] = "mcmd=spawn\n";
+    if (!task->in_spawn) {
+        task->spawns = task->spawns_so_far = 0;
+        task->in_spawn = length == strlen(opening) && memcmp(line, opening, length) == 0;
+        return task->in_spawn;
+    }
+    line[length - 1] = '\0';
+    char *value = line + strcspn(line, "=");
+    if (*value) *value++ = '\0';
+    if (strcmp(line, "totspawns") == 0) task->spawns = strtol(value, NULL, 10);
+    if (strcmp(line, "spawnssofar") == 0) task->spawns_so_far = strtol(value, NULL, 10);
+    task->in_spawn = strcmp(line, "endcmd") != 0;
+    if (!task->in_spawn && task->spawns_so_far >= task->spawns)
+        answer(task, "spawn_result", "not_supported");
+    return true;
+}

@@ -1,0 +1,16 @@
+# The example SPANK plugin. Slurm ships no pkg-config file, and provides its symbols at load time.
+
+SPANK := $(BUILD)/examples/spank_convene.so
+has_slurm_header = $(if $(filter slurm,$(WITHOUT)),,$(shell \
+	$(CC) $(CPPFLAGS) -E -include slurm/$1 -x c /dev/null >/dev/null 2>&1 && echo yes))
+
+$(SPANK): $(call objects_of,$(wildcard examples/spank/*.c)) $(STATIC)
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,--exclude-libs,ALL -o $@ $^ $(LIBS)
+
+.PHONY: spank
+spank: $(SPANK) ## build the example Slurm plugin (needs Slurm's headers)
+
+ifneq ($(call has_slurm_header,spank.h),)
+TEST_NEEDS += $(SPANK)
+endif

@@ -1,0 +1,117 @@
+/* Inside the PMI server: server.c has the public calls, task.c a task's connection, pmi1.c and
+ * pmi2.c the commands, and exchange.c what tasks share, the fence and the ring included. */
+#ifndef PMI_SERVER_H
+#define PMI_SERVER_H
+
+#include <convene/pmi.h>
+
+#include "base/error.h"
+#include "pmi/dictionary.h"
+#include "pmi/mapping.h"
+#include "pmi/wire.h"
+
+enum { PMI_NAME_MAX = 255, PMI_KEY_MAX = 64, PMI_VALUE_MAX = 1024, PMI_THREAD_MAX = 32 };
+
+#define PMI_MAPPING_KEY "PMI_process_mapping"
+
+enum pmi_collective { PMI_NO_COLLECTIVE, PMI_FENCE, PMI_RING };
+
+struct pmi_task {
+    convene_pmi *server;
+    int rank;
+    int fd;        /* -1 before the attach, and once it is gone */
+    int version;   /* 0 before init and after finalize */
+    bool gone;     /* for good */
+    bool reported; /* the host knows that it failed or aborted */
+
+    char *input;
+    size_t input_size;
+    struct writer output; /* while it holds a backlog, nothing is read */
+    size_t written;
+    bool backlogged;
+
+    bool in_spawn; /* PMI-1's one request of many lines */
+    long spawns, spawns_so_far;
+
+    /* Requests whose replies are held, each with the "thrid" that PMI-2 echoes. */
+    bool entered; /* the server's collective */
+    char entered_thread[PMI_THREAD_MAX + 1];
+    char *left, *right; /* its values for the ring */
+    bool wants_attribute;
+    char attribute[PMI_KEY_MAX + 1], attribute_thread[PMI_THREAD_MAX + 1];
+};
+
+struct convene_pmi {
+    struct pool *pool;
+    convene_group *group;
+    convene_pmi_job job; /* without `members` */
+    char name[PMI_NAME_MAX + 1];
+    char mapping[PMI_MAPPING_MAX]; /* "" if it does not fit */
+    int epoll;
+    int depth;   /* of calls that may notify; a close waits for it to be 0 */
+    bool closed; /* nobody is notified any more */
+
+    struct dictionary *store, *attributes;
+    struct writer fresh; /* this node's puts since its latest fence began */
+
+    /* `op` starts once all of this node's tasks have entered. */
+    enum pmi_collective collective;
+    int entered;
+    convene_op *op;
+
+    int count;
+    struct pmi_task tasks[]; /* this node's, by rank */
+};
+
+typedef void pmi_command_fn(struct pmi_task *task, const struct pmi_request *request);
+
+struct pmi_command {
+    const char *name;
+    pmi_command_fn *serve;
+};
+
+/* The table ends with a row of NULL. */
+static inline pmi_command_fn *pmi_command_find(const struct pmi_command *table, const char *name) {
+    while (table->name && strcmp(table->name, name) != 0) table++;
+    return table->serve;
+}
+
+/* server.c. Whatever may notify stands between a hold and a release. */
+void pmi_hold(convene_pmi *server);
+void pmi_release(convene_pmi *server);
+void pmi_notify(convene_pmi *server, convene_pmi_event event, int rank, int code,
+                const char *message);
+
+static inline void pmi_fail(convene_pmi *server, int status, const char *message) {
+    pmi_notify(server, CONVENE_PMI_FAILED, -1, status, message);
+}
+
+/* task.c */
+/* Reads once and serves. Returns whether there was something to read. */
+bool pmi_task_read(struct pmi_task *task);
+void pmi_task_flush(struct pmi_task *task);
+/* Its buffers stay, as a request may be pointing into them. */
+void pmi_task_hang_up(struct pmi_task *task);
+/* Hangs up, and tells the host if the task was still needed. */
+void pmi_task_lose(struct pmi_task *task);
+/* Tells the host if the task is gone while a collective waits for it. */
+void pmi_report_if_missed(struct pmi_task *task);
+void pmi_task_reject(struct pmi_task *task, const char *format, ...) PRINTF_LIKE(2);
+void pmi_task_abort(struct pmi_task *task, int code, const char *message);
+void pmi_task_finalize(struct pmi_task *task);
+
+/* pmi1.c, which also serves the init line of both versions, and pmi2.c */
+bool pmi1_serve_spawn(struct pmi_task *task, char *line, size_t length);
+void pmi1_serve(struct pmi_task *task, const char *command, const struct pmi_request *request);
+void pmi1_end_fence(struct pmi_task *task);
+void pmi2_serve(struct pmi_task *task, const char *command, const struct pmi_request *request);
+void pmi2_end_fence(struct pmi_task *task);
+void pmi2_end_ring(struct pmi_task *task, int64_t position, const char *left, const char *right);
+
+/* exchange.c. The two puts return NULL, or why they refuse. */
+const char *pmi_put(convene_pmi *server, const char *key, const char *value);
+const char *pmi_put_attribute(convene_pmi *server, const char *key, const char *value);
+const char *pmi_get(const convene_pmi *server, const char *key);
+void pmi_enter(struct pmi_task *task, enum pmi_collective collective);
+
+#endif
