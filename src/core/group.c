@@ -70,7 +70,7 @@ void group_unref(convene_group *group) {
     if (--group->references > 0) return;
     convene_context *context = group->context;
     if (context->state <= CONTEXT_LEAVING && group->is_made) group_note_progress(group);
-    if (context->state != CONTEXT_CLOSED) HASH_DEL(context->groups, group);
+    if (group->hh.tbl) HASH_DEL(context->groups, group);
     verdict_unref(group->abort);
     rankset_clear(&group->members);
     pool_free(group->runs);
@@ -90,6 +90,7 @@ void groups_close(convene_context *context) {
         group->references++;
         retire(group);
         HASH_DEL(context->groups, group);
+        group->hh.tbl = NULL;
         group->references -= !group->is_made;
         group_unref(group);
     }
