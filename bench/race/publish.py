@@ -101,7 +101,7 @@ def draw_simulated(folder: Path, most: int) -> None:
         sizes_panel(
             f"allgather, {fixed} members",
             lines(
-                {size: (fixed, Cell("allgather", size)) for size in (16, 256, 4 * KIB, 64 * KIB)}
+                {size: (fixed, Cell("allgather", size)) for size in (32, 256, 2 * KIB, 16 * KIB)}
             ),
         ),
     ]
