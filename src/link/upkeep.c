@@ -62,13 +62,19 @@ static void dial(struct link *link, enum route route) {
     const char *cause = *error.text ? error.text : convene_strerror(status);
     replace_text(links->loop->pool, &link->cause, cause);
     retry_later(link, route);
-    if (status == CONVENE_EINVAL && route == ROUTE_BASE)
+    if (status != CONVENE_EINVAL) return;
+    if (route == ROUTE_BASE || links->options.direct_only)
         links->owner->on_failure(links->arg, status, cause);
+    else if (path->attempts == 1)
+        loop_log(links->loop, CONVENE_LOG_WARNING, "rank %d: no direct path: %s", link->rank,
+                 cause);
 }
 
-static int tell_direct_address(struct link *link, bool ask) {
+/* `given_up` is the epoch of a direct channel that the peer should drop as well, or 0. */
+static int tell_direct_address(struct link *link, bool ask, uint32_t given_up) {
     struct writer body = {.pool = link->links->loop->pool};
     write_u8(&body, ask);
+    write_u32(&body, given_up);
     write_text(&body, links_address(link->links, ROUTE_DIRECT));
     int status = link_send(link, LANE_CONTROL, MESSAGE_DIRECT_ADDRESS, &body);
     if (status != CONVENE_OK) {
@@ -85,11 +91,14 @@ int link_on_direct_address(struct link *link, const convene_slice *body) {
     struct reader reader = reader_of(body->data, body->size);
     char address[CONVENE_ADDRESS_MAX];
     bool asks = read_u8(&reader);
+    uint32_t given_up = read_u32(&reader);
     read_text(&reader, address, sizeof address);
     if (reader.failed) return CONVENE_EPROTOCOL;
     struct path *path = &link->paths[ROUTE_DIRECT];
     replace_text(link->links->loop->pool, &path->address, address);
     if (!path->address) return CONVENE_ENOMEM;
+    if (path->open && given_up && given_up == path->epoch)
+        channel_break(path->open, CONVENE_PEER_CANNOT_TELL, "the peer gave the direct channel up");
     link->owes_direct |= asks && !link->told_direct;
     review_at(link, now_of(link));
     return CONVENE_OK;
@@ -100,7 +109,7 @@ static bool find_address(struct link *link, enum route route) {
     struct links *links = link->links;
     struct path *path = &link->paths[route];
     if (route == ROUTE_DIRECT) {
-        if (!path->address && !link->told_direct) tell_direct_address(link, true);
+        if (!path->address && !link->told_direct) tell_direct_address(link, true, 0);
         return path->address;
     }
     if (!path->address && !(links->ports[route].port.transport.flags & CONVENE_TRANSPORT_BY_RANK)) {
@@ -147,8 +156,10 @@ static void review_path(struct link *link, enum route route) {
     if (path->due > now_of(link)) review_at(link, path->due);
 }
 
-/* The direct channel is given up if its data stands still while the peer answers on the base. */
+/* The direct channel is given up if its data stands still while the peer answers on the base.
+ * With nothing to fall back on, a slow one is better than a new one. */
 static void review_direct_flow(struct link *link) {
+    if (link->links->options.direct_only) return;
     convene_channel *direct = link->paths[ROUTE_DIRECT].open;
     if (!direct || !link->stalled_since || now_of(link) >= link->wanted_until) return;
     int64_t suspect_at = link->stalled_since + STALE_AFTER;
@@ -163,6 +174,7 @@ static void review_direct_flow(struct link *link) {
         link->answered_at = now_of(link);
     } else if (link->answered_at && now_of(link) >= link->answered_at + STALE_AFTER) {
         channel_break(direct, CONVENE_PEER_CANNOT_TELL, "the direct channel stands still");
+        tell_direct_address(link, false, link->paths[ROUTE_DIRECT].epoch);
         return;
     }
     review_at(link, now_of(link) + STALE_AFTER / 4);
@@ -176,7 +188,7 @@ void link_acknowledge(struct link *link) {
 void link_review(struct timer *timer) {
     struct link *link = CONTAINER_OF(timer, struct link, review);
     if (link->ends_at && now_of(link) >= link->ends_at) link_end(link);
-    if (link->owes_direct && link->links->direct_is_ready) tell_direct_address(link, false);
+    if (link->owes_direct && link->links->direct_is_ready) tell_direct_address(link, false, 0);
     for (int route = 0; route < ROUTES; route++) review_path(link, route);
     if (link->is_ended) return;
     if (link->ends_at) review_at(link, link->ends_at);

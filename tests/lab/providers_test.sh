@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# The software providers beside tcp;ofi_rxm, which the quick tests cover.
+# shellcheck disable=SC2317 # the cases are called by name
+source tests/fabric/jobs.sh
+
+passes() {
+    need_module
+    conforms "$1"
+    whole_job "$1" was_read
+}
+
+net() { passes net; }
+sockets() { passes sockets; }
+shm() { passes shm; }
+rxd() { passes 'udp;ofi_rxd'; }
+
+the_race_prints_a_ratio() {
+    need_module
+    need fi_pingpong
+    ROUNDS=1 SIZES=8 TRIPS=50 expect_status 0 bench/fabric/race
+    grep -qE '^tcp;ofi_rxm +8 +[0-9.]+ +[0-9.]+ +[0-9.]+x$' <<<"$OUTPUT" || fail "$OUTPUT"
+}
+
+run_cases net sockets shm rxd the_race_prints_a_ratio
