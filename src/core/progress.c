@@ -9,6 +9,8 @@ enum { TIMERS_AT_ONCE = 256, ERRANDS_AT_ONCE = 256 };
 /* A member that has made no progress for so long looks at what has come before it starts a call. */
 #define AWAY (20 * MILLISECOND)
 #define SPIN_AUTO (200 * MICROSECOND)
+/* The scheduler may have put the peer on this very processor, though another is free. */
+#define SPIN_ALONE (10 * MICROSECOND)
 /* Of so many looks while spinning, all but one are at a single connection. */
 enum { LOOKS_PER_TURN = 8 };
 
@@ -117,7 +119,7 @@ static void spin(convene_op *op) {
     if (time == 0 || loop->epoll < 0 || !context->layout) return;
     uint64_t received = loop->counters[CONVENE_COUNT_MESSAGES_RECEIVED];
     for (int64_t until = loop->now + time; must_wait(op) && loop->now < until;) {
-        if (context->is_crowded) sched_yield();
+        if (context->is_crowded || until - loop->now < time - SPIN_ALONE) sched_yield();
         struct link *link = ++context->looks % LOOKS_PER_TURN ? collective_next_link(op) : NULL;
         if (link && link_poll(link))
             loop_tick(loop);
