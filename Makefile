@@ -39,12 +39,15 @@ remember = @mkdir -p $(@D); text='$(subst ','\'',$1)'; \
 	[ "$$(cat $@ 2>/dev/null)" = "=$$text" ] || printf '=%s\n' "$$text" >$@
 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes \
-	-Wformat=2 -Wno-format-truncation -Wno-unknown-warning-option $(if $(WERROR),-Werror)
+	-Wformat=2 -Wno-format-truncation -Wno-string-conversion -Wno-unknown-warning-option \
+	$(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
 OWN_CPPFLAGS := -std=c11 -D_GNU_SOURCE -Iinclude -Isrc $(call cflags_of,libsodium)
 COMPILE = $(CC) $(OWN_CPPFLAGS) $(EXTRA_CPPFLAGS) $(CPPFLAGS) $(WARNINGS) $(SANITIZERS) -pthread \
 	-fPIC -fno-semantic-interposition $(CFLAGS)
 LINK = $(CC) $(SANITIZERS) -pthread $(CFLAGS) $(LDFLAGS)
+# Before a long command: shows only what it makes, unless V=1 or -s.
+BRIEFLY = $(if $(V)$(findstring s,$(firstword -$(MAKEFLAGS))),,@echo '  $@';)
 LIBS := $(or $(call libs_of,libsodium),-lsodium)
 
 SHARED := $(BUILD)/lib/libconvene.so
@@ -83,7 +86,7 @@ help: ## list the targets
 	@sed -n 's/^\([a-z-]*\):.* ## \(.*\)/\1\t\2/p' $(filter-out %.d,$(MAKEFILE_LIST)) | \
 		awk -F '\t' '{ printf "  %-14s %s\n", $$1, $$2 }'
 	@echo 'variables: PREFIX DESTDIR CC CFLAGS LDFLAGS BUILD SANITIZE=address,undefined WERROR=1'
-	@echo '           WITHOUT="libfabric pmix" BINDIR LIBDIR INCLUDEDIR MANDIR RPATH'
+	@echo '           WITHOUT="libfabric pmix" BINDIR LIBDIR INCLUDEDIR MANDIR RPATH V=1'
 
 demo: $(BUILD)/bin/convene-run $(BUILD)/bin/convene-bench $(BUILD)/examples/hello ## run a small job
 	$(BUILD)/bin/convene-run -n 4 $(BUILD)/examples/hello
@@ -99,7 +102,7 @@ $(BUILD)/libdir: FORCE
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/left-out
 	@mkdir -p $(@D)
-	$(COMPILE) -MMD -MP -c -o $@ $<
+	$(BRIEFLY) $(COMPILE) -MMD -MP -c -o $@ $<
 
 $(INTERNAL): $(LIB_OBJECTS)
 	@rm -f $@
@@ -108,25 +111,25 @@ $(INTERNAL): $(LIB_OBJECTS)
 # nodelete, because a name lookup's thread may outlive its context, and so a dlclose.
 $(SHARED).$(VERSION): $(LIB_OBJECTS) src/convene.map
 	@mkdir -p $(@D)
-	$(LINK) -shared -Wl,-soname,libconvene.so.$(MAJOR),--version-script=src/convene.map \
+	$(BRIEFLY) $(LINK) -shared -Wl,-soname,libconvene.so.$(MAJOR),--version-script=src/convene.map \
 		-Wl,-z,nodelete -o $@ $(LIB_OBJECTS) $(LIBS)
 
 $(SHARED): $(SHARED).$(VERSION)
-	ln -sf $(<F) $@.$(MAJOR)
-	ln -sf $(<F) $@
+	@ln -sf $(<F) $@.$(MAJOR)
+	@ln -sf $(<F) $@
 
 # One object, so that every name outside convene_ can be made local.
 $(STATIC): $(LIB_OBJECTS)
 	@mkdir -p $(@D)
-	$(CC) -r -nostdlib -o $(BUILD)/obj/convene.o $^
-	$(OBJCOPY) --wildcard --keep-global-symbol='convene_*' $(BUILD)/obj/convene.o
+	$(BRIEFLY) $(CC) -r -nostdlib -o $(BUILD)/obj/convene.o $^
+	@$(OBJCOPY) --wildcard --keep-global-symbol='convene_*' $(BUILD)/obj/convene.o
 	@rm -f $@
-	$(AR) rcs $@ $(BUILD)/obj/convene.o
+	@$(AR) rcs $@ $(BUILD)/obj/convene.o
 
 # A program lists its objects as prerequisites.
 $(BUILD)/bin/%: $(INTERNAL)
 	@mkdir -p $(@D)
-	$(LINK) -o $@ $(filter %.o,$^) $(INTERNAL) $(EXTRA_LIBS) $(LIBS)
+	$(BRIEFLY) $(LINK) -o $@ $(filter %.o,$^) $(INTERNAL) $(EXTRA_LIBS) $(LIBS)
 
 clean: ## remove the build
 	rm -rf $(BUILD)
