@@ -198,7 +198,7 @@ void buffer_drop(convene_buffer *buffer) {
         end_if_unused(pool);
         return;
     }
-    trim(pool, idle_limit(pool) - footprint);
+    if (pool->stats.idle + footprint > idle_limit(pool)) trim(pool, idle_limit(pool) - footprint);
     ASAN_POISON_MEMORY_REGION(bytes_of(buffer), capacity_of(buffer->size_class));
     buffer->next_idle = pool->idle[buffer->size_class];
     pool->idle[buffer->size_class] = buffer;
