@@ -66,6 +66,12 @@ static const char *offers(void *self) {
     return *ofi->offers ? ofi->offers : NULL;
 }
 
+/* All channels share one queue. */
+static void poll_for(void *self, void *connection) {
+    (void)connection;
+    progress_run(self);
+}
+
 const char convene_module_version[] = CONVENE_VERSION;
 
 const convene_transport convene_module_transport = {
@@ -80,6 +86,7 @@ const convene_transport convene_module_transport = {
     .ready = progress_ready,
     .progress = progress_run,
     .deadline = progress_deadline,
+    .poll = poll_for,
     .forget = memory_forget,
     .offers = offers,
     .choose = choose,
