@@ -189,7 +189,7 @@ void link_review(struct timer *timer) {
     struct link *link = CONTAINER_OF(timer, struct link, review);
     if (link->ends_at && now_of(link) >= link->ends_at) link_end(link);
     if (link->owes_direct && link->links->direct_is_ready) tell_direct_address(link, false, 0);
-    for (int route = 0; route < ROUTES; route++) review_path(link, route);
+    for (enum route route = 0; route < ROUTES; route++) review_path(link, route);
     if (link->is_ended) return;
     if (link->ends_at) review_at(link, link->ends_at);
     review_direct_flow(link);
