@@ -38,12 +38,15 @@ enum context_state {
     CONTEXT_CLOSED
 };
 
-enum { RECENT_VERDICTS = 16, RECENT_GROUPS = 4 };
+enum { RECENT_VERDICTS = 16, RECENT_GROUPS = 4, RECENT_CALLS = 4, CALL_SIZE = 24 };
 
 /* How far this member got on a group, for its farewell. */
 struct group_progress {
     uint64_t group; /* a hash of its identity */
     uint64_t unfinished;
+    /* Its latest calls, newest first, if it could finish any of them without the others. */
+    uint8_t call_count;
+    unsigned char calls[RECENT_CALLS][CALL_SIZE];
 };
 
 struct convene_context {
@@ -66,6 +69,7 @@ struct convene_context {
     convene_op *pending; /* oldest first */
     int pending_count;
     int64_t failed_at; /* when the latest collective ended, if it failed; else 0 */
+    int64_t waited_at; /* when a collective was last seen to be kept waiting */
     bool has_succeeded;
     size_t granted; /* credit that peers hold beyond the initial */
     struct timer review, flow_retry;

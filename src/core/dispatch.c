@@ -110,6 +110,9 @@ void context_review(struct timer *timer) {
     }
     if (context->needs_beginning) {
         context->needs_beginning = false;
+        /* What wire-up needed grows with the job, and will not be needed again. */
+        pool_charge(context_pool(context), context->settings.memory_limit);
+        pool_refund(context_pool(context), context->settings.memory_limit);
         collectives_on_settled(context);
     }
     if (context->departures_seen != context->departures) {

@@ -49,8 +49,14 @@ int group_expect(convene_context *context, const struct group_id *id, convene_gr
 
 void group_note_progress(const convene_group *group) {
     struct group_progress *recent = group->context->recent_groups;
-    struct group_progress progress = {group_id_hash(&group->id),
-                                      MIN(group->cut_short, group->started)};
+    struct group_progress progress = {.group = group_id_hash(&group->id),
+                                      .unfinished = MIN(group->cut_short, group->started)};
+    for (uint8_t i = 0; i < MIN(RECENT_CALLS, progress.unfinished); i++) {
+        const unsigned char *call = group_call(group, progress.unfinished - 1 - i);
+        if (!call) break;
+        memcpy(progress.calls[i], call, CALL_SIZE);
+        if (!call_synchronizes(call)) progress.call_count = i + 1;
+    }
     size_t index = 0;
     while (index < RECENT_GROUPS - 1 && recent[index].group != progress.group) index++;
     memmove(recent + 1, recent, index * sizeof *recent);

@@ -11,7 +11,7 @@ struct group_id {
     uint32_t generation; /* how many such groups this member made before */
 };
 
-enum { GROUP_ID_SIZE = 16, CALL_SIZE = 24, CALL_HISTORY = 8 };
+enum { GROUP_ID_SIZE = 16, CALL_HISTORY = 8 };
 
 /* Consecutive ranks of a group that are consecutive in the world too. */
 struct rank_run {

@@ -26,8 +26,9 @@ enum inquiry_state {
     INQUIRY_RESTING
 };
 
-/* Each round of alarms goes to twice as many superiors; after the last it coordinates itself. */
-enum { ALARM_ROUNDS = 7, RETRY_DOUBLINGS = 3 };
+/* Each round of alarms goes to eight times as many superiors; after the last it coordinates itself.
+ */
+enum { ALARM_ROUNDS = 3, SILENT_MOST = 128, RETRY_DOUBLINGS = 3 };
 #define REST (10 * MILLISECOND)
 
 struct inquiry {
@@ -41,7 +42,8 @@ struct inquiry {
     int coordinator; /* of the latest query, or -1 */
     uint64_t ballot; /* the highest seen: a round, and then a lower rank counts for more */
     uint64_t own_ballot;
-    int64_t opened_at;
+    int64_t opened_at, asked_at;
+    int64_t undecided_at;  /* when a final hearing first found nobody */
     bool is_final, is_own; /* an operation of this member's has asked for it */
     bool asks_again, found_nobody;
     struct sweep *sweep;
@@ -63,6 +65,10 @@ bool inquiry_is_open(const convene_context *context, const struct docket *docket
 bool inquiry_is_final(const convene_context *context, const struct docket *docket) {
     const struct inquiry *inquiry = find(context, docket);
     return inquiry && inquiry->is_final;
+}
+
+static bool is_coordinating(const struct inquiry *inquiry) {
+    return inquiry->state == INQUIRY_ASKING || inquiry->state == INQUIRY_RESTING;
 }
 
 static struct inquiry *get(convene_context *context, const struct docket *docket) {
@@ -114,7 +120,11 @@ static void enter(struct inquiry *inquiry, enum inquiry_state state) {
     int64_t delay = verdict_time(context, rankset_count(&inquiry->members));
     if (!inquiry->is_final) delay <<= MIN(inquiry->retries, RETRY_DOUBLINGS);
     if (state == INQUIRY_ALARMED) delay = sweep_patience(context);
-    if (state == INQUIRY_RESTING) delay = inquiry->found_nobody ? sweep_patience(context) : REST;
+    if (state == INQUIRY_RESTING)
+        delay = MAX(inquiry->found_nobody
+                        ? inquiry->asked_at + sweep_patience(context) - context->loop.now
+                        : 0,
+                    REST);
     inquiry->state = state;
     loop_after(&context->loop, &inquiry->timer, delay);
 }
@@ -123,11 +133,16 @@ static void enter(struct inquiry *inquiry, enum inquiry_state state) {
 static struct sweep *sweep_members(struct inquiry *inquiry, uint8_t kind, struct writer *payload,
                                    void (*done)(void *arg, struct sweep *sweep)) {
     convene_context *context = inquiry->context;
-    struct sweep_request request = {
-        .kind = kind,
-        .budget = budget_for(context, rankset_count(&inquiry->members), inquiry->is_final || !done),
-        .least_wait = context->settings.grace / (inquiry->is_final ? 2 : 4),
-        .payload = payload->bytes};
+    int64_t budget =
+        budget_for(context, rankset_count(&inquiry->members), inquiry->is_final || !done);
+    /* Whoever is silent at a second hearing has had the first to answer in. */
+    if (done && inquiry->found_nobody && !docket_is_shrink(&inquiry->docket))
+        budget -= context->settings.grace - sweep_patience(context);
+    struct sweep_request request = {.kind = kind,
+                                    .budget = budget,
+                                    .least_wait =
+                                        context->settings.grace / (inquiry->is_final ? 2 : 4),
+                                    .payload = payload->bytes};
     struct sweep *sweep =
         payload->failed ? NULL : sweep_start(context, &request, &inquiry->members, done, inquiry);
     slice_drop(&payload->bytes);
@@ -143,20 +158,31 @@ static void spread(struct inquiry *inquiry, const struct verdict *verdict) {
     sweep_release(sweep_members(inquiry, SWEEP_VERDICT, &payload, NULL));
 }
 
+/* A shrink gives those who wait elsewhere the time for a roll call of their own. */
+static bool is_last_hearing(const struct inquiry *inquiry) {
+    const convene_context *context = inquiry->context;
+    return inquiry->found_nobody &&
+           (!docket_is_shrink(&inquiry->docket) ||
+            context->loop.now - inquiry->undecided_at >= 3 * context->settings.grace / 2);
+}
+
 static void on_heard_all(void *arg, struct sweep *sweep) {
     struct inquiry *inquiry = arg;
     convene_context *context = inquiry->context;
+    const convene_op *op = ruling_pending_op(context, &inquiry->docket);
     struct hearing hearing = {.docket = inquiry->docket,
                               .members = &inquiry->members,
                               .tally = &sweep->tally,
                               .is_final = inquiry->is_final,
-                              .is_last = inquiry->found_nobody,
+                              .is_last = is_last_hearing(inquiry),
+                              .overslept = op && op_overslept(op),
                               .is_overdue = context->loop.now - inquiry->opened_at >=
                                             context->settings.grace};
     struct verdict *verdict;
     int status = judge(context, &hearing, &verdict);
     sweep_release(sweep);
     inquiry->sweep = NULL;
+    if (!inquiry->found_nobody) inquiry->undecided_at = context->loop.now;
     inquiry->found_nobody = status == CONVENE_OK && inquiry->is_final;
     if (verdict)
         spread(inquiry, verdict);
@@ -183,7 +209,10 @@ static void coordinate(struct inquiry *inquiry) {
     write_u8(&query, inquiry->is_final);
     write_u64(&query, inquiry->ballot);
     context->loop.counters[CONVENE_COUNT_ROLL_CALLS]++;
+    loop_log(&context->loop, CONVENE_LOG_INFO, "calling the roll%s",
+             inquiry->is_final ? ", as a deadline has passed" : "");
     inquiry->state = INQUIRY_ASKING;
+    inquiry->asked_at = context->loop.now;
     inquiry->asks_again = false;
     timer_stop(&inquiry->timer);
     inquiry->sweep = sweep_members(inquiry, SWEEP_QUERY, &query, on_heard_all);
@@ -202,6 +231,8 @@ static void send_alarm(struct inquiry *inquiry, struct link *link) {
     if (carries) write_verdict(&body, own);
     if (link_send(link, LANE_CONTROL, MESSAGE_ALARM, &body) != CONVENE_OK) return;
     rankset_add(&inquiry->alarmed, link->rank);
+    loop_log(&inquiry->context->loop, CONVENE_LOG_DEBUG, "asking rank %d for a roll call",
+             link->rank);
     link_probe(link);
 }
 
@@ -213,8 +244,8 @@ static void escalate(struct inquiry *inquiry) {
                                           rankset_count(&inquiry->members));
     int hopeful = 0;
     int silent = 0;
-    while (inquiry->rounds < ALARM_ROUNDS && hopeful < 1 << inquiry->rounds &&
-           silent < 1 << ALARM_ROUNDS && !wireup_is_cut_off(wireup)) {
+    while (inquiry->rounds < ALARM_ROUNDS && hopeful < 1 << 3 * inquiry->rounds &&
+           silent < SILENT_MOST && !wireup_is_cut_off(wireup)) {
         int position = span_superior(&lineage, inquiry->next_superior++);
         if (position < 0) break;
         int rank = rankset_nth(&inquiry->members, position);
@@ -418,7 +449,7 @@ static void on_query(struct sweep *sweep, struct reader *query) {
     sweep->tally.failed |= !inquiry && !is_decided;
     if (!inquiry) return;
     inquiry->ballot = MAX(inquiry->ballot, ballot);
-    if (inquiry->state == INQUIRY_ASKING || inquiry->state == INQUIRY_RESTING) return;
+    if (is_coordinating(inquiry)) return;
     inquiry->is_final |= is_final;
     inquiry->coordinator = sweep->origin;
     enter(inquiry, INQUIRY_ANSWERED);
@@ -440,7 +471,7 @@ void inquiry_on_sweep(struct sweep *sweep) {
 void inquiries_on_departure(convene_context *context) {
     const struct rankset *gone = &context->wireup.roster.gone;
     for (struct inquiry *inquiry = context->inquiries; inquiry; inquiry = inquiry->hh.next) {
-        if (inquiry->state == INQUIRY_ASKING || inquiry->state == INQUIRY_RESTING) {
+        if (is_coordinating(inquiry)) {
             inquiry->asks_again = true;
         } else if (rankset_overlaps(&inquiry->alarmed, gone) ||
                    rankset_has(gone, inquiry->coordinator) || docket_is_shrink(&inquiry->docket)) {
@@ -454,6 +485,12 @@ bool inquiries_are_unheard(const convene_context *context) {
         if (inquiry->state == INQUIRY_ALARMED && ruling_find(context, &inquiry->docket) &&
             !superior_lives(inquiry))
             return true;
+    return false;
+}
+
+bool inquiries_are_deciding(const convene_context *context) {
+    for (const struct inquiry *inquiry = context->inquiries; inquiry; inquiry = inquiry->hh.next)
+        if (inquiry->is_final && is_coordinating(inquiry)) return true;
     return false;
 }
 

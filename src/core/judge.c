@@ -36,6 +36,7 @@ struct court {
     const struct tally_entry *majority; /* the call that most made, or NULL */
     int calls;                          /* how many different ones there are */
     bool synchronizes, failed;
+    bool is_futile; /* a shrink that fails on all */
     struct text note;
 };
 
@@ -161,9 +162,15 @@ static void blame_the_gone(struct court *court) {
     const struct rankset *sets = court->sets;
     const struct rankset *excused = said(court, SAID_LEFT_AFTER_FAILURE);
     blame(court, CONVENE_DEAD, &sets[DEAD], NULL, NULL);
-    blame(court, CONVENE_DEAD, &sets[VANISHED], said(court, SAID_MISSED), NULL);
-    blame_orphans(court);
-    blame(court, CONVENE_LEFT, &sets[LEFT], said(court, SAID_MISSED), excused);
+    if (court->hearing->overslept && !rankset_is_empty(&sets[VANISHED])) {
+        /* They will have given up on this member, and their goodbyes did not reach it. */
+        rankset_add(&court->fates[CONVENE_LATE], court->context->settings.rank);
+    } else {
+        blame(court, CONVENE_DEAD, &sets[VANISHED], said(court, SAID_MISSED), NULL);
+        blame_orphans(court);
+    }
+    if (court->calls < 2)
+        blame(court, CONVENE_LEFT, &sets[LEFT], said(court, SAID_MISSED), excused);
     if (court->synchronizes)
         blame(court, CONVENE_LEFT, said(court, SAID_LEFT_UNFINISHED), NULL, excused);
 }
@@ -202,7 +209,9 @@ static bool is_explained(struct court *court) {
         const struct rankset *blamed = &court->fates[fate];
         if (rankset_overlaps(blamed, &court->sets[AWAITED]) ||
             !rankset_is_empty(pick(court, blamed, NULL,
-                                   fate == CONVENE_MISMATCHED ? NULL : &court->sets[VOUCHED])))
+                                   fate == CONVENE_MISMATCHED || court->hearing->overslept
+                                       ? NULL
+                                       : &court->sets[VOUCHED])))
             return true;
     }
     return false;
@@ -232,7 +241,9 @@ static void blame_the_excused(struct court *court) {
     blame(court, CONVENE_UNKNOWN, &sets[CANNOT_TELL], &sets[AWAITED], NULL);
     if (is_explained(court)) return;
     if (court->synchronizes) blame(court, CONVENE_DEAD, &sets[VANISHED], NULL, &sets[VOUCHED]);
-    blame(court, CONVENE_LATE, said(court, SAID_BLOCKED), NULL, NULL);
+    blame(court, CONVENE_UNSEEN, said(court, SAID_CUT), NULL, &sets[JOINED]);
+    if (is_explained(court) || wireup_is_cut_off(&court->context->wireup)) return;
+    blame(court, CONVENE_LATE, said(court, SAID_BLOCKED), NULL, said(court, SAID_HELD));
     blame(court, CONVENE_LATE, said(court, SAID_FREED), &sets[AWAITED], NULL);
     if (!is_explained(court) && court->hearing->is_last)
         blame(court, CONVENE_UNREACHABLE, said(court, SAID_CUT), NULL, NULL);
@@ -285,12 +296,30 @@ static bool try_collective(struct court *court) {
     return blames_anyone(court) || (is_final && court->hearing->is_last);
 }
 
+/* Leaving members out would be wrong if they only wait for a culprit themselves, or if they may be
+ * well and shrinking too, but their addresses are not to be had. */
+static bool is_futile(struct court *court) {
+    const struct rankset *held = said(court, SAID_HELD);
+    const unsigned char unasked[] = {KEY_ABSENT, ABSENT_UNASKED};
+    if (wireup_is_cut_off(&court->context->wireup) &&
+        !rankset_is_empty(tally_get(court->hearing->tally, unasked, sizeof unasked))) {
+        text_add(&court->note, NO_ADDRESSES);
+    } else if (!rankset_is_empty(held)) {
+        text_add(&court->note, "an earlier operation still holds up ");
+        describe_ranks(held, &court->note);
+    }
+    return court->note.length;
+}
+
 static bool try_shrink(struct court *court) {
     const struct rankset *sets = court->sets;
     if (!court->hearing->is_final && !all_have_called(court)) return false;
+    if (!court->hearing->is_last && !rankset_is_empty(said(court, SAID_BLOCKED))) return false;
     blame(court, CONVENE_LEFT, &sets[LEFT], NULL, NULL);
     blame(court, CONVENE_DEAD, &sets[GONE], NULL, NULL);
     blame_the_absent(court, NULL, NULL);
+    court->is_futile = is_futile(court);
+    if (court->is_futile) return true;
     blame(court, CONVENE_LATE, &sets[ANSWERED], NULL, &sets[CALLED]);
     blame(court, CONVENE_UNKNOWN, court->hearing->members, NULL, &sets[CALLED]);
     return true;
@@ -322,8 +351,7 @@ static void add_causes(struct court *court) {
 
 static int status_of(const struct court *court) {
     const struct rankset *fates = court->fates;
-    if (docket_is_shrink(&court->hearing->docket))
-        return CONVENE_ETIMEDOUT; /* for those left out */
+    if (docket_is_shrink(&court->hearing->docket)) return CONVENE_ETIMEDOUT; /* where it fails */
     if (!rankset_is_empty(&fates[CONVENE_DEAD]) || !rankset_is_empty(&fates[CONVENE_LEFT]))
         return CONVENE_EPEER;
     return rankset_is_empty(&fates[CONVENE_MISMATCHED]) ? CONVENE_ETIMEDOUT : CONVENE_EMISMATCH;
@@ -335,6 +363,7 @@ static struct verdict *pronounce(struct court *court) {
     struct verdict *verdict =
         verdict_blaming(context, &court->hearing->docket, status_of(court), court->fates,
                         court->hearing->tally, court->note.data);
+    if (verdict && court->is_futile) verdict->code = SHRINK_FUTILE;
     /* Of some of these deaths there has been no news. */
     int announced = 0;
     RANKSET_EACH (rank, pick(court, &court->fates[CONVENE_DEAD], &court->sets[VANISHED], NULL))

@@ -19,6 +19,8 @@ void inquiry_on_sweep(struct sweep *sweep);
 void inquiries_on_departure(convene_context *context);
 /* Whether a verdict of this member's has yet to reach someone who will spread it. */
 bool inquiries_are_unheard(const convene_context *context);
+/* Whether this member coordinates a roll call that others wait for, past their deadline. */
+bool inquiries_are_deciding(const convene_context *context);
 void inquiries_close(convene_context *context);
 
 /* ruling.c: verdicts that this member has, and what they do to its operations. */
@@ -51,8 +53,10 @@ enum {
     SAID_LEFT,
     SAID_LEFT_FINISHED,
     SAID_LEFT_UNFINISHED,
-    SAID_LEFT_AFTER_FAILURE
+    SAID_LEFT_AFTER_FAILURE,
+    SAID_HELD /* of itself: what blocks it is an earlier collective of the same group */
 };
+#define NO_ADDRESSES "rank 0, which hands out the addresses, does not answer"
 void testify(convene_context *context, const struct docket *docket, struct tally *tally);
 
 /* judge.c */
@@ -62,12 +66,18 @@ struct hearing {
     const struct tally *tally;
     bool is_final;
     bool is_last;    /* a final one has found nobody to blame already */
+    bool overslept;  /* this member noticed its deadline only after the others had given up */
     bool is_overdue; /* the roll call has gone on for longer than the grace */
 };
 /* With CONVENE_OK, `verdict` is NULL if it is too early to tell. */
 int judge(convene_context *context, const struct hearing *hearing, struct verdict **verdict);
 
+/* watch.c */
+#define WATCH_MOST SECOND /* between two looks at a pending collective */
+bool op_overslept(const convene_op *op);
+
 /* shrink.c */
+enum { SHRINK_FUTILE = 1 }; /* as its verdict's code: it makes no group */
 convene_op *shrink_find(const convene_group *group, uint64_t number);
 void shrink_conclude(convene_op *op, struct verdict *verdict);
 

@@ -44,7 +44,8 @@ convene_op *shrink_find(const convene_group *group, uint64_t number) {
 }
 
 void shrink_conclude(convene_op *op, struct verdict *verdict) {
-    if (verdict_fate(verdict, op->context->settings.rank) != CONVENE_PRESENT) {
+    if (verdict->code == SHRINK_FUTILE ||
+        verdict_fate(verdict, op->context->settings.rank) != CONVENE_PRESENT) {
         op_fail_by(op, verdict);
         return;
     }
@@ -54,11 +55,12 @@ void shrink_conclude(convene_op *op, struct verdict *verdict) {
     int status =
         group_make_part(op->group, &survivors, shrink_of(op)->number, &shrink_of(op)->group);
     rankset_clear(&survivors);
-    op->verdict = verdict_hold(verdict); /* so that the fates say who is left out */
-    if (status == CONVENE_OK)
-        op_succeed(op);
-    else
+    if (status != CONVENE_OK) {
         op_fail(op, status, "%s", convene_strerror(status));
+        return;
+    }
+    op->verdict = verdict_hold(verdict); /* so that the fates say who is left out */
+    op_succeed(op);
 }
 
 int convene_shrink(convene_group *group, convene_op **op) {

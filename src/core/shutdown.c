@@ -42,14 +42,16 @@ void shutdown_write_farewell(void *arg, struct writer *farewell) {
     const convene_context *context = arg;
     write_u8(farewell, context->failed_at != 0 && !context->failure);
     for (size_t i = 0; i < RECENT_GROUPS && context->recent_groups[i].group; i++) {
-        write_u64(farewell, context->recent_groups[i].group);
-        write_u64(farewell, context->recent_groups[i].unfinished);
+        const struct group_progress *progress = &context->recent_groups[i];
+        write_u64(farewell, progress->group);
+        write_u64(farewell, progress->unfinished);
+        write_blob(farewell, progress->calls, (size_t)progress->call_count * CALL_SIZE);
     }
 }
 
 static bool is_draining(convene_context *context) {
-    bool is_busy =
-        services_drain(context) || sweeps_are_forwarding(context) || inquiries_are_unheard(context);
+    bool is_busy = services_drain(context) || sweeps_are_forwarding(context) ||
+                   inquiries_are_unheard(context) || inquiries_are_deciding(context);
     for (const convene_op *op = context->pending; op && !is_busy; op = op->next)
         is_busy = !op->class->outlasts_shutdown;
     return is_busy;
@@ -62,8 +64,11 @@ static void succeed(convene_op *op, void *arg) {
 
 void shutdown_step(convene_context *context) {
     if (context->state == CONTEXT_DRAINING) {
-        if (is_draining(context) && context->loop.now < context->drain_until) {
-            timer_set(&context->loop.timers, &context->drain, context->drain_until);
+        /* Another coordinator would have to start afresh, and the others' wait would double. */
+        int64_t until =
+            context->drain_until + (inquiries_are_deciding(context) ? context->settings.grace : 0);
+        if (is_draining(context) && context->loop.now < until) {
+            timer_set(&context->loop.timers, &context->drain, until);
             return;
         }
         timer_stop(&context->drain);

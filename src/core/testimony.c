@@ -24,10 +24,16 @@ static void say(const struct witness *witness, unsigned char what) {
 }
 
 /* `call` may be NULL. */
-static void say_called(const struct witness *witness, const unsigned char *call) {
+static void say_called_of(const struct witness *witness, const unsigned char *call,
+                          const struct rankset *ranks) {
     unsigned char key[1 + CALL_SIZE] = {SAID_CALLED};
     if (call) memcpy(key + 1, call, CALL_SIZE);
-    tally_add(witness->tally, key, call ? sizeof key : 1, witness->context->settings.rank);
+    tally_add_all(witness->tally, key, call ? sizeof key : 1, ranks);
+}
+
+static void say_called(const struct witness *witness, const unsigned char *call) {
+    struct range self = {witness->context->settings.rank, witness->context->settings.rank};
+    say_called_of(witness, call, &(struct rankset){.ranges = &self, .length = 1});
 }
 
 static void say_note(const struct witness *witness, int about, const char *line) {
@@ -52,13 +58,17 @@ static void say_of_awaited(const struct witness *witness, int rank) {
     const struct link *link = link_find(&wireup->links, rank);
     if (wireup_is_gone(wireup, rank)) {
         say_of_one(witness, SAID_MISSED, rank);
+    } else if (rank > 0 && wireup_is_cut_off(wireup) &&
+               !(link && link->paths[ROUTE_BASE].address)) {
+        say_note(witness, rank, NO_ADDRESSES);
+        return;
     } else if (link && link_silence(link) >= sweep_patience(context)) {
         say_of_one(witness, SAID_CUT, rank);
         if (link->cause && !link_is_open(link)) say_note(witness, rank, link->cause);
         bool is_at_root =
             context->settings.source == WIREUP_ROOT || context->settings.source == WIREUP_PMI;
         if (is_at_root && !link->paths[ROUTE_BASE].address && !wireup_is_settled(wireup) &&
-            !wireup_is_cut_off(wireup))
+            rank > 0)
             say_of_one(witness, SAID_UNSEEN, rank);
     } else if (link && context->wireup.links.options.direct_only && link->cause &&
                !link->paths[ROUTE_DIRECT].open) {
@@ -82,16 +92,62 @@ static void say_pending(const struct witness *witness, const struct collective *
     rankset_clear(&ranks);
 }
 
-/* It waits in some operation, or has only just been let out of one by a failure. */
+/* It waits in some operation, or has only just been let out of one. */
 static bool is_held_up(const convene_context *context, const convene_op *other_than) {
     for (const convene_op *op = context->pending; op; op = op->next)
         if (op->class && op->class->blocks && op != other_than && !op->is_detached) return true;
     return context->failed_at && context->loop.now - context->failed_at < sweep_patience(context);
 }
 
-static void say_not_called(const struct witness *witness, const convene_op *op) {
-    say(witness, is_held_up(witness->context, op) ? SAID_BLOCKED : SAID_IDLE);
+/* The operation waits, through this member, for whoever holds this member up. */
+static void say_holders(const struct witness *witness, const convene_group *group) {
+    struct rankset awaited = {.pool = witness->tally->pool};
+    const struct collective *oldest = group ? group->pending : NULL;
+    if (!oldest || oldest->number >= witness->docket->number || oldest->op.is_detached) return;
+    say(witness, SAID_HELD);
+    collective_awaited(oldest, &awaited);
+    rankset_remove_all(&awaited, &witness->context->wireup.roster.gone);
+    say_of(witness, SAID_AWAITED, &awaited);
+    RANKSET_EACH (rank, &awaited) say_of_awaited(witness, rank);
+    rankset_clear(&awaited);
+}
+
+static void say_not_called(const struct witness *witness, const convene_group *group,
+                           const convene_op *op) {
+    say_holders(witness, group);
+    const convene_context *context = witness->context;
+    /* It came too late to begin, straight from another that had kept it waiting. */
+    bool was_held = op && context->waited_at &&
+                    op->started_at - context->waited_at <= WATCH_MOST + context->settings.grace;
+    if (was_held) say(witness, SAID_HELD);
+    say(witness, was_held || is_held_up(context, op) ? SAID_BLOCKED : SAID_IDLE);
     sweep_add_host(witness->context, witness->tally, witness->context->settings.rank);
+}
+
+/* Of those who got so far: whether they finished, and which call they made, if it is among these.
+ */
+static bool say_progress(const struct witness *witness, const struct rankset *ranks,
+                         uint64_t unfinished, const void *calls, size_t call_count) {
+    if (unfinished <= witness->docket->number) return false;
+    uint64_t age = unfinished - 1 - witness->docket->number;
+    if (age < call_count)
+        say_called_of(witness, (const unsigned char *)calls + age * CALL_SIZE, ranks);
+    return true;
+}
+
+static void say_freed(const struct witness *witness) {
+    const convene_context *context = witness->context;
+    struct range self = {context->settings.rank, context->settings.rank};
+    for (const struct group_progress *progress = context->recent_groups;
+         progress < context->recent_groups + RECENT_GROUPS; progress++) {
+        if (progress->group != group_id_hash(&witness->docket->group) ||
+            !say_progress(witness, &(struct rankset){.ranges = &self, .length = 1},
+                          progress->unfinished, progress->calls, progress->call_count))
+            continue;
+        say_called(witness, NULL);
+        return;
+    }
+    say(witness, SAID_FREED);
 }
 
 static void say_own_state(const struct witness *witness) {
@@ -101,12 +157,12 @@ static void say_own_state(const struct witness *witness) {
     const convene_op *op = ruling_pending_op(context, docket);
     const struct group_id *id = &docket->group;
     if (!group && id->generation < generation_next(context, id->base, id->tag)) {
-        say(witness, SAID_FREED);
+        say_freed(witness);
     } else if (docket_is_shrink(docket)) {
         if (op)
             say_called(witness, NULL);
         else
-            say_not_called(witness, NULL);
+            say_not_called(witness, group, NULL);
     } else if (op && !((const struct collective *)op)->is_late) {
         say_pending(witness, (const struct collective *)op);
     } else if (group && docket->number >= group->cut_short) {
@@ -115,7 +171,7 @@ static void say_own_state(const struct witness *witness) {
         say_called(witness, group_call(group, docket->number));
         say(witness, SAID_FINISHED);
     } else {
-        say_not_called(witness, op);
+        say_not_called(witness, group, op);
     }
     const struct round *round = group ? round_find(group, docket->number) : NULL;
     for (const struct early *early = round ? round->messages : NULL; early; early = early->next)
@@ -129,8 +185,12 @@ static void say_farewell(void *arg, const struct rankset *ranks, struct reader f
     while (farewell.left > 0 && !farewell.failed) {
         uint64_t group = read_u64(&farewell);
         uint64_t unfinished = read_u64(&farewell);
-        if (group == group_id_hash(&witness->docket->group))
-            what = unfinished > witness->docket->number ? SAID_LEFT_FINISHED : SAID_LEFT_UNFINISHED;
+        size_t size;
+        const unsigned char *calls = read_blob(&farewell, &size);
+        if (farewell.failed || group != group_id_hash(&witness->docket->group)) continue;
+        what = say_progress(witness, ranks, unfinished, calls, size / CALL_SIZE)
+                   ? SAID_LEFT_FINISHED
+                   : SAID_LEFT_UNFINISHED;
     }
     say_of(witness, SAID_LEFT, ranks);
     say_of(witness, what, ranks);
@@ -143,7 +203,12 @@ static void say_roster(struct witness *witness) {
     struct rankset unseen = {.pool = witness->tally->pool};
     wireup_joined(wireup, &joined, &unseen);
     say_of(witness, SAID_JOINED, &joined);
-    say_of(witness, SAID_UNSEEN, &unseen);
+    /* Those that tried before this member listened take a moment to try again. */
+    if (witness->context->loop.now - wireup->links.opened_at >= witness->context->settings.grace)
+        say_of(witness, SAID_UNSEEN, &unseen);
+    for (size_t i = 0; i < RECENT_VERDICTS && witness->context->verdicts[i]; i++)
+        if (wireup_is_cut_off(wireup))
+            say_of(witness, SAID_UNSEEN, &witness->context->verdicts[i]->fates[CONVENE_UNSEEN]);
     rankset_clear(&joined);
     rankset_clear(&unseen);
     say_of(witness, SAID_MISFIT, &wireup->roster.misfits);

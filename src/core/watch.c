@@ -3,7 +3,6 @@
 #include "core/flow.h"
 #include "core/rollcall.h"
 
-#define WATCH_MOST SECOND
 /* After so long, it shows its call to those it waits for, who may be waiting for it. */
 #define CHECK_AFTER (400 * MILLISECOND)
 enum { PROBES_MOST = 256 };
@@ -103,12 +102,18 @@ void op_await_verdict(convene_op *op, uint64_t number) {
     inquiry_raise(op->group, number, true);
 }
 
+bool op_overslept(const convene_op *op) {
+    return op->overdue_until - inquiry_time(op->group) >=
+           op->deadline + op->context->settings.grace;
+}
+
 void collective_on_timer(convene_op *op) {
     struct collective *collective = (struct collective *)op;
     int64_t now = op->context->loop.now;
     int64_t waited = now - op->started_at;
     bool with_check = waited >= CHECK_AFTER && !collective->is_checked;
     collective->is_checked |= with_check;
+    if (!collective->is_late) op->context->waited_at = now;
     probe(collective, with_check);
     if (now >= op->deadline) {
         op_await_verdict(op, collective->number);
