@@ -3,7 +3,9 @@ SOAK := $(BUILD)/tests/sim/soak
 SOAK_FIRST ?= 1
 SOAK_COUNT ?= 100000
 
-$(SOAK) $(patsubst %.c,$(BUILD)/%,$(wildcard tests/sim/*_test.c)): $(SIM_SCENARIO)
+$(SOAK): $(SIM_SCENARIO)
+$(patsubst %.c,$(BUILD)/%,$(wildcard tests/sim/*_test.c)): $(SIM_SCENARIO) \
+	$(call objects_of,tests/sim/expect.c)
 
 .PHONY: soak mutants
 

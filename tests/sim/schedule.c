@@ -102,14 +102,15 @@ static void add_fault(struct draw *draw) {
                                         "reset",    "nomem",  "late",      "mismatch", "cancel",
                                         "detach",   "absent", "absent",    "absent"};
     const char *name = kind == 15 && one_in(draw, 2) ? "abort" : names[kind];
+    int step = below(draw, draw->steps);
+    if (!strcmp(name, "mismatch") && step == draw->shrink) name = "crash";
     text_add(&draw->text, "%s:", name);
     add_ranks(draw, one_in(draw, 4));
     if (!strcmp(name, "mismatch")) {
-        int step = below(draw, draw->steps);
         text_add(&draw->text, ":step=%d", step);
-        pick(draw, ":other=", step == draw->shrink ? "kind" : "kind|root|algorithm|fanout");
+        pick(draw, ":other=", "kind|root|algorithm|fanout");
     } else if (!strcmp(name, "late")) {
-        text_add(&draw->text, ":step=%d", below(draw, draw->steps));
+        text_add(&draw->text, ":step=%d", step);
     } else if (strcmp(name, "absent") != 0) {
         add_moment(draw, kind >= 14);
     }

@@ -43,8 +43,9 @@ static void judge_end(const struct scene *scene, const struct outcome *outcome) 
     int64_t resumed = fault_ended(actor, FAULT_BIT(PAUSE));
     int64_t limit =
         MAX(outcome->called + scene->step->timeout, resumed) + grace_for(scene->team->size);
-    if (scene->step->kind->shrinks)
-        limit += scene->step->timeout + 4 * grace_for(scene->team->size);
+    if (!scene->still || happened(scene, FAULTS_CUTTING, limit) ||
+        (scene->step->kind->shrinks && scene->is_held))
+        limit += 2 * grace_for(scene->team->size);
     if (outcome->detached || MIN(outcome->ended, actor->stopped) <= limit || resumed == NEVER)
         return;
     if (outcome->ended == NEVER)
@@ -59,7 +60,8 @@ static bool status_has_cause(const struct scene *scene, const struct outcome *ou
     int64_t time = outcome->ended;
     switch (outcome->status) {
     case CONVENE_ETIMEDOUT: return time >= scene->deadline;
-    case CONVENE_EPEER: return blames(outcome->verdict, -1) || outcome->verdict->partial;
+    case CONVENE_EPEER:
+        return blames(outcome->verdict, -1) || scene->is_blindfold || outcome->verdict->partial;
     case CONVENE_EMISMATCH: return scene->mismatched;
     case CONVENE_ECANCELED: return happened(scene, FAULT_BIT(CANCEL) | FAULT_BIT(NO_MEMORY), time);
     case CONVENE_EABORTED: return happened(scene, FAULT_BIT(ABORT), time);
@@ -71,13 +73,14 @@ static bool status_has_cause(const struct scene *scene, const struct outcome *ou
 
 /* Whether a deadline can pass with nobody left to blame once the roll is called. */
 static bool may_blame_nobody(const struct scene *scene, const struct outcome *outcome) {
-    return !scene->still || outcome->verdict->partial ||
+    return !scene->still || scene->is_blindfold || outcome->verdict->partial ||
            happened(scene, FAULTS_CUTTING, outcome->ended) ||
            (scene->last_call != NEVER && scene->last_call >= scene->deadline);
 }
 
 static void judge_failure(const struct scene *scene, const struct outcome *outcome) {
     const struct verdict *verdict = outcome->verdict;
+    if (is_inherited(scene, verdict)) return;
     if (!status_has_cause(scene, outcome)) object(outcome, "failed without a cause");
     for (convene_fate fate = CONVENE_UNSEEN; fate <= CONVENE_UNKNOWN; fate++) {
         RANKSET_EACH (rank, &verdict->fates[fate]) {
@@ -92,15 +95,18 @@ static void judge_failure(const struct scene *scene, const struct outcome *outco
 
 /* At a deadline, all are named that a lasting fault kept from making the call. */
 static void judge_completeness(const struct scene *scene, const struct outcome *outcome) {
-    const unsigned absences = FAULT_BIT(ABSENT) | FAULT_BIT(LATE) | FAULT_BIT(PAUSE) |
-                              FAULT_BIT(POWER_OFF) | FAULT_BIT(CRASH);
+    unsigned absences = FAULT_BIT(LATE);
+    /* One that is silent may have finished and gone off to compute, unless nobody can finish. */
+    if (scene->step->kind->synchronizes)
+        absences |= FAULT_BIT(ABSENT) | FAULT_BIT(PAUSE) | FAULT_BIT(POWER_OFF) | FAULT_BIT(CRASH);
     if (outcome->status != CONVENE_ETIMEDOUT || outcome->verdict->partial) return;
     for (int i = 0; i < scene->play->blow_count; i++) {
         const struct blow *blow = &scene->play->blows[i];
         int rank = blow->actor->rank;
         if (absences >> blow->fault->kind & 1 && blow->began < scene->deadline &&
             blow->ended == NEVER && rankset_has(&scene->team->ranks, rank) &&
-            scene_outcome(scene, rank)->called == NEVER && !blames(outcome->verdict, rank))
+            scene_outcome(scene, rank)->called == NEVER && !was_waiting(scene, rank, NULL) &&
+            !blames(outcome->verdict, rank))
             object(outcome, "does not name rank %d", rank);
     }
 }
@@ -120,7 +126,7 @@ static int64_t needed_death(const struct scene *scene) {
 static void judge_promptness(const struct scene *scene) {
     const struct play *play = scene->play;
     int64_t death = needed_death(scene);
-    if (death == NEVER || play->plan->blind || play->plan->cold || scene->step->kind->shrinks ||
+    if (death == NEVER || play->plan->blind || play->plan->cold ||
         happened(scene, FAULTS_SILENCING | FAULT_BIT(NO_MEMORY), scene->last_failure))
         return;
     RANKSET_EACH (rank, &scene->team->ranks) {
@@ -136,6 +142,7 @@ static void judge_promptness(const struct scene *scene) {
 /* Members that reach each other name the same culprits, if the faults hold still. */
 static void judge_agreement(const struct scene *scene) {
     const struct outcome *first[2] = {NULL, NULL};
+    if (scene->is_blindfold) return;
     if (!scene->still || happened(scene, FAULTS_CUTTING, scene->last_failure)) {
         if (!scene->still || !is_split_cleanly(scene->play)) return;
     }
@@ -160,7 +167,9 @@ static void judge_survivors(const struct scene *scene, const struct outcome *out
             object(outcome, "keeps rank %d, which had not called", rank);
     }
     RANKSET_EACH (rank, &scene->team->ranks) {
-        bool is_excused = rankset_has(&outcome->made->ranks, rank);
+        const struct outcome *own = scene_outcome(scene, rank);
+        bool is_excused = rankset_has(&outcome->made->ranks, rank) ||
+                          (own->verdict && !names_culprits(own->status));
         for (convene_fate fate = CONVENE_UNSEEN; fate <= CONVENE_UNKNOWN && !is_excused; fate++)
             is_excused = deserves(scene, outcome->actor->rank, outcome->ended, rank, fate);
         if (!is_excused) object(outcome, "drops rank %d without a cause", rank);
@@ -176,7 +185,8 @@ static void judge_shrink(const struct scene *scene) {
     RANKSET_EACH (rank, &scene->team->ranks) {
         const struct outcome *outcome = scene_outcome(scene, rank);
         if (outcome->verdict && is_innocent(outcome->actor) && outcome->status != CONVENE_ECLOSED &&
-            outcome->called < scene->deadline && !happened(scene, spoilers, outcome->ended))
+            outcome->called < scene->deadline && !scene->is_blindfold && !scene->is_held &&
+            !happened(scene, spoilers, outcome->ended))
             object(outcome, "failed on a survivor");
         if (!outcome->made) continue;
         if (!first || outcome->made != first->made) judge_survivors(scene, outcome);
@@ -201,7 +211,7 @@ static void judge_scene(const struct scene *scene) {
             object(outcome, "succeeded although the calls differ");
     }
     if (scene->step->kind->shrinks) judge_shrink(scene);
-    if (!scene->last_failure) return;
+    if (!scene->last_failure || scene->step->kind->shrinks) return;
     judge_agreement(scene);
     judge_promptness(scene);
 }

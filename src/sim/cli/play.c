@@ -7,9 +7,12 @@
 #include <string.h>
 #include <time.h>
 
+#include "sim/cli/truth.h"
+
 /* How long after the plan's last deed the members may stay busy, and how many turns and arrivals
  * may pass without a frame being sent. */
-#define PATIENCE (180 * SECOND)
+#define PATIENCE (15 * SECOND)
+#define LAST_PATIENCE (90 * SECOND)
 enum { CHECK_EVERY = 1 << 14, FRUITLESS_PER_MEMBER = 2000 };
 
 void play_violation(struct play *play, const char *format, ...) {
@@ -47,11 +50,11 @@ static void show_progress(struct play *play) {
 }
 
 /* Runs until nothing is left to happen. False if that would take for ever. */
-static bool settle(struct play *play, const char *phase) {
+static bool settle(struct play *play, const char *phase, int64_t patience) {
     play->phase = phase;
     uint64_t digest = 0, fruitless = 0;
     while (convene_sim_step(play->sim) == CONVENE_EPENDING) {
-        if (now_of(play) > play->latest + play->plan->timeout + PATIENCE) return false;
+        if (now_of(play) > play->latest + patience) return false;
         if (++play->events % CHECK_EVERY) continue;
         if (play->progress) show_progress(play);
         fruitless = digest == convene_sim_digest(play->sim) ? fruitless + CHECK_EVERY : 0;
@@ -64,12 +67,19 @@ static bool settle(struct play *play, const char *phase) {
     return true;
 }
 
-/* Until wire-up has ended, members may go on trying. */
-static void come_to_rest(struct play *play, const char *phase) {
-    if (settle(play, phase)) return;
+/* Members go on dialing one that has yet to join, or that they cannot tell to be gone. */
+static bool may_be_restless(const struct play *play) {
     for (int rank = 0; rank < play->plan->members; rank++)
-        if (play->plan->cold && play->actors[rank].joined == NEVER) return;
-    play_violation(play, "%s: the members never come to rest", phase);
+        if (play->actors[rank].joined == NEVER || play->actors[rank].lives > 1) return true;
+    unsigned hiding =
+        play->plan->blind ? ~0u : FAULTS_CUTTING | FAULT_BIT(POWER_OFF) | FAULT_BIT(PAUSE);
+    return fault_began(play, NULL, hiding, play->plan->blind ? 0 : NEVER) != NEVER;
+}
+
+static void come_to_rest(struct play *play, const char *phase) {
+    if (!settle(play, phase, PATIENCE) && !may_be_restless(play) &&
+        !settle(play, phase, play->plan->timeout + LAST_PATIENCE))
+        play_violation(play, "%s: the members never come to rest", phase);
 }
 
 static void read_memory(struct play *play) {
@@ -141,7 +151,7 @@ static void close_all(struct play *play) {
     play->latest = now_of(play);
     play->unfinished = 0;
     for (int rank = 0; rank < play->plan->members; rank++) actor_close(&play->actors[rank]);
-    if (!settle(play, "closing")) play_violation(play, "the close never ends");
+    if (!settle(play, "closing", LAST_PATIENCE)) play_violation(play, "the close never ends");
     judge_close(play);
     play->digest = convene_sim_digest(play->sim);
     for (int rank = 0; rank < play->plan->members; rank++)

@@ -1,5 +1,5 @@
 # All but main.c serves the tests too.
 SIM_PLAY := $(call objects_of,$(filter-out %/main.c,$(wildcard src/sim/cli/*.c)))
 
-PROGRAMS += $(if $(wildcard src/link/*.c),$(BUILD)/bin/convene-sim)
+PROGRAMS += $(BUILD)/bin/convene-sim
 $(BUILD)/bin/convene-sim: $(SIM_PLAY) $(call objects_of,src/sim/cli/main.c)

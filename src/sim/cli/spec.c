@@ -119,6 +119,10 @@ int fault_parse(const struct plan *plan, const char *text, struct fault *fault,
     if (!status && !rest) status = error_set(&cause, CONVENE_EINVAL, "say whom, as in crash:5");
     if (!status) status = parse_ranks(plan, strsep(&rest, ":"), &fault->ranks, &cause);
     while (rest && !status) status = fault_option(plan, fault, strsep(&rest, ":"), &cause);
+    if (!status && kind == FAULT_MISMATCH &&
+        plan->steps[fault->step % plan->step_count].kind->shrinks)
+        status =
+            error_set(&cause, CONVENE_EINVAL, "a shrink has no other call to be compared with");
     if (!status && (kind == FAULT_PARTITION || kind == FAULT_CUT) && rankset_is_empty(&fault->to)) {
         rankset_add_range(&fault->to, 0, plan->members - 1);
         rankset_remove_all(&fault->to, &fault->ranks);

@@ -94,8 +94,19 @@ static void find_stillness(struct scene *scene) {
     }
     RANKSET_EACH (rank, &scene->team->ranks) {
         int64_t left = left_at(scene, rank);
+        scene->someone_left |= play->actors[rank].closing <= scene->last_failure;
+        scene->is_held |= was_waiting(scene, rank, NULL);
         scene->still &= left <= scene->trouble || left > scene->last_failure;
     }
+}
+
+static bool lacks_addresses(const struct play *play) {
+    if (!play->plan->by_root || !play->plan->cold) return false;
+    bool all_joined = true;
+    for (int rank = 0; rank < play->plan->members; rank++)
+        all_joined &= play->actors[rank].joined != NEVER;
+    return !all_joined && (!is_innocent(play->actors) || play->actors->stopped != NEVER ||
+                           were_cut(play, 0, -1, NEVER - 1));
 }
 
 struct scene scene_of(struct play *play, int call, const struct team *team) {
@@ -103,6 +114,7 @@ struct scene scene_of(struct play *play, int call, const struct team *team) {
                           .call = call,
                           .step = step_of(play, call),
                           .team = team,
+                          .is_blindfold = lacks_addresses(play),
                           .first_call = NEVER,
                           .trouble = NEVER};
     RANKSET_EACH (rank, &team->ranks) {
@@ -110,7 +122,8 @@ struct scene scene_of(struct play *play, int call, const struct team *team) {
         scene.first_call = MIN(scene.first_call, outcome->called);
         scene.last_call = MAX(scene.last_call, outcome->called);
         scene.trouble = MIN(scene.trouble, left_at(&scene, rank));
-        if (outcome->verdict) scene.last_failure = MAX(scene.last_failure, outcome->ended);
+        if (outcome->verdict || outcome->made)
+            scene.last_failure = MAX(scene.last_failure, outcome->ended);
         if (outcome->mismatch) {
             scene.mismatched++;
             scene.other_kind |= outcome->mismatch->other == OTHER_KIND;
@@ -124,13 +137,13 @@ struct scene scene_of(struct play *play, int call, const struct team *team) {
     return scene;
 }
 
-/* Whether, at the deadline, the member was in an earlier call on the same group. */
-static bool only_waited(const struct scene *scene, int rank) {
+bool was_waiting(const struct scene *scene, int rank, const struct team *team) {
+    if (scene_outcome(scene, rank)->called < scene->deadline) return false;
     for (int call = 0; call < scene->call; call++) {
         const struct outcome *earlier = outcome_of(scene->play, call, rank);
-        if (earlier->team == scene->team && !earlier->detached &&
+        if ((!team || earlier->team == team) && !earlier->detached &&
             earlier->called < scene->deadline && earlier->ended >= scene->deadline)
-            return is_innocent(&scene->play->actors[rank]);
+            return true;
     }
     return false;
 }
@@ -138,6 +151,28 @@ static bool only_waited(const struct scene *scene, int rank) {
 static bool was_cut_off(const struct scene *scene, int reporter, int64_t time, int rank) {
     const struct play *play = scene->play;
     return were_cut(play, rank, is_split_cleanly(play) ? reporter : -1, time);
+}
+
+/* Rank 0 of a rendezvous was restarted before it had handed out the addresses. */
+static bool lost_its_list(const struct play *play) {
+    return play->plan->by_root && play->actors->lives > 1;
+}
+
+bool is_inherited(const struct scene *scene, const struct verdict *verdict) {
+    for (const struct verdict *earlier = scene->play->verdicts; earlier && scene->someone_left;
+         earlier = earlier->next) {
+        struct rankset rest = {.pool = scene->play->plan->pool};
+        bool any = false;
+        for (size_t fate = 0; fate < LENGTH_OF(verdict->fates) && rankset_is_empty(&rest); fate++) {
+            rankset_add_all(&rest, &verdict->fates[fate]);
+            any |= !rankset_is_empty(&rest);
+            rankset_remove_all(&rest, &earlier->fates[fate]);
+        }
+        bool is_same = any && rankset_is_empty(&rest);
+        rankset_clear(&rest);
+        if (is_same && earlier->call < verdict->call) return true;
+    }
+    return false;
 }
 
 bool deserves(const struct scene *scene, int reporter, int64_t time, int rank, convene_fate fate) {
@@ -158,23 +193,28 @@ bool deserves(const struct scene *scene, int reporter, int64_t time, int rank, c
     case CONVENE_PRESENT: return true;
     case CONVENE_UNSEEN:
         return joining && (SUFFERED(FAULT_BIT(ABSENT)) || cut_off || stalled || dark || died ||
-                           left_at(scene, rank) <= time);
+                           actor->closing <= time || lost_its_list(play));
     case CONVENE_LATE:
         if (stalled || (cut_off && !is_split_cleanly(play))) return true;
-        if (anonymous && actor->lives > 1) return true;
+        if ((anonymous || dark) && actor->lives > 1) return true;
         return outcome->called >= scene->deadline && time >= scene->deadline &&
                actor->started <= time && actor->stopped >= scene->deadline &&
-               !only_waited(scene, rank);
-    case CONVENE_UNREACHABLE: return dark || cut_off || SUFFERED(FAULT_BIT(SLOW));
+               !(is_innocent(actor) && was_waiting(scene, rank, scene->team));
+    case CONVENE_UNREACHABLE:
+        return dark || cut_off || SUFFERED(FAULT_BIT(SLOW)) ||
+               (SUFFERED(FAULT_BIT(ABSENT)) && actor->started <= time);
     case CONVENE_DEAD: return died || unheard;
-    case CONVENE_LEFT: return left_at(scene, rank) <= time;
+    case CONVENE_LEFT:
+        return MIN(left_at(scene, rank), actor->broke) <= time ||
+               (scene->step->kind->shrinks && !outcome->made && actor->closing <= time);
     case CONVENE_MISMATCHED:
         if (outcome->mismatch) return true;
         return scene->mismatched && outcome->called <= time &&
                (scene->mismatched >= scene->matching ||
                 fault_began(play, NULL, FAULTS_CUTTING, 0) <= time);
     case CONVENE_UNKNOWN:
-        return play->plan->blind &&
+        return (play->plan->blind || actor->lives > 1 ||
+                (scene->step->kind->shrinks && !scene->still)) &&
                (stalled || dark || cut_off || died || SUFFERED(FAULT_BIT(ABSENT)));
     }
 #undef SUFFERED

@@ -21,7 +21,10 @@ struct scene {
     int mismatched, matching;      /* members without another fault that made the call */
     bool other_kind;               /* some member called another kind of operation */
     int64_t trouble;               /* from when a member could know of a failure */
-    bool still;                    /* no fault began or ended from then until the last failure */
+    bool someone_left;             /* before the last failure */
+    bool is_blindfold; /* rank 0 of a rendezvous failed before it had handed out the addresses */
+    bool is_held;      /* some member was in an earlier call at the deadline */
+    bool still;        /* no fault began or ended from then until the last failure */
 };
 
 struct scene scene_of(struct play *play, int call, const struct team *team);
@@ -40,6 +43,11 @@ bool were_cut(const struct play *play, int one, int other, int64_t by);
 bool is_split_cleanly(const struct play *play);
 /* Whether nothing was done to the member, and it did nothing amiss. */
 bool is_innocent(const struct actor *actor);
+/* Whether members closed after an earlier failure, and the verdict names that one's culprits. */
+bool is_inherited(const struct scene *scene, const struct verdict *verdict);
+
+/* Whether, at the deadline, the member was in an earlier call: on that team, or any if NULL. */
+bool was_waiting(const struct scene *scene, int rank, const struct team *team);
 /* Whether a report made at that time may give that member that fate. */
 bool deserves(const struct scene *scene, int reporter, int64_t time, int rank, convene_fate fate);
 

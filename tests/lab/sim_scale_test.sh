@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# The simulator at cluster size, each run in under 4 GiB.
+# shellcheck source=tests/support/tap.sh
+. tests/support/tap.sh
+
+# Leaves the run's figures in FIGURES, by their names in the CSV header.
+simulate() {
+    local names values i
+    [[ -n ${SANITIZE:-} ]] || ulimit -v $((4 * 1024 * 1024))
+    expect_status 0 convene-sim "$@" --format csv
+    { IFS=, read -ra names && IFS=, read -ra values; } <<<"$OUTPUT"
+    declare -gA FIGURES=()
+    for i in "${!names[@]}"; do FIGURES[${names[i]}]=${values[i]}; done
+}
+
+at_most() { ((FIGURES[$1] <= $2)) || fail "$1 is ${FIGURES[$1]}, more than $2"; }
+
+a_barrier_of_65536() {
+    simulate barrier --members 65536
+    assert_equal "${FIGURES[succeeded]}" 65536
+    at_most idle_memory 32768
+}
+
+an_allgather_of_4096() {
+    simulate allgather --members 4096 --size 64
+    assert_equal "${FIGURES[succeeded]}" 4096
+}
+
+a_roll_call_of_65536_burdens_nobody() {
+    simulate barrier --members 1024 --warmup 0 --fault crash:1
+    local small=${FIGURES[busiest_messages]}
+    simulate barrier --members 65536 --warmup 0 --fault crash:1
+    assert_equal "${FIGURES[failed]}" 65535
+    at_most busiest_messages $((2 * small))
+}
+
+the_root_of_65536_works_in_proportion() {
+    simulate barrier:on=0 --members 1024 --warmup 0 --wireup root
+    local small=${FIGURES[wireup_root_frames]}
+    simulate barrier:on=0 --members 65536 --warmup 0 --wireup root
+    at_most wireup_root_frames $((80 * small))
+}
+
+run_cases a_barrier_of_65536 an_allgather_of_4096 a_roll_call_of_65536_burdens_nobody \
+    the_root_of_65536_works_in_proportion

@@ -1,0 +1,119 @@
+/* Links that heal, and what comes after a failure: using the group again, cancel, abort, shrink. */
+#include "sim/expect.h"
+
+TEST(resets_lose_and_repeat_nothing) {
+    for (int seed = 1; seed <= 4; seed++) {
+        simulate("barrier allgather:size=70k:uneven:overlap bcast:root=3 allreduce:algorithm=ring "
+                 "-n 6 --repeat 25 --sim reset_every=15 --sim completions=mixed --seed %d",
+                 seed);
+        expect_report(99, NULL, 6, CONVENE_OK, NOBODY);
+    }
+}
+
+TEST(a_partition_that_heals_in_time_fails_nothing) {
+    simulate("allgather -n 12 --fault partition:0-4:at=40us:for=20s");
+    expect_report(0, NULL, 12, CONVENE_OK, NOBODY);
+    assert_in_range(longest(0), 20 * SECOND, 25 * SECOND);
+}
+
+TEST(after_a_timeout_the_group_serves_again) {
+    const struct play *play = simulate("barrier allgather -n 9 --fault late:3:for=40s");
+    expect_report(0, NULL, 9, CONVENE_ETIMEDOUT, "late 3");
+    const struct outcome *late = outcome_of(play, 0, 3);
+    assert_in_range(late->ended - late->called, 0, 100 * MILLISECOND);
+    expect_report(1, NULL, 9, CONVENE_OK, NOBODY);
+}
+
+TEST(a_cancel_ends_the_call_everywhere) {
+    simulate("barrier allgather -n 20 --fault late:7:for=3s --fault cancel:12:at=1s");
+    expect_report(0, NULL, 20, CONVENE_ECANCELED, NOBODY);
+    assert_in_range(longest(0), SECOND, 3 * SECOND);
+    expect_report(1, NULL, 20, CONVENE_OK, NOBODY);
+}
+
+TEST(an_abort_reaches_every_member_with_its_reason) {
+    simulate("barrier -n 40 --fault late:7:for=3s --fault abort:12:at=1s --fault pause:1");
+    expect_report(0, NULL, 39, CONVENE_EABORTED, NOBODY);
+    expect_message(0, NULL, ABORT_REASON);
+    expect_message(0, NULL, "42");
+}
+
+TEST(a_freed_operation_still_serves_its_peers) {
+    simulate("allgather:algorithm=ring barrier -n 9 --fault detach:0,4");
+    expect_report(0, NULL, 7, CONVENE_OK, NOBODY);
+    expect_report(1, NULL, 9, CONVENE_OK, NOBODY);
+}
+
+static void expect_survivors(const struct play *play, int call, const char *ranks) {
+    struct rankset wanted = {.pool = play->plan->pool};
+    assert_ok(rankset_parse(&wanted, ranks, play->plan->members, NULL));
+    RANKSET_EACH (rank, &wanted) {
+        const struct team *made = outcome_of(play, call, rank)->made;
+        assert_true(made && ranksets_are_equal(&made->ranks, &wanted));
+        assert_ok(outcome_of(play, call + 1, rank)->status);
+        assert_true(outcome_of(play, call + 1, rank)->ended != NEVER);
+    }
+    rankset_clear(&wanted);
+}
+
+TEST(a_shrink_drops_exactly_the_culprits) {
+    expect_survivors(simulate("barrier shrink allgather -n 40 --fault crash:0,17"), 1,
+                     "1-16,18-39");
+    expect_survivors(simulate("shrink allgather -n 40 --fault poweroff:1 --fault late:5"), 0,
+                     "0,2-4,6-39");
+    expect_survivors(simulate("shrink allgather -n 5"), 0, "0-4");
+}
+
+TEST(a_shrink_agrees_although_its_coordinators_die) {
+    for (int at = 0; at < 600; at += 12) {
+        const struct play *play =
+            simulate("shrink -n 24 --warmup 0 --sim jitter=50us --seed %d --fault crash:0:at=%dus "
+                     "--fault crash:1:at=%dus",
+                     at, at, at % 24 ? 2 * at : 200000 + 20 * at);
+        for (int rank = 2; rank < 24; rank++) {
+            assert_non_null(outcome_of(play, 0, rank)->made);
+            assert_ptr_equal(outcome_of(play, 0, rank)->made, outcome_of(play, 0, 2)->made);
+        }
+    }
+}
+
+TEST(each_side_of_a_partition_shrinks_to_itself) {
+    const struct play *play = simulate("shrink barrier -n 12 --fault partition:0-4");
+    expect_survivors(play, 0, "0-4");
+    expect_survivors(play, 0, "5-11");
+}
+
+/* Until the member's whole life passes without reaching the nth. */
+static void fail_each_allocation(const char *arguments, int rank) {
+    for (int nth = 1;; nth++) {
+        const struct play *play = simulate("%s --cold --set timeout=2s --set memory_limit=64k "
+                                           "--fault nomem:%d:nth=%d",
+                                           arguments, rank, nth);
+        if (convene_sim_count(play->sim, rank, CONVENE_SIM_FAILED_ALLOCATIONS)) continue;
+        assert_true(nth > 10);
+        return;
+    }
+}
+
+TEST(each_allocation_fails_in_turn) {
+    for (int rank = 0; rank < 4; rank += 3) {
+        fail_each_allocation("barrier allgather:size=70k scatter:on=0,2-3 allreduce -n 4", rank);
+        fail_each_allocation("gather:algorithm=tree bcast:overlap -n 4 --wireup root", rank);
+    }
+}
+
+TEST(each_allocation_of_a_failure_fails_in_turn) {
+    for (int rank = 0; rank < 4; rank += 3) {
+        fail_each_allocation("barrier barrier shrink allgather -n 4 --fault crash:1:step=1", rank);
+        fail_each_allocation("allgather -n 4 --fault late:2 --fault mismatch:1", rank);
+        fail_each_allocation("barrier -n 4 --fault late:2 --fault abort:0:at=1s", rank);
+    }
+}
+
+TEST_MAIN(CASE(resets_lose_and_repeat_nothing), CASE(a_partition_that_heals_in_time_fails_nothing),
+          CASE(after_a_timeout_the_group_serves_again), CASE(a_cancel_ends_the_call_everywhere),
+          CASE(an_abort_reaches_every_member_with_its_reason),
+          CASE(a_freed_operation_still_serves_its_peers), CASE(a_shrink_drops_exactly_the_culprits),
+          CASE(a_shrink_agrees_although_its_coordinators_die),
+          CASE(each_side_of_a_partition_shrinks_to_itself), CASE(each_allocation_fails_in_turn),
+          CASE(each_allocation_of_a_failure_fails_in_turn))
