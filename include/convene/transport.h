@@ -99,6 +99,9 @@ struct convene_transport_host {
     void (*closed)(convene_channel *channel, convene_peer_condition condition, const char *cause);
     /* The transport cannot go on, through no fault of a peer. */
     void (*failed)(const convene_transport_host *host, int status, const char *cause);
+    /* It lacks descriptors for now. The library closes idle channels soon, and names the cause if
+     * an operation fails meanwhile. Also from inside connect. */
+    void (*starved)(const convene_transport_host *host, const char *cause);
 };
 
 enum {

@@ -220,6 +220,8 @@ static void say_roster(struct witness *witness) {
             sweep_add_host(witness->context, witness->tally, link->rank);
     if (!wireup_is_settled(wireup) && wireup->links.last_refusal)
         say_note(witness, witness->context->settings.rank, wireup->links.last_refusal);
+    if (wireup->links.starvation)
+        say_note(witness, witness->context->settings.rank, wireup->links.starvation);
     if (wireup->options.by_pmi && !wireup->root)
         say_note(witness, witness->context->settings.rank,
                  "not every task has reached the launcher's PMI barrier");

@@ -248,6 +248,10 @@ static void on_failed(const convene_transport_host *host, int status, const char
     }
 }
 
+static void on_starved(const convene_transport_host *host, const char *cause) {
+    crowd_on_starved(links_of(host), cause);
+}
+
 static const char *setting(const convene_transport_host *host, const char *key) {
     return links_of(host)->owner->setting(links_of(host)->arg, key);
 }
@@ -261,4 +265,5 @@ const convene_transport_host channel_host = {
     .sent = on_sent,
     .closed = on_closed,
     .failed = on_failed,
+    .starved = on_starved,
 };

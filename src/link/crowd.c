@@ -34,6 +34,13 @@ void crowd_on_hello(convene_channel *channel, uint64_t nonce) {
     channel->nonce = nonce;
 }
 
+/* The host process may use up descriptors too, so no share of the limit is safe. */
+void crowd_on_starved(struct links *links, const char *cause) {
+    replace_text(links->loop->pool, &links->starvation, cause);
+    links->must_shed = true;
+    loop_within(links->loop, &links->tidy, 0);
+}
+
 static bool can_park(const convene_channel *channel) {
     const struct link *link = channel->link;
     return !link->is_pinned && !link->streams[LANE_CONTROL].first &&
@@ -55,10 +62,11 @@ static void park(convene_channel *channel) {
 
 /* First those that have not been used since the last time, then any. */
 static void park_surplus(struct links *links) {
+    int most = links->must_shed ? 0 : links->options.connections;
     convene_channel *channel;
     for (int pass = 0; pass < 2; pass++) {
         DL_FOREACH (links->open, channel) {
-            if (links->open_count <= links->options.connections) return;
+            if (links->open_count <= most) return;
             if (channel->state == CHANNEL_OPEN && !channel->was_used && can_park(channel))
                 park(channel);
             channel->was_used = false;
@@ -72,12 +80,13 @@ void crowd_tidy(struct timer *timer) {
     convene_channel *channel;
     convene_channel *next;
     DL_FOREACH_SAFE (links->strangers, channel, next) {
-        if (loop->now - channel->since >= STRANGER_TIME)
+        if (loop->now - channel->since >= (links->must_shed ? GREETED_TIME : STRANGER_TIME))
             channel_break(channel, CONVENE_PEER_CANNOT_TELL, "it did not authenticate in time");
         else
             timer_set_by(&loop->timers, timer, channel->since + STRANGER_TIME);
     }
     park_surplus(links);
+    links->must_shed = false;
     DL_FOREACH_SAFE (links->open, channel, next) {
         if (channel->state != CHANNEL_PARKING) continue;
         if (loop->now - channel->since >= PARKING_TIME)

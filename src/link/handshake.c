@@ -242,11 +242,13 @@ static void open_channel(convene_channel *channel, struct link *link, const stru
     enter(channel, CHANNEL_OPEN);
     DL_APPEND(links->open, channel);
     links->open_count++;
+    replace_text(links->loop->pool, &links->starvation, NULL);
     link->incarnation = channel->incarnation;
     if (!link->host) replace_text(links->loop->pool, &link->host, ready->host);
     char **address = &link->paths[ROUTE_BASE].address;
     if (!*address && *ready->address) replace_text(links->loop->pool, address, ready->address);
-    for (int lane = 0; lane < LANES; lane++) stream_on_ack(link, lane, ready->positions[lane]);
+    for (enum lane lane = 0; lane < LANES; lane++)
+        stream_on_ack(link, lane, ready->positions[lane]);
     link_on_opened(link, channel);
 }
 

@@ -97,6 +97,7 @@ int link_on_direct_address(struct link *link, const convene_slice *body);
 /* crowd.c: bounds on strangers and on open channels. */
 bool crowd_admit(struct links *links);
 void crowd_on_hello(convene_channel *channel, uint64_t nonce);
+void crowd_on_starved(struct links *links, const char *cause);
 void crowd_tidy(struct timer *timer);
 
 /* Replaces a text; without memory it is left NULL. */

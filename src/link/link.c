@@ -189,6 +189,7 @@ void links_close(struct links *links) {
         pool_free(link->upper);
         pool_free(link);
     }
+    replace_text(links->loop->pool, &links->starvation, NULL);
     pool_free(links->last_refusal);
     links->last_refusal = NULL;
     sodium_memzero(links->key, sizeof links->key);

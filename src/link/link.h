@@ -160,6 +160,8 @@ struct links {
     int stranger_count, open_count;
     struct timer tidy;
     int64_t quiet_until; /* refusals are not logged */
+    char *starvation;    /* what a transport lacked, unless a channel has opened since */
+    bool must_shed;      /* every idle channel, at the next tidying */
     char *last_refusal;  /* whom this member last turned away, and why */
 };
 

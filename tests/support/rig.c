@@ -150,6 +150,11 @@ static void on_failed(const convene_transport_host *host, int status, const char
     error_set(&node_of(host)->failure, status, "%s", cause);
 }
 
+static void on_starved(const convene_transport_host *host, const char *cause) {
+    assert_true(*cause);
+    node_of(host)->starvations++;
+}
+
 static const char *setting_of(const convene_transport_host *host, const char *key) {
     for (const char *const *at = node_of(host)->settings; at && *at; at += 2)
         if (strcmp(*at, key) == 0) return at[1];
@@ -192,7 +197,8 @@ int node_open(struct rig *rig, int rank, const convene_transport *transport, voi
                                    .received = on_received,
                                    .sent = on_sent,
                                    .closed = on_closed,
-                                   .failed = on_failed};
+                                   .failed = on_failed,
+                                   .starved = on_starved};
     int status = port_open(&node->port, &node->loop, &host, transport, arg, error);
     if (status == CONVENE_OK) status = choose_variant(&node->port, error);
     if (status != CONVENE_OK) node_close(node);

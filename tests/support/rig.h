@@ -36,7 +36,7 @@ struct node {
     struct end model; /* every new end starts as a copy */
     bool may_call_up; /* inside ready, progress or poll, and no deeper in the transport */
     int unsent;       /* frames */
-    int end_count, kept_count;
+    int end_count, kept_count, starvations;
     struct end ends[RIG_ENDS];
     struct {
         convene_slice body;

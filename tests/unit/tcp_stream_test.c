@@ -207,6 +207,7 @@ TEST(a_lack_of_descriptors_is_named_and_passes) {
     assert_status(tcp_try_dial(0, node_address(node), &end), CONVENE_ESYSTEM);
     assert_contains(tcp_rig_error.text, "out of file descriptors (ulimit -n is ");
     UNTIL(strstr(node->log, "cannot accept a connection on"));
+    assert_true(node->starvations >= 2);
     assert_int_equal(loop_poll(&node->loop, 0), 0);
     rig_run_for(tcp_rig, 120 * MILLISECOND);
     assert_null(strstr(strstr(node->log, "cannot accept") + 1, "cannot accept"));

@@ -71,6 +71,7 @@ static void attempt_failed(struct dial *dial, int index, int number) {
         dial->own_failure = number == ENOMEM ? CONVENE_ENOMEM : CONVENE_ESYSTEM;
         tcp_log(tcp, CONVENE_LOG_WARNING, "%s", cause.text);
     }
+    if (lacks_descriptors(number)) tcp->host->starved(tcp->host, cause.text);
     if (number == ECONNREFUSED && !filtered)
         note_refusal(dial, index);
     else if (dial->condition != CONVENE_PEER_REFUSED)

@@ -40,6 +40,7 @@ static void pause_accepting(struct listener *listener, int number) {
     socket_error(&cause, number, "accept a connection on", listener->address);
     if (!listener->starved) tcp_log(tcp, CONVENE_LOG_WARNING, "%s", cause.text);
     listener->starved = true;
+    if (lacks_descriptors(number)) tcp->host->starved(tcp->host, cause.text);
     tcp->host->watch(tcp->host, listener->fd, 0, NULL);
     tcp_after(tcp, &listener->resume, RESUME_AFTER);
 }
