@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/codec.h"
 #include "support/test.h"
 
 enum { DESCRIPTORS_SEEN = 1024 };
@@ -43,6 +44,19 @@ int plain_connect(const char *address) {
     if (connect(fd, &peer.any, address_size(&peer)) == 0) return fd;
     close(fd);
     return -1;
+}
+
+int plain_connect_patiently(const char *address) {
+    int fd;
+    while ((fd = plain_connect(address)) < 0) usleep(2000);
+    return fd;
+}
+
+size_t plain_read_frame(int fd, unsigned char *frame, size_t capacity) {
+    if (recv(fd, frame, 8, MSG_WAITALL) != 8) return 0;
+    size_t rest = load32(frame) + align8(load32(frame + 4));
+    assert_true(8 + rest <= capacity);
+    return recv(fd, frame + 8, rest, MSG_WAITALL) == (ssize_t)rest ? 8 + rest : 0;
 }
 
 bool plain_send(int fd, const void *data, size_t size) {

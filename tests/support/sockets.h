@@ -8,8 +8,12 @@
 int plain_reserve(char address[ADDRESS_TEXT_SIZE]);
 /* To the first of a list of numeric addresses; -1 if it refuses. */
 int plain_connect(const char *address);
+/* The same, again and again until it does not. */
+int plain_connect_patiently(const char *address);
 /* Returns false if the peer has gone. */
 bool plain_send(int fd, const void *data, size_t size);
+/* One frame of the TCP transport, prefix and all. Returns its size, or 0 if the peer has gone. */
+size_t plain_read_frame(int fd, unsigned char *frame, size_t capacity);
 /* Discards what has come. Returns whether the peer has closed or reset the connection. */
 bool plain_is_closed(int fd);
 int port_in(const char *address);
