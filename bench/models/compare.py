@@ -18,7 +18,7 @@ from dataclasses import dataclass
 
 GOAL = 1.25
 NEAR = 2.0  # a choice this close to the best could decide a cell
-MOST_BYTES = 400 << 20  # of all members' results together, in one simulation
+MOST_BYTES = 1200 << 20  # of all members' results together, in one simulation
 MOST_FOR_RING = 256  # members: it sends their square in messages
 MOST_FOR_ALL_KINDS = 4096  # members: beyond, barriers are simulated and allgathers estimated
 KINDS = ["barrier", "allgather", "allreduce", "bcast", "gather", "scatter"]
@@ -66,7 +66,9 @@ def output_of(*command: object) -> str:
 def simulate(build: str, cell: Cell, choice: Choice) -> int:
     step = f"{cell.kind}:algorithm={choice[0]}" + (f":fanout={choice[1]}" if choice[1] else "")
     shape = ["-n", cell.members, "--size", cell.size, "--per-host", cell.per_host]
-    text = output_of(f"{build}/bin/convene-sim", step, *shape, "--model", cell.model, "--format=json")
+    # One round makes the connections, and by the second they have the credit that they need.
+    manner = ["--model", cell.model, "--warmup", 2, "--format", "json"]
+    text = output_of(f"{build}/bin/convene-sim", step, *shape, *manner)
     return int(json.loads(text)["time_ns"])
 
 
@@ -81,7 +83,9 @@ def compare(build: str, cell: Cell) -> tuple[float, str]:
     simulated = {
         c: simulate(build, cell, c)
         for c in choices
-        if cell.can_simulate() and (c[0] != "ring" or cell.members <= MOST_FOR_RING)
+        if cell.can_simulate()
+        and (c[0] != "ring" or cell.members <= MOST_FOR_RING)
+        and (c not in estimated or c == AUTO or estimated[c] <= NEAR * min(estimated.values()))
     }
     times = estimated | simulated
     best = min(choices[1:], key=times.__getitem__)
@@ -116,7 +120,7 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=min(os.cpu_count() or 1, 2))
     parser.add_argument("--models", nargs="+", default=["ethernet", "rdma"])
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS[:2])
-    parser.add_argument("--members", nargs="+", type=int, default=[64, 256, 1024, 4096, 16384, 65536])
+    parser.add_argument("--members", nargs="+", type=int, default=[4**i for i in range(3, 9)])
     parser.add_argument("--per-host", nargs="+", type=int, default=[1, 16])
     parser.add_argument("--sizes", nargs="+", type=int, default=[0, 64, 1024, 4096, 65536, 1 << 20])
     options = parser.parse_args()

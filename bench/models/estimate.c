@@ -2,6 +2,7 @@
  * to simulate. It takes its plans from the library and its costs from the simulator's models.
  *
  * usage: estimate MODEL MEMBERS SIZE ALGORITHM FANOUT; prints nanoseconds. */
+#include <assert.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -79,20 +80,6 @@ static struct layout *own_hosts(struct pool *pool, int members) {
     return layout;
 }
 
-static double allgather_time(struct job job, const struct coll_call *call,
-                             const struct layout *layout, uint64_t size) {
-    struct plan plan = plan_first(call, job.members, layout);
-    double time = 0;
-    if (size > plan.small) {
-        job.record = 8;
-        time = pass_time(&job, &plan);
-        struct announced all = {job.members, size * (uint64_t)job.members, size};
-        plan = plan_second(call, job.members, NULL, &all);
-    }
-    job.record = 8 + (double)align8(size);
-    return time + pass_time(&job, &plan);
-}
-
 static bool find_model(const char *name, struct model *model) {
     convene_sim *sim;
     if (convene_sim_new(1, 1, NULL, NULL, &sim) != CONVENE_OK) return false;
@@ -135,7 +122,10 @@ int main(int argc, char **argv) {
         fputs("estimate: out of memory\n", stderr);
         return 1;
     }
-    printf("%.0f\n", allgather_time(job, &call, layout, (uint64_t)size));
+    struct plan plan = plan_first(&call, job.members, layout);
+    assert(plan.small == NEVER_ANNOUNCE); /* there is no formula for a second pass */
+    job.record = 8 + (double)align8((size_t)size);
+    printf("%.0f\n", pass_time(&job, &plan));
     pool_free(layout);
     pool_close(pool);
     return 0;
