@@ -85,6 +85,10 @@ static void verdict_clear(struct verdict *verdict) {
 
 static void check_message(const struct outcome *outcome, const struct verdict *verdict,
                           const char *message) {
+    const struct actor *actor = outcome->actor;
+    if (convene_sim_count(actor->play->sim, actor->rank, CONVENE_SIM_FAILED_ALLOCATIONS) &&
+        message == convene_strerror(verdict->status))
+        return; /* there was no memory for the words */
     const char *lacking = message && *message ? NULL : "any words";
     if (!lacking && verdict->status == CONVENE_EABORTED && !strstr(message, ABORT_REASON))
         lacking = "the reason";
