@@ -140,7 +140,7 @@ static int on_frame(convene_channel *channel, const unsigned char *head, size_t 
     if (head_size < SIGNAL_SIZE) return CONVENE_EPROTOCOL;
     link->asked_at = 0;
     link->is_blamed = false;
-    for (int lane = 0; lane < LANES; lane++)
+    for (enum lane lane = 0; lane < LANES; lane++)
         if (!stream_on_ack(link, lane, load64(head + DATA_ACKS + 8 * lane)))
             return CONVENE_EPROTOCOL;
     switch (head[0]) {
