@@ -1,8 +1,15 @@
-/* What a resource manager needs beside collectives. Included by convene.h. */
+/* What a resource manager needs beside collectives: convene-services(7). Included by convene.h. */
 #ifndef CONVENE_SERVICE_H
 #define CONVENE_SERVICE_H
 
 #include <convene.h>
+
+/* The longest key or topic, in bytes. */
+#define CONVENE_NAME_MAX 1023
+/* The largest value, request or reply, in bytes. */
+#define CONVENE_VALUE_MAX 536870912
+/* For a get whose owner is not known. */
+#define CONVENE_ANY_RANK (-1)
 
 #ifdef __cplusplus
 extern "C" {
@@ -10,10 +17,11 @@ extern "C" {
 
 typedef struct convene_request convene_request;
 
-/* The store. */
+/* The store. Each member has keys of its own; a get's value is the result of its owner. */
 int convene_put(convene_group *group, const char *key, const void *value, size_t size);
 int convene_fence(convene_group *group, bool collect, convene_op **op);
 int convene_get(convene_group *group, int rank, const char *key, convene_op **op);
+int convene_op_owner(const convene_op *op);
 
 /* Neighbour exchange. This member stands for `tasks` consecutive places on a ring (0 or more), and
  * gives the values of its first and its last. */
@@ -24,17 +32,30 @@ int64_t convene_op_position(const convene_op *op);
 const void *convene_op_left(const convene_op *op, size_t *size);
 const void *convene_op_right(const convene_op *op, size_t *size);
 
-/* Group calls (one to many) and submissions (many to rank 0, batched). */
+/* Local tasks, numbered from 0. Each gets an operation, and the member joins in with the last. */
+int convene_group_set_tasks(convene_group *group, int tasks);
+int convene_task_fence(convene_group *group, int task, bool collect, convene_op **op);
+int convene_task_neighbours(convene_group *group, int task, const void *value, size_t size,
+                            convene_op **op);
+
+/* Serving group calls and submissions. A request lives until its reply. */
 int convene_serve(convene_group *group, const char *topic,
                   void (*handler)(convene_request *request, void *arg), void *arg);
 const void *convene_request_data(const convene_request *request, size_t *size);
 int convene_request_rank(const convene_request *request);
 int convene_reply(convene_request *request, int code, const void *data, size_t size);
-int convene_op_code(const convene_op *op, int rank, int *code);
+
+/* One to many; NULL `ranks` are all. With a NULL `op`, this and a submission ask for no reply. */
 int convene_call(convene_group *group, const char *ranks, const char *topic, const void *data,
                  size_t size, convene_op **op);
+/* Many to rank 0, batched. */
 int convene_submit(convene_group *group, const char *topic, const void *data, size_t size,
                    convene_op **op);
+/* The code of that rank's reply, whose data is its result. */
+int convene_op_code(const convene_op *op, int rank, int *code);
+/* A call's replies and fates, in lines such as "0-511: ok". Returns the length, as snprintf does.
+ */
+int convene_op_fold(const convene_op *op, char *text, size_t capacity);
 
 #ifdef __cplusplus
 }

@@ -8,7 +8,8 @@ enum {
     ASK_BUDGET = 16,
     ASK_LEAST_WAIT = 24,
     ASK_PAYLOAD = 32,
-    ASK_SIZE = 40
+    ASK_LIFE = 40,
+    ASK_SIZE = 48
 };
 
 /* A forwarder ends this much before its asker, so that its last word arrives in time. */
@@ -86,6 +87,7 @@ static bool send_ask(struct sweep *sweep, struct link *link, const struct rankse
     store64(head + ASK_BUDGET, (uint64_t)MAX(sweep->until - now_of(sweep) - MARGIN, 0));
     store64(head + ASK_LEAST_WAIT, (uint64_t)request->least_wait);
     store64(head + ASK_PAYLOAD, request->payload.size);
+    store32(head + ASK_LIFE, wireup_life(&sweep->context->wireup, link->rank));
     struct writer targets = {.pool = rest->pool};
     write_rankset(&targets, rest);
     convene_slice body[] = {request->payload, targets.bytes};
@@ -326,6 +328,7 @@ int sweep_on_ask(convene_context *context, struct link *link, const struct arriv
     if (!sweep) return is_malformed ? CONVENE_EPROTOCOL : CONVENE_ENOMEM;
     sweep->asker = link->rank;
     sweep->askers_id = load64(head + ASK_ID);
+    sweep->life = load32(head + ASK_LIFE);
     sweep_hold(sweep);
     set_out(sweep);
     sweep_unref(sweep);
@@ -372,6 +375,17 @@ bool sweeps_are_forwarding(const convene_context *context) {
             if (rankset_overlaps(&branch->rest, &sweep->pending)) return true;
     }
     return false;
+}
+
+bool sweeps_hand_up(convene_context *context, uint8_t kind) {
+    bool is_awaiting = false;
+    for (struct sweep *sweep = context->sweeps; sweep; sweep = sweep->hh.next) {
+        if (sweep->request.kind != kind || sweep->asker < 0) continue;
+        if (sweep->tally.entries) report(sweep, 0);
+        is_awaiting |=
+            rankset_count(&sweep->pending) > rankset_has(&sweep->pending, context->settings.rank);
+    }
+    return is_awaiting;
 }
 
 void sweeps_close(convene_context *context) {

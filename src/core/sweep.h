@@ -45,7 +45,8 @@ struct sweep {
     struct rankset pending;
     struct branch *branches;
     int branch_count;
-    int asker; /* -1 at the origin */
+    int asker;     /* -1 at the origin */
+    uint32_t life; /* of this member, as its asker knows it */
     uint64_t id, askers_id;
     int64_t started_at, until;
     struct timer timer;
@@ -83,6 +84,8 @@ int sweep_on_answer(convene_context *context, struct link *link, const convene_s
 void sweeps_on_ended(convene_context *context, const struct link *link);
 /* Whether some member has yet to be handed a request by this one. */
 bool sweeps_are_forwarding(const convene_context *context);
+/* For a member that is leaving: passes up what it has of that kind. True while others owe more. */
+bool sweeps_hand_up(convene_context *context, uint8_t kind);
 void sweeps_close(convene_context *context);
 
 /* dispatch.c: to the handler of the sweep's kind. */

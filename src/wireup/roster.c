@@ -52,6 +52,16 @@ uint32_t roster_life(const struct wireup *wireup, int rank) {
     return life;
 }
 
+uint32_t wireup_life(const struct wireup *wireup, int rank) {
+    return wireup->options.rejoin ? roster_life(wireup, rank) : 0;
+}
+
+void wireup_lives(const struct wireup *wireup, struct tally *lives) {
+    TALLY_EACH (item, &wireup->roster.news)
+        if (load32(item->key + ITEM_LIFE))
+            tally_add_all(lives, item->key + ITEM_LIFE, sizeof(uint32_t), &item->ranks);
+}
+
 convene_fate wireup_fate(const struct wireup *wireup, int rank) {
     if (rankset_has(&wireup->roster.left, rank)) return CONVENE_LEFT;
     return rankset_has(&wireup->roster.dead, rank) ? CONVENE_DEAD : CONVENE_PRESENT;

@@ -120,6 +120,10 @@ void wireup_joined(const struct wireup *wireup, struct rankset *joined, struct r
 bool wireup_is_gone(const struct wireup *wireup, int rank);
 /* CONVENE_LEFT, CONVENE_DEAD, or CONVENE_PRESENT while there is no news of it. */
 convene_fate wireup_fate(const struct wireup *wireup, int rank);
+/* How often that rank is known to have been restarted; and a tally of those that were, by that
+ * number in 32 bits. */
+uint32_t wireup_life(const struct wireup *wireup, int rank);
+void wireup_lives(const struct wireup *wireup, struct tally *lives);
 /* Calls `visit` for each set of ranks that left with the same farewell. */
 void wireup_farewells(const struct wireup *wireup,
                       void (*visit)(void *arg, const struct rankset *ranks, struct reader farewell),

@@ -1,0 +1,294 @@
+/* Gets: from what this member holds, or else from the owner, who answers once it has the key.
+ *
+ * A request says how many fences its sender had seen, and the answer repeats that, so that a get
+ * after a fence never takes an answer that was made before it. */
+#include "service/store.h"
+
+#define PROBE_EVERY (250 * MILLISECOND)
+
+struct get {
+    convene_op op;
+    struct store *store; /* these two while it waits */
+    struct entry *entry;
+    int rank; /* the owner's, in the group */
+    uint32_t life;
+    bool has_asked;
+    uint64_t fences;
+    convene_slice value;
+    struct get *prev, *next;
+    char key[];
+};
+
+static struct get *get_of(const convene_op *op) { return (struct get *)op; }
+
+static int send_to(const struct store *store, int rank, uint8_t type, struct writer *body) {
+    return service_send(store->home->context, rank, type, &store->home->group->id, body);
+}
+
+static struct writer request_for(const struct store *store, uint64_t asked, const char *key) {
+    struct writer body = {.pool = context_pool(store->home->context)};
+    write_u64(&body, asked);
+    write_name(&body, key);
+    return body;
+}
+
+static bool is_own(const struct store *store, const struct entry *entry) {
+    return entry->owner == store->home->context->settings.rank;
+}
+
+static void describe(const convene_op *op, struct text *text) {
+    describe_named(text, "get", get_of(op)->key);
+}
+
+static void on_departure(convene_op *op) {
+    const struct get *get = get_of(op);
+    if (!get->has_asked) return;
+    convene_fate fate = fate_of_life(op->context, get->entry->owner, get->life);
+    if (fate != CONVENE_PRESENT) op_blame(op, CONVENE_EPEER, get->entry->owner, fate, "");
+}
+
+static void ask(struct get *get) {
+    convene_op *op = &get->op;
+    struct entry *entry = get->entry;
+    if (!knows_lives(op->context)) {
+        op_wake_at(op, op->context->loop.now + LIVES_RETRY);
+        return;
+    }
+    get->has_asked = true;
+    get->life = wireup_life(&op->context->wireup, entry->owner);
+    op_wake_at(op, op->context->loop.now + PROBE_EVERY);
+    const struct get *first = entry->gets;
+    if (first == get || !first->has_asked || first->life != get->life ||
+        entry->asked < get->fences) {
+        entry->asked = get->store->fences;
+        struct writer body = request_for(get->store, entry->asked, entry->key);
+        if (send_to(get->store, entry->owner, MESSAGE_GET, &body) != CONVENE_OK) {
+            entry->asked = 0;
+            op_fail(op, CONVENE_ENOMEM, "%s", convene_strerror(CONVENE_ENOMEM));
+            return;
+        }
+    }
+    on_departure(op);
+}
+
+static void on_timer(convene_op *op) {
+    struct get *get = get_of(op);
+    convene_context *context = op->context;
+    if (context->loop.now >= op->deadline) {
+        op_blame_overdue(op, get->entry->owner, "", "it has not put that key");
+    } else if (is_own(get->store, get->entry)) {
+        op_wake_at(op, op->deadline);
+    } else if (!get->has_asked) {
+        ask(get);
+    } else {
+        struct link *link = link_find(&context->wireup.links, get->entry->owner);
+        if (link) link_probe(link);
+        op_wake_at(op, context->loop.now + PROBE_EVERY);
+    }
+}
+
+static void stop(convene_op *op) {
+    struct get *get = get_of(op);
+    struct entry *entry = get->entry;
+    if (!entry) return;
+    DL_DELETE(entry->gets, get);
+    if (!entry->gets && get->has_asked && op->status != CONVENE_OK) {
+        /* If this is lost, the owner only sends a value that nobody takes. */
+        struct writer body = request_for(get->store, 0, entry->key);
+        send_to(get->store, entry->owner, MESSAGE_FORGET, &body);
+    }
+    store_tidy(get->store, entry);
+    services_unref(get->store->home);
+}
+
+static void destroy(convene_op *op) { slice_drop(&get_of(op)->value); }
+
+static const void *result(const convene_op *op, int rank, size_t *size) {
+    *size = get_of(op)->value.size;
+    return rank == get_of(op)->rank ? get_of(op)->value.data : NULL;
+}
+
+static const char *inspect(const convene_op *op, struct rankset *awaited) {
+    rankset_add(awaited, get_of(op)->entry->owner);
+    return "fetching";
+}
+
+static const struct op_class get_class = {.describe = describe,
+                                          .on_timer = on_timer,
+                                          .on_departure = on_departure,
+                                          .stop = stop,
+                                          .destroy = destroy,
+                                          .result = result,
+                                          .inspect = inspect};
+
+static void succeed(struct get *get, const struct entry *entry) {
+    get->value = slice_hold(entry->value);
+    op_succeed(&get->op);
+}
+
+/* Those that need a newer value are further back. */
+static void complete_gets(struct entry *entry, uint64_t fresh) {
+    while (entry->gets && entry->gets->fences <= fresh) succeed(entry->gets, entry);
+}
+
+static void look_up(struct get *get, struct store *store) {
+    convene_op *op = &get->op;
+    struct entry *entry;
+    if (get->rank == CONVENE_ANY_RANK) {
+        HASH_FIND(by_key, store->lowest, get->key, (unsigned)strlen(get->key), entry);
+        if (!entry) {
+            op_fail(op, CONVENE_ENOTFOUND, "no rank is known to have put it");
+            return;
+        }
+        get->rank = entry->rank;
+    }
+    int owner = group_to_world(op->group, get->rank);
+    entry = store_find(store, owner, get->key);
+    if (entry && entry->value.buffer &&
+        (is_own(store, entry) || store_is_whole(store) || entry->fresh == store->fences)) {
+        succeed(get, entry);
+    } else if (store_is_whole(store)) {
+        op_fail(op, CONVENE_ENOTFOUND, "rank %d had not put it by the last fence", owner);
+    } else if (!(get->entry = store_entry(store, owner, get->key))) {
+        op_fail(op, CONVENE_ENOMEM, "%s", convene_strerror(CONVENE_ENOMEM));
+    } else {
+        get->store = store;
+        get->fences = store->fences;
+        services_hold(store->home);
+        DL_APPEND(get->entry->gets, get);
+        if (!is_own(store, get->entry)) ask(get);
+    }
+}
+
+int convene_get(convene_group *group, int rank, const char *key, convene_op **op) {
+    int status = op_check(group, op, "get");
+    if (status == CONVENE_OK) status = check_name(group->context, "get", "key", key);
+    if (status != CONVENE_OK) return status;
+    if (rank < CONVENE_ANY_RANK || rank >= group->size)
+        return context_refuse(group->context, CONVENE_EINVAL, "get: rank %d is not within 0-%d",
+                              rank, group->size - 1);
+    size_t size = strlen(key) + 1;
+    struct store *store = store_of(group_services(group));
+    struct get *get = store ? op_new(group, &get_class, sizeof *get + size) : NULL;
+    if (!get) return context_no_memory(group->context);
+    *op = &get->op;
+    get->rank = rank;
+    memcpy(get->key, key, size);
+    if (!op_is_stillborn(*op)) look_up(get, store);
+    return CONVENE_OK;
+}
+
+int convene_op_owner(const convene_op *op) {
+    if (!op || op->class != &get_class) return CONVENE_EINVAL;
+    return get_of(op)->rank >= 0 ? get_of(op)->rank : CONVENE_ENOTFOUND;
+}
+
+/* The owner's side. */
+
+static int send_value(const struct store *store, const struct entry *entry, int rank,
+                      uint64_t asked) {
+    struct writer body = {.pool = context_pool(store->home->context)};
+    write_u64(&body, asked);
+    write_entry(&body, entry);
+    return send_to(store, rank, MESSAGE_VALUE, &body);
+}
+
+static void waiter_free(struct store *store, struct waiter *waiter) {
+    DL_DELETE(waiter->entry->waiters, waiter);
+    store->waiter_count--;
+    pool_free(waiter);
+}
+
+void store_on_put(struct store *store, struct entry *entry) {
+    convene_context *context = store->home->context;
+    loop_tick(&context->loop);
+    complete_gets(entry, UINT64_MAX);
+    for (struct waiter *waiter; (waiter = entry->waiters); waiter_free(store, waiter))
+        if (send_value(store, entry, waiter->rank, waiter->asked) != CONVENE_OK)
+            loop_log(&context->loop, CONVENE_LOG_ERROR, "no memory to answer a get of rank %d",
+                     waiter->rank);
+}
+
+void store_dismiss_waiters(struct store *store, struct entry *entry) {
+    for (struct waiter *waiter; (waiter = entry->waiters); waiter_free(store, waiter)) {
+        struct writer body = request_for(store, 0, entry->key);
+        send_to(store, waiter->rank, MESSAGE_NO_STORE, &body);
+    }
+}
+
+static struct waiter *find_waiter(const struct entry *entry, int rank) {
+    struct waiter *waiter;
+    DL_SEARCH_SCALAR(entry->waiters, waiter, rank, rank);
+    return waiter;
+}
+
+static void forget(struct store *store, struct entry *entry, int rank) {
+    struct waiter *waiter = entry ? find_waiter(entry, rank) : NULL;
+    if (!waiter) return;
+    waiter_free(store, waiter);
+    store_tidy(store, entry);
+}
+
+void store_forget_waiter(struct store *store, int rank) {
+    for (struct entry *entry = store->entries, *next; entry && store->waiter_count; entry = next) {
+        next = entry->hh.next;
+        forget(store, entry, rank);
+    }
+}
+
+static int on_request(convene_context *context, int from, const struct group_id *id, uint64_t asked,
+                      const char *key) {
+    struct group_services *home;
+    int status = services_expect(context, id, &home);
+    if (status != CONVENE_OK) return status;
+    if (!home) {
+        struct writer body = {.pool = context_pool(context)};
+        write_u64(&body, 0);
+        write_name(&body, key);
+        return service_send(context, from, MESSAGE_NO_STORE, id, &body);
+    }
+    struct store *store = store_of(home);
+    struct entry *entry = store ? store_entry(store, context->settings.rank, key) : NULL;
+    if (!entry) return CONVENE_ENOMEM;
+    if (entry->value.buffer) return send_value(store, entry, from, asked);
+    struct waiter *waiter = find_waiter(entry, from);
+    if (!waiter && (waiter = pool_zalloc(context_pool(context), sizeof *waiter))) {
+        *waiter = (struct waiter){.entry = entry, .rank = from};
+        DL_APPEND(entry->waiters, waiter);
+        store->waiter_count++;
+    }
+    if (waiter) waiter->asked = asked;
+    store_tidy(store, entry);
+    return waiter ? CONVENE_OK : CONVENE_ENOMEM;
+}
+
+static int on_value(struct store *store, int from, uint64_t asked, struct reader *reader) {
+    struct entry *entry;
+    int status = read_entry(reader, store, from, false, &entry);
+    if (!entry) return status;
+    entry->fresh = MAX(entry->fresh, MIN(asked, store->fences));
+    complete_gets(entry, asked);
+    return CONVENE_OK;
+}
+
+static void on_no_store(const struct store *store, int from, const char *key) {
+    /* The entry may go with its last get. */
+    for (struct entry *entry; (entry = store_find(store, from, key)) && entry->gets;)
+        op_blame(&entry->gets->op, CONVENE_EPEER, from, CONVENE_LEFT, "it has freed the group");
+}
+
+int store_on_message(convene_context *context, int from, uint8_t type, const struct group_id *id,
+                     const convene_slice *body) {
+    const convene_group *group = group_find(context, id);
+    struct store *store = group && group->services ? group->services->store : NULL;
+    struct reader reader = reader_of(body->data, body->size);
+    uint64_t asked = read_u64(&reader);
+    if (type == MESSAGE_VALUE) return store ? on_value(store, from, asked, &reader) : CONVENE_OK;
+    const char *key = read_name(&reader);
+    if (!key) return CONVENE_EPROTOCOL;
+    if (type == MESSAGE_GET) return on_request(context, from, id, asked, key);
+    if (store && type == MESSAGE_FORGET)
+        forget(store, store_find(store, context->settings.rank, key), from);
+    if (store && type == MESSAGE_NO_STORE) on_no_store(store, from, key);
+    return CONVENE_OK;
+}

@@ -1,0 +1,148 @@
+/* Handlers, and the requests that wait for them. A handler runs only from an errand. */
+#include "service/request.h"
+
+struct handler {
+    void (*run)(convene_request *request, void *arg);
+    void *arg;
+    UT_hash_handle hh;
+    char topic[];
+};
+
+static struct handler *find_handler(const struct group_services *home, const char *topic) {
+    struct handler *handler;
+    HASH_FIND(hh, home->handlers, topic, (unsigned)strlen(topic), handler);
+    return handler;
+}
+
+static void stop_waiting(convene_request *request) {
+    if (!request->home) return;
+    DL_DELETE(request->home->waiting, request);
+    timer_stop(&request->expiry);
+    context_undefer(request->context, &request->errand);
+    request->home = NULL;
+}
+
+static int settle(convene_request *request, const struct reply *reply) {
+    stop_waiting(request);
+    struct request_spec spec = request->spec;
+    pool_free(request);
+    int status = spec.settle ? spec.settle(spec.owner, reply) : CONVENE_OK;
+    slice_drop(&spec.data); /* the reply may be a part of it */
+    return status;
+}
+
+void request_refuse(convene_request *request, enum outcome outcome) {
+    settle(request, &(struct reply){.outcome = outcome});
+}
+
+void request_abandon(convene_request *request) {
+    if (!request) return;
+    request->spec.settle = NULL;
+    if (request_is_waiting(request)) request_refuse(request, OUTCOME_STALE);
+}
+
+static void expire(struct timer *timer) {
+    convene_request *request = CONTAINER_OF(timer, convene_request, expiry);
+    if (!request->errand.prev) request_refuse(request, OUTCOME_NO_HANDLER);
+}
+
+static void hand_over(struct errand *errand) {
+    convene_request *request = CONTAINER_OF(errand, convene_request, errand);
+    convene_context *context = request->context;
+    const struct handler *handler = find_handler(request->home, request->spec.topic);
+    if (!handler || context->state != CONTEXT_RUNNING) {
+        timer_set(&context->loop.timers, &request->expiry, request->expires_at);
+        return;
+    }
+    request->rank = group_from_world(request->home->group, request->spec.sender);
+    if (request->rank < 0) {
+        request_refuse(request, OUTCOME_NO_GROUP);
+        return;
+    }
+    stop_waiting(request);
+    handler->run(request, handler->arg);
+}
+
+convene_request *request_new(struct group_services *home, const struct request_spec *spec) {
+    convene_context *context = home->context;
+    convene_request *request = pool_alloc(context_pool(context), sizeof *request);
+    if (!request) return NULL;
+    *request = (convene_request){.spec = *spec,
+                                 .context = context,
+                                 .home = home,
+                                 .expires_at = context->loop.now + spec->patience,
+                                 .expiry.fire = expire,
+                                 .errand.run = hand_over};
+    buffer_hold(spec->data.buffer);
+    DL_APPEND(home->waiting, request);
+    if (find_handler(home, spec->topic))
+        context_defer(context, &request->errand);
+    else
+        timer_set(&context->loop.timers, &request->expiry, request->expires_at);
+    return request;
+}
+
+static void remove_handler(struct group_services *home, struct handler *handler) {
+    HASH_DEL(home->handlers, handler);
+    pool_free(handler);
+}
+
+void requests_close(struct group_services *home) {
+    while (home->waiting) request_refuse(home->waiting, OUTCOME_NO_GROUP);
+    while (home->handlers) remove_handler(home, home->handlers);
+}
+
+static struct handler *add_handler(struct group_services *home, const char *topic) {
+    struct pool *pool = context_pool(home->context);
+    size_t length = strlen(topic);
+    struct handler *handler = pool_alloc(pool, sizeof *handler + length + 1);
+    if (!handler) return NULL;
+    memcpy(handler->topic, topic, length + 1);
+    HASH_ADD_KEYPTR(hh, home->handlers, handler->topic, (unsigned)length, handler);
+    if (TABLE_ADD_FAILED(handler)) {
+        pool_free(handler);
+        return NULL;
+    }
+    for (convene_request *request = home->waiting; request; request = request->next)
+        if (strcmp(request->spec.topic, topic) == 0) context_defer(home->context, &request->errand);
+    return handler;
+}
+
+int convene_serve(convene_group *group, const char *topic,
+                  void (*handler)(convene_request *request, void *arg), void *arg) {
+    if (!group) return CONVENE_EINVAL;
+    int status = handler ? check_open(group, "serve") : CONVENE_OK;
+    if (status == CONVENE_OK) status = check_name(group->context, "serve", "topic", topic);
+    if (status != CONVENE_OK) return status;
+    struct handler *entry = group->services ? find_handler(group->services, topic) : NULL;
+    if (!handler) {
+        if (entry) remove_handler(group->services, entry);
+        return CONVENE_OK;
+    }
+    if (!entry && group_services(group)) entry = add_handler(group->services, topic);
+    if (!entry) return context_no_memory(group->context);
+    entry->run = handler;
+    entry->arg = arg;
+    return CONVENE_OK;
+}
+
+const void *convene_request_data(const convene_request *request, size_t *size) {
+    if (size) *size = request ? request->spec.data.size : 0;
+    return request ? request->spec.data.data : NULL;
+}
+
+int convene_request_rank(const convene_request *request) {
+    return request ? request->rank : CONVENE_EINVAL;
+}
+
+int convene_reply(convene_request *request, int code, const void *data, size_t size) {
+    if (!request) return CONVENE_EINVAL;
+    /* Without an owner, its context may be no more. */
+    if (!request->spec.settle) return settle(request, NULL);
+    convene_context *context = request->context;
+    int status = check_value(context, "reply", data, size);
+    if (status != CONVENE_OK) return status;
+    if (!context->in_callback) loop_tick(&context->loop);
+    status = settle(request, &(struct reply){OUTCOME_REPLIED, code, data, size});
+    return status == CONVENE_OK ? status : context_no_memory(context);
+}

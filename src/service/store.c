@@ -1,0 +1,130 @@
+/* The store's entries, and convene_put. */
+#include "service/store.h"
+
+struct store *store_of(struct group_services *home) {
+    if (!home || home->store) return home ? home->store : NULL;
+    home->store = pool_zalloc(context_pool(home->context), sizeof *home->store);
+    if (home->store) home->store->home = home;
+    return home->store;
+}
+
+void store_free(struct store *store) {
+    if (!store) return;
+    struct entry *entry = store->entries;
+    HASH_CLEAR(by_key, store->lowest);
+    HASH_CLEAR(hh, store->entries);
+    for (struct entry *next; entry; entry = next) {
+        next = entry->hh.next;
+        store_dismiss_waiters(store, entry);
+        slice_drop(&entry->value);
+        pool_free(entry);
+    }
+    pool_free(store);
+}
+
+struct entry *store_find(const struct store *store, int owner, const char *key) {
+    unsigned char name[sizeof owner + CONVENE_NAME_MAX + 1];
+    size_t length = strlen(key);
+    memcpy(name, &owner, sizeof owner);
+    memcpy(name + sizeof owner, key, length + 1);
+    struct entry *entry;
+    HASH_FIND(hh, store->entries, name, (unsigned)(sizeof owner + length), entry);
+    return entry;
+}
+
+struct entry *store_entry(struct store *store, int owner, const char *key) {
+    struct pool *pool = context_pool(store->home->context);
+    struct entry *entry = store_find(store, owner, key);
+    if (entry) return entry;
+    size_t length = strlen(key);
+    entry = pool_zalloc(pool, sizeof *entry + length + 1);
+    if (!entry) return NULL;
+    entry->owner = owner;
+    memcpy(entry->key, key, length + 1);
+    HASH_ADD_KEYPTR(hh, store->entries, (char *)entry + offsetof(struct entry, owner),
+                    (unsigned)(sizeof owner + length), entry);
+    if (!TABLE_ADD_FAILED(entry)) return entry;
+    pool_free(entry);
+    return NULL;
+}
+
+void store_tidy(struct store *store, struct entry *entry) {
+    if (entry->value.buffer || entry->gets || entry->waiters) return;
+    HASH_DEL(store->entries, entry);
+    pool_free(entry);
+}
+
+/* For an entry that gets its first value. */
+static int compete(struct store *store, struct entry *entry) {
+    struct pool *pool = context_pool(store->home->context);
+    unsigned length = (unsigned)strlen(entry->key);
+    struct entry *rival;
+    entry->rank = group_from_world(store->home->group, entry->owner);
+    HASH_FIND(by_key, store->lowest, entry->key, length, rival);
+    if (rival && rival->rank < entry->rank) return CONVENE_OK;
+    HASH_ADD_KEYPTR(by_key, store->lowest, entry->key, length, entry);
+    if (!entry->by_key.tbl) return CONVENE_ENOMEM;
+    if (rival) HASH_DELETE(by_key, store->lowest, rival);
+    return CONVENE_OK;
+}
+
+int store_set(struct store *store, struct entry *entry, uint64_t version, const void *value,
+              size_t size) {
+    if (entry->value.buffer && entry->version >= version) return CONVENE_OK;
+    convene_slice copy = {0};
+    int status = slice_copy(context_pool(store->home->context), value, size, &copy);
+    if (status == CONVENE_OK && !entry->value.buffer) status = compete(store, entry);
+    if (status != CONVENE_OK) {
+        slice_drop(&copy);
+        return status;
+    }
+    slice_drop(&entry->value);
+    entry->value = copy;
+    entry->version = version;
+    return CONVENE_OK;
+}
+
+void write_entry(struct writer *writer, const struct entry *entry) {
+    write_u64(writer, entry->version);
+    write_name(writer, entry->key);
+    write_blob(writer, entry->value.data, entry->value.size);
+    write_padding(writer);
+}
+
+int read_entry(struct reader *reader, struct store *store, int owner, bool make,
+               struct entry **entry) {
+    size_t size;
+    uint64_t version = read_u64(reader);
+    const char *key = read_name(reader);
+    const void *value = read_blob(reader, &size);
+    read_raw(reader, align8(size) - size);
+    *entry = NULL;
+    if (reader->failed) return CONVENE_EPROTOCOL;
+    struct entry *found = make ? store_entry(store, owner, key) : store_find(store, owner, key);
+    if (!found) return make ? CONVENE_ENOMEM : CONVENE_OK;
+    int status = store_set(store, found, version, value, size);
+    if (status == CONVENE_OK)
+        *entry = found;
+    else
+        store_tidy(store, found);
+    return status;
+}
+
+int convene_put(convene_group *group, const char *key, const void *value, size_t size) {
+    int status = check_open(group, "put");
+    if (status == CONVENE_OK) status = check_name(group->context, "put", "key", key);
+    if (status == CONVENE_OK) status = check_value(group->context, "put", value, size);
+    if (status != CONVENE_OK) return status;
+    convene_context *context = group->context;
+    struct store *store = store_of(group_services(group));
+    struct entry *entry = store ? store_entry(store, context->settings.rank, key) : NULL;
+    if (!entry) return context_no_memory(context);
+    if (store_set(store, entry, ++store->version, value, size) != CONVENE_OK) {
+        store_tidy(store, entry);
+        return context_no_memory(context);
+    }
+    if (entry->prev) DL_DELETE(store->own, entry);
+    DL_APPEND(store->own, entry);
+    if (entry->gets || entry->waiters) store_on_put(store, entry);
+    return CONVENE_OK;
+}

@@ -1,0 +1,197 @@
+/* The services among real processes. From 18 members on, rank 1 forwards and collects for rank 2.
+ */
+#include "support/services.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { WITH_COLLECTOR = 20 };
+enum { READY, FAULTY, DONE, BACK };
+
+static void use_all(struct member *member) { use_all_services(member->world); }
+
+TEST(all_services_work) {
+    job_run((struct job){.size = 1, .body = use_all});
+    job_run((struct job){.size = 4, .body = use_all, .by_peers = true, .settings = "encrypt=on"});
+    job_run((struct job){.size = WITH_COLLECTOR, .body = use_all});
+}
+
+static void use_all_reversed(struct member *member) {
+    convene_group *group;
+    if (member->rank > 0) {
+        assert_ok(convene_subgroup_of(member->world, (int[]){4, 2, 3, 1}, 4, 7, &group));
+        use_all_services(group);
+        convene_group_free(group);
+    }
+    member_barrier(member->world);
+}
+
+TEST(they_work_on_a_subgroup) { job_run((struct job){.size = 5, .body = use_all_reversed}); }
+
+static void submit(struct member *member, const char *text) {
+    convene_op *op;
+    assert_ok(convene_submit(member->world, "echo", text, strlen(text), &op));
+    op_expect(op, CONVENE_OK);
+    assert_result(op, 0, text);
+    convene_op_free(op);
+}
+
+static void expect_call(struct member *member, int status, const char *lines) {
+    convene_op *op;
+    assert_ok(convene_call(member->world, NULL, "echo", "hi", 2, &op));
+    if (status == CONVENE_ETIMEDOUT) assert_ok(convene_op_set_timeout(op, 1000));
+    op_expect(op, status);
+    assert_folded(op, lines);
+    convene_op_free(op);
+}
+
+static void lose_rank_1(struct member *member) {
+    bool dies = member->arg;
+    int served = 0;
+    assert_ok(convene_serve(member->world, "echo", serve_echo, &served));
+    member_barrier(member->world);
+    member_raise(member, READY);
+    member_serve_until(member, READY, member->size);
+    if (member->rank == 1) {
+        member_raise(member, FAULTY);
+        if (dies) member_die(member);
+        member_stop(member);
+    }
+    member_serve_until(member, FAULTY, 1);
+    if (member->rank == 2) submit(member, "around");
+    if (member->rank == 0 && dies) expect_call(member, CONVENE_EPEER, "0,2-19: hi\n1: dead\n");
+    if (member->rank == 0 && !dies) expect_call(member, CONVENE_ETIMEDOUT, "0,2-19: hi\n1: late\n");
+    if (member->rank != 1) member_raise(member, DONE);
+    member_serve_until(member, DONE, member->size - 1);
+    if (member->rank == 0 && !dies) member_resume(member, 1);
+    if (member->rank == 1) submit(member, "behind what it still held");
+    if (member->rank == 1) member_raise(member, BACK);
+    member_serve_until(member, BACK, !dies);
+    if (member->rank != 1) assert_int_equal(served, member->rank == 0 ? 2 + !dies : 1);
+}
+
+TEST(a_dead_forwarder_and_collector_is_routed_around) {
+    job_run((struct job){.size = WITH_COLLECTOR, .body = lose_rank_1, .arg = "dies"});
+}
+
+TEST(a_stopped_one_is_too_and_repeats_nothing_when_it_resumes) {
+    job_run((struct job){.size = WITH_COLLECTOR, .body = lose_rank_1});
+}
+
+static void reply_and_quit(convene_request *request, void *arg) {
+    assert_ok(convene_reply(request, 0, NULL, 0));
+    ++*(int *)arg;
+}
+
+static void serve_until_count(struct member *member, const int *count, int wanted) {
+    while (*count < wanted) {
+        assert_ok(convene_progress(member->context));
+        usleep(1000);
+    }
+}
+
+static void close_after_replying(struct member *member) {
+    int served = 0;
+    convene_op *op;
+    bool calls = member->arg;
+    assert_ok(convene_serve(member->world, "quit", reply_and_quit, &served));
+    member_barrier(member->world);
+    if (calls == (member->rank == 0)) {
+        assert_ok(calls ? convene_call(member->world, NULL, "quit", NULL, 0, &op)
+                        : convene_submit(member->world, "quit", NULL, 0, &op));
+        op_expect(op, CONVENE_OK);
+        convene_op_free(op);
+    } else {
+        serve_until_count(member, &served, calls ? 1 : member->size - 1);
+    }
+}
+
+TEST(replies_survive_a_close_right_after_them) {
+    job_run((struct job){.size = WITH_COLLECTOR,
+                         .body = close_after_replying,
+                         .arg = "calls",
+                         .settings = "grace=10"});
+    job_run(
+        (struct job){.size = WITH_COLLECTOR, .body = close_after_replying, .settings = "grace=10"});
+}
+
+static void get_from_the_dead(struct member *member) {
+    convene_op *op;
+    member_barrier(member->world);
+    member_raise(member, READY);
+    member_serve_until(member, READY, member->size);
+    if (member->rank == 2) member_die(member);
+    assert_ok(convene_get(member->world, 2, "never", &op));
+    op_expect(op, CONVENE_EPEER);
+    assert_fates(op, "PPD");
+    convene_op_free(op);
+    member_raise(member, DONE);
+    member_serve_until(member, DONE, 2);
+}
+
+TEST(a_get_names_a_dead_owner) { job_run((struct job){.size = 3, .body = get_from_the_dead}); }
+
+static void live_first_life(struct member *member) {
+    member_open(member);
+    member_barrier(member->world);
+    member_raise(member, READY);
+    member_serve_until(member, READY, member->size);
+}
+
+static void note_event(convene_event event, int rank, void *arg) {
+    (void)rank;
+    if (event == CONVENE_EVENT_DEAD || event == CONVENE_EVENT_REJOINED) ++*(int *)arg;
+}
+
+/* The victim's first life is a child of its process, and its second the process itself. */
+static void restart(struct member *member) {
+    int victim = *(int *)member->arg;
+    int events = 0;
+    if (member->rank == victim) {
+        pid_t first = fork();
+        if (first == 0) {
+            prctl(PR_SET_PDEATHSIG, SIGKILL);
+            live_first_life(member);
+            raise(SIGKILL);
+        }
+        assert_int_equal(waitpid(first, NULL, 0), first);
+        member_await(member, FAULTY, member->size - 1);
+        member_open(member);
+    } else {
+        live_first_life(member);
+        assert_ok(convene_on_event(member->context, note_event, &events));
+    }
+    assert_ok(convene_serve(member->world, "echo", serve_echo, NULL));
+    if (member->rank != victim) {
+        serve_until_count(member, &events, 1);
+        member_raise(member, FAULTY);
+        serve_until_count(member, &events, 2);
+        member_raise(member, BACK);
+    }
+    member_serve_until(member, BACK, member->size - 1);
+    submit(member, "again");
+    if (member->rank == 0) expect_call(member, CONVENE_OK, "0-19: hi\n");
+    if (member->rank == 1) expect_call(member, CONVENE_OK, "0-19: code 1: hi\n");
+    member_raise(member, DONE);
+    member_serve_until(member, DONE, member->size);
+}
+
+TEST(a_restarted_member_is_reached_again) {
+    for (int variant = 0; variant < 4; variant++)
+        job_run((struct job){.size = WITH_COLLECTOR,
+                             .body = restart,
+                             .arg = &(int){variant % 2},
+                             .by_peers = variant / 2,
+                             .opens_itself = true,
+                             .settings = "rejoin=on",
+                             .seconds = 30});
+}
+
+TEST_MAIN(CASE(all_services_work), CASE(they_work_on_a_subgroup),
+          CASE(a_dead_forwarder_and_collector_is_routed_around),
+          CASE(a_stopped_one_is_too_and_repeats_nothing_when_it_resumes),
+          CASE(replies_survive_a_close_right_after_them), CASE(a_get_names_a_dead_owner),
+          CASE(a_restarted_member_is_reached_again))
