@@ -1,22 +1,24 @@
 #include "run/daemon.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/util.h"
+#include "run/bootstrap.h"
 #include "run/guard.h"
+#include "run/roots.h"
 #include "run/tasks.h"
 
 #define BACKLOG (256 * KIB)
 /* How long the end of a job waits for filters that its tasks left behind, such as tee. */
 #define LINGER (200 * MILLISECOND)
+
+enum { CLOSE_SECONDS = 3 };
 
 void daemon_send(struct daemon *daemon, const struct frame *frame) {
     frame_put(&daemon->frames, frame);
@@ -45,43 +47,6 @@ static void flush(struct daemon *daemon) {
     tasks_pause(daemon, daemon->lines.size > BACKLOG);
 }
 
-/* A socket that is bound but never listens keeps the port from everyone who asks for a free one,
- * while rank 0 can bind it by number, as often as it likes. It is never closed. */
-static bool reserve_port(struct daemon *daemon, const char *host, char *root) {
-    union {
-        struct sockaddr any;
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-    } address = {.v6 = {.sin6_family = AF_INET6}};
-    int fd = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd >= 0) {
-        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
-    } else {
-        address.any.sa_family = AF_INET;
-        fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    }
-    socklen_t size = sizeof address;
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
-        bind(fd, &address.any, size) != 0 || getsockname(fd, &address.any, &size) != 0) {
-        daemon_fail(daemon, -1, STATUS_LAUNCHER, "cannot reserve a port: %s", strerror(errno));
-        return false;
-    }
-    bool bracket = strchr(host, ':') && *host != '[';
-    snprintf(root, CONVENE_ADDRESS_MAX, bracket ? "[%s]:%u" : "%s:%u", host,
-             ntohs(address.v4.sin_port));
-    return true;
-}
-
-/* The name that ssh was given may be an alias that only the launcher's host knows, so the address
- * that it led to comes first. */
-static void find_root_host(const struct job *job, char host[256]) {
-    const char *connection = getenv("SSH_CONNECTION");
-    if (!*job->root_host && connection && sscanf(connection, "%*s %*s %255s", host) == 1 &&
-        strncmp(host, "127.", 4) != 0 && strcmp(host, "::1") != 0)
-        return;
-    snprintf(host, 256, "%s", *job->root_host ? job->root_host : job->hosts.items[0]);
-}
-
 static bool start(struct daemon *daemon) {
     const char *directory = daemon->job.directory;
     if (*directory && chdir(directory) != 0) {
@@ -90,17 +55,17 @@ static bool start(struct daemon *daemon) {
                     strerror(errno));
         return false;
     }
-    return tasks_start(daemon);
+    return bootstrap_open(daemon) && tasks_start(daemon);
 }
 
 static void greet(struct daemon *daemon) {
     struct frame ready = {.type = UP_READY};
     if (daemon->node == 0) {
-        char host[256];
-        find_root_host(&daemon->job, host);
-        if (!reserve_port(daemon, host, daemon->roots.tasks) ||
-            !reserve_port(daemon, host, daemon->roots.daemons))
+        convene_error error;
+        if (roots_reserve(&daemon->roots, &daemon->job, &error) != CONVENE_OK) {
+            daemon_fail(daemon, -1, STATUS_LAUNCHER, "%s", error.text);
             return;
+        }
         ready.bytes = (const char *)&daemon->roots;
         ready.size = sizeof daemon->roots;
     }
@@ -199,8 +164,9 @@ static void build_environment(struct daemon *daemon) {
 }
 
 static void turn(struct daemon *daemon) {
+    turn_loop(&daemon->loop, bootstrap_timeout(daemon));
+    bootstrap_progress(daemon);
     flush(daemon);
-    turn_loop(&daemon->loop, -1);
 }
 
 static void on_linger(struct timer *timer) { (void)timer; }
@@ -213,9 +179,14 @@ static void end(struct daemon *daemon) {
     tasks_signal(daemon, SIGKILL);
     guard_sweep(NULL);
     tasks_close(daemon);
+    for (flush(daemon); daemon->lines.size;) turn(daemon);
+
+    /* libpmix has been seen to hang on its way out. The guard cleans up just as well. */
+    restore_signals();
+    signal(SIGPIPE, SIG_IGN);
+    alarm(CLOSE_SECONDS);
+    bootstrap_close(daemon);
     guard_sweep(daemon->folder);
-    unwatch_and_close(&daemon->loop, &daemon->down);
-    for (flush(daemon); daemon->lines.size; flush(daemon)) turn_loop(&daemon->loop, -1);
 }
 
 void daemon_run(int node, int input) {
@@ -238,7 +209,7 @@ void daemon_run(int node, int input) {
 
     greet(&daemon);
     obey(&daemon);
-    for (flush(&daemon); !daemon.is_ending; flush(&daemon)) turn(&daemon);
+    for (flush(&daemon); !daemon.is_ending;) turn(&daemon);
     end(&daemon);
     _exit(0);
 }

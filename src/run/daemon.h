@@ -9,7 +9,7 @@
 enum { NODE_FROM_SLURM = -1 };
 
 struct task;
-struct services;
+struct bootstrap;
 
 struct daemon {
     struct loop loop;
@@ -19,7 +19,7 @@ struct daemon {
     char *folder;               /* private to this node's tasks, or NULL */
     struct strings environment; /* what all its tasks have in common */
     struct rlimit files;        /* the tasks' limit; the daemon raised its own */
-    struct services *services;
+    struct bootstrap *bootstrap;
 
     int down, up, signals;
     struct queue inbox, frames, lines;

@@ -20,7 +20,7 @@ struct job {
     char *name;
     char *key;       /* the daemons' own secret */
     char *directory; /* "" leaves the tasks where the daemon is */
-    char *root_host; /* how the others reach node 0; "" leaves that to its daemon */
+    char *root_host; /* how the others reach node 0; "" means by any of its addresses */
     unsigned mpi;
     bool one_machine;
     bool terminal; /* the launcher's standard output is one */

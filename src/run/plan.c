@@ -125,7 +125,7 @@ static void place(struct plan *plan, const struct options *options) {
         hosts.items[i].slots = 0;
 
     job->tasks = (int)tasks;
-    job->node_of = must(calloc((size_t)tasks, sizeof *job->node_of));
+    job->node_of = must(calloc((size_t)MAX(tasks, 1), sizeof *job->node_of));
     job->one_machine = true;
     struct share *shares = must(calloc((size_t)hosts.count, sizeof *shares));
     deal(job, &hosts, shares, options->cyclic);
@@ -180,12 +180,6 @@ static char *find_directory(const struct job *job, const char *given) {
     return directory;
 }
 
-static const char *find_root_host(const struct plan *plan, const char *given) {
-    if (given) return given;
-    if (plan->job.one_machine) return "127.0.0.1";
-    return *plan->logins.items[0] ? "" : plan->job.hosts.items[0];
-}
-
 void plan_make(struct plan *plan, const struct options *options) {
     struct job *job = &plan->job;
     place(plan, options);
@@ -195,7 +189,8 @@ void plan_make(struct plan *plan, const struct options *options) {
     free(suffix);
     job->key = random_hex(32);
     job->directory = find_directory(job, options->directory);
-    job->root_host = format_text("%s", find_root_host(plan, options->root_host));
+    const char *nearby = job->one_machine ? "127.0.0.1" : "";
+    job->root_host = format_text("%s", options->root_host ? options->root_host : nearby);
     job->mpi = options->mpi;
     job->terminal = isatty(STDOUT_FILENO);
     fill_environment(plan, options);

@@ -111,6 +111,17 @@ const char *environment_get(const struct strings *list, const char *name) {
     return slot ? strchr(*slot, '=') + 1 : NULL;
 }
 
+int open_member(convene_config *config, const struct setting *settings, convene_context **context,
+                convene_error *error) {
+    int status = CONVENE_OK;
+    for (; status == CONVENE_OK && settings->key; settings++)
+        if (settings->value && *settings->value)
+            status = convene_config_set(config, settings->key, settings->value, error);
+    if (status == CONVENE_OK) status = convene_open(config, context, error);
+    convene_config_free(config);
+    return status;
+}
+
 struct pool *open_pool(void) {
     return must(pool_new(NULL, 4 * MIB));
 }

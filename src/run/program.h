@@ -41,6 +41,14 @@ void environment_set(struct strings *list, const char *name, const char *format,
     PRINTF_LIKE(3);
 const char *environment_get(const struct strings *list, const char *name);
 
+struct setting {
+    const char *key, *value;
+};
+
+/* Adds the settings that have a value, up to one without a key; opens; and frees `config`. */
+int open_member(convene_config *config, const struct setting *settings, convene_context **context,
+                convene_error *error);
+
 struct pool *open_pool(void);
 void open_loop(struct loop *loop);
 /* Fires what is due, after waiting for it or for a descriptor at most that many ms (-1: any). */

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "run/bootstrap.h"
 
 #define LONGEST_LINE (4 * MIB)
 /* At a terminal an unfinished line may be a prompt, and is shown after this long. */
@@ -203,6 +204,8 @@ static _Noreturn void become_task(const struct daemon *daemon, int rank, pid_t p
 }
 
 static bool fork_task(struct daemon *daemon, struct task *task, struct inheritance *inheritance) {
+    if (!bootstrap_add_task(daemon, task->rank, &inheritance->environment, &inheritance->pmi))
+        return false;
     pid_t parent = getpid();
     pid_t pid = open_streams(daemon, task, inheritance->standard) ? fork() : -1;
     if (pid == 0) become_task(daemon, task->rank, parent, inheritance);
@@ -283,6 +286,7 @@ static void report_end(struct daemon *daemon, pid_t pid, int status) {
         drain(&task->streams[0]);
         drain(&task->streams[1]);
         if (status != 0) report_exec_error(daemon);
+        bootstrap_task_ended(daemon, task->rank);
         daemon_send(daemon, &(struct frame){UP_EXITED, task->rank, .number = status});
     }
 }

@@ -1,0 +1,176 @@
+#include "run/pmix_host.h"
+
+#include <arpa/inet.h>
+#include <convene/pmix.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/util.h"
+
+#ifndef LIBRARY_DIR
+#define LIBRARY_DIR "/usr/local/lib"
+#endif
+
+struct pmix_host {
+    struct daemon *daemon;
+    convene_pmix *server; /* NULL behind a decoy */
+    __typeof__(convene_pmix_open) *open;
+    __typeof__(convene_pmix_close) *close;
+    __typeof__(convene_pmix_attach) *attach;
+    __typeof__(convene_pmix_detach) *detach;
+
+    convene_error why_not;
+    int decoy, caller;
+    unsigned port;
+};
+
+static bool load(struct pmix_host *host) {
+    char *program = realpath("/proc/self/exe", NULL);
+    if (program) *strrchr(program, '/') = '\0';
+    char *path =
+        format_text("%s/../lib/libconvene-pmix.so." CONVENE_VERSION, program ? program : "");
+    const char *found =
+        access(path, F_OK) == 0 ? path : LIBRARY_DIR "/libconvene-pmix.so." CONVENE_VERSION;
+    void *library = dlopen(found, RTLD_LAZY | RTLD_LOCAL);
+    if (!library && access(found, F_OK) != 0)
+        error_set(&host->why_not, CONVENE_EUNSUPPORTED,
+                  "libconvene-pmix is not installed; install libpmix's headers (libpmix-dev) and "
+                  "build convene again");
+    else if (!library)
+        error_set(&host->why_not, CONVENE_EUNSUPPORTED, "%s", dlerror());
+    free(path);
+    free(program);
+    if (!library) return false;
+    *(void **)&host->open = must(dlsym(library, "convene_pmix_open"));
+    *(void **)&host->close = must(dlsym(library, "convene_pmix_close"));
+    *(void **)&host->attach = must(dlsym(library, "convene_pmix_attach"));
+    *(void **)&host->detach = must(dlsym(library, "convene_pmix_detach"));
+    return true;
+}
+
+static bool serve(struct pmix_host *host, convene_group *group, convene_pmi_notify_fn notify) {
+    struct daemon *daemon = host->daemon;
+    if (!(daemon->job.mpi & MPI_PMIX))
+        return !error_set(&host->why_not, CONVENE_EUNSUPPORTED, "--mpi has ruled it out");
+    if (!daemon->folder)
+        return !error_set(&host->why_not, CONVENE_ESYSTEM,
+                          "no folder can be made in /dev/shm, $TMPDIR or /tmp");
+    /* libpmix would spend nine tenths of its start on mapping the hardware, for a map that it never
+     * hands to our tasks. They do not inherit these. */
+    setenv("HWLOC_SYNTHETIC", "numa:1 pu:1", 1);
+    setenv("HWLOC_PLUGINS_PATH", "", 1);
+    /* Its stores in shared memory are slower for a fence, and not every client can read them. */
+    setenv("PMIX_MCA_gds", "hash", 0);
+    convene_pmix_job job = {.size = sizeof job,
+                            .name = daemon->job.name,
+                            .tasks = daemon->job.tasks,
+                            .members = daemon->job.node_of,
+                            .hosts = (const char *const *)daemon->job.hosts.items,
+                            .folder = daemon->folder,
+                            .notify = notify,
+                            .arg = daemon};
+    return load(host) && host->open(group, &job, &host->server, &host->why_not) == CONVENE_OK;
+}
+
+static loop_ready_fn on_caller;
+
+/* A client opens with its namespace, which here is the job's name and the task's rank. */
+static void on_greeting(void *owner, void *token, unsigned events) {
+    (void)token, (void)events;
+    struct pmix_host *host = owner;
+    const struct job *job = &host->daemon->job;
+    char bytes[1024] = {0};
+    ssize_t got = read(host->caller, bytes, sizeof bytes - 1);
+    if (got < 0 && errno == EAGAIN) return;
+    const char *name = memmem(bytes, (size_t)MAX(got, 0), job->name, strlen(job->name));
+    int rank;
+    if (name && name[strlen(job->name)] == '.' &&
+        parse_number(name + strlen(job->name) + 1, 0, job->tasks - 1, &rank)) {
+        daemon_fail(host->daemon, rank, STATUS_LAUNCHER, "needs PMIx, but %s", host->why_not.text);
+        /* Without an answer, neither it nor the others go on alone. */
+        watch(&host->daemon->loop, host->caller, 0, NULL, NULL);
+        watch(&host->daemon->loop, host->decoy, 0, NULL, NULL);
+        return;
+    }
+    unwatch_and_close(&host->daemon->loop, &host->caller);
+    watch(&host->daemon->loop, host->decoy, CONVENE_READABLE, on_caller, host);
+}
+
+static void on_caller(void *owner, void *token, unsigned events) {
+    (void)token, (void)events;
+    struct pmix_host *host = owner;
+    host->caller = accept4(host->decoy, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (host->caller < 0) return;
+    watch(&host->daemon->loop, host->decoy, 0, NULL, NULL);
+    watch(&host->daemon->loop, host->caller, CONVENE_READABLE, on_greeting, host);
+}
+
+static void open_decoy(struct pmix_host *host) {
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    host->decoy = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (host->decoy < 0 || bind(host->decoy, (struct sockaddr *)&address, size) != 0 ||
+        listen(host->decoy, SOMAXCONN) != 0 ||
+        getsockname(host->decoy, (struct sockaddr *)&address, &size) != 0)
+        return;
+    host->port = ntohs(address.sin_port);
+    watch(&host->daemon->loop, host->decoy, CONVENE_READABLE, on_caller, host);
+}
+
+struct pmix_host *pmix_host_open(struct daemon *daemon, convene_group *group,
+                                 convene_pmi_notify_fn notify) {
+    struct pmix_host *host = must(malloc(sizeof *host));
+    *host = (struct pmix_host){daemon, .decoy = -1, .caller = -1};
+    if (serve(host, group, notify)) return host;
+    if (daemon->job.mpi != MPI_PMIX) open_decoy(host);
+    if (host->port) return host;
+    daemon_fail(daemon, -1, STATUS_LAUNCHER, "cannot serve PMIx: %s", host->why_not.text);
+    pmix_host_close(host);
+    return NULL;
+}
+
+static void point_at_decoy(const struct pmix_host *host, int rank, struct strings *environment) {
+    static const char *const names[] = {"PMIX_SERVER_URI41", "PMIX_SERVER_URI4", "PMIX_SERVER_URI3",
+                                        "PMIX_SERVER_URI21", "PMIX_SERVER_URI2"};
+    for (size_t i = 0; i < LENGTH_OF(names); i++)
+        environment_set(environment, names[i], "decoy.0;tcp4://127.0.0.1:%u", host->port);
+    environment_set(environment, "PMIX_NAMESPACE", "%s.%d", host->daemon->job.name, rank);
+    environment_set(environment, "PMIX_RANK", "%d", rank);
+    environment_put(environment, "PMIX_SECURITY_MODE=native");
+    environment_put(environment, "PMIX_GDS_MODULE=hash");
+    environment_put(environment, "OMPI_MCA_schizo=^orte");
+}
+
+bool pmix_host_attach(struct pmix_host *host, int rank, struct strings *environment) {
+    if (!host->server) {
+        point_at_decoy(host, rank, environment);
+        return true;
+    }
+    const char *const *variables;
+    convene_error error;
+    if (host->attach(host->server, rank, &variables, &error) != CONVENE_OK) {
+        daemon_fail(host->daemon, rank, STATUS_LAUNCHER, "cannot be started: %s", error.text);
+        return false;
+    }
+    for (; *variables; variables++)
+        if (strncmp(*variables, "OMPI_", 5) != 0 || !environment_get(environment, *variables))
+            environment_put(environment, *variables);
+    return true;
+}
+
+void pmix_host_detach(struct pmix_host *host, int rank) {
+    if (host->server) host->detach(host->server, rank);
+}
+
+void pmix_host_close(struct pmix_host *host) {
+    if (!host) return;
+    if (host->server) host->close(host->server);
+    unwatch_and_close(&host->daemon->loop, &host->caller);
+    unwatch_and_close(&host->daemon->loop, &host->decoy);
+    free(host);
+}

@@ -1,0 +1,20 @@
+/* A daemon's PMIx service, through libconvene-pmix, which is loaded only now. Where PMIx is not
+ * served, a decoy takes its place: Open MPI would otherwise run each task as a world of one. */
+#ifndef RUN_PMIX_HOST_H
+#define RUN_PMIX_HOST_H
+
+#include <convene/pmi.h>
+
+#include "run/daemon.h"
+
+struct pmix_host;
+
+/* These two fail only after daemon_fail. `notify` is given the daemon. */
+struct pmix_host *pmix_host_open(struct daemon *daemon, convene_group *group,
+                                 convene_pmi_notify_fn notify);
+bool pmix_host_attach(struct pmix_host *host, int rank, struct strings *environment);
+void pmix_host_detach(struct pmix_host *host, int rank);
+/* Takes NULL. */
+void pmix_host_close(struct pmix_host *host);
+
+#endif

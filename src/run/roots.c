@@ -1,0 +1,70 @@
+#include "run/roots.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+/* A socket that is bound but never listens keeps the port from everyone who asks for a free one,
+ * while rank 0 can bind it by number, as often as it likes. */
+static int reserve_port(char port[8], convene_error *error) {
+    union {
+        struct sockaddr any;
+        struct sockaddr_in v4;
+        struct sockaddr_in6 v6;
+    } address = {.v6 = {.sin6_family = AF_INET6}};
+    int fd = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd >= 0) {
+        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
+    } else {
+        address.any.sa_family = AF_INET;
+        fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    }
+    socklen_t size = sizeof address;
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
+        bind(fd, &address.any, size) != 0 || getsockname(fd, &address.any, &size) != 0)
+        return error_set_errno(error, CONVENE_ESYSTEM, errno, "cannot reserve a port");
+    snprintf(port, 8, "%u", ntohs(address.v4.sin_port));
+    return CONVENE_OK;
+}
+
+static int resolve_nothing(int rank, char *address, size_t capacity, void *arg) {
+    (void)rank, (void)address, (void)capacity, (void)arg;
+    return CONVENE_ENOTFOUND;
+}
+
+/* A host's name may be an alias that only ssh or Slurm knows. A member that listens on the port
+ * tells what addresses it would give its peers, and that serves as a root. */
+static int list_addresses(const struct job *job, const char *port, char *root,
+                          convene_error *error) {
+    const struct setting settings[] = {{"size", "1"},
+                                       {"key", job->key},
+                                       {"listen", port},
+                                       {"interface", getenv("CONVENE_INTERFACE")},
+                                       {0}};
+    convene_config *config = must(convene_config_new());
+    convene_config_set_resolver(config, resolve_nothing, NULL);
+    convene_context *context;
+    int status = open_member(config, settings, &context, error);
+    if (status != CONVENE_OK) return status;
+    snprintf(root, CONVENE_ADDRESS_MAX, "%s", convene_address(context));
+    convene_close(context);
+    return CONVENE_OK;
+}
+
+static int reserve(const struct job *job, char *root, convene_error *error) {
+    char port[8];
+    const char *host = job->root_host;
+    int status = reserve_port(port, error);
+    if (status != CONVENE_OK) return status;
+    if (!*host) return list_addresses(job, port, root, error);
+    snprintf(root, CONVENE_ADDRESS_MAX, strchr(host, ':') && *host != '[' ? "[%s]:%s" : "%s:%s",
+             host, port);
+    return CONVENE_OK;
+}
+
+int roots_reserve(struct roots *roots, const struct job *job, convene_error *error) {
+    int status = reserve(job, roots->tasks, error);
+    return status == CONVENE_OK ? reserve(job, roots->daemons, error) : status;
+}

@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# Open MPI's programs under convene-run. MPICC may name another Open MPI's compiler.
+# shellcheck disable=SC2016,SC2317
+MPICC=${MPICC:-mpicc.openmpi}
+# shellcheck source=tests/launch/mpi_cases.sh
+source tests/launch/mpi_cases.sh
+
+addresses_may_be_fetched_on_demand() {
+    build_mpi_check
+    expect_status 0 "${RUN[@]}" -n 4 --nodes 2 -x OMPI_MCA_pmix_base_async_modex=1 \
+        -x OMPI_MCA_pmix_base_collect_data=0 "$PROGRAM"
+    assert_lines {0..3}' of 4 with 2'
+}
+
+a_script_may_run_two_programs() {
+    build_mpi_check
+    expect_status 0 "${RUN[@]}" -n 3 --nodes 2 sh -c '"$0" && "$0"' "$PROGRAM"
+    assert_lines {0,1,0,1}' of 3 with 2' {2,2}' of 3 with 1'
+}
+
+netpipe_finds_no_fault() { netpipe NPopenmpi; }
+
+mpi4py_runs() {
+    local bench=("${RUN[@]}" -n 4 --nodes 2 /usr/bin/python3 -m mpi4py.bench)
+    /usr/bin/python3 -c 'import mpi4py' 2>/dev/null || skip "python3-mpi4py is not installed"
+    expect_status 0 "${bench[@]}" helloworld
+    assert_equal "$(grep -o 'process [0-9]* of [0-9]*' <<<"$OUTPUT" | sort)" \
+        "$(printf 'process %d of 4\n' {0..3})"
+    expect_status 0 "${bench[@]}" ringtest -n 1024 -l 10
+    assert_contains "$OUTPUT" '(4 processes, 1024 bytes)'
+}
+
+hpcc_succeeds() {
+    need hpcc
+    # Its input, line by line: two titles, the output, one small problem on a grid of 2 by 2, the
+    # variants of HPL, a rule, and no further problems for PTRANS.
+    printf '%s\n' convene test HPL.out 8 1 128 1 32 0 1 2 2 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8 \
+        '#' 0 0 0 0 >"$SCRATCH/hpccinf.txt"
+    expect_status 0 "${RUN[@]}" -n 4 --nodes 2 --chdir "$SCRATCH" hpcc
+    OUTPUT=$(grep -E '^(Success|CommWorldProcs|HPL_N)=' "$SCRATCH/hpccoutf.txt")
+    assert_lines Success=1 CommWorldProcs=4 HPL_N=128
+}
+
+run_cases "${MPI_CASES[@]}" a_script_may_run_two_programs \
+    netpipe_finds_no_fault mpi4py_runs hpcc_succeeds

@@ -1,0 +1,61 @@
+# shellcheck shell=bash disable=SC2016
+# What every MPI must do under convene-run. $MPICC is its compiler.
+# shellcheck source=tests/launch/support.sh
+source tests/launch/support.sh
+RUN=(convene-run --time-limit 120)
+
+# build_mpi_check [FLAG...]: makes $PROGRAM.
+build_mpi_check() {
+    need "$MPICC"
+    PROGRAM=$SCRATCH/mpi_check
+    "$MPICC" -o "$PROGRAM" tests/launch/mpi_check.c "$@"
+}
+
+worlds_have_the_right_shape() {
+    build_mpi_check
+    expect_status 0 "${RUN[@]}" -n 2 "$PROGRAM"
+    assert_lines {0,1}' of 2 with 2'
+    expect_status 0 "${RUN[@]}" -n 5 --nodes 3 "$PROGRAM"
+    assert_lines {0..3}' of 5 with 2' '4 of 5 with 1'
+    expect_status 0 "${RUN[@]}" -n 3 --nodes 2 --cyclic sh -c '"$0"; exit' "$PROGRAM"
+    assert_lines {0,2}' of 3 with 2' '1 of 3 with 1'
+}
+
+a_program_may_use_convene_too() {
+    [[ -z ${SANITIZE-} ]] || skip "the MPI program has no sanitizer's runtime"
+    build_mpi_check -DWITH_CONVENE -Iinclude "$BUILD/lib/libconvene.so" "-Wl,-rpath,$BUILD/lib"
+    expect_status 0 "${RUN[@]}" -n 2 --nodes 2 "$PROGRAM"
+    assert_lines {0,1}' of 2 with 1'
+}
+
+failures_end_the_job_with_one_message() {
+    build_mpi_check
+    local run=("${RUN[@]}" -n 3 --nodes 2 --grace 0)
+    expect_status 7 "${run[@]}" "$PROGRAM" abort
+    assert_verdict "rank 2 on $NODE-1 aborted the job with code 7"
+    expect_status 137 "${run[@]}" "$PROGRAM" crash
+    assert_verdict "rank 2 on $NODE-1 was killed by signal 9"
+    expect_status 1 "${run[@]}" sh -c '[ $CONVENE_RANK = 1 ] || exec "$0"' "$PROGRAM"
+    assert_verdict "rank 1 on $NODE-0 exited without reaching MPI_Init"
+}
+
+no_choice_of_protocol_makes_worlds_of_one() {
+    build_mpi_check
+    local kind status
+    for kind in pmi2 pmix; do
+        status=0
+        OUTPUT=$("${RUN[@]}" -n 2 --mpi "$kind" "$PROGRAM" 2>&1) || status=$?
+        if ((status == 0)); then assert_lines {0,1}' of 2 with 2'; else assert_verdict "needs PMIx"; fi
+    done
+}
+
+# shellcheck disable=SC2034
+MPI_CASES=(worlds_have_the_right_shape a_program_may_use_convene_too
+    failures_end_the_job_with_one_message no_choice_of_protocol_makes_worlds_of_one)
+
+# netpipe PROGRAM
+netpipe() {
+    need "$1"
+    expect_status 0 "${RUN[@]}" -n 2 --nodes 2 "$1" -i -n 10 -u 65536 -o "$SCRATCH/np.out"
+    assert_equal "$(grep -c 'Integrity check passed' <<<"$OUTPUT")" 28
+}

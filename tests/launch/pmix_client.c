@@ -1,0 +1,158 @@
+/* usage: pmix_client SCENE
+ * A PMIx client that plays one scene, checks all that it gets, and prints "RANK of SIZE". */
+#include <pmix.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "check.h"
+
+static pmix_proc_t self, job;
+static unsigned size;
+
+static pmix_proc_t task(unsigned rank) {
+    pmix_proc_t proc = self;
+    proc.rank = rank;
+    return proc;
+}
+
+static pmix_value_t *get(pmix_proc_t proc, const char *key) {
+    pmix_value_t *value;
+    CHECK(PMIx_Get(&proc, key, NULL, 0, &value) == PMIX_SUCCESS);
+    return value;
+}
+
+static size_t size_of(unsigned rank) { return rank == 1 ? 300000 : 1 + 7 * rank; }
+static char byte_of(unsigned rank, size_t at) { return (char)(at * at / 3 + rank); }
+
+static void publish(const char *key) {
+    pmix_value_t value = {PMIX_BYTE_OBJECT,
+                          .data.bo = {malloc(size_of(self.rank)), size_of(self.rank)}};
+    for (size_t at = 0; at < value.data.bo.size; at++)
+        value.data.bo.bytes[at] = byte_of(self.rank, at);
+    CHECK(PMIx_Put(PMIX_GLOBAL, key, &value) == PMIX_SUCCESS && PMIx_Commit() == PMIX_SUCCESS);
+}
+
+/* With `at_hand`, libpmix may not ask another node for it. */
+static void verify(unsigned rank, const char *key, bool at_hand) {
+    pmix_proc_t proc = task(rank);
+    pmix_info_t info;
+    PMIX_INFO_LOAD(&info, PMIX_IMMEDIATE, &at_hand, PMIX_BOOL);
+    pmix_value_t *value;
+    CHECK(PMIx_Get(&proc, key, &info, 1, &value) == PMIX_SUCCESS);
+    CHECK(value->type == PMIX_BYTE_OBJECT && value->data.bo.size == size_of(rank));
+    for (size_t at = 0; at < size_of(rank); at++)
+        CHECK(value->data.bo.bytes[at] == byte_of(rank, at));
+}
+
+static pmix_status_t fence(const pmix_proc_t *procs, size_t count, bool collect) {
+    pmix_info_t info;
+    PMIX_INFO_LOAD(&info, PMIX_COLLECT_DATA, &collect, PMIX_BOOL);
+    return PMIx_Fence(procs, count, &info, 1);
+}
+
+static void place(void) {
+    pmix_value_t *peers = get(job, PMIX_LOCAL_PEERS);
+    printf("%u is %u of %u among %s on node %u\n", self.rank,
+           get(self, PMIX_LOCAL_RANK)->data.uint16, get(job, PMIX_LOCAL_SIZE)->data.uint32,
+           peers->data.string, get(self, PMIX_NODEID)->data.uint32);
+}
+
+static void collect(void) {
+    static const char *const keys[] = {"first", "second"};
+    for (int round = 0; round < 2; round++) {
+        publish(keys[round]);
+        CHECK(fence(&job, 1, true) == PMIX_SUCCESS);
+        for (unsigned rank = 0; rank < size; rank++) verify(rank, keys[round], true);
+        CHECK(fence(NULL, 0, false) == PMIX_SUCCESS);
+    }
+}
+
+/* The last rank commits only after the others have begun to ask. */
+static void modex(void) {
+    if (self.rank == size - 1) usleep(100000);
+    publish("key");
+    for (unsigned rank = 0; rank < size; rank++) verify(rank, "key", false);
+}
+
+static void count_down(pmix_status_t status, void *left) {
+    CHECK(status == PMIX_SUCCESS);
+    --*(atomic_int *)left;
+}
+
+/* Every pair of tasks has a fence, all at once, and the two start theirs in opposite orders. */
+static void subsets(void) {
+    publish("key");
+    atomic_int left = (int)size - 1;
+    pmix_info_t info;
+    PMIX_INFO_LOAD(&info, PMIX_COLLECT_DATA, &(bool){true}, PMIX_BOOL);
+    for (unsigned step = 1; step < size; step++) {
+        unsigned other = (self.rank + step) % size;
+        pmix_proc_t pair[] = {task(other < self.rank ? other : self.rank),
+                              task(other < self.rank ? self.rank : other)};
+        CHECK(PMIx_Fence_nb(pair, 2, &info, 1, count_down, &left) == PMIX_SUCCESS);
+    }
+    while (left) usleep(1000);
+    for (unsigned rank = 0; rank < size; rank++) verify(rank, "key", true);
+}
+
+static void unoffered(void) {
+    pmix_info_t info;
+    PMIX_INFO_LOAD(&info, "service", "port", PMIX_STRING);
+    CHECK(PMIx_Publish(&info, 1) == PMIX_ERR_NOT_SUPPORTED);
+    CHECK(PMIx_Lookup(&(pmix_pdata_t){.key = "service"}, 1, NULL, 0) == PMIX_ERR_NOT_SUPPORTED);
+    pmix_nspace_t child;
+    pmix_app_t app = {.cmd = "true", .argv = (char *[]){"true", NULL}, .maxprocs = 1};
+    CHECK(PMIx_Spawn(NULL, 0, &app, 1, child) == PMIX_ERR_NOT_SUPPORTED);
+    CHECK(PMIx_Connect(&job, 1, NULL, 0) == PMIX_ERR_NOT_SUPPORTED);
+    CHECK(PMIx_Disconnect(&job, 1, NULL, 0) == PMIX_ERR_NOT_SUPPORTED);
+    pmix_info_t *results;
+    size_t count;
+    pmix_nspace_t group = "group";
+    CHECK(PMIx_Group_construct(group, &job, 1, NULL, 0, &results, &count) ==
+          PMIX_ERR_NOT_SUPPORTED);
+    pmix_proc_t with_nobody[] = {self, task(size)};
+    CHECK(fence(with_nobody, 2, false) != PMIX_SUCCESS);
+}
+
+/* In the scenes below, the last rank misbehaves and the others wait for it. */
+static bool is_culprit(void) {
+    CHECK(fence(&job, 1, false) == PMIX_SUCCESS);
+    if (self.rank == size - 1) return true;
+    printf("fence: %s\n", fence(&job, 1, false) == PMIX_SUCCESS ? "passed" : "failed");
+    return false;
+}
+
+static void aborts(void) {
+    if (is_culprit()) PMIx_Abort(7, "out of %s\nluck", NULL, 0);
+    pause();
+}
+
+static void crashes(void) {
+    if (is_culprit()) raise(SIGKILL);
+}
+
+static void vanishes(void) {
+    if (is_culprit()) leave(0);
+}
+
+static void deserts(void) { is_culprit(); }
+
+int main(int argc, char **argv) {
+    static const struct {
+        const char *name;
+        void (*play)(void);
+    } scenes[] = {{"place", place},     {"collect", collect},     {"modex", modex},
+                  {"subsets", subsets}, {"unoffered", unoffered}, {"abort", aborts},
+                  {"crash", crashes},   {"vanish", vanishes},     {"desert", deserts}};
+    CHECK(argc == 2 && PMIx_Init(&self, NULL, 0) == PMIX_SUCCESS);
+    job = task(PMIX_RANK_WILDCARD);
+    size = get(job, PMIX_JOB_SIZE)->data.uint32;
+    size_t index = 0;
+    while (strcmp(scenes[index].name, argv[1]) != 0)
+        CHECK(++index < sizeof scenes / sizeof *scenes);
+    scenes[index].play();
+    CHECK(PMIx_Finalize(NULL, 0) == PMIX_SUCCESS);
+    printf("%u of %u\n", self.rank, size);
+    leave(0);
+}

@@ -1,0 +1,74 @@
+#!/usr/bin/env bash
+# The PMIx glue with real clients of libpmix, under convene-run and under a host of the test's own.
+# shellcheck disable=SC2016,SC2317
+# shellcheck source=tests/launch/support.sh
+source tests/launch/support.sh
+CLIENT=$BUILD/tests/launch/pmix_client
+
+# play STATUS SCENE OPTION...
+play() {
+    [[ -x $CLIENT ]] || skip "this build has no libpmix"
+    expect_status "$1" convene-run --time-limit 100 "${@:3}" "$CLIENT" "$2"
+}
+
+clients_learn_their_place() {
+    play 0 place -n 3 --nodes 2 --cyclic
+    assert_lines {0..2}' of 3' '0 is 0 of 2 among 0,2 on node 0' '1 is 0 of 1 among 1 on node 1' \
+        '2 is 1 of 2 among 0,2 on node 0'
+}
+
+fences_collect() {
+    play 0 collect -n 5 --nodes 3
+    assert_lines {0..4}' of 5'
+    play 0 collect -n 2 --mpi pmix
+    assert_lines {0..1}' of 2'
+}
+
+fences_over_subsets_overlap() {
+    play 0 subsets -n 5 --nodes 3
+    assert_lines {0..4}' of 5'
+}
+
+data_is_fetched_without_a_fence() {
+    play 0 modex -n 4 --nodes 3
+    assert_lines {0..3}' of 4'
+}
+
+what_is_not_offered_is_refused() {
+    play 0 unoffered -n 2 --nodes 2
+    assert_lines {0..1}' of 2'
+}
+
+a_client_that_leaves_badly_ends_the_job() {
+    play 7 abort -n 3 --nodes 2
+    assert_verdict "rank 2 on $NODE-1 aborted the job with code 7: out of %s?luck"
+    play 137 crash -n 4 --nodes 2 --grace 0
+    assert_verdict "rank 3 on $NODE-1 was killed by signal 9"
+    play 1 vanish -n 2 --nodes 2 --grace 0
+    assert_verdict "rank 1 on $NODE-1 exited without calling MPI_Finalize"
+}
+
+a_fence_with_a_node_that_has_finished_fails() {
+    play 0 desert -n 2 --nodes 2
+    assert_lines {0..1}' of 2' 'fence: failed'
+}
+
+no_client_runs_alone_where_pmix_is_not_served() {
+    play 125 place -n 2 --mpi pmi2
+    assert_verdict "on $HOST needs PMIx, but --mpi has ruled it out"
+}
+
+another_host_embeds_the_glue() {
+    [[ -x $CLIENT ]] || skip "this build has no libpmix"
+    local host=(convene-run -n 3 --mpi none --time-limit 100 sh -c
+        'exec "$0" "$(mktemp -d -p "$1")" "$2" "$3"' "$BUILD/tests/launch/pmix_host" "$SCRATCH")
+    expect_status 0 "${host[@]}" "$CLIENT" collect
+    assert_lines {0..2}' of 3' {init,finalize}' '{0..2}
+    expect_status 0 "${host[@]}" "$CLIENT" crash
+    assert_lines {0..1}' of 3' 'init '{0..2} 'finalize '{0..1} 'lost 2' 'fence: failed' 'fence: failed'
+}
+
+run_cases clients_learn_their_place fences_collect fences_over_subsets_overlap \
+    what_is_not_offered_is_refused \
+    a_client_that_leaves_badly_ends_the_job a_fence_with_a_node_that_has_finished_fails \
+    no_client_runs_alone_where_pmix_is_not_served another_host_embeds_the_glue
