@@ -41,5 +41,5 @@ hpcc_succeeds() {
     assert_lines Success=1 CommWorldProcs=4 HPL_N=128
 }
 
-run_cases "${MPI_CASES[@]}" a_script_may_run_two_programs \
+run_cases "${MPI_CASES[@]}" addresses_may_be_fetched_on_demand a_script_may_run_two_programs \
     netpipe_finds_no_fault mpi4py_runs hpcc_succeeds

@@ -69,6 +69,6 @@ another_host_embeds_the_glue() {
 }
 
 run_cases clients_learn_their_place fences_collect fences_over_subsets_overlap \
-    what_is_not_offered_is_refused \
+    data_is_fetched_without_a_fence what_is_not_offered_is_refused \
     a_client_that_leaves_badly_ends_the_job a_fence_with_a_node_that_has_finished_fails \
     no_client_runs_alone_where_pmix_is_not_served another_host_embeds_the_glue

@@ -96,5 +96,10 @@ void fence_start(convene_pmix *server, struct upcall *upcall);
 void fence_desert(convene_pmix *server);
 void fence_close(convene_pmix *server);
 
+/* modex.c */
+int modex_open(convene_pmix *server);
+void modex_ask(convene_pmix *server, struct upcall *upcall);
+void modex_answer(convene_pmix *server, struct upcall *upcall);
+void modex_close(convene_pmix *server);
 
 #endif

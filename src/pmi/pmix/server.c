@@ -41,6 +41,8 @@ void server_serve(convene_pmix *server, struct upcall *upcall) {
     switch (upcall->kind) {
     case UPCALL_REFUSAL: upcall_finish(upcall, upcall->status, NULL, 0); break;
     case UPCALL_FENCE: fence_start(server, upcall); break;
+    case UPCALL_MODEX: modex_ask(server, upcall); break;
+    case UPCALL_ANSWER: modex_answer(server, upcall); break;
     default: serve_client(server, upcall); upcall_finish(upcall, PMIX_SUCCESS, NULL, 0);
     }
 }
@@ -170,7 +172,7 @@ static int start(convene_pmix *server, const convene_pmix_job *job, convene_erro
     }
     upcalls_listen_for_losses();
     outcome = namespace_register(server, job);
-    int status = CONVENE_OK;
+    int status = modex_open(server);
     if (outcome != PMIX_SUCCESS)
         status = refused(error, "register the job", outcome);
     else if (status != CONVENE_OK)
@@ -199,6 +201,7 @@ void convene_pmix_close(convene_pmix *server) {
     while (server->pending) upcall_finish(server->pending, PMIX_ERR_UNREACH, NULL, 0);
     PMIx_server_deregister_nspace(server->name, NULL, NULL);
     PMIx_server_finalize();
+    modex_close(server);
     fence_close(server);
     free_server(server);
 }

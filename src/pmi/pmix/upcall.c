@@ -194,6 +194,13 @@ static pmix_status_t on_connect(const pmix_proc_t procs[], size_t count, const p
                                   .done_plain = done, .done_arg = arg});
 }
 
+static pmix_status_t on_modex(const pmix_proc_t *proc, const pmix_info_t info[], size_t infos,
+                              pmix_modex_cbfunc_t done, void *arg) {
+    if (!is_task(proc)) return PMIX_ERR_NOT_FOUND;
+    struct upcall upcall = {UPCALL_MODEX, (int)proc->rank, .done = done, .done_arg = arg};
+    copy_directives(&upcall, info, infos);
+    return submit(upcall);
+}
 
 void upcall_answer(pmix_status_t status, char *data, size_t size, void *lookup) {
     struct upcall upcall = {UPCALL_ANSWER, .status = status, .lookup = lookup};
@@ -232,4 +239,4 @@ pmix_server_module_t upcall_module = {.client_connected = on_connected,
                                       .fence_nb = on_fence,
                                       .connect = on_connect,
                                       .disconnect = on_connect,
-                                      .direct_modex = NULL};
+                                      .direct_modex = on_modex};
