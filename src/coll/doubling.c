@@ -1,7 +1,5 @@
 #include "coll/doubling.h"
 
-#include <assert.h>
-
 #include "base/util.h"
 
 /* A step's partners stand at the multiples of `reach` below this distance. */
@@ -69,7 +67,7 @@ void doubling_step(struct doubling *doubling, struct pass *pass, enum doubling_e
         if (event == DOUBLING_START) doubling->state = exchange(doubling, pass);
         break;
     case DOUBLING_EXCHANGING: doubling->state = exchange(doubling, pass); break;
-    case DOUBLING_DONE: assert(!"every slot is filled, so nothing new can arrive"); break;
+    case DOUBLING_DONE: break; /* every slot is filled, so only repeats can come */
     }
 }
 

@@ -1,7 +1,5 @@
 #include "coll/ring.h"
 
-#include <assert.h>
-
 int ring_init(struct ring *ring, const struct places *places) {
     *ring = (struct ring){
         .before = places_rank_at_offset(places, places_team_offset(places, places->teams - 1)),
@@ -48,6 +46,6 @@ void ring_step(struct ring *ring, struct pass *pass, enum ring_event event, int 
         forward(ring, pass, slot);
         if (!ring->missing) ring->state = RING_DONE;
         break;
-    case RING_DONE: assert(!"every slot is filled, so nothing new can arrive"); break;
+    case RING_DONE: break; /* every slot is filled, so only repeats can come */
     }
 }

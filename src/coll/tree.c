@@ -18,6 +18,7 @@ static int part_start(struct parts parts, int index) {
 }
 
 static int part_at(struct parts parts, int at) {
+    assert(parts.size > 0);
     if (at < part_start(parts, parts.larger)) return at / (parts.size + 1);
     return (at - parts.larger) / parts.size;
 }
@@ -173,7 +174,7 @@ int tree_step(struct tree *tree, struct pass *pass, enum tree_event event) {
         assert(event == TREE_RELEASE);
         tree->state = fan_out(tree, pass);
         break;
-    case TREE_DONE: assert(!"every slot is filled, so nothing new can arrive"); break;
+    case TREE_DONE: break; /* every slot is filled, so only repeats can come */
     }
     return CONVENE_OK;
 }

@@ -6,6 +6,9 @@
 #include "coll/coll.h"
 #include "support/test.h"
 
+#define LAST_KIND ((uint8_t)COLL_ALLREDUCE)
+#define LAST_ALGORITHM ((uint8_t)COLL_DOUBLING)
+
 enum placement { NO_LAYOUT, ONE_HOST, OWN_HOSTS, BLOCKS, ROUND_ROBIN, UNEVEN, RANDOM, PLACEMENTS };
 
 /* Fills in a host for each rank. */

@@ -22,7 +22,7 @@ static struct outcome count(uint8_t kind, uint8_t algorithm, int members, size_t
 TEST(messages) {
     for (int n = 2, steps = 1; n <= 70; n++) {
         if (n > 1 << steps) steps++;
-        for (uint8_t kind = 0; kind <= COLL_ALLREDUCE; kind++) {
+        for (uint8_t kind = 0; kind <= LAST_KIND; kind++) {
             struct outcome tree = count(kind, COLL_TREE, n, 8, NULL);
             int down = coll_synchronizes(&(struct coll_call){.kind = kind}) ? n - 1 : 0;
             assert_int_equal(tree.messages, n - 1 + down);
@@ -45,7 +45,7 @@ TEST(auto_sends_the_fewest_messages_on_one_host) {
 }
 
 TEST(a_block_is_copied_once_and_reaches_each_member_once) {
-    for (uint8_t algorithm = 0; algorithm <= COLL_DOUBLING; algorithm++)
+    for (uint8_t algorithm = 0; algorithm <= LAST_ALGORITHM; algorithm++)
         for (int n = 2; n <= 70; n += 17) {
             struct outcome all = count(COLL_ALLGATHER, algorithm, n, 1000, NULL);
             assert_int_equal(all.copied, n * 1000);
@@ -90,7 +90,7 @@ TEST(traffic_crosses_once_per_host) {
 }
 
 TEST(memory_and_allocations) {
-    for (uint8_t algorithm = 0; algorithm <= COLL_DOUBLING; algorithm++) {
+    for (uint8_t algorithm = 0; algorithm <= LAST_ALGORITHM; algorithm++) {
         struct outcome barrier = count(COLL_BARRIER, algorithm, 5000, 0, NULL);
         assert_true(barrier.memory / 5000 < 3 * KIB);
         assert_int_equal(barrier.allocations, 2 * 5000);
@@ -112,7 +112,7 @@ static void note_send(void *arg, const struct coll_send *send) {
 }
 
 TEST(a_barrier_of_the_most_members_is_as_cheap) {
-    for (uint8_t algorithm = 0; algorithm <= COLL_DOUBLING; algorithm++) {
+    for (uint8_t algorithm = 0; algorithm <= LAST_ALGORITHM; algorithm++) {
         struct pool *pool = pool_new(NULL, 0);
         struct coll *coll =
             coll_new(pool, &(struct coll_call){.algorithm = algorithm},

@@ -1,4 +1,5 @@
 /* The collectives give the right results in any order of events, and survive what goes wrong. */
+#include "coll/blocks.h"
 #include "support/machines.h"
 
 enum { MOST = 70 };
@@ -51,8 +52,8 @@ static struct coll_call any_call(uint64_t *seed) {
 TEST(every_kind_by_every_algorithm) {
     uint64_t seed = 1;
     for (int members = 1; members <= MOST; members++)
-        for (uint8_t kind = 0; kind <= COLL_ALLREDUCE; kind++)
-            for (uint8_t algorithm = 0; algorithm <= COLL_DOUBLING; algorithm++)
+        for (uint8_t kind = 0; kind <= LAST_KIND; kind++)
+            for (uint8_t algorithm = 0; algorithm <= LAST_ALGORITHM; algorithm++)
                 try_call((struct coll_call){.kind = kind, .algorithm = algorithm}, members, 0,
                          &seed);
 }
@@ -60,7 +61,7 @@ TEST(every_kind_by_every_algorithm) {
 TEST(trees_of_every_width_and_root) {
     uint64_t seed = 2;
     for (int members = 1; members <= MOST; members += members < 12 ? 1 : 29)
-        for (uint8_t kind = 0; kind <= COLL_ALLREDUCE; kind++)
+        for (uint8_t kind = 0; kind <= LAST_KIND; kind++)
             for (int width = 1; width <= members + 1; width++) {
                 struct sample sample;
                 struct coll_call call = {kind, COLL_TREE,
@@ -121,7 +122,7 @@ TEST(large_blocks_on_hosts_of_one_size) {
 
 TEST(nothing_beside_100_megabytes) {
     const size_t sizes[] = {0, 100000000};
-    for (uint8_t algorithm = 0; algorithm <= COLL_DOUBLING; algorithm++) {
+    for (uint8_t algorithm = 0; algorithm <= LAST_ALGORITHM; algorithm++) {
         struct trial trial = {{.kind = COLL_ALLGATHER, .algorithm = algorithm}, 2, .sizes = sizes};
         assert_ok(run_trial(&trial).status);
     }
@@ -209,6 +210,20 @@ TEST(garbled_messages_do_no_harm) {
     assert_true(refused > 300);
 }
 
+TEST(padding_shows_nothing_of_an_earlier_use) {
+    struct pool *pool = pool_new(NULL, MIB);
+    void *earlier = memset(pool_alloc(pool, 64), 0xff, 64);
+    pool_free(earlier);
+    convene_slice records;
+    assert_ok(blocks_pack(pool, (const void *[]){"abc", NULL}, (size_t[]){3, 0}, 1, 2, &records));
+    assert_ptr_equal(records.data, earlier);
+    const unsigned char wanted[24] = {[8] = 3, [16] = 'a', 'b', 'c'};
+    assert_int_equal(records.size, sizeof wanted);
+    assert_memory_equal(records.data, wanted, sizeof wanted);
+    slice_drop(&records);
+    pool_close(pool);
+}
+
 static void assert_described(struct coll_call call, const char *wanted) {
     char line[200];
     struct text text = text_in(line, sizeof line);
@@ -232,4 +247,5 @@ TEST_MAIN(CASE(every_kind_by_every_algorithm), CASE(trees_of_every_width_and_roo
           CASE(auto_on_any_placement), CASE(large_blocks_beside_small_ones), CASE(all_blocks_large),
           CASE(large_blocks_on_hosts_of_one_size), CASE(nothing_beside_100_megabytes),
           CASE(each_allocation_fails_in_turn), CASE(invalid_messages_are_refused),
-          CASE(garbled_messages_do_no_harm), CASE(calls_are_described))
+          CASE(garbled_messages_do_no_harm), CASE(padding_shows_nothing_of_an_earlier_use),
+          CASE(calls_are_described))
