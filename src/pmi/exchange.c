@@ -58,6 +58,22 @@ static int end_fence(convene_pmi *server, const convene_op *op) {
     return CONVENE_OK;
 }
 
+/* Ring values travel with their NUL. */
+static bool is_value(const char *text, size_t size) {
+    return text && size > 0 && size <= PMI_VALUE_MAX + 1 && !text[size - 1];
+}
+
+static int end_ring(convene_pmi *server, const convene_op *op) {
+    size_t left_size = 0, right_size = 0;
+    const char *left = convene_op_left(op, &left_size), *right = convene_op_right(op, &right_size);
+    if (!is_value(left, left_size) || !is_value(right, right_size)) return CONVENE_EPROTOCOL;
+    struct pmi_task *tasks = server->tasks;
+    for (int i = 0; i < server->count; i++)
+        pmi2_end_ring(&tasks[i], convene_op_position(op) + i, i ? tasks[i - 1].right : left,
+                      i + 1 < server->count ? tasks[i + 1].left : right);
+    return CONVENE_OK;
+}
+
 static void let_all_go(convene_pmi *server) {
     server->collective = PMI_NO_COLLECTIVE;
     server->entered = 0;
@@ -83,7 +99,7 @@ static void on_done(convene_op *op, void *arg) {
     if (status != CONVENE_OK) {
         fail_collective(server, status, convene_op_message(op));
     } else {
-        status = end_fence(server, op);
+        status = (server->collective == PMI_FENCE ? end_fence : end_ring)(server, op);
         if (status == CONVENE_OK)
             let_all_go(server);
         else
@@ -94,7 +110,11 @@ static void on_done(convene_op *op, void *arg) {
 }
 
 static int start_op(convene_pmi *server) {
-    if (server->collective == PMI_RING) return CONVENE_EUNSUPPORTED;
+    if (server->collective == PMI_RING) {
+        const char *first = server->tasks[0].left, *last = server->tasks[server->count - 1].right;
+        return convene_neighbours(server->group, server->count, first, strlen(first) + 1, last,
+                                  strlen(last) + 1, &server->op);
+    }
     convene_slice *notes = &server->fresh.bytes;
     int status = convene_allgather(server->group, notes->data, notes->size, &server->op);
     slice_drop(notes);

@@ -56,19 +56,18 @@ static bool is_good_name(const char *name) {
     return !name[size] && size > 0 && size <= PMI_NAME_MAX;
 }
 
-static int copy_job(const convene_pmi_job *given, convene_pmi_job *job, convene_error *error) {
+/* Returns NULL, or what is wrong with it. */
+static const char *copy_job(const convene_pmi_job *given, convene_pmi_job *job) {
     if (given->size < offsetof(convene_pmi_job, memory_limit))
-        return error_set(error, CONVENE_EINVAL, "the job's size is not sizeof (convene_pmi_job)");
+        return "the job's size is not sizeof (convene_pmi_job)";
     memcpy(job, given, MIN(given->size, sizeof *job));
     if (!job->name || !is_good_name(job->name))
-        return error_set(error, CONVENE_EINVAL,
-                         "the job's name must be 1 to 255 printable bytes without ' ', '=' or ';'");
+        return "the job's name must be 1 to 255 printable bytes without ' ', '=' or ';'";
     if (job->tasks < 1 || !job->members || !job->notify)
-        return error_set(error, CONVENE_EINVAL, "the job needs tasks, members and notify");
-    if (!job->allocate != !job->release)
-        return error_set(error, CONVENE_EINVAL, "the job has only one of allocate and release");
+        return "the job needs tasks, members and notify";
+    if (!job->allocate != !job->release) return "the job has only one of allocate and release";
     if (!job->memory_limit) job->memory_limit = 1024 * MIB;
-    return CONVENE_OK;
+    return NULL;
 }
 
 /* This member's, or an error. A member without tasks would never join a fence. */
@@ -112,8 +111,8 @@ int convene_pmi_open(convene_group *group, const convene_pmi_job *job, convene_p
     if (!group || !job || !server)
         return error_set(error, CONVENE_EINVAL, "the group, the job or the server is NULL");
     convene_pmi_job copy = {0};
-    int status = copy_job(job, &copy, error);
-    if (status != CONVENE_OK) return status;
+    const char *wrong = copy_job(job, &copy);
+    if (wrong) return error_set(error, CONVENE_EINVAL, "%s", wrong);
     struct pool *pool =
         pool_new(&(struct allocator){copy.allocate, copy.release, copy.arg}, 4 * MIB);
     if (!pool) return error_no_memory(error);
@@ -132,7 +131,8 @@ int convene_pmi_open(convene_group *group, const convene_pmi_job *job, convene_p
         *server = made;
         return CONVENE_OK;
     }
-    status = error_set_errno(error, CONVENE_ESYSTEM, errno, "cannot create an epoll descriptor");
+    int status =
+        error_set_errno(error, CONVENE_ESYSTEM, errno, "cannot create an epoll descriptor");
     destroy(made);
     return status;
 }

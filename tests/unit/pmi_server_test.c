@@ -242,6 +242,26 @@ TEST(pmi2_commands) {
     close_job();
 }
 
+TEST(the_ring_goes_by_node_and_then_by_rank) {
+    static const int order[] = {0, 3, 1, 4, 2};
+    open_job(3, cyclic, 5, 2);
+    char text[128];
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < 5; i++) {
+            snprintf(text, sizeof text, "cmd=ring;ring-count=1;ring-left=l%d;ring-right=r%d;", i,
+                     i + round);
+            say2(i, text);
+        }
+        for (int i = 0; i < 5; i++) {
+            snprintf(text, sizeof text,
+                     "cmd=ring-response;rc=0;ring-count=%d;ring-left=r%d;ring-right=l%d;", i,
+                     order[(i + 4) % 5] + round, order[(i + 1) % 5]);
+            assert_string_equal(hear2(order[i]), text);
+        }
+    }
+    close_job();
+}
+
 TEST(an_abort_is_heard_even_from_a_task_that_is_gone) {
     open_job(1, one_node, 2, 1);
     say(1, "cmd=get_appnum\ncmd=abort exitcode=7 message=no %s\x1b luck\n");
@@ -398,7 +418,8 @@ TEST(mappings) {
 }
 
 TEST_MAIN(CASE(pmi1_tells_about_the_job), CASE(fences_spread_puts_and_say_who_is_awaited),
-          CASE(pmi2_commands), CASE(an_abort_is_heard_even_from_a_task_that_is_gone),
+          CASE(pmi2_commands), CASE(the_ring_goes_by_node_and_then_by_rank),
+          CASE(an_abort_is_heard_even_from_a_task_that_is_gone),
           CASE(a_lost_task_is_reported_once_it_matters), CASE(a_failed_fence_names_the_member),
           CASE(a_malformed_request_fails_only_its_task),
           CASE(a_greedy_task_meets_back_pressure_and_a_full_store), CASE(each_allocation_may_fail),
