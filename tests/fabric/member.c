@@ -170,6 +170,26 @@ static void death(void) {
     convene_group_free(world);
 }
 
+/* The last rank dies at any moment of a stream of reads. */
+static void sudden_death(void) {
+    barrier();
+    if (rank == size - 1) {
+        timer_t timer;
+        struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+        REQUIRE(timer_create(CLOCK_PROCESS_CPUTIME_ID, &event, &timer) == 0);
+        timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 30 * MILLISECOND}, NULL);
+    }
+    static const char block[2 * MIB];
+    for (int status = CONVENE_OK; status == CONVENE_OK;) {
+        convene_op *op;
+        REQUIRE(convene_allgather(world, block, sizeof block, &op) == CONVENE_OK);
+        status = convene_wait(op);
+        REQUIRE(status == CONVENE_OK || convene_op_fate(op, size - 1) == CONVENE_DEAD);
+        convene_op_free(op);
+    }
+    idle();
+}
+
 static void on_signal(int number) { (void)number; }
 
 static void read_handlers(void (*handlers[32])(int)) {
@@ -182,10 +202,15 @@ static void take_step(const char *name) {
     static const struct {
         const char *name;
         void (*take)(void);
-    } steps[] = {{"barrier", barrier}, {"collectives", collectives},
-                 {"large", large},     {"was_read", was_read},
-                 {"idle", idle},       {"idle_cpu", idle_cpu},
-                 {"death", death},     {"registers_once", registers_once}};
+    } steps[] = {{"barrier", barrier},
+                 {"collectives", collectives},
+                 {"large", large},
+                 {"was_read", was_read},
+                 {"idle", idle},
+                 {"idle_cpu", idle_cpu},
+                 {"death", death},
+                 {"sudden_death", sudden_death},
+                 {"registers_once", registers_once}};
     size_t i = 0;
     while (strcmp(steps[i].name, name) != 0) REQUIRE(++i < LENGTH_OF(steps));
     steps[i].take();

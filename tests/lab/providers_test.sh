@@ -7,12 +7,19 @@ passes() {
     need_module
     conforms "$1"
     whole_job "$1" was_read
+    # See CAVEATS in convene-transports(7).
+    [[ $1 == shm ]] || job 0 3 "provider=$1" sudden_death
 }
 
 net() { passes net; }
 sockets() { passes sockets; }
 shm() { passes shm; }
 rxd() { passes 'udp;ofi_rxd'; }
+
+a_death_in_mid_transfer_on_rxm() {
+    need_module
+    job 0 3 'provider=tcp;ofi_rxm' sudden_death
+}
 
 the_race_prints_a_ratio() {
     need_module
@@ -21,4 +28,4 @@ the_race_prints_a_ratio() {
     grep -qE '^tcp;ofi_rxm +8 +[0-9.]+ +[0-9.]+ +[0-9.]+x$' <<<"$OUTPUT" || fail "$OUTPUT"
 }
 
-run_cases net sockets shm rxd the_race_prints_a_ratio
+run_cases net sockets shm rxd a_death_in_mid_transfer_on_rxm the_race_prints_a_ratio

@@ -109,6 +109,10 @@ static void log_choice(const struct ofi *ofi) {
              FI_MAJOR(fi_version()), FI_MINOR(fi_version()), ofi->has_rma ? "fi_read" : "messages",
              ofi->fd >= 0 ? "it has a wait descriptor" : "it is polled on a timer");
     ofi->host->log(ofi->host, CONVENE_LOG_INFO, line);
+    if (ofi->info->ep_attr->protocol == FI_PROTO_SHM && FI_MAJOR(fi_version()) < 2)
+        ofi->host->log(ofi->host, CONVENE_LOG_WARNING,
+                       "on shm of libfabric 1.x, a member that is killed in mid-transfer can hang "
+                       "its peers: use another provider, or a current libfabric");
 }
 
 int endpoint_open(struct ofi *ofi, const char *provider, convene_error *error) {
