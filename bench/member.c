@@ -5,6 +5,9 @@
 
 #include "measure.h"
 
+/* The store's key and the calls' topic. */
+static const char NAME[] = "bench";
+
 static convene_context *context;
 static convene_group *world;
 static convene_op *latest, *latest_get;
@@ -18,11 +21,19 @@ static void finish(convene_op *op) {
     if (convene_wait(op) != CONVENE_OK) die("%s", convene_op_message(op));
 }
 
+static void echo(convene_request *request, void *arg) {
+    (void)arg;
+    size_t size;
+    const void *data = convene_request_data(request, &size);
+    must(convene_reply(request, 0, data, size));
+}
+
 convene_group *member_open(const convene_config *config) {
     convene_error error;
     if (convene_open(config, &context, &error) != CONVENE_OK) die("%s", error.text);
     world = convene_world(context);
     scatter_sizes = allocate((size_t)convene_size(world), sizeof *scatter_sizes);
+    must(convene_serve(world, NAME, echo, NULL));
     return world;
 }
 
@@ -49,7 +60,9 @@ static int start(const struct cell *cell, const void *const *blocks, convene_op 
         return convene_allreduce(world, data, size / sizeof(uint64_t), CONVENE_UINT64, CONVENE_SUM,
                                  op);
     case OPERATION_FENCE:
-    case OPERATION_CALL: die("this build has no services");
+        must(convene_put(world, NAME, data, size));
+        return convene_fence(world, true, op);
+    case OPERATION_CALL: return convene_call(world, NULL, NAME, data, size, op);
     default: return convene_barrier(world, op);
     }
 }
@@ -63,8 +76,11 @@ void contestant_run(const struct cell *cell, const void *const *blocks) {
 }
 
 const void *contestant_result(const struct cell *cell, int rank, size_t *size) {
-    (void)cell;
-    return convene_result(latest, rank, size);
+    if (cell->operation != OPERATION_FENCE) return convene_result(latest, rank, size);
+    convene_op_free(latest_get);
+    must(convene_get(world, rank, NAME, &latest_get));
+    finish(latest_get);
+    return convene_result(latest_get, rank, size);
 }
 
 void contestant_sum(double *values, int count) {

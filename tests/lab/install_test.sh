@@ -68,6 +68,7 @@ from_a_git_url_with_clang_and_the_modules() {
     assert_runs_a_job --set transport=ofi --set 'provider=tcp;ofi_rxm' prefix/bin/convene-bench \
         allgather --iterations 3
     assert_runs_a_job --mpi pmix echo started
+    assert_contains "$(pkg-config --libs convene-pmix)" "-L$SCRATCH/prefix/lib"
 }
 
 a_path_with_a_space_is_refused() {

@@ -6,7 +6,7 @@ set -o pipefail
 
 race() {
     need python3 mpirun.openmpi mpiexec.mpich
-    python3 -B bench/race/race.py --output "$SCRATCH" --rounds 1 --seconds 0.01 "$@"
+    python3 -B bench/race/race.py --output "$SCRATCH" --rounds 1 --seconds 0.01 --patience 55 "$@"
 }
 
 contestants_in() { awk -F, -v cell="$1" '$2 == cell { print $4 }' "$SCRATCH/race.csv" | sort -u | xargs; }
@@ -30,15 +30,18 @@ every_contestant_finishes_and_is_published() {
     done
 }
 
+# The stand-in for a launcher hangs the first time, deaf to SIGTERM, and then makes up figures.
 a_peer_that_hangs_is_ended_and_named() {
-    printf '#!/bin/sh\ntrap "" TERM; echo $$ >>%s/pids; exec sleep 100\n' "$SCRATCH" \
-        >"$SCRATCH/mpiexec.mpich"
+    cat >"$SCRATCH/mpiexec.mpich" <<END
+#!/bin/sh
+[ -e $SCRATCH/pid ] || { trap '' TERM; echo \$\$ >$SCRATCH/pid; exec sleep 100; }
+printf 'timed 1 7 7\ntimed 1 7 7\ndone 1 1\n'
+END
     chmod +x "$SCRATCH/mpiexec.mpich"
-    PATH=$SCRATCH:$PATH expect_status 0 race --members 2 --cells barrier --only mpich,floor \
-        --patience 3
+    PATH=$SCRATCH:$PATH expect_status 0 race --members 2 --cells barrier --only mpich --patience 5
     assert_contains "$OUTPUT" 'failed: mpich, 2 members, barrier: silent'
-    assert_equal "$(contestants_in barrier)" floor
-    while read -r pid; do [[ ! -e /proc/$pid ]] || fail "$pid lives on"; done <"$SCRATCH/pids"
+    assert_contains "$(cat "$SCRATCH/race.csv")" 2,barrier,0,mpich,barrier=nb,1,7.00
+    [[ ! -e /proc/$(cat "$SCRATCH/pid") ]] || fail "it lives on"
 }
 
 a_failure_of_convene_fails_the_race() {

@@ -8,7 +8,7 @@ bench() { convene-run -n "$1" convene-bench "${@:2}"; }
 
 every_operation_gives_a_row_for_each_size() {
     local name
-    for name in bcast gather scatter allgather uneven allreduce; do
+    for name in bcast gather scatter allgather uneven allreduce fence call; do
         bench 3 "$name" --sizes 0,5,100K --iterations 4 --format csv >"$SCRATCH/out"
         assert_equal "$(cut -d, -f1-4 "$SCRATCH/out" | xargs)" \
             "operation,members,bytes,iterations $name,3,0,4 $name,3,5,4 $name,3,102400,4"

@@ -19,12 +19,11 @@ declare -A MAY_USE=(
     [run]='base convene'
 )
 
-exported() { nm -D --defined-only "$BUILD/lib/libconvene.so" | awk '$2 != "A" { print $3 }'; }
+exported() { nm -D --defined-only "$BUILD"/lib/*.so | awk 'NF == 3 && $2 != "A" { print $3 }'; }
 exported_names() { exported | sed 's/@.*//' | sort; }
 
-# Those of libconvene; a header that stands for a library of its own is named by $1 instead.
 declared_names() {
-    cat "${@:-include/convene.h}" | cc -E -P -Iinclude - | grep -v '^typedef' |
+    cat "$@" | cc -E -P -Iinclude - | grep -v '^typedef' |
         grep -oE '\bconvene_[a-z0-9_]+\([^*]' | sed 's/(.*//' | sort -u
 }
 
@@ -38,10 +37,9 @@ libraries_define_only_their_own_names() {
 }
 
 exports_are_what_the_headers_declare() {
-    local headers
-    mapfile -t headers < <(grep -L pmix include/convene/*.h)
-    declared_names include/convene.h "${headers[@]}" >"$SCRATCH/declared"
-    assert_none "declared, but not defined or not in src/convene.map" \
+    declared_names include/*.h include/convene/*.h >"$SCRATCH/declared"
+    [[ -e $BUILD/lib/libconvene-pmix.so ]] || sed -i /^convene_pmix_/d "$SCRATCH/declared"
+    assert_none "declared, but not defined or not in a version script such as src/convene.map" \
         "$(exported_names | comm -13 - "$SCRATCH/declared")"
     assert_none "exported, but in no header" "$(exported_names | comm -23 - "$SCRATCH/declared")"
 }
