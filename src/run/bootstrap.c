@@ -82,7 +82,8 @@ static void on_event(convene_pmi_event event, int rank, int code, const char *me
 }
 
 static void on_context(void *owner, void *token, unsigned events) {
-    (void)owner, (void)token, (void)events; /* every turn of the loop makes progress */
+    (void)token, (void)events;
+    convene_progress(owner);
 }
 
 static void on_pmi(void *owner, void *token, unsigned events) {
@@ -173,7 +174,8 @@ bool bootstrap_open(struct daemon *daemon) {
         daemon_fail(daemon, -1, STATUS_LAUNCHER, "cannot serve PMI: %s", error.text);
         return false;
     }
-    watch(&daemon->loop, convene_fd(bootstrap->context), CONVENE_READABLE, on_context, NULL);
+    watch(&daemon->loop, convene_fd(bootstrap->context), CONVENE_READABLE, on_context,
+          bootstrap->context);
     watch(&daemon->loop, convene_pmi_fd(bootstrap->pmi), CONVENE_READABLE, on_pmi, bootstrap->pmi);
     advise_mpi(daemon);
     bootstrap->pmix = pmix_host_open(daemon, bootstrap->groups[FOR_PMIX], on_event);
@@ -214,8 +216,7 @@ int bootstrap_timeout(const struct daemon *daemon) {
 }
 
 void bootstrap_progress(struct daemon *daemon) {
-    if (daemon->bootstrap && daemon->bootstrap->context)
-        convene_progress(daemon->bootstrap->context);
+    if (bootstrap_timeout(daemon) == 0) convene_progress(daemon->bootstrap->context);
 }
 
 void bootstrap_close(struct daemon *daemon) {

@@ -23,7 +23,8 @@ worlds_have_the_right_shape() {
 
 a_program_may_use_convene_too() {
     [[ -z ${SANITIZE-} ]] || skip "the MPI program has no sanitizer's runtime"
-    build_mpi_check -DWITH_CONVENE -Iinclude "$BUILD/lib/libconvene.so" "-Wl,-rpath,$BUILD/lib"
+    build_mpi_check -DWITH_CONVENE -Iinclude "$BUILD/lib/libconvene.so" \
+        "-Wl,-rpath,$BUILD/lib${LD_RUN_PATH:+:$LD_RUN_PATH}"
     expect_status 0 "${RUN[@]}" -n 2 --nodes 2 "$PROGRAM"
     assert_lines {0,1}' of 2 with 1'
 }

@@ -22,6 +22,7 @@ check-conda: all ## run the MPI tests on conda-forge's MPICH and Open MPI (needs
 	@for mpi in mpich openmpi; do \
 		prefix=$(abspath $(BUILD))/conda/$$mpi; \
 		[ -d $$prefix ] || micromamba create -q -y -p $$prefix -c conda-forge $$mpi || exit; \
-		MPICC=$$prefix/bin/mpicc MPICH_CC='$(CC)' OMPI_CC='$(CC)' BUILD=$(BUILD) TEST_SECONDS=600 \
+		LD_RUN_PATH=$$prefix/lib MPICC=$$prefix/bin/mpicc \
+			MPICH_CC='$(CC)' OMPI_CC='$(CC)' BUILD=$(BUILD) TEST_SECONDS=600 \
 			tests/run tests/lab/run_$${mpi}_test.sh || exit; \
 	done
