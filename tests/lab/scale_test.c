@@ -1,4 +1,5 @@
 /* Big jobs and big results. MEMBERS=1000 in the environment makes the first case larger. */
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -7,13 +8,13 @@
 #include "base/codec.h"
 #include "support/outsider.h"
 
-enum { STARTED };
+static pthread_barrier_t *start_line;
 
 static void start_all_at_once(struct member *member) {
     struct rlimit limit = {128, 128};
     assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
-    member_raise(member, STARTED);
-    member_await(member, STARTED, member->size);
+    (void)member;
+    pthread_barrier_wait(start_line);
 }
 
 static void exchange_every_way(struct member *member) {
@@ -27,9 +28,17 @@ TEST(hundreds_join_with_128_descriptors_and_a_backlog_of_8) {
     const char *members = getenv("MEMBERS");
     struct job job = {members ? (int)strtol(members, NULL, 10) : 256, exchange_every_way,
                       start_all_at_once, .settings = "backlog=8 timeout=200", .seconds = 240};
+    start_line =
+        mmap(NULL, sizeof *start_line, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    assert_true(start_line != MAP_FAILED);
+    pthread_barrierattr_t shared;
+    pthread_barrierattr_init(&shared);
+    pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+    assert_int_equal(pthread_barrier_init(start_line, &shared, (unsigned)job.size), 0);
     job_run(job);
     job.by_peers = true;
     job_run(job);
+    munmap(start_line, sizeof *start_line);
 }
 
 #define HALF (2 * KIB * MIB + 3 * MIB)
