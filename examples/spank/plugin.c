@@ -148,7 +148,7 @@ static int set_variable(spank_t spank, const char *name, uint32_t value) {
 /* In the task, just before exec. Where one of Slurm's MPI plugins serves it, this one stays out. */
 int slurm_spank_task_init(spank_t spank, int argc, char **argv) {
     (void)argc, (void)argv;
-    if (!step.local_tasks || has_variable(spank, "PMI_FD") || has_variable(spank, "PMIX_RANK"))
+    if (!step.local_tasks || has_variable(spank, "PMI_JOBID") || has_variable(spank, "PMIX_RANK"))
         return 0;
     int task;
     uint32_t rank;
