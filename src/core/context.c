@@ -148,8 +148,8 @@ void context_destroy(convene_context *context) {
     ops_each(context, fail_as_closed, NULL);
     inquiries_close(context);
     sweeps_close(context);
-    groups_close(context);
     services_close(context);
+    groups_close(context);
     LINKS_EACH (link, &context->wireup.links) flow_on_ended(context, link);
     if (context->wireup.owner) wireup_close(&context->wireup);
     posts_close(context);

@@ -46,6 +46,7 @@ struct inquiry {
     int64_t undecided_at;  /* when a final hearing first found nobody */
     bool is_final, is_own; /* an operation of this member's has asked for it */
     bool asks_again, found_nobody;
+    struct verdict *refused; /* for a promise; those who did take it may have closed since */
     struct sweep *sweep;
     struct timer timer;
 };
@@ -94,6 +95,7 @@ static void drop(struct inquiry *inquiry) {
     HASH_DEL(inquiry->context->inquiries, inquiry);
     timer_stop(&inquiry->timer);
     sweep_release(inquiry->sweep);
+    verdict_unref(inquiry->refused);
     rankset_clear(&inquiry->members);
     rankset_clear(&inquiry->alarmed);
     pool_free(inquiry);
@@ -178,6 +180,7 @@ static void on_heard_all(void *arg, struct sweep *sweep) {
                               .overslept = op && op_overslept(op),
                               .is_overdue = context->loop.now - inquiry->opened_at >=
                                             context->settings.grace};
+    testify_again(context, &inquiry->docket, inquiry->refused, &sweep->tally);
     struct verdict *verdict;
     int status = judge(context, &hearing, &verdict);
     sweep_release(sweep);
@@ -414,8 +417,11 @@ int inquiry_on_alarm(convene_context *context, struct link *link, const convene_
 static bool take_verdict(convene_context *context, struct verdict *verdict, uint64_t ballot) {
     struct inquiry *inquiry = find(context, &verdict->docket);
     if (inquiry && docket_is_shrink(&verdict->docket) && ballot < inquiry->ballot &&
-        !ruling_find(context, &verdict->docket))
+        !ruling_find(context, &verdict->docket)) {
+        verdict_unref(inquiry->refused);
+        inquiry->refused = verdict_hold(verdict);
         return false;
+    }
     if (inquiry && verdict->is_spread) drop(inquiry);
     verdict->ballot = ballot;
     return ruling_adopt(context, verdict);
@@ -443,9 +449,9 @@ static void on_query(struct sweep *sweep, struct reader *query) {
     bool is_final = read_u8(query);
     uint64_t ballot = read_u64(query);
     if (query->failed) return;
-    testify(context, &docket, &sweep->tally);
     bool is_decided = ruling_find(context, &docket);
     struct inquiry *inquiry = is_decided ? find(context, &docket) : get(context, &docket);
+    testify(context, &docket, inquiry ? inquiry->refused : NULL, &sweep->tally);
     sweep->tally.failed |= !inquiry && !is_decided;
     if (!inquiry) return;
     inquiry->ballot = MAX(inquiry->ballot, ballot);

@@ -144,17 +144,18 @@ static void sort_members(struct court *court) {
 }
 
 /* A goodbye goes to one's wire-up parent, or around it if it is gone. So a member that vanished
- * under a parent that died or went silent did not say one. Under any other parent it may have left,
- * with the news of it lost among others who were leaving too. */
+ * under a parent that died or went silent hardly said one. But the parent may have died with it,
+ * so this holds only against those who cannot have closed with a good conscience. */
 static void blame_orphans(struct court *court) {
     const struct rankset *sets = court->sets;
-    RANKSET_EACH (rank, &sets[VANISHED]) {
+    if (!court->synchronizes || !rankset_is_empty(said(court, SAID_LEFT_AFTER_FAILURE))) return;
+    const struct rankset *suspects = pick(court, &sets[VANISHED], NULL, &sets[VOUCHED]);
+    RANKSET_EACH (rank, suspects) {
         struct lineage lineage = span_lineage(rank, court->context->settings.size);
         int parent = lineage.depth ? lineage.ancestors[0] : -1;
         if (rankset_has(&sets[DEAD], parent) || rankset_has(&court->fates[CONVENE_DEAD], parent) ||
             rankset_has(&sets[SILENT], parent) || rankset_has(&sets[NO_ANSWER], parent))
-            if (rankset_has(court->hearing->members, rank))
-                rankset_add(&court->fates[CONVENE_DEAD], rank);
+            rankset_add(&court->fates[CONVENE_DEAD], rank);
     }
 }
 
@@ -252,6 +253,10 @@ static void blame_the_excused(struct court *court) {
 /* Someone waits for a member that is gone; or all need one that has given nothing to anybody. */
 static bool is_doomed(struct court *court) {
     const struct rankset *sets = court->sets;
+    /* Where calls differ, a member may be missed that left with its own call finished. */
+    if (court->calls > 1 &&
+        rankset_is_empty(pick(court, &sets[GONE], NULL, said(court, SAID_LEFT_FINISHED))))
+        return false;
     if (!rankset_is_empty(said(court, SAID_MISSED))) return true;
     if (!court->synchronizes || rankset_is_empty(pick(court, &sets[GONE], NULL, &sets[VOUCHED])))
         return false;
@@ -278,6 +283,12 @@ static bool blames_anyone(const struct court *court) {
     for (int fate = 0; fate < FATES; fate++)
         if (!rankset_is_empty(&court->fates[fate])) return true;
     return false;
+}
+
+/* Some left while the roll was being called, and what they had to say is still on its way. */
+static bool lacks_farewells(struct court *court) {
+    return !court->hearing->is_final && !court->hearing->is_overdue &&
+           !rankset_is_empty(pick(court, &court->sets[LEFT], NULL, said(court, SAID_LEFT)));
 }
 
 /* These two say whether there is a verdict. */
@@ -357,6 +368,17 @@ static int status_of(const struct court *court) {
     return rankset_is_empty(&fates[CONVENE_MISMATCHED]) ? CONVENE_ETIMEDOUT : CONVENE_EMISMATCH;
 }
 
+static int find_verdict(convene_context *context, const struct hearing *hearing, unsigned char what,
+                        struct verdict **verdict) {
+    TALLY_EACH (entry, hearing->tally) {
+        if (entry->key[0] != what) continue;
+        struct reader reader = reader_of(entry->key + 1, entry->size - 1);
+        int status = read_verdict(&reader, context, verdict);
+        if (status != CONVENE_EPROTOCOL) return status;
+    }
+    return CONVENE_OK;
+}
+
 static struct verdict *pronounce(struct court *court) {
     convene_context *context = court->context;
     add_causes(court);
@@ -374,23 +396,23 @@ static struct verdict *pronounce(struct court *court) {
 int judge(convene_context *context, const struct hearing *hearing, struct verdict **verdict) {
     *verdict = NULL;
     if (hearing->tally->failed) return CONVENE_ENOMEM;
-    TALLY_EACH (entry, hearing->tally) {
-        if (entry->key[0] != SAID_VERDICT) continue;
-        struct reader reader = reader_of(entry->key + 1, entry->size - 1);
-        int status = read_verdict(&reader, context, verdict);
-        if (status != CONVENE_EPROTOCOL) return status;
-    }
+    int status = find_verdict(context, hearing, SAID_VERDICT, verdict);
+    if (status == CONVENE_OK && !*verdict)
+        status = find_verdict(context, hearing, SAID_REFUSED, verdict);
+    if (status != CONVENE_OK || *verdict) return status;
     char note[VERDICT_TEXT_MAX];
     struct court court = {
         .context = context, .hearing = hearing, .note = text_in(note, sizeof note)};
     for (int set = 0; set < SETS; set++) court.sets[set].pool = context_pool(context);
     for (int fate = 0; fate < FATES; fate++) court.fates[fate].pool = context_pool(context);
     sort_members(&court);
-    bool is_decided =
-        docket_is_shrink(&hearing->docket) ? try_shrink(&court) : try_collective(&court);
+    bool is_early = lacks_farewells(&court);
+    bool is_decided = !is_early && (docket_is_shrink(&hearing->docket) ? try_shrink(&court)
+                                                                       : try_collective(&court));
     for (int set = 0; set < SETS; set++) court.failed |= court.sets[set].failed;
     if (is_decided && !court.failed) *verdict = pronounce(&court);
     for (int set = 0; set < SETS; set++) rankset_clear(&court.sets[set]);
     for (int fate = 0; fate < FATES; fate++) rankset_clear(&court.fates[fate]);
-    return court.failed || (is_decided && !*verdict) ? CONVENE_ENOMEM : CONVENE_OK;
+    if (court.failed || (is_decided && !*verdict)) return CONVENE_ENOMEM;
+    return is_early ? CONVENE_EPENDING : CONVENE_OK;
 }

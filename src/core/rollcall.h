@@ -54,10 +54,16 @@ enum {
     SAID_LEFT_FINISHED,
     SAID_LEFT_UNFINISHED,
     SAID_LEFT_AFTER_FAILURE,
-    SAID_HELD /* of itself: what blocks it is an earlier collective of the same group */
+    SAID_REFUSED, /* and a verdict on a shrink, which it did not take because of a promise */
+    SAID_HELD     /* of itself: what blocks it is an earlier collective of the same group */
 };
 #define NO_ADDRESSES "rank 0, which hands out the addresses, does not answer"
-void testify(convene_context *context, const struct docket *docket, struct tally *tally);
+/* `refused` may be NULL. */
+void testify(convene_context *context, const struct docket *docket, const struct verdict *refused,
+             struct tally *tally);
+/* What a coordinator may have learnt since it asked: goodbyes, and a verdict that came with one. */
+void testify_again(convene_context *context, const struct docket *docket,
+                   const struct verdict *refused, struct tally *tally);
 
 /* judge.c */
 struct hearing {
@@ -69,7 +75,7 @@ struct hearing {
     bool overslept;  /* this member noticed its deadline only after the others had given up */
     bool is_overdue; /* the roll call has gone on for longer than the grace */
 };
-/* With CONVENE_OK, `verdict` is NULL if it is too early to tell. */
+/* With CONVENE_OK, `verdict` is NULL if it is too early to tell. After an error, ask again soon. */
 int judge(convene_context *context, const struct hearing *hearing, struct verdict **verdict);
 
 /* watch.c */

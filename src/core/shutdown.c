@@ -79,7 +79,9 @@ void shutdown_step(convene_context *context) {
         wireup_leave(&context->wireup, context->settings.linger,
                      context->has_succeeded && !context->failed_at && !context->failure);
     }
-    if (context->state == CONTEXT_LEAVING && wireup_leave_step(&context->wireup)) {
+    /* One that the job does not admit must not say goodbye in the name of its rank. */
+    if (context->state == CONTEXT_LEAVING &&
+        (context->failure == CONVENE_EREFUSED || wireup_leave_step(&context->wireup))) {
         context->state = CONTEXT_SHUT;
         sweeps_close(context);
         wireup_fall_silent(&context->wireup);

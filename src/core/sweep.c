@@ -61,7 +61,7 @@ static enum absence absence_of_silent(const struct sweep *sweep, int rank) {
     if (link_is_open(link) && link_silence(link) < MARGIN) return ABSENT_SILENT; /* only slow */
     if (!link_is_open(link) && !link->paths[ROUTE_BASE].address &&
         sweep->context->settings.source != WIREUP_BY_RANK)
-        return ABSENT_UNASKED;
+        return wireup_would_know(&sweep->context->wireup) ? ABSENT_REFUSED : ABSENT_UNASKED;
     switch (link_condition(link)) {
     case CONVENE_PEER_REFUSED: return ABSENT_REFUSED;
     case CONVENE_PEER_SILENT: return ABSENT_SILENT;

@@ -42,9 +42,10 @@ static void say_note(const struct witness *witness, int about, const char *line)
     tally_add(witness->tally, key, strlen(key), about);
 }
 
-static void say_verdict(const struct witness *witness, const struct verdict *verdict) {
+static void say_verdict(const struct witness *witness, unsigned char what,
+                        const struct verdict *verdict) {
     struct writer key = {.pool = witness->tally->pool};
-    write_u8(&key, SAID_VERDICT);
+    write_u8(&key, what);
     write_verdict(&key, verdict);
     witness->tally->failed |= key.failed;
     if (!key.failed)
@@ -65,10 +66,7 @@ static void say_of_awaited(const struct witness *witness, int rank) {
     } else if (link && link_silence(link) >= sweep_patience(context)) {
         say_of_one(witness, SAID_CUT, rank);
         if (link->cause && !link_is_open(link)) say_note(witness, rank, link->cause);
-        bool is_at_root =
-            context->settings.source == WIREUP_ROOT || context->settings.source == WIREUP_PMI;
-        if (is_at_root && !link->paths[ROUTE_BASE].address && !wireup_is_settled(wireup) &&
-            rank > 0)
+        if (!link->paths[ROUTE_BASE].address && wireup_would_know(wireup))
             say_of_one(witness, SAID_UNSEEN, rank);
     } else if (link && context->wireup.links.options.direct_only && link->cause &&
                !link->paths[ROUTE_DIRECT].open) {
@@ -227,13 +225,22 @@ static void say_roster(struct witness *witness) {
                  "not every task has reached the launcher's PMI barrier");
 }
 
-void testify(convene_context *context, const struct docket *docket, struct tally *tally) {
+void testify_again(convene_context *context, const struct docket *docket,
+                   const struct verdict *refused, struct tally *tally) {
+    struct witness witness = {context, docket, tally};
+    if (refused) say_verdict(&witness, SAID_REFUSED, refused);
+    wireup_farewells(&context->wireup, say_farewell, &witness);
+}
+
+void testify(convene_context *context, const struct docket *docket, const struct verdict *refused,
+             struct tally *tally) {
     struct witness witness = {context, docket, tally};
     const struct verdict *verdict = ruling_find(context, docket);
     if (verdict) {
-        say_verdict(&witness, verdict);
+        say_verdict(&witness, SAID_VERDICT, verdict);
         return;
     }
+    if (refused) say_verdict(&witness, SAID_REFUSED, refused);
     say_own_state(&witness);
     say_roster(&witness);
 }

@@ -233,6 +233,10 @@ bool wireup_is_cut_off(const struct wireup *wireup) {
     return !root || !root->incarnation || root->is_ended || link_silence(root) > 100 * MILLISECOND;
 }
 
+bool wireup_would_know(const struct wireup *wireup) {
+    return is_rendezvous(wireup) && !wireup_is_settled(wireup) && !wireup_is_cut_off(wireup);
+}
+
 void wireup_joined(const struct wireup *wireup, struct rankset *joined, struct rankset *unseen) {
     if (wireup_is_settled(wireup)) {
         rankset_add_range(joined, 0, world_size(wireup) - 1);

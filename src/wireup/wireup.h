@@ -114,6 +114,9 @@ static inline bool wireup_is_settled(const struct wireup *wireup) {
 }
 /* Addresses come from rank 0, which does not answer. */
 bool wireup_is_cut_off(const struct wireup *wireup);
+/* Rank 0 collects the addresses and answers, so a member whose address is lacking has not joined.
+ */
+bool wireup_would_know(const struct wireup *wireup);
 /* Adds those known to have joined; and, at rank 0 of a rendezvous, those known not to have. */
 void wireup_joined(const struct wireup *wireup, struct rankset *joined, struct rankset *unseen);
 /* It is gone, and all that it sent has arrived. */

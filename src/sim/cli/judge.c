@@ -33,10 +33,6 @@ static bool blames(const struct verdict *verdict, int rank) {
     return false;
 }
 
-static bool names_culprits(int status) {
-    return status == CONVENE_ETIMEDOUT || status == CONVENE_EPEER || status == CONVENE_EMISMATCH;
-}
-
 /* A member cannot be on time while it is paused. */
 static void judge_end(const struct scene *scene, const struct outcome *outcome) {
     const struct actor *actor = outcome->actor;
@@ -167,9 +163,7 @@ static void judge_survivors(const struct scene *scene, const struct outcome *out
             object(outcome, "keeps rank %d, which had not called", rank);
     }
     RANKSET_EACH (rank, &scene->team->ranks) {
-        const struct outcome *own = scene_outcome(scene, rank);
-        bool is_excused = rankset_has(&outcome->made->ranks, rank) ||
-                          (own->verdict && !names_culprits(own->status));
+        bool is_excused = rankset_has(&outcome->made->ranks, rank);
         for (convene_fate fate = CONVENE_UNSEEN; fate <= CONVENE_UNKNOWN && !is_excused; fate++)
             is_excused = deserves(scene, outcome->actor->rank, outcome->ended, rank, fate);
         if (!is_excused) object(outcome, "drops rank %d without a cause", rank);

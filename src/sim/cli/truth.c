@@ -78,7 +78,8 @@ const struct outcome *scene_outcome(const struct scene *scene, int rank) {
 /* A close that follows the member's own end of the call is no trouble for that call. */
 static int64_t left_at(const struct scene *scene, int rank) {
     int64_t closing = scene->play->actors[rank].closing;
-    return scene_outcome(scene, rank)->ended <= closing ? NEVER : closing;
+    const struct outcome *outcome = scene_outcome(scene, rank);
+    return outcome->ended <= closing && outcome->status != CONVENE_ECLOSED ? NEVER : closing;
 }
 
 static void find_stillness(struct scene *scene) {
@@ -100,11 +101,11 @@ static void find_stillness(struct scene *scene) {
     }
 }
 
-static bool lacks_addresses(const struct play *play) {
+static bool lacks_addresses(const struct play *play, int64_t by) {
     if (!play->plan->by_root || !play->plan->cold) return false;
     bool all_joined = true;
     for (int rank = 0; rank < play->plan->members; rank++)
-        all_joined &= play->actors[rank].joined != NEVER;
+        all_joined &= play->actors[rank].joined < by;
     return !all_joined && (!is_innocent(play->actors) || play->actors->stopped != NEVER ||
                            were_cut(play, 0, -1, NEVER - 1));
 }
@@ -114,7 +115,7 @@ struct scene scene_of(struct play *play, int call, const struct team *team) {
                           .call = call,
                           .step = step_of(play, call),
                           .team = team,
-                          .is_blindfold = lacks_addresses(play),
+
                           .first_call = NEVER,
                           .trouble = NEVER};
     RANKSET_EACH (rank, &team->ranks) {
@@ -133,6 +134,7 @@ struct scene scene_of(struct play *play, int call, const struct team *team) {
         }
     }
     scene.deadline = scene.first_call + scene.step->timeout;
+    scene.is_blindfold = lacks_addresses(play, scene.deadline);
     find_stillness(&scene);
     return scene;
 }
@@ -170,7 +172,7 @@ bool is_inherited(const struct scene *scene, const struct verdict *verdict) {
         }
         bool is_same = any && rankset_is_empty(&rest);
         rankset_clear(&rest);
-        if (is_same && earlier->call < verdict->call) return true;
+        if (is_same && earlier->call != verdict->call) return true;
     }
     return false;
 }
@@ -185,7 +187,7 @@ bool deserves(const struct scene *scene, int reporter, int64_t time, int rank, c
     bool dark = SUFFERED(FAULT_BIT(POWER_OFF));
     bool died = SUFFERED(FAULTS_DEADLY) || (dark && actor->lives > 1) ||
                 (SUFFERED(FAULT_BIT(NO_MEMORY)) && MIN(actor->broke, actor->closing) <= time);
-    /* A goodbye that could not get out, or in, leaves what looks like a death. */
+    /* A goodbye that could not get out, or that died with its hearer, looks like a death. */
     bool unheard = actor->closing <= time && (were_cut(play, rank, -1, time) || stalled);
     bool joining = play->plan->cold && play->actors[reporter].joined > scene->first_call;
     bool anonymous = play->plan->cold && actor->joined > MIN(actor->stopped, time);
@@ -195,6 +197,8 @@ bool deserves(const struct scene *scene, int reporter, int64_t time, int rank, c
         return joining && (SUFFERED(FAULT_BIT(ABSENT)) || cut_off || stalled || dark || died ||
                            actor->closing <= time || lost_its_list(play));
     case CONVENE_LATE:
+        if (scene->step->kind->shrinks && outcome->verdict && !names_culprits(outcome->status))
+            return true;
         if (stalled || (cut_off && !is_split_cleanly(play))) return true;
         if ((anonymous || dark) && actor->lives > 1) return true;
         return outcome->called >= scene->deadline && time >= scene->deadline &&
@@ -203,9 +207,12 @@ bool deserves(const struct scene *scene, int reporter, int64_t time, int rank, c
     case CONVENE_UNREACHABLE:
         return dark || cut_off || SUFFERED(FAULT_BIT(SLOW)) ||
                (SUFFERED(FAULT_BIT(ABSENT)) && actor->started <= time);
-    case CONVENE_DEAD: return died || unheard;
+    case CONVENE_DEAD:
+        return died || unheard ||
+               (left_at(scene, rank) <= time &&
+                fault_began(play, NULL, FAULTS_DEADLY | FAULT_BIT(POWER_OFF), 0) <= time);
     case CONVENE_LEFT:
-        return MIN(left_at(scene, rank), actor->broke) <= time ||
+        return MIN(left_at(scene, rank), actor->broke) <= time || (unheard && !stalled) ||
                (scene->step->kind->shrinks && !outcome->made && actor->closing <= time);
     case CONVENE_MISMATCHED:
         if (outcome->mismatch) return true;
@@ -214,7 +221,7 @@ bool deserves(const struct scene *scene, int reporter, int64_t time, int rank, c
                 fault_began(play, NULL, FAULTS_CUTTING, 0) <= time);
     case CONVENE_UNKNOWN:
         return (play->plan->blind || actor->lives > 1 ||
-                (scene->step->kind->shrinks && !scene->still)) &&
+                ((cut_off || scene->step->kind->shrinks) && !scene->still)) &&
                (stalled || dark || cut_off || died || SUFFERED(FAULT_BIT(ABSENT)));
     }
 #undef SUFFERED

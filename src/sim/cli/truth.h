@@ -27,6 +27,10 @@ struct scene {
     bool still;        /* no fault began or ended from then until the last failure */
 };
 
+static inline bool names_culprits(int status) {
+    return status == CONVENE_ETIMEDOUT || status == CONVENE_EPEER || status == CONVENE_EMISMATCH;
+}
+
 struct scene scene_of(struct play *play, int call, const struct team *team);
 /* That member's part; one that never called if it did not. */
 const struct outcome *scene_outcome(const struct scene *scene, int rank);

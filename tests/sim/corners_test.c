@@ -1,0 +1,76 @@
+/* Runs that few schedules hit, each of which needs one particular rule of the roll call. */
+#include "sim/expect.h"
+
+#define corner(arguments) simulate("%s --set timeout=5s", arguments)
+
+TEST(a_coordinator_finishes_its_roll_call_before_it_closes) {
+    corner("scatter:fanout=8 allgather:fanout=3 -n 8 --seed 884 --cold --close failure "
+           "--sim completions=mixed --fault pause:2:step=0:at=115us");
+}
+
+TEST(a_mismatch_is_not_taken_for_leaving) {
+    corner("bcast:root=7 -n 8 --close eager --fault mismatch:5:other=algorithm");
+    expect_report(0, "0-4,6-7", 1, CONVENE_EMISMATCH, "mismatched 5");
+    corner("bcast:on=1-4:reverse -n 7 --seed 13666 --warmup 0 --close eager --sim jitter=300us "
+           "--fault mismatch:1:other=algorithm");
+}
+
+TEST(a_mismatch_is_found_after_its_group_was_freed) {
+    corner("gather:on=1-4:algorithm=tree:fanout=3 -n 7 --fault mismatch:2:other=root");
+    expect_report(0, "2-4", 1, CONVENE_EMISMATCH, "mismatched 2");
+}
+
+TEST(a_member_that_wakes_to_an_empty_job_blames_itself) {
+    corner("gather:root=6:algorithm=doubling bcast:root=4:size=8:uneven:fanout=8:overlap -n 7 "
+           "--seed 242 --warmup 0 --wireup root --close failure --sim jitter=300us "
+           "--fault pause:4:at=129us:for=9s");
+}
+
+TEST(those_who_finished_and_left_under_a_dead_parent_are_not_dead) {
+    corner("allreduce:size=8:algorithm=ring -n 8 --seed 13312 --warmup 0 --wireup root "
+           "--close failure --sim jitter=300us --sim completions=late --fault crash:0:at=424us");
+}
+
+TEST(a_subgroup_without_rank_0_names_all_who_never_checked_in) {
+    corner("allreduce:on=5-19:algorithm=ring -n 21 --wireup root --fault absent:16-17");
+    expect_report(0, NULL, 13, CONVENE_ETIMEDOUT, "unseen 16-17");
+}
+
+TEST(without_addresses_nobody_but_rank_0_is_blamed) {
+    corner("allreduce:on=1-4 -n 8 --wireup root --fault absent:0");
+    expect_report(0, NULL, 4, CONVENE_ETIMEDOUT, NOBODY);
+    expect_message(0, NULL, "rank 0, which hands out the addresses");
+    corner("shrink -n 4 --wireup root --fault absent:0");
+    expect_report(0, NULL, 3, CONVENE_ETIMEDOUT, "unseen 0");
+}
+
+TEST(a_shrink_keeps_one_that_only_waited_for_a_culprit) {
+    corner("gather:fanout=8 shrink barrier -n 6 --fault poweroff:4");
+    expect_report(2, NULL, 5, CONVENE_OK, NOBODY);
+    corner("gather:fanout=8:timeout=60s shrink -n 6 --fault poweroff:4");
+    expect_report(1, NULL, 5, CONVENE_ETIMEDOUT, "unreachable 4");
+    expect_message(1, NULL, "still holds up rank 0");
+}
+
+TEST(a_shrink_agrees_although_those_who_have_the_verdict_close) {
+    corner("shrink -n 41 --seed 7072 --warmup 0 --close failure --per-host 3 "
+           "--sim placement=cyclic --fault crash:7:step=0:at=9us");
+}
+
+TEST(a_refused_successor_says_no_goodbye_for_its_predecessor) {
+    corner(
+        "allreduce:uneven barrier:algorithm=doubling:overlap bcast:root=5:algorithm=ring:overlap "
+        "-n 49 --seed 3447 --cold --sim jitter=3ms --fault restart:0:at=1292us "
+        "--fault cut:34:step=2:at=47us");
+}
+
+TEST_MAIN(CASE(a_coordinator_finishes_its_roll_call_before_it_closes),
+          CASE(a_mismatch_is_not_taken_for_leaving),
+          CASE(a_mismatch_is_found_after_its_group_was_freed),
+          CASE(a_member_that_wakes_to_an_empty_job_blames_itself),
+          CASE(those_who_finished_and_left_under_a_dead_parent_are_not_dead),
+          CASE(a_subgroup_without_rank_0_names_all_who_never_checked_in),
+          CASE(without_addresses_nobody_but_rank_0_is_blamed),
+          CASE(a_shrink_keeps_one_that_only_waited_for_a_culprit),
+          CASE(a_shrink_agrees_although_those_who_have_the_verdict_close),
+          CASE(a_refused_successor_says_no_goodbye_for_its_predecessor))
