@@ -108,6 +108,8 @@ static int open_context(struct bootstrap *bootstrap, convene_error *error) {
         {"host", job->hosts.items[daemon->node]},
         {"linger", "0"}, /* they close only once the job is over everywhere */
         {"interface", getenv("CONVENE_INTERFACE")},
+        {"algorithm", getenv("CONVENE_ALGORITHM")},
+        {"fanout", getenv("CONVENE_FANOUT")},
         {"encrypt", getenv("CONVENE_ENCRYPT")},
         {"timeout", getenv("CONVENE_TIMEOUT")},
         {0}};
@@ -153,8 +155,7 @@ static void advise_mpi(struct daemon *daemon) {
     environment_set(environment, "PMI_SIZE", "%d", job->tasks);
     /* MPICH 5 speaks several protocols, and refuses to choose between those on offer. */
     set_default(environment, "MPIR_CVAR_PMI_VERSION=1");
-    if (job->one_machine && job->hosts.count > 1 &&
-        !environment_get(environment, "OMPI_MCA_btl_tcp_if_exclude"))
+    if (job->one_machine && !environment_get(environment, "OMPI_MCA_btl_tcp_if_exclude"))
         set_default(environment, "OMPI_MCA_btl_tcp_if_include=lo");
     int neighbours = 0;
     for (int rank = 0; rank < job->tasks; rank++)

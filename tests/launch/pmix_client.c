@@ -52,6 +52,12 @@ static pmix_status_t fence(const pmix_proc_t *procs, size_t count, bool collect)
 }
 
 static void place(void) {
+    /* The launcher spares its own libpmix the look at the hardware. */
+    static const char *const maps[] = {PMIX_HWLOC_XML_V1, PMIX_HWLOC_XML_V2, PMIX_HWLOC_SHMEM_FILE};
+    pmix_info_t info;
+    PMIX_INFO_LOAD(&info, PMIX_IMMEDIATE, &(bool){true}, PMIX_BOOL);
+    for (size_t i = 0; i < sizeof maps / sizeof *maps; i++)
+        CHECK(PMIx_Get(&job, maps[i], &info, 1, &(pmix_value_t *){NULL}) != PMIX_SUCCESS);
     pmix_value_t *peers = get(job, PMIX_LOCAL_PEERS);
     printf("%u is %u of %u among %s on node %u\n", self.rank,
            get(self, PMIX_LOCAL_RANK)->data.uint16, get(job, PMIX_LOCAL_SIZE)->data.uint32,
