@@ -153,6 +153,7 @@ static void rank_2_lacks_the_subnet(struct member *member) {
         return;
     }
     member_open(member);
+    while (!convene_count(member->context, CONVENE_COUNT_CONNECTIONS)) member_serve_for(member, 1);
     member_raise(member, READY);
     member_serve_until(member, READY, 3);
     barrier_fails(member, CONVENE_ETIMEDOUT, "PPSP", "rank 2");

@@ -18,10 +18,20 @@ static void start_all_at_once(struct member *member) {
 }
 
 static void exchange_every_way(struct member *member) {
+    int64_t times[5] = {milliseconds_now()};
     member_barrier(member->world);
+    times[1] = milliseconds_now();
     member_allgather(member->world, uneven_size, 0);
+    times[2] = milliseconds_now();
     assert_ok(convene_group_set(member->world, "algorithm", "doubling", NULL));
     member_allgather(member->world, uneven_size, 1);
+    times[3] = milliseconds_now();
+    member_close(member);
+    times[4] = milliseconds_now();
+    if (member->rank == 0)
+        print_message("# %d members, ms since the open: barrier %d, allgather %d, doubling %d, "
+                      "close %d\n", member->size, (int)(times[1] - times[0]), (int)(times[2] - times[0]),
+                      (int)(times[3] - times[0]), (int)(times[4] - times[0]));
 }
 
 TEST(hundreds_join_with_128_descriptors_and_a_backlog_of_8) {

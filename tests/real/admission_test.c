@@ -54,6 +54,48 @@ TEST(a_rank_claimed_twice_is_named_and_not_replaced) {
     job_run_with((struct job){4, .body = carry_on_through_the_visit}, 3, claim_rank_1_too);
 }
 
+static void take_the_wrong_place(struct member *member) {
+    member_await(member, JOINED, 1);
+    be_refused(member);
+}
+
+static void miss_rank_2(struct member *member) {
+    const char *const *row = member->arg;
+    if (member->rank == 2) return;
+    member_open(member);
+    while (!convene_count(member->context, CONVENE_COUNT_CONNECTIONS)) member_serve_for(member, 1);
+    if (member->rank == 0) member_raise(member, JOINED);
+    member_serve_until(member, VISITED, 1);
+    assert_ok(convene_group_set(member->world, "timeout", "0.2", NULL));
+    barrier_fails(member, row[2][2] == 'M' ? CONVENE_EMISMATCH : CONVENE_ETIMEDOUT, row[2], row[1]);
+}
+
+TEST(those_who_wait_for_a_misfit_learn_why_it_was_refused) {
+    static const char *rows[][3] = {{"rank=1", "rank 1: the rank is claimed twice", "PPS"},
+                                    {"rank=2 key=other-secret", "the key differs", "PPS"},
+                                    {"rank=2 size=4", "the size differs", "PPM"}};
+    for (size_t i = 0; i < LENGTH_OF(rows); i++)
+        job_run_with((struct job){4, miss_rank_2, .arg = rows[i], .opens_itself = true}, 3,
+                     take_the_wrong_place);
+}
+
+static void rank_2_has_another_key(struct member *member) {
+    if (member->rank == 2) member_set(member, "key=other-secret");
+    member_open(member);
+    if (member->rank == 2) {
+        barrier_fails(member, CONVENE_EREFUSED, "", "the key differs");
+        member_close(member);
+        member_set(member, "key=right");
+        member_open(member);
+    }
+    member_allgather(member->world, uneven_size, 0);
+}
+
+TEST(with_peers_too_only_the_misfit_is_refused) {
+    job_run((struct job){4, rank_2_has_another_key, .settings = "key=right", .by_peers = true,
+                         .opens_itself = true});
+}
+
 static void rank_1_dies(struct member *member) {
     member_barrier(member->world);
     member_raise(member, JOINED);
@@ -200,6 +242,8 @@ TEST(strangers_cannot_crowd_members_out) {
 
 TEST_MAIN(CASE(a_misfit_is_told_why_and_the_job_carries_on),
           CASE(a_rank_claimed_twice_is_named_and_not_replaced),
+          CASE(those_who_wait_for_a_misfit_learn_why_it_was_refused),
+          CASE(with_peers_too_only_the_misfit_is_refused),
           CASE(a_restarted_member_is_not_taken_for_its_predecessor),
           CASE(a_program_may_be_run_again_at_once), CASE(another_protocol_version_is_named),
           CASE(scans_junk_and_huge_claims_fail_nothing_and_cost_little),

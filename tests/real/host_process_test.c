@@ -80,11 +80,12 @@ static void be_disturbed(struct member *member) {
 static void work_then_time_out(struct member *member) {
     for (int round = 0; round < 10; round++)
         member_allgather(member->world, round % 3 ? uneven_size : large_size, round);
+    int64_t start = milliseconds_now(); /* before anybody's deadline is set */
+    member_barrier(member->world);
     if (member->rank < 2) {
         assert_ok(convene_group_set(member->world, "timeout", "0.4", NULL));
-        int64_t start = milliseconds_now();
         barrier_fails(member, CONVENE_ETIMEDOUT, "PPL", "rank 2");
-        if (member->rank == 0) assert_true(milliseconds_now() - start >= 200);
+        assert_true(milliseconds_now() - start >= 399);
         member_raise(member, DONE);
     }
     member_serve_until(member, DONE, 2);
