@@ -30,7 +30,8 @@ static void exchange_every_way(struct member *member) {
     times[4] = milliseconds_now();
     if (member->rank == 0)
         print_message("# %d members, ms since the open: barrier %d, allgather %d, doubling %d, "
-                      "close %d\n", member->size, (int)(times[1] - times[0]), (int)(times[2] - times[0]),
+                      "close %d\n",
+                      member->size, (int)(times[1] - times[0]), (int)(times[2] - times[0]),
                       (int)(times[3] - times[0]), (int)(times[4] - times[0]));
 }
 
