@@ -15,41 +15,12 @@
  *
  * A shrink needs the same verdict everywhere even if the faults move. There a query is also a
  * promise to take no verdict of a lower ballot, and a coordinator hears every survivor first. */
-#include "core/rollcall.h"
-
-enum inquiry_state {
-    INQUIRY_NEW,
-    INQUIRY_ALARMED,
-    INQUIRY_HEARD,
-    INQUIRY_ANSWERED,
-    INQUIRY_ASKING,
-    INQUIRY_RESTING
-};
+#include "core/inquiry.h"
 
 /* Each round of alarms goes to eight times as many superiors; after the last it coordinates itself.
  */
 enum { ALARM_ROUNDS = 3, SILENT_MOST = 128, RETRY_DOUBLINGS = 3 };
 #define REST (10 * MILLISECOND)
-
-struct inquiry {
-    struct docket docket;
-    UT_hash_handle hh;
-    convene_context *context;
-    enum inquiry_state state;
-    struct rankset members;
-    struct rankset alarmed; /* the superiors that were told */
-    int next_superior, rounds, retries;
-    int coordinator; /* of the latest query, or -1 */
-    uint64_t ballot; /* the highest seen: a round, and then a lower rank counts for more */
-    uint64_t own_ballot;
-    int64_t opened_at, asked_at;
-    int64_t undecided_at;  /* when a final hearing first found nobody */
-    bool is_final, is_own; /* an operation of this member's has asked for it */
-    bool asks_again, found_nobody;
-    struct verdict *refused; /* for a promise; those who did take it may have closed since */
-    struct sweep *sweep;
-    struct timer timer;
-};
 
 static void on_timer(struct timer *timer);
 
@@ -101,23 +72,15 @@ static void drop(struct inquiry *inquiry) {
     pool_free(inquiry);
 }
 
-/* Each further level of the tree may cost one detour. */
-static int64_t budget_for(const convene_context *context, int members, bool is_final) {
-    int64_t budget = is_final ? context->settings.grace : context->settings.grace / 2;
-    for (int below = (members - 2) / SPAN_FANOUT; below > 0; below /= SPAN_FANOUT)
-        budget += sweep_patience(context);
-    return budget;
-}
-
 static int64_t verdict_time(const convene_context *context, int members) {
-    return budget_for(context, members, true) + 4 * sweep_patience(context);
+    return inquiry_budget(context, members, true) + 4 * sweep_patience(context);
 }
 
 int64_t inquiry_time(const convene_group *group) {
     return 3 * verdict_time(group->context, group->size);
 }
 
-static void enter(struct inquiry *inquiry, enum inquiry_state state) {
+void inquiry_enter(struct inquiry *inquiry, enum inquiry_state state) {
     convene_context *context = inquiry->context;
     int64_t delay = verdict_time(context, rankset_count(&inquiry->members));
     if (!inquiry->is_final) delay <<= MIN(inquiry->retries, RETRY_DOUBLINGS);
@@ -129,97 +92,6 @@ static void enter(struct inquiry *inquiry, enum inquiry_state state) {
                     REST);
     inquiry->state = state;
     loop_after(&context->loop, &inquiry->timer, delay);
-}
-
-/* Starts a sweep over the members, with the writer's bytes, which are released. */
-static struct sweep *sweep_members(struct inquiry *inquiry, uint8_t kind, struct writer *payload,
-                                   void (*done)(void *arg, struct sweep *sweep)) {
-    convene_context *context = inquiry->context;
-    int64_t budget =
-        budget_for(context, rankset_count(&inquiry->members), inquiry->is_final || !done);
-    /* Whoever is silent at a second hearing has had the first to answer in. */
-    if (done && inquiry->found_nobody && !docket_is_shrink(&inquiry->docket))
-        budget -= context->settings.grace - sweep_patience(context);
-    struct sweep_request request = {.kind = kind,
-                                    .budget = budget,
-                                    .least_wait =
-                                        context->settings.grace / (inquiry->is_final ? 2 : 4),
-                                    .payload = payload->bytes};
-    struct sweep *sweep =
-        payload->failed ? NULL : sweep_start(context, &request, &inquiry->members, done, inquiry);
-    slice_drop(&payload->bytes);
-    return sweep;
-}
-
-/* This member takes the verdict from the sweep like any other, which ends the inquiry. */
-static void spread(struct inquiry *inquiry, const struct verdict *verdict) {
-    struct writer payload = {.pool = context_pool(inquiry->context)};
-    write_verdict(&payload, verdict);
-    write_u64(&payload, inquiry->own_ballot);
-    enter(inquiry, INQUIRY_ANSWERED);
-    sweep_release(sweep_members(inquiry, SWEEP_VERDICT, &payload, NULL));
-}
-
-/* A shrink gives those who wait elsewhere the time for a roll call of their own. */
-static bool is_last_hearing(const struct inquiry *inquiry) {
-    const convene_context *context = inquiry->context;
-    return inquiry->found_nobody &&
-           (!docket_is_shrink(&inquiry->docket) ||
-            context->loop.now - inquiry->undecided_at >= 3 * context->settings.grace / 2);
-}
-
-static void on_heard_all(void *arg, struct sweep *sweep) {
-    struct inquiry *inquiry = arg;
-    convene_context *context = inquiry->context;
-    const convene_op *op = ruling_pending_op(context, &inquiry->docket);
-    struct hearing hearing = {.docket = inquiry->docket,
-                              .members = &inquiry->members,
-                              .tally = &sweep->tally,
-                              .is_final = inquiry->is_final,
-                              .is_last = is_last_hearing(inquiry),
-                              .overslept = op && op_overslept(op),
-                              .is_overdue = context->loop.now - inquiry->opened_at >=
-                                            context->settings.grace};
-    testify_again(context, &inquiry->docket, inquiry->refused, &sweep->tally);
-    struct verdict *verdict;
-    int status = judge(context, &hearing, &verdict);
-    sweep_release(sweep);
-    inquiry->sweep = NULL;
-    if (!inquiry->found_nobody) inquiry->undecided_at = context->loop.now;
-    inquiry->found_nobody = status == CONVENE_OK && inquiry->is_final;
-    if (verdict)
-        spread(inquiry, verdict);
-    else if (status != CONVENE_OK || inquiry->is_final || inquiry->asks_again)
-        enter(inquiry, INQUIRY_RESTING);
-    else
-        enter(inquiry, INQUIRY_ANSWERED);
-    verdict_unref(verdict);
-}
-
-static void coordinate(struct inquiry *inquiry) {
-    convene_context *context = inquiry->context;
-    sweep_release(inquiry->sweep);
-    inquiry->sweep = NULL;
-    const struct verdict *known = ruling_find(context, &inquiry->docket);
-    if (known && !docket_is_shrink(&inquiry->docket)) {
-        spread(inquiry, known);
-        return;
-    }
-    inquiry->own_ballot = inquiry->ballot =
-        ((inquiry->ballot >> 32) + 1) << 32 | (UINT32_MAX - (uint32_t)context->settings.rank);
-    struct writer query = {.pool = context_pool(context)};
-    write_docket(&query, &inquiry->docket);
-    write_u8(&query, inquiry->is_final);
-    write_u64(&query, inquiry->ballot);
-    context->loop.counters[CONVENE_COUNT_ROLL_CALLS]++;
-    loop_log(&context->loop, CONVENE_LOG_INFO, "calling the roll%s",
-             inquiry->is_final ? ", as a deadline has passed" : "");
-    inquiry->state = INQUIRY_ASKING;
-    inquiry->asked_at = context->loop.now;
-    inquiry->asks_again = false;
-    timer_stop(&inquiry->timer);
-    inquiry->sweep = sweep_members(inquiry, SWEEP_QUERY, &query, on_heard_all);
-    if (!inquiry->sweep) enter(inquiry, INQUIRY_RESTING);
 }
 
 static void send_alarm(struct inquiry *inquiry, struct link *link) {
@@ -264,9 +136,9 @@ static void escalate(struct inquiry *inquiry) {
     }
     inquiry->rounds++;
     if (hopeful)
-        enter(inquiry, INQUIRY_ALARMED);
+        inquiry_enter(inquiry, INQUIRY_ALARMED);
     else
-        coordinate(inquiry);
+        inquiry_coordinate(inquiry);
 }
 
 static void climb(struct inquiry *inquiry) {
@@ -296,11 +168,11 @@ static void on_timer(struct timer *timer) {
     switch (inquiry->state) {
     case INQUIRY_ALARMED:
         if (superior_lives(inquiry))
-            enter(inquiry, INQUIRY_HEARD);
+            inquiry_enter(inquiry, INQUIRY_HEARD);
         else
             escalate(inquiry);
         break;
-    case INQUIRY_RESTING: coordinate(inquiry); break;
+    case INQUIRY_RESTING: inquiry_coordinate(inquiry); break;
     case INQUIRY_NEW:
     case INQUIRY_HEARD:
     case INQUIRY_ANSWERED:
@@ -309,7 +181,7 @@ static void on_timer(struct timer *timer) {
             climb(inquiry);
         } else if (docket_is_shrink(&inquiry->docket) &&
                    ruling_pending_op(inquiry->context, &inquiry->docket)) {
-            enter(inquiry, INQUIRY_ANSWERED); /* its promise holds */
+            inquiry_enter(inquiry, INQUIRY_ANSWERED); /* its promise holds */
         } else {
             drop(inquiry);
         }
@@ -337,7 +209,7 @@ static void on_alarm(struct inquiry *inquiry, bool is_final, bool is_urgent) {
     case INQUIRY_ASKING:
     case INQUIRY_RESTING:
         inquiry->asks_again = true;
-        if (is_urgent) coordinate(inquiry);
+        if (is_urgent) inquiry_coordinate(inquiry);
         break;
     }
 }
@@ -458,7 +330,7 @@ static void on_query(struct sweep *sweep, struct reader *query) {
     if (is_coordinating(inquiry)) return;
     inquiry->is_final |= is_final;
     inquiry->coordinator = sweep->origin;
-    enter(inquiry, INQUIRY_ANSWERED);
+    inquiry_enter(inquiry, INQUIRY_ANSWERED);
 }
 
 void inquiry_on_sweep(struct sweep *sweep) {

@@ -159,6 +159,13 @@ static void blame_orphans(struct court *court) {
     }
 }
 
+/* After a death, more have vanished than answer. They will have closed because of it, while those
+ * who answer now were not listening. */
+static bool looks_deserted(const struct court *court) {
+    return !rankset_is_empty(&court->fates[CONVENE_DEAD]) &&
+           rankset_count(&court->sets[VANISHED]) > rankset_count(&court->sets[ANSWERED]);
+}
+
 static void blame_the_gone(struct court *court) {
     const struct rankset *sets = court->sets;
     const struct rankset *excused = said(court, SAID_LEFT_AFTER_FAILURE);
@@ -166,7 +173,7 @@ static void blame_the_gone(struct court *court) {
     if (court->hearing->overslept && !rankset_is_empty(&sets[VANISHED])) {
         /* They will have given up on this member, and their goodbyes did not reach it. */
         rankset_add(&court->fates[CONVENE_LATE], court->context->settings.rank);
-    } else {
+    } else if (!looks_deserted(court)) {
         blame(court, CONVENE_DEAD, &sets[VANISHED], said(court, SAID_MISSED), NULL);
         blame_orphans(court);
     }

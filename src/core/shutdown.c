@@ -76,7 +76,7 @@ void shutdown_step(convene_context *context) {
         note_progress(context);
         inquiries_close(context);
         context->state = CONTEXT_LEAVING;
-        wireup_leave(&context->wireup, context->settings.linger,
+        wireup_leave(&context->wireup, context->settings.linger, context->settings.grace,
                      context->has_succeeded && !context->failed_at && !context->failure);
     }
     /* One that the job does not admit must not say goodbye in the name of its rank. */

@@ -11,6 +11,7 @@
 #define CHILDREN_TIME (30 * MILLISECOND)
 #define GOODBYE_TIME (300 * MILLISECOND)
 #define HEIR_TIME (50 * MILLISECOND)
+#define HOST_HOLDS (32 * KIB)
 
 static void wake(struct timer *timer) { (void)timer; /* wireup_leave_step follows every turn */ }
 
@@ -19,18 +20,34 @@ static void enter(struct wireup *wireup, enum leaving_state state, int64_t time)
     wireup->leaving.until = loop_of(wireup)->now + time;
 }
 
-void wireup_leave(struct wireup *wireup, int64_t linger, bool needs_settling) {
+void wireup_leave(struct wireup *wireup, int64_t linger, int64_t grace, bool needs_settling) {
+    wireup->leaving.trusts_at = loop_of(wireup)->now + grace;
     wireup->leaving.timer.fire = wake;
     wireup->leaving.needs_settling = needs_settling;
     enter(wireup, LEAVING_FLUSH, linger);
 }
 
+/* The peer is busy, and so little is unacknowledged that its host holds it all. */
+static bool is_with_its_host(const struct link *link) {
+    if (!link_is_open(link) || link->paths[ROUTE_DIRECT].open || link->links->options.direct_only)
+        return false;
+    uint64_t size = 0;
+    for (const struct message *at = link->streams[LANE_DATA].first; at; at = at->next) {
+        size += at->size + CONVENE_HEAD_MAX;
+        if (!at->is_cut || at->frames_out || at->is_spoiled || size > HOST_HOLDS) return false;
+    }
+    return link_condition(link) == CONVENE_PEER_SILENT;
+}
+
 static bool is_flushed(const struct wireup *wireup) {
+    bool trusts = loop_of(wireup)->now >= wireup->leaving.trusts_at;
     if (wireup->leaving.needs_settling && !wireup_is_settled(wireup) &&
         wireup->lineage.own.count > 1)
         return false;
     LINKS_EACH (link, &wireup->links)
-        if (!link->is_blamed && !link_is_flushed(link, LANE_DATA)) return false;
+        if (!link->is_blamed && !link_is_flushed(link, LANE_DATA) &&
+            !(trusts && is_with_its_host(link)))
+            return false;
     return true;
 }
 
@@ -138,6 +155,7 @@ bool wireup_leave_step(struct wireup *wireup) {
     links_acknowledge(&wireup->links);
     if (leaving->state == LEAVING_DONE) return true;
     int64_t due = leaving->until;
+    if (loop_of(wireup)->now < leaving->trusts_at) due = MIN(due, leaving->trusts_at);
     if (leaving->state == LEAVING_GOODBYE) due = MIN(due, leaving->next_heir_at);
     timer_set(&loop_of(wireup)->timers, &leaving->timer, due);
     return false;

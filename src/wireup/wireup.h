@@ -74,7 +74,7 @@ enum leaving_state { LEAVING_NOT, LEAVING_FLUSH, LEAVING_CHILDREN, LEAVING_GOODB
 struct leaving {
     enum leaving_state state;
     bool needs_settling, was_heard;
-    int64_t until, next_heir_at;
+    int64_t until, trusts_at, next_heir_at;
     int heirs;
     struct rankset told, unanswered;
     struct timer timer;
@@ -135,9 +135,10 @@ void wireup_farewells(const struct wireup *wireup,
 bool wireup_host(const struct wireup *wireup, int rank, char host[LINK_HOST_MAX]);
 void wireup_declare_dead(struct wireup *wireup, int rank);
 
-/* Flushes for `linger` at most, and says goodbye. With `needs_settling`, members that have yet to
- * join may need this one, and are waited for too. */
-void wireup_leave(struct wireup *wireup, int64_t linger, bool needs_settling);
+/* Flushes for `linger` at most, or for `grace` what the host of a busy peer has, and says goodbye.
+ * With `needs_settling`, members that have yet to join may need this one, and are waited for too.
+ */
+void wireup_leave(struct wireup *wireup, int64_t linger, int64_t grace, bool needs_settling);
 /* To be called after every turn of the loop from then on, until it says that it is done. */
 bool wireup_leave_step(struct wireup *wireup);
 /* After that: closes every channel and stops listening. */

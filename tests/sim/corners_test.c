@@ -26,6 +26,21 @@ TEST(a_member_that_wakes_to_an_empty_job_blames_itself) {
            "--fault pause:4:at=129us:for=9s");
 }
 
+TEST(a_member_that_wakes_after_a_death_does_not_blame_those_who_closed) {
+    corner("barrier -n 9 --warmup 0 --close failure --fault crash:0 --fault pause:6:for=3s");
+    expect_report(0, NULL, 8, CONVENE_EPEER, "dead 0");
+}
+
+TEST(a_close_waits_less_for_what_a_busy_peers_host_has) {
+    for (int size = 1; size <= 48; size += 47) {
+        const struct play *play =
+            simulate("bcast:size=%dk -n 2 --close eager --fault pause:1:step=0:for=4s", size);
+        int64_t took = play->actors[0].stopped - play->actors[0].closing;
+        assert_true(size == 1 ? took < 2 * SECOND : took >= 3 * SECOND);
+        expect_report(0, NULL, 2, CONVENE_OK, NOBODY);
+    }
+}
+
 TEST(those_who_finished_and_left_under_a_dead_parent_are_not_dead) {
     corner("allreduce:size=8:algorithm=ring -n 8 --seed 13312 --warmup 0 --wireup root "
            "--close failure --sim jitter=300us --sim completions=late --fault crash:0:at=424us");
@@ -68,6 +83,8 @@ TEST_MAIN(CASE(a_coordinator_finishes_its_roll_call_before_it_closes),
           CASE(a_mismatch_is_not_taken_for_leaving),
           CASE(a_mismatch_is_found_after_its_group_was_freed),
           CASE(a_member_that_wakes_to_an_empty_job_blames_itself),
+          CASE(a_member_that_wakes_after_a_death_does_not_blame_those_who_closed),
+          CASE(a_close_waits_less_for_what_a_busy_peers_host_has),
           CASE(those_who_finished_and_left_under_a_dead_parent_are_not_dead),
           CASE(a_subgroup_without_rank_0_names_all_who_never_checked_in),
           CASE(without_addresses_nobody_but_rank_0_is_blamed),

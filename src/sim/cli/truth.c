@@ -210,7 +210,8 @@ bool deserves(const struct scene *scene, int reporter, int64_t time, int rank, c
     case CONVENE_DEAD:
         return died || unheard ||
                (left_at(scene, rank) <= time &&
-                fault_began(play, NULL, FAULTS_DEADLY | FAULT_BIT(POWER_OFF), 0) <= time);
+                fault_began(play, NULL, FAULTS_DEADLY | FAULT_BIT(POWER_OFF) | FAULT_BIT(PAUSE),
+                            0) <= time);
     case CONVENE_LEFT:
         return MIN(left_at(scene, rank), actor->broke) <= time || (unheard && !stalled) ||
                (scene->step->kind->shrinks && !outcome->made && actor->closing <= time);
@@ -221,7 +222,7 @@ bool deserves(const struct scene *scene, int reporter, int64_t time, int rank, c
                 fault_began(play, NULL, FAULTS_CUTTING, 0) <= time);
     case CONVENE_UNKNOWN:
         return (play->plan->blind || actor->lives > 1 ||
-                ((cut_off || scene->step->kind->shrinks) && !scene->still)) &&
+                ((cut_off || stalled || scene->step->kind->shrinks) && !scene->still)) &&
                (stalled || dark || cut_off || died || SUFFERED(FAULT_BIT(ABSENT)));
     }
 #undef SUFFERED
