@@ -123,9 +123,10 @@ void services_close(convene_context *context) {
     enum context_state state = context->state;
     for (struct group_services *home; (home = first_home(context));) {
         convene_group *group = home->group;
+        requests_close(home);
         tear_down(home);
         context->state = CONTEXT_CLOSED;
-        group_unref(group);
+        if (group->is_freed) group_unref(group);
         context->state = state;
     }
     callees_close(context);

@@ -79,6 +79,31 @@ static bool has_sum(const struct call *call, const convene_op *op) {
     return right;
 }
 
+static int start_fence(const struct call *call, convene_op **op) {
+    size_t size;
+    const void *data = call_block(call, call->rank, &size);
+    int status = convene_put(call->group, "block", data, size);
+    return status ? status : convene_fence(call->group, true, op);
+}
+
+static int start_neighbours(const struct call *call, convene_op **op) {
+    size_t size;
+    const void *data = call_block(call, call->rank, &size);
+    return convene_neighbours(call->group, 1, data, size, data, size, op);
+}
+
+static bool has_neighbours(const struct call *call, const convene_op *op) {
+    bool right = convene_op_position(op) == call->rank;
+    for (int side = -1; side <= 1 && right; side += 2) {
+        size_t size, wanted_size;
+        const void *value = (side < 0 ? convene_op_left : convene_op_right)(op, &size);
+        const void *wanted =
+            call_block(call, (call->rank + call->members + side) % call->members, &wanted_size);
+        right = value && size == wanted_size && !memcmp(value, wanted, size);
+    }
+    return right;
+}
+
 static bool has_nothing(const struct call *call, const convene_op *op) {
     size_t size;
     return !convene_result(op, call->root, &size);
@@ -109,6 +134,8 @@ static const struct kind kinds[] = {
     {"scatter", start_scatter, has_own, .synchronizes = false},
     {"allgather", start_allgather, has_all, .synchronizes = true},
     {"allreduce", start_allreduce, has_sum, .synchronizes = true},
+    {"fence", start_fence, has_nothing, .synchronizes = true},
+    {"neighbours", start_neighbours, has_neighbours, .synchronizes = true},
     {"shrink", start_shrink, has_nothing, .shrinks = true},
 };
 
