@@ -20,7 +20,7 @@ void services_on_ended(convene_context *context, struct link *link);
 void services_on_departure(convene_context *context);
 /* After each turn of a shutdown: passes on what it holds for others. True while it needs longer. */
 bool services_drain(convene_context *context);
-/* After every operation has ended and every group was freed. Let go of context->services. */
+/* After every operation has ended, before the groups are freed. Let go of context->services. */
 void services_close(convene_context *context);
 
 #endif

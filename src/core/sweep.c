@@ -14,6 +14,9 @@ enum {
 
 /* A forwarder ends this much before its asker, so that its last word arrives in time. */
 #define MARGIN (40 * MILLISECOND)
+#define CONTROL_MOST (16 * KIB)
+/* The nanoseconds that a byte may take to reach each of a forwarder's branches. */
+enum { BYTE_TIME = 10 * SPAN_FANOUT };
 /* A member that is cut off from all must not dial them all. */
 enum { BRANCHES_MOST = 512, HOSTS_MOST = 256 };
 
@@ -26,6 +29,11 @@ struct branch {
 };
 
 static void tick(struct timer *timer);
+
+/* A service's large message must not hold up a roll call. */
+static enum lane lane_for(const struct sweep *sweep, size_t size) {
+    return sweep->request.kind >= SWEEP_SERVICE && size > CONTROL_MOST ? LANE_DATA : LANE_CONTROL;
+}
 
 static int64_t now_of(const struct sweep *sweep) { return sweep->context->loop.now; }
 
@@ -95,7 +103,7 @@ static bool send_ask(struct sweep *sweep, struct link *link, const struct rankse
         targets.failed ? NULL
                        : message_new(rest->pool, head, sizeof head, body, LENGTH_OF(body), NULL);
     slice_drop(&targets.bytes);
-    if (message) link_post(link, LANE_CONTROL, message);
+    if (message) link_post(link, lane_for(sweep, request->payload.size), message);
     return message;
 }
 
@@ -123,7 +131,11 @@ static void branch_out(struct sweep *sweep, struct rankset *ranks, int count) {
         mark_absent(sweep, absence_of_gone(sweep, branch->head), branch->head);
     bool is_suspect =
         !link || link->is_ended || link->is_blamed || link_silence(link) >= sweep_patience(context);
-    branch->expect_by = now_of(sweep) + (is_suspect ? 0 : sweep_patience(context));
+    /* To route around one that is still receiving would only send the payload more often. */
+    int64_t transit =
+        MIN((int64_t)sweep->request.payload.size * BYTE_TIME, sweep->request.budget / 4);
+    if (lane_for(sweep, sweep->request.payload.size) == LANE_CONTROL) transit = 0;
+    branch->expect_by = now_of(sweep) + (is_suspect ? 0 : sweep_patience(context) + transit);
     if (is_suspect) loop_within(&context->loop, &sweep->timer, 0);
 }
 
@@ -143,8 +155,8 @@ static void report(struct sweep *sweep, int64_t next_within) {
     write_u64(&body, (uint64_t)next_within);
     write_tally(&body, &sweep->tally);
     tally_clear(&sweep->tally);
-    link_send(link_find(&sweep->context->wireup.links, sweep->asker), LANE_CONTROL, MESSAGE_ANSWER,
-              &body);
+    link_send(link_find(&sweep->context->wireup.links, sweep->asker),
+              lane_for(sweep, body.bytes.size), MESSAGE_ANSWER, &body);
 }
 
 void sweep_unref(struct sweep *sweep) {

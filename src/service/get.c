@@ -199,14 +199,17 @@ static void waiter_free(struct store *store, struct waiter *waiter) {
     pool_free(waiter);
 }
 
+static void answer_all_waiters(struct timer *timer) {
+    struct store *store = CONTAINER_OF(timer, struct store, retry);
+    for (struct entry *entry = store->own; entry; entry = entry->next) store_on_put(store, entry);
+}
+
 void store_on_put(struct store *store, struct entry *entry) {
-    convene_context *context = store->home->context;
-    loop_tick(&context->loop);
     complete_gets(entry, UINT64_MAX);
     for (struct waiter *waiter; (waiter = entry->waiters); waiter_free(store, waiter))
-        if (send_value(store, entry, waiter->rank, waiter->asked) != CONVENE_OK)
-            loop_log(&context->loop, CONVENE_LOG_ERROR, "no memory to answer a get of rank %d",
-                     waiter->rank);
+        if (send_value(store, entry, waiter->rank, waiter->asked) != CONVENE_OK) break;
+    store->retry.fire = answer_all_waiters;
+    if (entry->waiters) loop_within(&store->home->context->loop, &store->retry, RETRY_FOR_MEMORY);
 }
 
 void store_dismiss_waiters(struct store *store, struct entry *entry) {

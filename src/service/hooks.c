@@ -24,8 +24,9 @@ static void tear_down(struct group_services *home) {
 static void reap(struct timer *timer) {
     struct group_services *home = CONTAINER_OF(timer, struct group_services, reap);
     convene_group *group = home->group;
+    requests_close(home);
     tear_down(home);
-    group_unref(group);
+    if (group->is_freed) group_unref(group);
 }
 
 struct group_services *group_services(convene_group *group) {
@@ -64,10 +65,8 @@ void services_on_group_freed(convene_group *group) {
     requests_close(home);
     if (--home->references == 0)
         tear_down(home);
-    else if (group->context->state != CONTEXT_SHUT)
-        group->references++; /* until it is reaped */
     else
-        tear_down(home);
+        group->references++; /* until it is reaped */
 }
 
 int services_on_message(convene_context *context, struct link *link,
@@ -119,16 +118,7 @@ bool services_drain(convene_context *context) {
 
 void services_close(convene_context *context) {
     if (!context->services) return;
-    /* Those that are left hold their groups, which the context has forgotten by now. */
-    enum context_state state = context->state;
-    for (struct group_services *home; (home = first_home(context));) {
-        convene_group *group = home->group;
-        requests_close(home);
-        tear_down(home);
-        context->state = CONTEXT_CLOSED;
-        if (group->is_freed) group_unref(group);
-        context->state = state;
-    }
+    while (context->services->groups) reap(&context->services->groups->reap);
     callees_close(context);
     pool_free(context->services);
     context->services = NULL;

@@ -1,8 +1,6 @@
 /* Parcels, the messages that bring them, and the way of their answers back down. */
 #include "service/relay.h"
 
-#define RETRY_FOR_MEMORY (10 * MILLISECOND)
-
 struct relay *relay_of(struct group_services *home) {
     if (!home) return NULL;
     if (!home->relay &&

@@ -55,7 +55,10 @@ static bool is_full(const struct relay *relay, size_t count, size_t size) {
 }
 
 void relay_expect_flush(struct relay *relay, int64_t slack) {
-    int64_t hold = !relay->is_holding ? 0 : relay->is_top ? slack : slack / LOWER_SHARE;
+    /* A host sleeps for whole milliseconds, and a share that was rounded up would use the window
+     * up. */
+    int64_t share = slack / LOWER_SHARE / MILLISECOND * MILLISECOND;
+    int64_t hold = !relay->is_holding ? 0 : relay->is_top ? slack : share;
     if (is_full(relay, relay->queued_count, relay->queued_size + relay->backlog_size)) hold = 0;
     relay->leave_by = MIN(relay->leave_by, now_of(relay) + slack);
     loop_within(&relay->context->loop, &relay->flush, hold);

@@ -20,6 +20,8 @@ enum { SWEEP_CALL = SWEEP_SERVICE };
 /* Every message's head is its type and its group. */
 enum { SERVICE_GROUP = 8, SERVICE_HEAD_SIZE = 24 };
 
+#define RETRY_FOR_MEMORY (10 * MILLISECOND)
+
 struct services {
     struct group_services *groups;
     struct call *calls; /* this member's that are pending, oldest first */

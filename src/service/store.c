@@ -11,6 +11,7 @@ struct store *store_of(struct group_services *home) {
 void store_free(struct store *store) {
     if (!store) return;
     struct entry *entry = store->entries;
+    timer_stop(&store->retry);
     HASH_CLEAR(by_key, store->lowest);
     HASH_CLEAR(hh, store->entries);
     for (struct entry *next; entry; entry = next) {
@@ -125,6 +126,7 @@ int convene_put(convene_group *group, const char *key, const void *value, size_t
     }
     if (entry->prev) DL_DELETE(store->own, entry);
     DL_APPEND(store->own, entry);
-    if (entry->gets || entry->waiters) store_on_put(store, entry);
+    if (entry->gets || entry->waiters) loop_tick(&context->loop);
+    store_on_put(store, entry);
     return CONVENE_OK;
 }

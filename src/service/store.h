@@ -38,6 +38,7 @@ struct store {
     uint64_t whole; /* nothing that was put before the fence with this mark is missing here */
     uint64_t gap, beyond_gap; /* `whole` becomes the second once it reaches the first */
     size_t waiter_count;
+    struct timer retry; /* for the waiters that there was no memory to answer */
 };
 
 /* store.c. Those that make something give NULL without memory. */

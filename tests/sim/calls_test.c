@@ -5,6 +5,11 @@ enum { N = 40, MANY = 1024 };
 
 static int served[MANY];
 
+static void serve_nothing(convene_request *request, void *arg) {
+    (void)arg;
+    assert_ok(convene_reply(request, 0, NULL, 0));
+}
+
 static void serve_all(int members) {
     memset(served, 0, sizeof served);
     for (int rank = 0; rank < members; rank++)
@@ -79,6 +84,19 @@ TEST(only_a_silent_forwarder_is_blamed_and_nothing_runs_twice) {
             cluster_end();
         }
     }
+}
+
+TEST(a_large_request_is_sent_once_to_each_branch) {
+    static char large[1000000];
+    convene_op *op;
+    start(N, "grace=10ms");
+    for (int rank = 1; rank < N; rank++)
+        assert_ok(convene_serve(world_of(rank), "echo", serve_nothing, NULL));
+    uint64_t bytes = count_of(0, CONVENE_COUNT_BYTES_SENT);
+    assert_ok(convene_call(world_of(0), "1-39", "echo", large, sizeof large, &op));
+    expect_lines(op, CONVENE_OK, "1-39: ok\n");
+    assert_int_equal((count_of(0, CONVENE_COUNT_BYTES_SENT) - bytes) / sizeof large, 16);
+    cluster_end();
 }
 
 TEST(a_reply_may_come_later_and_outlives_its_forwarder) {
@@ -198,6 +216,7 @@ TEST(without_the_setting_a_successor_is_refused) {
 TEST_MAIN(CASE(replies_merge_on_the_way_and_a_death_ends_it_at_once),
           CASE(any_rank_calls_any_ranks),
           CASE(only_a_silent_forwarder_is_blamed_and_nothing_runs_twice),
+          CASE(a_large_request_is_sent_once_to_each_branch),
           CASE(a_reply_may_come_later_and_outlives_its_forwarder),
           CASE(a_request_waits_for_its_handler_and_its_group_until_the_deadline),
           CASE(a_call_for_no_reply_arrives_though_its_caller_closes),

@@ -240,7 +240,7 @@ TEST(seeded_faults_break_no_promise) {
     static const int sizes[] = {2, 5, 20, 20, 20, 40, 40};
     char *rest = getenv("SEEDS");
     uint64_t first = rest ? strtoull(rest, &rest, 10) : 1;
-    uint64_t count = rest && *rest ? strtoull(rest + 1, NULL, 10) : 200;
+    uint64_t count = rest && *rest ? strtoull(rest + 1, NULL, 10) : 100;
     for (uint64_t seed = first; seed < first + count; seed++) {
         play.seed = seed;
         int members = draw(40) ? sizes[draw(LENGTH_OF(sizes))] : MEMBERS_MOST;

@@ -83,6 +83,20 @@ TEST(a_get_waits_for_the_put_until_its_deadline) {
     cluster_end();
 }
 
+TEST(a_waiting_get_is_answered_though_memory_runs_out_at_the_put) {
+    static char large[100000];
+    for (uint64_t nth = 1; nth <= 5; nth++) {
+        cluster_start(2, "");
+        convene_op *op = get(0, 1, "key");
+        cluster_run(SECOND);
+        convene_sim_fail_allocation(cluster, 1, nth);
+        if (convene_put(world_of(1), "key", large, sizeof large) == CONVENE_ENOMEM)
+            assert_ok(convene_put(world_of(1), "key", large, sizeof large));
+        expect_end(op, CONVENE_OK, "");
+        cluster_end();
+    }
+}
+
 TEST(a_get_without_an_owner_takes_the_lowest_that_is_known) {
     cluster_start(N, "");
     put(3, "key", "three");
@@ -267,6 +281,7 @@ TEST(a_task_that_is_missing_or_arrives_twice_is_named) {
 TEST_MAIN(CASE(a_collecting_fence_carries_what_is_new_and_gets_are_local),
           CASE(gets_after_a_plain_fence_share_a_request_and_are_cached_until_the_next),
           CASE(a_get_waits_for_the_put_until_its_deadline),
+          CASE(a_waiting_get_is_answered_though_memory_runs_out_at_the_put),
           CASE(a_get_without_an_owner_takes_the_lowest_that_is_known),
           CASE(an_owner_that_is_gone_or_silent_is_named),
           CASE(what_a_failed_fence_carried_goes_with_the_next), CASE(data_goes_with_its_group),
