@@ -1,0 +1,26 @@
+/* Contexts joined in memory, under one made-up clock, with a hook that sees every frame. */
+#ifndef FUZZ_WIRES_H
+#define FUZZ_WIRES_H
+
+#include <convene/transport.h>
+
+enum { WIRES_MAX = 20, WIRES_ROOM = 64 };
+#define WIRES_KEY "the key"
+
+/* The hook may change all of it, within CONVENE_HEAD_MAX and WIRES_ROOM more bytes of body. */
+struct wire_frame {
+    struct wire_frame *next;
+    int copies; /* how often it arrives; -1 breaks the channel instead */
+    size_t head_size, body_size;
+    _Alignas(8) unsigned char head[CONVENE_HEAD_MAX];
+    unsigned char body[];
+};
+
+/* `settings` has keys and values in turn, then NULL. */
+void wires_open(int count, const char *const *settings, void (*hook)(struct wire_frame *frame),
+                convene_context **contexts);
+/* Until `done` says so, nothing is left to happen, or that many seconds have passed. */
+void wires_run(bool (*done)(void), int seconds);
+void wires_close(void);
+
+#endif
