@@ -4,6 +4,7 @@
 Prints a row for each cell. Exits 1 if `auto` is more than 1.25 times slower than the best forced
 choice anywhere. An allgather that is too large to simulate is estimated by formulas, and where both
 exist the row shows the formulas' largest error among the choices that come near the best.
+The whole table is slow and needs several GiB a job; the options pick a part of it.
 """
 
 import argparse

@@ -1,5 +1,6 @@
 /* The time of an allgather of even blocks with one member a host, by formulas: for jobs too large
  * to simulate. It takes its plans from the library and its costs from the simulator's models.
+ * It leaves out the round trips for credit, which still count when messages are a few KiB.
  *
  * usage: estimate MODEL MEMBERS SIZE ALGORITHM FANOUT; prints nanoseconds. */
 #include <assert.h>
