@@ -73,14 +73,13 @@ static void fail_refused(struct wireup *wireup, const struct link *link) {
 void admit_on_turned_away(void *arg, struct link *link, bool had_joined) {
     struct wireup *wireup = arg;
     bool is_leaving = wireup->leaving.state >= LEAVING_GOODBYE;
-    if (!is_leaving && link->refusal >= REFUSAL_DUPLICATE) {
+    bool is_by_the_job = link->refusal && link->rank == 0 && !had_joined;
+    if (!is_leaving && (link->refusal >= REFUSAL_DUPLICATE || is_by_the_job)) {
         fail_refused(wireup, link);
     } else if (!is_leaving && had_joined && (link->is_lost || link_is_open(link))) {
         wireup_declare_dead(wireup, link->rank); /* a goodbye would have come by that channel */
     } else if (is_leaving || had_joined) {
         roster_vanish(wireup, link);
-    } else if (link->refusal && link->rank == 0) {
-        fail_refused(wireup, link);
     } else if (link->refusal) {
         /* One of the two has the wrong settings, and those of rank 0 are the job's. */
         rankset_add(&wireup->roster.misfits, link->rank);
