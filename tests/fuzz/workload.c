@@ -43,8 +43,8 @@ static void echo(convene_request *request, void *arg) {
 }
 
 static void start_collectives(convene_group *world, int rank) {
-    const void *blocks[WIRES_MAX];
-    size_t sizes[WIRES_MAX];
+    const void *blocks[WIRES_MAX] = {0};
+    size_t sizes[WIRES_MAX] = {0};
     for (int i = 0; i < job.members; i++) {
         blocks[i] = block_of(i);
         sizes[i] = size_of(i);

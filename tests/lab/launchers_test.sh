@@ -31,7 +31,7 @@ an_allocation_is_no_world_of_one() {
 
 hydra() {
     need mpiexec.mpich
-    local run=(timeout 120 "${MPIEXEC:-mpiexec.mpich}" -launcher fork "$@")
+    local run=(timeout 120 mpiexec.mpich -launcher fork "$@")
     expect_status 0 "${run[@]}" -n 4 "$MEMBER"
     assert_lines {0..3}' of 4'
     expect_status 0 "${run[@]}" -hosts n1,n2 -n 3 "$MEMBER"
