@@ -4,7 +4,7 @@ import os
 import shutil
 from typing import NamedTuple
 
-from results import BUILD, SERVICES, Cell
+from results import BUILD, KIB, SERVICES, Cell
 
 CORES = len(os.sched_getaffinity(0))
 RACERS = BUILD / "race"
@@ -152,12 +152,20 @@ def variants(contestant: str, cell: Cell, members: int) -> list[str]:
     return [""]
 
 
+def is_hopeless(entrant: Entrant, cell: Cell, members: int) -> bool:
+    """Rings send members / log2(members) times the messages, which small blocks cannot repay."""
+    is_ring = entrant.variant.endswith(("=ring", "=neighbor"))
+    return is_ring and members > 16 and cell.size <= KIB
+
+
 def first_entrants(contestant: str, cell: Cell, members: int) -> list[Entrant]:
     if cell in SERVICES and contestant != "convene":
         return []
     if contestant == "openmpi":
-        return openmpi_entrants(cell, members)
-    return [Entrant(contestant, variant) for variant in variants(contestant, cell, members)]
+        entrants = openmpi_entrants(cell, members)
+    else:
+        entrants = [Entrant(contestant, variant) for variant in variants(contestant, cell, members)]
+    return [entrant for entrant in entrants if not is_hopeless(entrant, cell, members)]
 
 
 def refinements(entrant: Entrant, members: int) -> list[Entrant]:

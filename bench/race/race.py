@@ -3,6 +3,7 @@
 import argparse
 import os
 import platform
+import signal
 import subprocess
 import sys
 import time
@@ -41,9 +42,9 @@ MEMBERS = [2, 4, 16, 64]
 CONTESTANTS = ["convene", "encrypted", *PEERS, "floor"]
 # A member count gets at least 3 rounds, and more while its seconds last.
 LEAST_ROUNDS, MOST_ROUNDS = 3, 9
-SECONDS = {2: 40, 4: 40, 16: 85, 64: 135}
+SECONDS = {2: 35, 4: 30, 16: 85, 64: 135}
 STARTUP_ROUNDS = 5
-SCOUT_SECONDS, SCOUT_OPERATIONS, FINAL_OPERATIONS = 0.03, 3, 5
+SCOUT_SECONDS, SCOUT_OPERATIONS, FINAL_OPERATIONS = 0.03, 2, 5
 # Scouted variants further behind the fastest than this do not reach the final rounds.
 WITHIN = 1.5
 
@@ -146,7 +147,7 @@ class Heat:
                 (cell, refined)
                 for cell in self.cells
                 for who in self.options.only
-                for entrant in self.fastest(cell, [who], 2)
+                for entrant in self.fastest(cell, [who], 2 if self.members <= 16 else 1)
                 for refined in refinements(entrant, self.members)
             ],
             effort,
@@ -325,6 +326,8 @@ def enter_own_network() -> None:
 
 def main() -> int:
     enter_own_network()
+    # As an exception, so that the launch in progress is ended too.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     options = parse_options()
     start, facts = time.monotonic(), machine_facts(options.only)
     heats = [Heat(members, options) for members in options.members]
