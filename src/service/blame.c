@@ -65,6 +65,11 @@ convene_fate fate_of_life(const convene_context *context, int rank, uint32_t lif
     return wireup_fate(&context->wireup, rank) == CONVENE_LEFT ? CONVENE_LEFT : CONVENE_DEAD;
 }
 
+bool is_predecessor(const convene_context *context, int rank, uint32_t life, uint64_t incarnation) {
+    return life < wireup_life(&context->wireup, rank) &&
+           incarnation != wireup_successor(&context->wireup, rank);
+}
+
 /* Whoever joins is told the news by its parent, if there is any, before it is told that all have
  * joined. While some member is missing, nothing says that there is none. */
 bool knows_lives(const convene_context *context) {

@@ -197,10 +197,11 @@ static struct visit *visit_for(struct sweep *sweep, const struct asking *asking,
                          load64(asking->head + ASKING_SERIAL)};
     uint32_t callers_life = load32(asking->head + ASKING_LIFE);
     *outcome = OUTCOME_DEAD;
-    if (asking->life < MAX(sweep->life, wireup_life(&context->wireup, context->settings.rank)))
+    if (id.incarnation != context->wireup.links.incarnation &&
+        asking->life < MAX(sweep->life, wireup_life(&context->wireup, context->settings.rank)))
         return NULL;
     *outcome = OUTCOME_STALE;
-    if (callers_life < wireup_life(&context->wireup, sweep->origin)) return NULL;
+    if (is_predecessor(context, sweep->origin, callers_life, id.incarnation)) return NULL;
     struct caller *caller = caller_of(context, &id, callers_life);
     if (caller) take_statement(caller, asking->head);
     if (caller && has_ended(caller, id.serial)) return NULL;
@@ -238,7 +239,7 @@ static void caller_free(struct services *services, struct caller *caller) {
 void callees_forget_predecessors(convene_context *context) {
     for (struct caller *caller = context->services->callers, *next; caller; caller = next) {
         next = caller->hh.next;
-        if (caller->life < wireup_life(&context->wireup, (int)caller->id.rank))
+        if (is_predecessor(context, (int)caller->id.rank, caller->life, caller->id.incarnation))
             caller_free(context->services, caller);
     }
 }

@@ -25,9 +25,11 @@ static enum outcome objection(const struct relay *relay, const struct record *re
                               const struct parcel *latest) {
     const struct wireup *wireup = &relay->context->wireup;
     const unsigned char *head = record->whole.data;
-    if (load32(head + RECORD_ROOT_LIFE) < wireup_life(wireup, relay->context->settings.rank))
+    if (record->ticket.incarnation != wireup->links.incarnation &&
+        load32(head + RECORD_ROOT_LIFE) < wireup_life(wireup, relay->context->settings.rank))
         return OUTCOME_DEAD;
-    if (load32(head + RECORD_LIFE) < wireup_life(wireup, (int)record->ticket.origin) ||
+    if (is_predecessor(relay->context, (int)record->ticket.origin, load32(head + RECORD_LIFE),
+                       record->ticket.incarnation) ||
         (latest && latest->ticket.serial > record->ticket.serial))
         return OUTCOME_STALE;
     return relay->home->group->is_freed ? OUTCOME_NO_GROUP : OUTCOME_REPLIED;
@@ -80,7 +82,8 @@ int desk_take(struct relay *relay, const struct record *record, int from) {
 void desk_forget_predecessors(struct relay *relay) {
     for (struct parcel *parcel = relay->latest, *next; parcel; parcel = next) {
         next = parcel->hh.next;
-        if (parcel->life < wireup_life(&relay->context->wireup, (int)parcel->ticket.origin))
+        if (is_predecessor(relay->context, (int)parcel->ticket.origin, parcel->life,
+                           parcel->ticket.incarnation))
             supersede(parcel);
     }
 }

@@ -92,6 +92,7 @@ static uint32_t root_life_of(const struct parcel *parcel) {
 /* Answers those for a rank 0 that is no more. False while some are for a successor of which this
  * member has yet to hear. */
 static bool sort_out_lives(struct relay *relay) {
+    if (root_of(relay) == relay->context->settings.rank) return true;
     uint32_t known = wireup_life(&relay->context->wireup, root_of(relay));
     convene_fate current = fate_of_life(relay->context, root_of(relay), known);
     bool is_behind = false;

@@ -87,6 +87,9 @@ void op_blame(convene_op *op, int status, int rank, convene_fate fate, const cha
 void op_blame_overdue(convene_op *op, int rank, const char *note, const char *if_late);
 /* CONVENE_LEFT or CONVENE_DEAD if that life of the rank is over, and else CONVENE_PRESENT. */
 convene_fate fate_of_life(const convene_context *context, int rank, uint32_t life);
+/* Whether a sender has been replaced. One that has yet to hear of its own restart claims too few
+ * lives, and is known by its incarnation. */
+bool is_predecessor(const convene_context *context, int rank, uint32_t life, uint64_t incarnation);
 /* Whether this member has had its chance to hear of restarts; until then it starts nothing. */
 bool knows_lives(const convene_context *context);
 #define LIVES_RETRY (2 * MILLISECOND)

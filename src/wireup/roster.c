@@ -62,6 +62,14 @@ void wireup_lives(const struct wireup *wireup, struct tally *lives) {
             tally_add_all(lives, item->key + ITEM_LIFE, sizeof(uint32_t), &item->ranks);
 }
 
+uint64_t wireup_successor(const struct wireup *wireup, int rank) {
+    TALLY_EACH (item, &wireup->roster.news)
+        if (item->key[ITEM_FATE] == CONVENE_PRESENT && rankset_has(&item->ranks, rank) &&
+            item->size >= ITEM_DETAIL + sizeof(uint64_t))
+            return load64(item->key + ITEM_DETAIL);
+    return 0;
+}
+
 convene_fate wireup_fate(const struct wireup *wireup, int rank) {
     if (rankset_has(&wireup->roster.left, rank)) return CONVENE_LEFT;
     return rankset_has(&wireup->roster.dead, rank) ? CONVENE_DEAD : CONVENE_PRESENT;

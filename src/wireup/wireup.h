@@ -127,6 +127,8 @@ convene_fate wireup_fate(const struct wireup *wireup, int rank);
  * number in 32 bits. */
 uint32_t wireup_life(const struct wireup *wireup, int rank);
 void wireup_lives(const struct wireup *wireup, struct tally *lives);
+/* That of the rank's latest restart; 0 if none is known. */
+uint64_t wireup_successor(const struct wireup *wireup, int rank);
 /* Calls `visit` for each set of ranks that left with the same farewell. */
 void wireup_farewells(const struct wireup *wireup,
                       void (*visit)(void *arg, const struct rankset *ranks, struct reader farewell),

@@ -205,6 +205,17 @@ TEST(a_successor_gets_new_calls_and_none_of_its_predecessor) {
     cluster_end();
 }
 
+TEST(a_successor_is_served_before_it_has_heard_that_it_is_one) {
+    convene_op *op;
+    start(N, "rejoin=on");
+    convene_sim_pause(cluster, 1, true);
+    cluster_restart(2);
+    expect_lines(call(2, "0,20", "echo"), CONVENE_OK, "0,20: code 2\n");
+    assert_ok(convene_submit(world_of(2), "echo", NULL, 0, &op));
+    expect_end(op, CONVENE_OK, "");
+    cluster_end();
+}
+
 TEST(without_the_setting_a_successor_is_refused) {
     start(4, "");
     cluster_restart(2);
@@ -223,4 +234,5 @@ TEST_MAIN(CASE(replies_merge_on_the_way_and_a_death_ends_it_at_once),
           CASE(a_member_that_never_came_is_unseen),
           CASE(calls_are_forgotten_also_behind_a_long_one),
           CASE(a_successor_gets_new_calls_and_none_of_its_predecessor),
+          CASE(a_successor_is_served_before_it_has_heard_that_it_is_one),
           CASE(without_the_setting_a_successor_is_refused))
