@@ -95,7 +95,8 @@ static void on_pmi(void *owner, void *token, unsigned events) {
 static int open_context(struct bootstrap *bootstrap, convene_error *error) {
     const struct daemon *daemon = bootstrap->daemon;
     const struct job *job = &daemon->job;
-    char rank[16], size[16], name[64];
+    char rank[16], size[16], name[64], timeout[32];
+    snprintf(timeout, sizeof timeout, "%lldns", (long long)job->start_timeout);
     snprintf(rank, sizeof rank, "%d", daemon->node);
     snprintf(size, sizeof size, "%d", job->hosts.count);
     snprintf(name, sizeof name, "%s-nodes", job->name);
@@ -111,7 +112,7 @@ static int open_context(struct bootstrap *bootstrap, convene_error *error) {
         {"algorithm", getenv("CONVENE_ALGORITHM")},
         {"fanout", getenv("CONVENE_FANOUT")},
         {"encrypt", getenv("CONVENE_ENCRYPT")},
-        {"timeout", getenv("CONVENE_TIMEOUT")},
+        {"timeout", timeout},
         {0}};
     return open_member(must(convene_config_new()), settings, &bootstrap->context, error);
 }
@@ -200,7 +201,7 @@ bool bootstrap_add_task(struct daemon *daemon, int rank, struct strings *environ
         daemon_fail(daemon, rank, STATUS_LAUNCHER, "cannot be started: %s", error.text);
         return false;
     }
-    environment_set(environment, "PMI_FD", "%d", *fd);
+    environment_set(environment, "PMI_FD", "%d", daemon->pmi_number);
     environment_set(environment, "PMI_RANK", "%d", rank);
     return pmix_host_attach(bootstrap->pmix, rank, environment);
 }

@@ -7,7 +7,7 @@
 
 /* These two return false after daemon_fail. */
 bool bootstrap_open(struct daemon *daemon);
-/* Adds to a task's environment, and sets `fd` if the task is to inherit one. */
+/* Adds to a task's environment, and sets `fd` if the task is to have it as `pmi_number`. */
 bool bootstrap_add_task(struct daemon *daemon, int rank, struct strings *environment, int *fd);
 void bootstrap_task_ended(struct daemon *daemon, int rank);
 /* For the daemon's loop: how many ms it may sleep, or -1; and what it does after. */

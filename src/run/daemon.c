@@ -116,6 +116,7 @@ static void take_channel(struct daemon *daemon) {
     int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
     if (daemon->down < 0 || daemon->up < 0 || null < 0)
         die(STATUS_LAUNCHER, "cannot set up a daemon: %s", strerror(errno));
+    daemon->pmi_number = daemon->down;
     dup2(null, STDIN_FILENO);
     dup2(STDERR_FILENO, STDOUT_FILENO);
     close(null);

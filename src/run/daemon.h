@@ -22,6 +22,7 @@ struct daemon {
     struct bootstrap *bootstrap;
 
     int down, up, signals;
+    int pmi_number; /* tasks have their PMI socket there: a low number that none inherits */
     struct queue inbox, frames, lines;
     bool is_ending; /* the launcher said so, or is gone */
     struct timer linger;

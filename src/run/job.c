@@ -18,6 +18,7 @@ void job_encode(const struct job *job, struct writer *writer) {
     write_text(writer, job->key);
     write_text(writer, job->directory);
     write_text(writer, job->root_host);
+    write_u64(writer, (uint64_t)job->start_timeout);
     write_u32(writer, job->mpi);
     write_u8(writer, job->one_machine);
     write_u8(writer, job->terminal);
@@ -52,6 +53,7 @@ bool job_decode(struct job *job, const void *bytes, size_t size) {
     job->key = read_string(&reader);
     job->directory = read_string(&reader);
     job->root_host = read_string(&reader);
+    job->start_timeout = (int64_t)read_u64(&reader);
     job->mpi = read_u32(&reader);
     job->one_machine = read_u8(&reader);
     job->terminal = read_u8(&reader);

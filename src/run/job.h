@@ -18,9 +18,10 @@ struct job {
     struct strings command;     /* the program and its arguments */
     struct strings environment; /* laid over the daemon's own */
     char *name;
-    char *key;       /* the daemons' own secret */
-    char *directory; /* "" leaves the tasks where the daemon is */
-    char *root_host; /* how the others reach node 0; "" means by any of its addresses */
+    char *key;             /* the daemons' own secret */
+    char *directory;       /* "" leaves the tasks where the daemon is */
+    char *root_host;       /* how the others reach node 0; "" means by any of its addresses */
+    int64_t start_timeout; /* for the daemons to answer, and then to meet */
     unsigned mpi;
     bool one_machine;
     bool terminal; /* the launcher's standard output is one */

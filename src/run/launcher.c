@@ -266,8 +266,8 @@ static void on_start_limit(struct timer *timer) {
     char names[600];
     name_nodes(launcher, EVERY_NODE, true, names);
     verdict_fail(&launcher->verdict, STATUS_LAUNCHER,
-                 "cannot start on %s: no answer within %g s; --set timeout=TIME waits longer",
-                 names, (double)launcher->verdict.policy.join_timeout / SECOND);
+                 "cannot start on %s: no answer within %g s; --start-timeout waits longer", names,
+                 (double)launcher->job->start_timeout / SECOND);
 }
 
 static void on_farewell(struct timer *timer) {
@@ -365,7 +365,7 @@ static void start(struct launcher *launcher, const struct plan *plan,
     launcher->input_retry.fire = on_input_retry;
     launcher->farewell.fire = on_farewell;
     launcher->start_limit.fire = on_start_limit;
-    loop_after(&launcher->loop, &launcher->start_limit, verdict->policy.join_timeout);
+    loop_after(&launcher->loop, &launcher->start_limit, job->start_timeout);
 }
 
 int launcher_run(const struct plan *plan, const struct options *options) {

@@ -8,6 +8,8 @@
 #include "base/amount.h"
 #include "base/util.h"
 
+#define LONGEST_TIME (SECOND * 3600 * 24 * 365)
+
 static const char usage[] =
     "usage: convene-run [-n TASKS] [OPTION]... PROGRAM [ARGUMENT]...\n"
     "Starts tasks that can call convene_open or MPI_Init: on this machine, on the nodes of the\n"
@@ -23,6 +25,7 @@ static const char usage[] =
     "      --ssh COMMAND        what reaches a host (default: ssh)\n"
     "      --remote-program PATH  convene-run on the hosts (default: the path it has here)\n"
     "      --root-host HOST     how the other nodes reach the first\n"
+    "      --start-timeout TIME  how long nodes may take to answer (default: 60s)\n"
     "\n"
     "      --set KEY=VALUE      a convene setting for the tasks\n"
     "  -x, --env NAME[=VALUE]   a variable for the tasks\n"
@@ -47,6 +50,7 @@ enum {
     OPTION_SSH,
     OPTION_REMOTE_PROGRAM,
     OPTION_ROOT_HOST,
+    OPTION_START_TIMEOUT,
     OPTION_SET,
     OPTION_MPI,
     OPTION_GRACE,
@@ -65,6 +69,7 @@ static const struct option long_options[] = {
     {"ssh", required_argument, NULL, OPTION_SSH},
     {"remote-program", required_argument, NULL, OPTION_REMOTE_PROGRAM},
     {"root-host", required_argument, NULL, OPTION_ROOT_HOST},
+    {"start-timeout", required_argument, NULL, OPTION_START_TIMEOUT},
     {"set", required_argument, NULL, OPTION_SET},
     {"env", required_argument, NULL, 'x'},
     {"chdir", required_argument, NULL, 'C'},
@@ -94,8 +99,10 @@ static int count_of(const char *option, const char *text) {
 
 static int64_t duration_of(const char *option, const char *text) {
     int64_t duration;
-    if (!parse_duration(text, &duration))
-        die(STATUS_USAGE, "%s takes a time such as 30, 1.5s, 200ms or 5m, not '%s'", option, text);
+    if (!parse_duration(text, &duration) || duration > LONGEST_TIME)
+        die(STATUS_USAGE,
+            "%s takes a time of up to a year, such as 30, 1.5s, 200ms or 5m, not '%s'", option,
+            text);
     return duration;
 }
 
@@ -153,6 +160,9 @@ static void take(struct options *options, int option, const char *value, const c
     case OPTION_SSH: options->ssh = value; break;
     case OPTION_REMOTE_PROGRAM: options->remote_program = value; break;
     case OPTION_ROOT_HOST: options->root_host = value; break;
+    case OPTION_START_TIMEOUT:
+        options->start_timeout = duration_of("--start-timeout", value);
+        break;
     case OPTION_SET: add_setting(options, value); break;
     case 'x': add_variable(options, value); break;
     case 'C': options->directory = value; break;
@@ -170,8 +180,9 @@ static void take(struct options *options, int option, const char *value, const c
 }
 
 void options_parse(struct options *options, int argc, char **argv) {
-    *options =
-        (struct options){.mpi = MPI_BOTH, .policy = {.grace = SECOND, .kill_after = 3 * SECOND}};
+    *options = (struct options){.mpi = MPI_BOTH,
+                                .start_timeout = 60 * SECOND,
+                                .policy = {.grace = SECOND, .kill_after = 3 * SECOND}};
     for (;;) {
         const char *word = argv[optind];
         int option = getopt_long_only(argc, argv, "+:n:N:H:x:C:lkhV", long_options, NULL);
@@ -183,10 +194,12 @@ void options_parse(struct options *options, int argc, char **argv) {
         die(STATUS_USAGE, "no program was given; see convene-run --help");
     if (!!options->nodes + !!options->hosts + !!options->hostfile > 1)
         die(STATUS_USAGE, "--nodes, --hosts and --hostfile exclude each other");
+    if (!options->start_timeout) die(STATUS_USAGE, "--start-timeout must be above 0");
     if (options->ssh && !options->ssh[strspn(options->ssh, " \t")])
         die(STATUS_USAGE, "--ssh needs a command");
 
     const char *timeout = environment_get(&options->environment, "CONVENE_TIMEOUT");
     if (!timeout) timeout = getenv("CONVENE_TIMEOUT");
-    if (timeout && *timeout) options->policy.join_timeout = duration_of("timeout", timeout);
+    if (timeout && *timeout && !is_word(timeout, "auto"))
+        options->policy.join_timeout = duration_of("timeout", timeout);
 }

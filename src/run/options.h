@@ -11,6 +11,7 @@ struct options {
     const char *ssh, *remote_program;
     const char *root_host, *directory;
     struct strings environment; /* by --env and --set */
+    int64_t start_timeout;
     unsigned mpi;
     bool label, dry_run;
     struct policy policy; /* its join_timeout is 0 unless given */

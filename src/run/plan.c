@@ -191,6 +191,7 @@ void plan_make(struct plan *plan, const struct options *options) {
     job->directory = find_directory(job, options->directory);
     const char *nearby = job->one_machine ? "127.0.0.1" : "";
     job->root_host = format_text("%s", options->root_host ? options->root_host : nearby);
+    job->start_timeout = options->start_timeout;
     job->mpi = options->mpi;
     job->terminal = isatty(STDOUT_FILENO);
     fill_environment(plan, options);

@@ -189,7 +189,7 @@ static _Noreturn void become_task(const struct daemon *daemon, int rank, pid_t p
     if (getppid() != parent) _exit(STATUS_LAUNCHER);
     for (int fd = 0; fd < 3; fd++)
         if (inheritance->standard[fd] >= 0) dup2(inheritance->standard[fd], fd);
-    if (inheritance->pmi >= 0) fcntl(inheritance->pmi, F_SETFD, 0);
+    if (inheritance->pmi >= 0) dup2(inheritance->pmi, daemon->pmi_number);
     setrlimit(RLIMIT_NOFILE, &daemon->files);
     restore_signals();
 

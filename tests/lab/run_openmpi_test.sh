@@ -18,6 +18,12 @@ a_script_may_run_two_programs() {
     assert_lines {0,1,0,1}' of 3 with 2' {2,2}' of 3 with 1'
 }
 
+a_crash_under_a_script_that_lives_on() {
+    build_mpi_check
+    expect_status 1 "${RUN[@]}" -n 2 --nodes 2 sh -c '"$0" crash; sleep 300' "$PROGRAM"
+    assert_verdict "rank 1 on $NODE-1 went without finalizing"
+}
+
 netpipe_finds_no_fault() { netpipe NPopenmpi; }
 
 mpi4py_runs() {
@@ -42,4 +48,4 @@ hpcc_succeeds() {
 }
 
 run_cases "${MPI_CASES[@]}" addresses_may_be_fetched_on_demand a_script_may_run_two_programs \
-    netpipe_finds_no_fault mpi4py_runs hpcc_succeeds
+    a_crash_under_a_script_that_lives_on netpipe_finds_no_fault mpi4py_runs hpcc_succeeds

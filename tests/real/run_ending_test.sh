@@ -136,12 +136,12 @@ PMI='ask() { echo "cmd=$*" >&$PMI_FD; read -r -u $PMI_FD; }
     init() { ask init pmi_version=1 pmi_subversion=1; };'
 
 a_task_that_never_reaches_mpi_init() {
-    expect_status 1 convene-run -n 3 --nodes 3 bash -c "$PMI"'
+    expect_status 1 convene-run -n 3 --nodes 3 --set timeout=5m bash -c "$PMI"'
         [ $CONVENE_RANK = 2 ] && exit; init; ask barrier_in'
     assert_verdict "rank 2 on $NODE-2 exited without reaching MPI_Init"
-    expect_status 1 convene-run -n 4 --time-limit 60 --set timeout=1.5s bash -c "$PMI"'
+    expect_status 1 convene-run -n 4 --time-limit 60 --set timeout=200ms bash -c "$PMI"'
         [ $CONVENE_RANK = 0 ] || sleep 300; init; ask barrier_in'
-    assert_verdict "ranks 1-3 on $HOST did not reach MPI_Init within 1.5 s"
+    assert_verdict "ranks 1-3 on $HOST did not reach MPI_Init within 0.2 s"
 }
 
 a_task_that_leaves_mpi_badly() {

@@ -108,7 +108,7 @@ a_host_that_cannot_be_reached() {
     expect_status 125 "${RUN[@]}" --hosts a,down touch "$SCRATCH/ran"
     assert_verdict "cannot start on down: ssh exited with status 255"
     assert_contains "$OUTPUT" "no route to down"
-    expect_status 125 "${RUN[@]}" --hosts mute --set timeout=100ms touch "$SCRATCH/ran"
+    expect_status 125 "${RUN[@]}" --hosts mute --start-timeout 100ms touch "$SCRATCH/ran"
     assert_verdict "cannot start on mute: no answer within 0.1 s"
     [[ ! -e $SCRATCH/ran ]] || fail "a task was started"
 }

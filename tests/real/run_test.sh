@@ -93,6 +93,12 @@ output_that_cannot_be_written_ends_the_job() {
     assert_verdict "cannot write the tasks' output: No space left"
 }
 
+more_tasks_than_the_soft_limit_has_descriptors() {
+    ulimit -Sn 40
+    expect_status 0 convene-run -n 20 sh -c 'ulimit -n; test "$PMI_FD" -lt 40'
+    assert_equal "$(uniq -c <<<"$OUTPUT" | xargs)" '20 40'
+}
+
 mistakes_are_named() {
     local words expected
     while IFS='|' read -r words expected; do
@@ -121,4 +127,5 @@ run_cases tasks_form_a_world tasks_learn_their_place arguments_arrive_unchanged 
     settings_variables_and_folder each_job_has_a_key_of_its_own \
     tasks_inherit_no_stray_descriptor_or_signal_mask lines_stay_whole labels_and_streams \
     input_goes_to_rank_0_and_bytes_stay_bytes a_terminal_is_passed_on \
-    output_that_cannot_be_written_ends_the_job mistakes_are_named
+    output_that_cannot_be_written_ends_the_job more_tasks_than_the_soft_limit_has_descriptors \
+    mistakes_are_named
