@@ -127,7 +127,7 @@ static void place(struct plan *plan, const struct options *options) {
     job->tasks = (int)tasks;
     job->node_of = must(calloc((size_t)MAX(tasks, 1), sizeof *job->node_of));
     job->one_machine = true;
-    struct share *shares = must(calloc((size_t)hosts.count, sizeof *shares));
+    struct share *shares = must(calloc((size_t)MAX(hosts.count, 1), sizeof *shares));
     deal(job, &hosts, shares, options->cyclic);
     number_nodes(plan, &hosts, shares, options->hosts || options->hostfile);
     free(shares);
