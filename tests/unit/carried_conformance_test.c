@@ -20,7 +20,7 @@ int main(void) {
     int failed = conformance_run(&subject);
     subject.name = "carried by a hostile host";
     courier_make_hostile(&courier);
-    cmocka_set_skip_filter("warm_*"); /* chance decides how much is in flight */
+    cmocka_set_skip_filter("*allocat*"); /* chance would decide what is allocated */
     failed += conformance_run(&subject);
     courier_end(&courier);
     return failed != 0;
