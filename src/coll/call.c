@@ -21,10 +21,6 @@ bool coll_synchronizes(const struct coll_call *call) {
            call->kind == COLL_ALLREDUCE;
 }
 
-bool coll_uses_layout(const struct coll_call *call, int members) {
-    return call->algorithm == COLL_AUTO && members > 2 && coll_synchronizes(call);
-}
-
 const char *coll_kind_name(unsigned kind) { return NAME_IN(kinds, kind, "unknown operation"); }
 
 static void describe_reduction(const struct coll_call *call, struct text *text) {

@@ -63,8 +63,6 @@ struct coll;
 
 /* Whether no member can finish until all have started. */
 bool coll_synchronizes(const struct coll_call *call);
-/* Whether a layout could change what this call does among so many members. */
-bool coll_uses_layout(const struct coll_call *call, int members);
 /* The size of one element, or 0 if the two do not go together. */
 size_t coll_element_size(convene_type type, convene_reduction reduction);
 /* Such as "barrier"; also for numbers that a peer made up. */

@@ -236,7 +236,7 @@ struct outcome run_trial(const struct trial *trial) {
     network.wire = pool_new(&wire, MIB);
     heap.calls = 0;
     heap.fail_at = trial->fail_at;
-    if (trial->hosts && coll_uses_layout(&trial->call, trial->members))
+    if (trial->hosts && coll_synchronizes(&trial->call))
         network.layout = layout_of(network.wire, trial->hosts, trial->members);
     size_t members = (size_t)trial->members;
     network.members = calloc(members, sizeof *network.members);
