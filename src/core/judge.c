@@ -242,7 +242,8 @@ static void blame_the_excused(struct court *court) {
     const struct rankset *quitters = said(court, SAID_LEFT_AFTER_FAILURE);
     if (rankset_overlaps(quitters, court->hearing->members)) blame_earlier_culprits(court);
     if (is_explained(court)) return;
-    blame(court, CONVENE_LEFT, &sets[LEFT], said(court, SAID_MISSED), NULL);
+    blame(court, CONVENE_LEFT, &sets[LEFT], said(court, SAID_MISSED),
+          court->calls > 1 ? said(court, SAID_LEFT_FINISHED) : NULL);
     if (court->synchronizes) blame(court, CONVENE_LEFT, &sets[LEFT], NULL, &sets[VOUCHED]);
     if (is_explained(court) || !court->hearing->is_final) return;
     blame(court, CONVENE_LATE, &sets[SILENT], &sets[AWAITED], NULL);

@@ -6,7 +6,7 @@
 
 /* So many members check in at once; the others follow at this pace. */
 enum { CHECK_INS_AT_ONCE = 256 };
-#define CHECK_IN_GAP (25 * MICROSECOND)
+#define CHECK_IN_GAP (100 * MICROSECOND)
 
 void wireup_check_memory(struct wireup *wireup, bool failed) {
     if (failed) wireup->owner->on_failure(wireup->arg, CONVENE_ENOMEM, "out of memory in wire-up");

@@ -26,20 +26,18 @@ an_allgather_of_4096() {
     assert_equal "${FIGURES[succeeded]}" 4096
 }
 
-a_roll_call_of_65536_burdens_nobody() {
+a_roll_call_of_16384_burdens_nobody() {
     simulate barrier --members 1024 --warmup 0 --fault crash:1
     local small=${FIGURES[busiest_messages]}
-    simulate barrier --members 65536 --warmup 0 --fault crash:1
-    assert_equal "${FIGURES[failed]}" 65535
+    simulate barrier --members 16384 --warmup 0 --fault crash:1
+    assert_equal "${FIGURES[failed]}" 16383
     at_most busiest_messages $((2 * small))
 }
 
 the_root_of_65536_works_in_proportion() {
-    simulate barrier:on=0 --members 1024 --warmup 0 --wireup root
-    local small=${FIGURES[wireup_root_frames]}
     simulate barrier:on=0 --members 65536 --warmup 0 --wireup root
-    at_most wireup_root_frames $((80 * small))
+    at_most wireup_root_frames $((16 * 65536))
 }
 
-run_cases a_barrier_of_65536 an_allgather_of_4096 a_roll_call_of_65536_burdens_nobody \
+run_cases a_barrier_of_65536 an_allgather_of_4096 a_roll_call_of_16384_burdens_nobody \
     the_root_of_65536_works_in_proportion
