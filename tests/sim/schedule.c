@@ -50,7 +50,8 @@ static void add_step(struct draw *draw, int step, const char *subgroup) {
         text_add(&draw->text, "shrink ");
         return;
     }
-    pick(draw, "", "barrier|barrier|allgather|allgather|bcast|gather|scatter|allreduce");
+    pick(draw, "",
+         "barrier|barrier|allgather|allgather|bcast|gather|scatter|allreduce|fence|neighbours");
     bool on_subgroup = *subgroup && one_in(draw, 2);
     if (on_subgroup) text_add(&draw->text, "%s", subgroup);
     if (one_in(draw, 2))
