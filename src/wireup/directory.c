@@ -116,12 +116,15 @@ static struct span keeper_span(const struct wireup *wireup, int index) {
     return span_part((struct span){1, world_size(wireup) - 1}, index);
 }
 
-/* The uplink first; each further attempt goes around it, to rank 0 or to a keeper. */
+/* The uplink first; each further attempt goes around it, to rank 0 or to a keeper. After three
+ * keepers it turns to new ones only rarely: they are more likely swamped than all silent. */
 static int whom_to_ask(const struct wireup *wireup, int attempt) {
     if (!wireup_is_settled(wireup)) return 0;
     if (attempt == 0 && wireup->uplink >= 0) return wireup->uplink;
+    int detour = MIN(attempt, 3);
+    for (int next = 16; next <= attempt && detour < SPAN_FANOUT; next *= 2) detour++;
     for (int i = 0; i <= SPAN_FANOUT; i++) {
-        int rank = keeper_span(wireup, (own_rank(wireup) + attempt + i) % (SPAN_FANOUT + 1)).first;
+        int rank = keeper_span(wireup, (own_rank(wireup) + detour + i) % (SPAN_FANOUT + 1)).first;
         if (rank < world_size(wireup) && !rankset_has(&wireup->roster.gone, rank)) return rank;
     }
     return 0;

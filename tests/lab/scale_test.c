@@ -17,22 +17,21 @@ static void start_all_at_once(struct member *member) {
     pthread_barrier_wait(start_line);
 }
 
+static void note_time(const struct member *member, const char *step, int64_t start) {
+    if (member->rank > 0) return;
+    print_message("# %s of %d done at %d ms\n", step, member->size,
+                  (int)(milliseconds_now() - start));
+}
+
 static void exchange_every_way(struct member *member) {
-    int64_t times[5] = {milliseconds_now()};
+    int64_t start = milliseconds_now();
     member_barrier(member->world);
-    times[1] = milliseconds_now();
+    note_time(member, "barrier", start);
     member_allgather(member->world, uneven_size, 0);
-    times[2] = milliseconds_now();
+    note_time(member, "allgather", start);
     assert_ok(convene_group_set(member->world, "algorithm", "doubling", NULL));
     member_allgather(member->world, uneven_size, 1);
-    times[3] = milliseconds_now();
-    member_close(member);
-    times[4] = milliseconds_now();
-    if (member->rank == 0)
-        print_message("# %d members, ms since the open: barrier %d, allgather %d, doubling %d, "
-                      "close %d\n",
-                      member->size, (int)(times[1] - times[0]), (int)(times[2] - times[0]),
-                      (int)(times[3] - times[0]), (int)(times[4] - times[0]));
+    note_time(member, "doubling", start);
 }
 
 TEST(hundreds_join_with_128_descriptors_and_a_backlog_of_8) {
