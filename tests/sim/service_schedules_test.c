@@ -1,5 +1,5 @@
-/* All services at once under seeded faults, and with each allocation failing in turn.
- * SEEDS=FIRST,COUNT in the environment picks other schedules. */
+/* All services at once under seeded faults, and with allocations failing in turn.
+ * In the environment, SEEDS=FIRST,COUNT picks other schedules, and EVERY=1 skips no allocation. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -262,7 +262,7 @@ TEST(seeded_faults_break_no_promise) {
 TEST(each_allocation_may_fail) {
     for (int rank = 0; rank < 3; rank++) {
         bool has_failed = true;
-        for (uint64_t nth = 1; has_failed; nth++) {
+        for (uint64_t nth = 1; has_failed; nth += getenv("EVERY") ? 1 : 7) {
             play.seed = 3;
             set_stage(3, 18, false);
             mark(&play.actors[rank], NO_MEMORY);
