@@ -29,7 +29,7 @@ typedef struct {
 
 /* No member runs until it is started. `program` may be NULL. */
 int convene_sim_new(int members, uint64_t seed, const convene_sim_program *program, void *arg,
-                    convene_sim **sim);
+                    convene_sim **made);
 /* Crashes whoever still runs. Not from a callback. */
 void convene_sim_free(convene_sim *sim);
 /* The cluster and its cost model: convene-sim(1) lists the keys. */
@@ -92,7 +92,7 @@ uint64_t convene_sim_digest(const convene_sim *sim);
 int convene_sim_trace(convene_sim *sim, void (*write)(const char *text, size_t size, void *arg),
                       void *arg);
 /* Adds to the timeline something that a member has been doing from `since` until now. */
-int convene_sim_note(convene_sim *sim, int rank, int64_t since, const char *text);
+int convene_sim_note(convene_sim *sim, int rank, int64_t since, const char *what);
 
 #ifdef __cplusplus
 }

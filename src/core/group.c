@@ -51,7 +51,7 @@ void group_note_progress(const convene_group *group) {
     struct group_progress *recent = group->context->recent_groups;
     struct group_progress progress = {.group = group_id_hash(&group->id),
                                       .unfinished = MIN(group->cut_short, group->started)};
-    for (uint8_t i = 0; i < MIN(RECENT_CALLS, progress.unfinished); i++) {
+    for (uint8_t i = 0; i < RECENT_CALLS && i < progress.unfinished; i++) {
         const unsigned char *call = group_call(group, progress.unfinished - 1 - i);
         if (!call) break;
         memcpy(progress.calls[i], call, CALL_SIZE);
@@ -152,6 +152,7 @@ static int draw_up(convene_context *context, const struct plan *plan, convene_gr
                              .run_count = plan->count,
                              .members.pool = plan->pool};
     if (plan->failed) return context_no_memory(context);
+    if (!plan->runs) return context_refuse(context, CONVENE_EINVAL, "subgroup: it has no members");
     size_t count = (size_t)plan->count;
     draft->runs_by_world = memcpy(plan->runs + count, plan->runs, count * sizeof *plan->runs);
     qsort(draft->runs_by_world, count, sizeof *plan->runs, by_world);

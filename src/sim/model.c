@@ -49,9 +49,9 @@ static const struct key {
     const char *name;
     size_t field;
     enum unit unit;
+    bool shapes;         /* it cannot change once a member has started */
     int64_t least, most; /* a `most` of 0 is no limit */
     const char *words;   /* instead of a unit */
-    bool shapes;         /* it cannot change once a member has started */
 } keys[] = {
     {"latency", FIELD(latency), UNIT_TIME},
     {"bandwidth", FIELD(bandwidth), UNIT_BYTES, .least = 1024},
@@ -61,8 +61,8 @@ static const struct key {
     {"copy", FIELD(copy), UNIT_BYTES, .least = 1024},
     {"wake", FIELD(wake), UNIT_TIME},
     {"connect", FIELD(connect), UNIT_TIME},
-    {"per_host", FIELD(per_host), UNIT_COUNT, 1, PER_HOST_MAX, .shapes = true},
-    {"cores", FIELD(cores), UNIT_COUNT, 0, 1024, .shapes = true},
+    {"per_host", FIELD(per_host), UNIT_COUNT, .least = 1, .most = PER_HOST_MAX, .shapes = true},
+    {"cores", FIELD(cores), UNIT_COUNT, .most = 1024, .shapes = true},
     {"placement", FIELD(cyclic), .words = "block|cyclic", .shapes = true},
     {"wireup", FIELD(by_root), .words = "resolver|root", .shapes = true},
     {"jitter", FIELD(jitter), UNIT_TIME},
@@ -94,20 +94,20 @@ static int set_preset(convene_sim *sim, const char *name, convene_error *error) 
     return CONVENE_OK;
 }
 
-int convene_sim_set(convene_sim *sim, const char *name, const char *value, convene_error *error) {
-    if (!sim || !name || !value)
+int convene_sim_set(convene_sim *sim, const char *key, const char *value, convene_error *error) {
+    if (!sim || !key || !value)
         return error_set(error, CONVENE_EINVAL, "the simulation, the key or the value is NULL");
-    if (strcmp(name, "model") == 0) return set_preset(sim, value, error);
-    for (const struct key *key = keys; key < keys + LENGTH_OF(keys); key++) {
-        if (strcmp(key->name, name) != 0) continue;
-        if (key->shapes && sim->machines) return refuse_late(sim, name, error);
-        int64_t *field = (int64_t *)(void *)((char *)&sim->model + key->field);
-        if (key->words) return unit_parse_word(key->words, name, value, field, error);
-        return unit_parse(key->unit, name, value, key->least, key->most ? key->most : INT64_MAX,
+    if (strcmp(key, "model") == 0) return set_preset(sim, value, error);
+    for (const struct key *row = keys; row < keys + LENGTH_OF(keys); row++) {
+        if (strcmp(row->name, key) != 0) continue;
+        if (row->shapes && sim->machines) return refuse_late(sim, key, error);
+        int64_t *field = (int64_t *)(void *)((char *)&sim->model + row->field);
+        if (row->words) return unit_parse_word(row->words, key, value, field, error);
+        return unit_parse(row->unit, key, value, row->least, row->most ? row->most : INT64_MAX,
                           field, error);
     }
     char shown[80];
-    error_printable(shown, sizeof shown, name, strlen(name));
+    error_printable(shown, sizeof shown, key, strlen(key));
     return error_set(error, CONVENE_EINVAL, "the simulator has no setting \"%s\"", shown);
 }
 

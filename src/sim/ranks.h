@@ -2,13 +2,13 @@
 #ifndef SIM_RANKS_H
 #define SIM_RANKS_H
 
-#include <string.h>
-
 #include "base/rankset.h"
 
 static inline bool ranksets_are_equal(const struct rankset *a, const struct rankset *b) {
-    return a->length == b->length &&
-           (!a->length || !memcmp(a->ranges, b->ranges, (size_t)a->length * sizeof *a->ranges));
+    bool equal = a->length == b->length;
+    for (int i = 0; equal && i < a->length; i++)
+        equal = a->ranges[i].first == b->ranges[i].first && a->ranges[i].last == b->ranges[i].last;
+    return equal;
 }
 
 #endif

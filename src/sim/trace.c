@@ -46,23 +46,23 @@ void trace_frame(struct member *member, const struct member *peer, bool sending,
     emit(member->sim, &text);
 }
 
-void trace_instant(struct member *member, const char *name) {
+void trace_instant(struct member *member, const char *what) {
     if (!member->sim->trace) return;
     char data[EVENT_MAX];
-    struct text text = begin(data, member, 'i', name, member_now(member));
+    struct text text = begin(data, member, 'i', what, member_now(member));
     text_add(&text, ",\"s\":\"t\"");
     emit(member->sim, &text);
 }
 
-int convene_sim_note(convene_sim *sim, int rank, int64_t since, const char *name) {
+int convene_sim_note(convene_sim *sim, int rank, int64_t since, const char *what) {
     const struct member *member = sim_member(sim, rank);
-    if (!member || !name || since < 0 || since > member_now(member)) return CONVENE_EINVAL;
+    if (!member || !what || since < 0 || since > member_now(member)) return CONVENE_EINVAL;
     if (!sim->trace) return CONVENE_OK;
     sim->notes++;
     for (int ends = 0; ends < 2; ends++) {
         char data[EVENT_MAX];
         struct text text =
-            begin(data, member, ends ? 'e' : 'b', name, ends ? member_now(member) : since);
+            begin(data, member, ends ? 'e' : 'b', what, ends ? member_now(member) : since);
         text_add(&text, ",\"cat\":\"note\",\"id\":%" PRIu64, sim->notes);
         emit(sim, &text);
     }

@@ -153,6 +153,6 @@ extern const convene_transport sim_transport;
 /* trace.c */
 void trace_frame(struct member *member, const struct member *peer, bool sending, uint64_t id,
                  size_t size, int64_t cost);
-void trace_instant(struct member *member, const char *text);
+void trace_instant(struct member *member, const char *what);
 
 #endif

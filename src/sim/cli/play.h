@@ -132,9 +132,9 @@ static inline int64_t actor_now(const struct actor *actor) {
 
 /* actor.c */
 extern const convene_sim_program actor_program;
-void actor_start(void *actor);
+void actor_start(void *arg); /* both take the actor */
+void actor_advance(void *arg);
 void actor_begin_round(struct actor *actor);
-void actor_advance(void *actor);
 void actor_close(struct actor *actor);
 void actor_detach(struct outcome *outcome);
 

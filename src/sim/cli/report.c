@@ -41,14 +41,32 @@ static void format_ranks(const struct rankset *ranks, int most, char *data, size
     rankset_format(ranks, most, &text);
 }
 
+/* In a large job, members whose fates were read only in part are kept apart from the others. */
+static const struct verdict *twin_of(const struct play *play, const struct verdict *verdict) {
+    const char *cause = strchr(verdict->message, ':');
+    for (const struct verdict *twin = play->verdicts; twin && cause; twin = twin->next) {
+        const char *other = strchr(twin->message, ':');
+        if (twin->call == verdict->call && twin->partial != verdict->partial && other &&
+            !strcmp(other, cause))
+            return twin;
+    }
+    return NULL;
+}
+
 static void print_verdicts(const struct play *play, FILE *out) {
     int shown = 0;
     for (const struct verdict *verdict = play->verdicts; verdict; verdict = verdict->next) {
-        if (shown++ >= VERDICTS_SHOWN && !play->plan->verbose) continue;
+        const struct verdict *twin = twin_of(play, verdict);
+        if ((twin && verdict->partial) || (shown++ >= VERDICTS_SHOWN && !play->plan->verbose))
+            continue;
+        struct rankset reporters = {.pool = play->plan->pool};
+        rankset_add_all(&reporters, &verdict->reporters);
+        if (twin) rankset_add_all(&reporters, &twin->reporters);
         char ranks[256];
-        format_ranks(&verdict->reporters, RANGES_SHOWN, ranks, sizeof ranks);
+        format_ranks(&reporters, RANGES_SHOWN, ranks, sizeof ranks);
         fprintf(out, "step %d on rank%s %s:\n  %s\n", verdict->call,
-                rankset_count(&verdict->reporters) > 1 ? "s" : "", ranks, verdict->message);
+                rankset_count(&reporters) > 1 ? "s" : "", ranks, verdict->message);
+        rankset_clear(&reporters);
     }
     if (shown > VERDICTS_SHOWN && !play->plan->verbose)
         fprintf(out, "and %d more reports\n", shown - VERDICTS_SHOWN);
