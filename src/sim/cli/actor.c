@@ -172,6 +172,10 @@ static void make_call(struct actor *actor, int number) {
     for (int tries = 0; tries < FAULTS_MAX && lacked_memory(actor, status); tries++)
         status = start_op(actor, number, &step, &outcome->op);
     if (!status) status = convene_then(outcome->op, on_done, outcome);
+    if (status == CONVENE_ECLOSED && lacked_memory(actor, CONVENE_ENOMEM)) {
+        actor->gave_up = true; /* the context could not go on */
+        return;
+    }
     if (status) {
         play_violation(play, "rank %d cannot start step %d: %s: %s", actor->rank, number,
                        convene_strerror(status), convene_last_error(context_of(actor)));

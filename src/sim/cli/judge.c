@@ -91,18 +91,20 @@ static void judge_failure(const struct scene *scene, const struct outcome *outco
 
 /* At a deadline, all are named that a lasting fault kept from making the call. */
 static void judge_completeness(const struct scene *scene, const struct outcome *outcome) {
-    unsigned absences = FAULT_BIT(LATE);
-    /* One that is silent may have finished and gone off to compute, unless nobody can finish. */
-    if (scene->step->kind->synchronizes)
-        absences |= FAULT_BIT(ABSENT) | FAULT_BIT(PAUSE) | FAULT_BIT(POWER_OFF) | FAULT_BIT(CRASH);
+    const unsigned absences = FAULT_BIT(LATE) | FAULT_BIT(ABSENT) | FAULT_BIT(PAUSE) |
+                              FAULT_BIT(POWER_OFF) | FAULT_BIT(CRASH);
     if (outcome->status != CONVENE_ETIMEDOUT || outcome->verdict->partial) return;
     for (int i = 0; i < scene->play->blow_count; i++) {
         const struct blow *blow = &scene->play->blows[i];
         int rank = blow->actor->rank;
-        if (absences >> blow->fault->kind & 1 && blow->began < scene->deadline &&
-            blow->ended == NEVER && rankset_has(&scene->team->ranks, rank) &&
-            scene_outcome(scene, rank)->called == NEVER && !was_waiting(scene, rank, NULL) &&
-            !blames(outcome->verdict, rank))
+        /* One that is silent may have finished and gone off to compute, unless nobody can finish.
+         */
+        bool can_speak =
+            fault_began(scene->play, blow->actor, FAULTS_SILENCING | FAULTS_DEADLY, 0) == NEVER;
+        if ((can_speak || scene->step->kind->synchronizes) && absences >> blow->fault->kind & 1 &&
+            blow->began < scene->deadline && blow->ended == NEVER &&
+            rankset_has(&scene->team->ranks, rank) && scene_outcome(scene, rank)->called == NEVER &&
+            !was_waiting(scene, rank, NULL) && !blames(outcome->verdict, rank))
             object(outcome, "does not name rank %d", rank);
     }
 }

@@ -213,7 +213,8 @@ bool deserves(const struct scene *scene, int reporter, int64_t time, int rank, c
                 fault_began(play, NULL, FAULTS_DEADLY | FAULT_BIT(POWER_OFF) | FAULT_BIT(PAUSE),
                             0) <= time);
     case CONVENE_LEFT:
-        return MIN(left_at(scene, rank), actor->broke) <= time || (unheard && !stalled) ||
+        return MIN(left_at(scene, rank), actor->broke) <= time ||
+               (actor->lives > 1 && SUFFERED(FAULT_BIT(NO_MEMORY))) || (unheard && !stalled) ||
                (scene->step->kind->shrinks && !outcome->made && actor->closing <= time);
     case CONVENE_MISMATCHED:
         if (outcome->mismatch) return true;
@@ -221,6 +222,9 @@ bool deserves(const struct scene *scene, int reporter, int64_t time, int rank, c
                (scene->mismatched >= scene->matching ||
                 fault_began(play, NULL, FAULTS_CUTTING, 0) <= time);
     case CONVENE_UNKNOWN:
+        if (play->plan->blind && actor->closing <= time &&
+            fault_began(play, &play->actors[reporter], FAULT_BIT(PAUSE), 0) <= time)
+            return true;
         return (play->plan->blind || actor->lives > 1 ||
                 ((cut_off || stalled || scene->step->kind->shrinks) && !scene->still)) &&
                (stalled || dark || cut_off || died || SUFFERED(FAULT_BIT(ABSENT)));
