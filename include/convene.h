@@ -104,6 +104,7 @@ int convene_group_set(convene_group *group, const char *key, const char *value,
 void convene_group_free(convene_group *group);
 convene_context *convene_group_context(const convene_group *group);
 int convene_world_rank(const convene_group *group, int rank);
+int convene_group_rank(const convene_group *group, int world_rank);
 int convene_rank(const convene_group *group);
 int convene_size(const convene_group *group);
 

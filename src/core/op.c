@@ -233,7 +233,7 @@ int convene_result_copy(const convene_op *op, void *into, size_t capacity, size_
         needed += size;
     }
     if (total) *total = needed;
-    if (needed <= capacity) return CONVENE_OK;
+    if (needed <= capacity || !into) return CONVENE_OK;
     return context_refuse(op->context, CONVENE_ELIMIT,
                           "the result has %zu bytes, and there is room for %zu", needed, capacity);
 }

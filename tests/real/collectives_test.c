@@ -97,6 +97,8 @@ static void many_in_flight(struct member *member) {
     assert_ok(convene_subgroup_of(member->world, reversed, 4, 7, &groups[1]));
     assert_int_equal(convene_rank(groups[1]), 3 - member->rank);
     assert_int_equal(convene_world_rank(groups[1], 0), 3);
+    assert_int_equal(convene_group_rank(groups[1], 1), 2);
+    assert_status(convene_group_rank(groups[1], 4), CONVENE_ENOTFOUND);
     for (int i = 0; i < IN_FLIGHT; i++) {
         unsigned char block[IN_FLIGHT * 8];
         block_fill(block, (size_t)i * 8, convene_rank(groups[i % 2]), i);

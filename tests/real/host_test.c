@@ -212,6 +212,8 @@ static void wrong_arguments(struct member *member) {
     size_t total;
     assert_refused(convene_result_copy(op, all, 2, &total), CONVENE_ELIMIT, "3 bytes");
     assert_int_equal(total, 3);
+    assert_ok(convene_result_copy(op, NULL, 0, &total));
+    assert_int_equal(total, 3);
     assert_ok(convene_result_copy(op, all, 3, &total));
     assert_string_equal(all, "aba");
     assert_null(convene_result(op, 2, &total));
