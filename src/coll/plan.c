@@ -16,7 +16,8 @@ enum {
 };
 
 /* The largest block that rides the first pass. */
-#define SMALL_ON_ONE_HOST (16 * KIB)
+#define SMALL_ON_ONE_HOST (256 * KIB)
+#define SMALL_AMONG_FEW (16 * KIB) /* who may yet be on hosts of their own */
 #define SMALL_BCAST (16 * KIB)
 /* What a leader may repeat to its host, all blocks together. */
 #define LEADER_LOAD (32 * KIB)
@@ -67,7 +68,7 @@ static struct plan plan_rooted(const struct coll_call *call, int members) {
 
 static struct plan plan_allreduce(const struct coll_call *call, int members,
                                   const struct layout *layout) {
-    bool wide = on_one_host(members, layout) && call->size <= SMALL_ON_ONE_HOST;
+    bool wide = on_one_host(members, layout) && call->size <= SMALL_AMONG_FEW;
     struct plan plan = one_tree(members, width_for(call, wide ? WIDE : width_by_size(call->size)));
     if (!shares_hosts(members, layout)) return plan;
     /* A function that need not commute needs the ranks in order. */
@@ -86,7 +87,7 @@ static struct plan plan_all_to_all(const struct coll_call *call, int members,
     uint64_t small = NEVER_ANNOUNCE;
     if (on_one_host(members, layout)) {
         plan = one_tree(members, width_for(call, WIDE));
-        small = SMALL_ON_ONE_HOST;
+        small = layout ? SMALL_ON_ONE_HOST : SMALL_AMONG_FEW;
     } else if (shares_hosts(members, layout)) {
         plan.team_size = TEAM_IS_HOST;
         small = MAX(LEADER_LOAD / (size_t)members, 8); /* an announcement takes 8 bytes too */

@@ -145,6 +145,7 @@ static void stop(convene_op *op) {
     convene_context *context = op->context;
     bool has_failed = op->status != CONVENE_OK;
     bool has_unsent = collective->record && collective->record->unsent > 0;
+    if (op->group->newest == collective) op->group->newest = NULL;
     if (collective->hh.tbl) HASH_DEL(op->group->pending, collective);
     send_record_release(collective->record, has_failed);
     collective->record = NULL;
@@ -191,6 +192,19 @@ static void begin_if_held(convene_op *op, void *arg) {
     if (op->class == &collective_class && may_begin(collective_of(op))) begin(collective_of(op));
 }
 
+static bool enlist(struct collective *collective) {
+    convene_group *group = collective->op.group;
+    struct pool *pool = context_pool(group->context);
+    struct collective *older = group->newest;
+    if (older) {
+        HASH_ADD_BYHASHVALUE(hh, group->pending, number, sizeof older->number,
+                             (unsigned)older->number, older);
+        if (TABLE_ADD_FAILED(older)) return false;
+    }
+    group->newest = collective;
+    return true;
+}
+
 int collective_start(convene_group *group, const struct coll_call *call,
                      const struct machine_class *class, void *machine, convene_op **op) {
     convene_context *context = group->context;
@@ -217,9 +231,7 @@ int collective_start(convene_group *group, const struct coll_call *call,
         return CONVENE_OK;
     }
     collective->record = send_record_new(pool, end_if_complete, collective);
-    HASH_ADD_BYHASHVALUE(hh, group->pending, number, sizeof collective->number,
-                         (unsigned)collective->number, collective);
-    if (!collective->record || TABLE_ADD_FAILED(collective)) {
+    if (!collective->record || !enlist(collective)) {
         give_up(collective, CONVENE_ENOMEM, convene_strerror(CONVENE_ENOMEM));
         return CONVENE_OK;
     }

@@ -62,7 +62,8 @@ void *collective_machine(const convene_op *op, const struct machine_class *class
 struct link *collective_next_link(const convene_op *op);
 
 static inline struct collective *collective_find(const convene_group *group, uint64_t number) {
-    struct collective *found;
+    struct collective *found = group->newest;
+    if (found && found->number == number) return found;
     HASH_FIND_BYHASHVALUE(hh, group->pending, &number, sizeof number, (unsigned)number, found);
     return found;
 }

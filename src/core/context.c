@@ -118,7 +118,6 @@ int convene_open(const convene_config *config, convene_context **opened, convene
     explicit_bzero(settings.key, sizeof settings.key);
     context->references = 1;
     context->wake_fd = -1;
-    context->is_crowded = true;
     context->review.fire = context_review;
     context->flow_retry.fire = flow_retry;
 

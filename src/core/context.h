@@ -64,7 +64,7 @@ struct convene_context {
     struct layout *layout; /* NULL until all have joined */
     int64_t turned_at;     /* when it last took in what had arrived */
     unsigned looks;
-    bool is_crowded; /* more members than processors share this host */
+    int crowding; /* members for each processor of this host, rounded up */
 
     convene_op *pending; /* oldest first */
     int pending_count;
@@ -85,9 +85,9 @@ struct convene_context {
     bool in_callback, close_wanted, is_closing;
     _Atomic(struct post *) posts;
     atomic_int posters; /* threads inside convene_post */
+    int wake_fd;
     struct post *taken_posts;
     struct errand post_errand;
-    int wake_fd;
     void (*notify)(convene_event event, int rank, void *arg);
     void *notify_arg;
     struct notice *notices;

@@ -48,10 +48,10 @@ static void write_summary(void *arg, const uint64_t *hosts, struct writer *summa
     write_layout(summary, hosts, ((convene_context *)arg)->settings.size);
 }
 
-static bool is_crowded(const convene_context *context) {
+static int crowding(const convene_context *context) {
     cpu_set_t cpus;
-    if (context->loop.epoll < 0 || sched_getaffinity(0, sizeof cpus, &cpus) != 0) return true;
-    return layout_sharing(context->layout, context->settings.rank) > CPU_COUNT(&cpus);
+    if (context->loop.epoll < 0 || sched_getaffinity(0, sizeof cpus, &cpus) != 0) return INT32_MAX;
+    return (layout_sharing(context->layout, context->settings.rank) - 1) / CPU_COUNT(&cpus) + 1;
 }
 
 static int on_settled(void *arg, struct reader *summary) {
@@ -59,7 +59,7 @@ static int on_settled(void *arg, struct reader *summary) {
     if (context->layout) return CONVENE_OK;
     context->layout = read_layout(summary, context_pool(context), context->settings.size);
     if (!context->layout) return summary->failed ? CONVENE_EPROTOCOL : CONVENE_ENOMEM;
-    context->is_crowded = is_crowded(context);
+    context->crowding = crowding(context);
     context_notify(context, CONVENE_EVENT_JOINED, NULL);
     /* Not at once: wire-up has yet to tell the members below. */
     context->needs_beginning = true;

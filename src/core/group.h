@@ -32,10 +32,11 @@ struct convene_group {
     struct rankset members; /* world ranks */
     struct group_settings settings;
 
-    uint64_t started, shrinks;  /* how many collectives, which are numbered from 0 */
-    uint64_t cut_short;         /* the first that a shutdown ended, or UINT64_MAX */
-    struct collective *pending; /* by number, oldest first */
-    struct round *rounds;       /* what came for operations that have not started */
+    uint64_t started, shrinks; /* how many collectives, which are numbered from 0 */
+    uint64_t cut_short;        /* the first that a shutdown ended, or UINT64_MAX */
+    /* Pending collectives. The newest stays out of the table, which one at a time never needs. */
+    struct collective *newest, *pending;
+    struct round *rounds; /* what came for operations that have not started */
     struct offer *offers;
     unsigned char calls[CALL_HISTORY][CALL_SIZE]; /* of the latest collectives */
     struct verdict *abort;

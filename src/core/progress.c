@@ -11,8 +11,10 @@ enum { TIMERS_AT_ONCE = 256, ERRANDS_AT_ONCE = 256 };
 #define SPIN_AUTO (200 * MICROSECOND)
 /* The scheduler may have put the peer on this very processor, though another is free. */
 #define SPIN_ALONE (10 * MICROSECOND)
+/* With more members to a processor, a turn among them all costs more than a wake-up. */
+enum { CROWDING_MOST = 8 };
 /* Of so many looks while spinning, all but one are at a single connection. */
-enum { LOOKS_PER_TURN = 8 };
+enum { LOOKS_PER_TURN = 32 };
 
 void context_defer(convene_context *context, struct errand *errand) {
     if (!errand->prev) DL_APPEND(context->errands, errand);
@@ -115,11 +117,12 @@ static bool must_wait(const convene_op *op) {
 static void spin(convene_op *op) {
     convene_context *context = op->context;
     struct loop *loop = &context->loop;
-    int64_t time = context->settings.spin >= 0 ? context->settings.spin : SPIN_AUTO;
+    int64_t time = context->settings.spin;
+    if (time < 0) time = context->crowding > CROWDING_MOST ? 0 : SPIN_AUTO;
     if (time == 0 || loop->epoll < 0 || !context->layout) return;
     uint64_t received = loop->counters[CONVENE_COUNT_MESSAGES_RECEIVED];
     for (int64_t until = loop->now + time; must_wait(op) && loop->now < until;) {
-        if (context->is_crowded || until - loop->now < time - SPIN_ALONE) sched_yield();
+        if (context->crowding > 1 || until - loop->now < time - SPIN_ALONE) sched_yield();
         struct link *link = ++context->looks % LOOKS_PER_TURN ? collective_next_link(op) : NULL;
         if (link && link_poll(link))
             loop_tick(loop);

@@ -67,6 +67,12 @@ int convene_world_rank(const convene_group *group, int rank) {
     return group && rank >= 0 && rank < group->size ? group_to_world(group, rank) : CONVENE_EINVAL;
 }
 
+int convene_group_rank(const convene_group *group, int world_rank) {
+    if (!group) return CONVENE_EINVAL;
+    int rank = group_from_world(group, world_rank);
+    return rank < 0 ? CONVENE_ENOTFOUND : rank;
+}
+
 int convene_rank(const convene_group *group) { return group ? group->rank : CONVENE_EINVAL; }
 
 int convene_size(const convene_group *group) { return group ? group->size : CONVENE_EINVAL; }

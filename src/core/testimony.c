@@ -100,7 +100,9 @@ static bool is_held_up(const convene_context *context, const convene_op *other_t
 /* The operation waits, through this member, for whoever holds this member up. */
 static void say_holders(const struct witness *witness, const convene_group *group) {
     struct rankset awaited = {.pool = witness->tally->pool};
-    const struct collective *oldest = group ? group->pending : NULL;
+    const struct collective *oldest = !group           ? NULL
+                                      : group->pending ? group->pending
+                                                       : group->newest;
     if (!oldest || oldest->number >= witness->docket->number || oldest->op.is_detached) return;
     say(witness, SAID_HELD);
     collective_awaited(oldest, &awaited);
