@@ -1,0 +1,1 @@
+$(BUILD)/tests/wire/recorded_test: $(call objects_of,tests/wire/script.c)
