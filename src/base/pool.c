@@ -116,6 +116,8 @@ void pool_close(struct pool *pool) {
 
 const struct pool_stats *pool_stats(const struct pool *pool) { return &pool->stats; }
 
+void pool_trim(struct pool *pool) { trim(pool, 0); }
+
 void pool_charge(struct pool *pool, size_t size) {
     pool->stats.early += size;
     trim(pool, idle_limit(pool));

@@ -28,6 +28,8 @@ struct allocator allocator_or_default(const struct allocator *allocator);
 struct pool *pool_new(const struct allocator *allocator, size_t limit);
 void pool_close(struct pool *pool);
 const struct pool_stats *pool_stats(const struct pool *pool);
+/* Gives the idle buffers back to the allocator. */
+void pool_trim(struct pool *pool);
 /* Counts early messages against the limit, at the expense of idle buffers. */
 void pool_charge(struct pool *pool, size_t size);
 void pool_refund(struct pool *pool, size_t size);

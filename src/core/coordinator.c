@@ -56,7 +56,7 @@ static void on_heard_all(void *arg, struct sweep *sweep) {
                               .tally = &sweep->tally,
                               .is_final = inquiry->is_final,
                               .is_last = is_last_hearing(inquiry),
-                              .overslept = op && op_overslept(op),
+                              .overslept = op && op->overslept,
                               .is_overdue = context->loop.now - inquiry->opened_at >=
                                             context->settings.grace};
     testify_again(context, &inquiry->docket, inquiry->refused, &sweep->tally);

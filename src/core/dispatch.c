@@ -111,8 +111,7 @@ void context_review(struct timer *timer) {
     if (context->needs_beginning) {
         context->needs_beginning = false;
         /* What wire-up needed grows with the job, and will not be needed again. */
-        pool_charge(context_pool(context), context->settings.memory_limit);
-        pool_refund(context_pool(context), context->settings.memory_limit);
+        pool_trim(context_pool(context));
         collectives_on_settled(context);
     }
     if (context->departures_seen != context->departures) {
@@ -137,7 +136,7 @@ const struct wireup_owner context_as_owner = {.write_summary = write_summary,
                                               .on_settled = on_settled,
                                               .on_news = on_news,
                                               .on_gone = on_gone,
-                                              .before_goodbye = rulings_before_goodbye,
+                                              .brief = rulings_brief,
                                               .write_farewell = shutdown_write_farewell,
                                               .wants = wants,
                                               .on_message = on_message,

@@ -206,7 +206,6 @@ static int make(convene_context *context, const convene_group *parent, const str
     group->members = draft.members;
     group->settings = parent ? parent->settings : context->settings.group;
     *made = group;
-    services_on_group_made(group);
     return CONVENE_OK;
 }
 

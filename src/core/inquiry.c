@@ -258,7 +258,7 @@ static int take_alarm(convene_context *context, struct link *link, const struct 
         ruling_send(link, known);
         return CONVENE_OK;
     }
-    if (context->state >= CONTEXT_LEAVING) return CONVENE_OK;
+    if (context->state >= CONTEXT_SHUT) return CONVENE_OK;
     struct inquiry *inquiry = get(context, docket);
     if (!inquiry || !set_members(inquiry, members)) return CONVENE_ENOMEM;
     inquiry->ballot = MAX(inquiry->ballot, ballot);
@@ -346,11 +346,19 @@ void inquiry_on_sweep(struct sweep *sweep) {
     sweep_answer(sweep);
 }
 
+static bool some_superior_remains(const struct inquiry *inquiry) {
+    RANKSET_EACH (rank, &inquiry->alarmed)
+        if (!rankset_has(&inquiry->context->wireup.roster.gone, rank)) return true;
+    return false;
+}
+
 void inquiries_on_departure(convene_context *context) {
     const struct rankset *gone = &context->wireup.roster.gone;
     for (struct inquiry *inquiry = context->inquiries; inquiry; inquiry = inquiry->hh.next) {
         if (is_coordinating(inquiry)) {
             inquiry->asks_again = true;
+        } else if (inquiry->state == INQUIRY_ALARMED) {
+            if (!some_superior_remains(inquiry)) loop_within(&context->loop, &inquiry->timer, 0);
         } else if (rankset_overlaps(&inquiry->alarmed, gone) ||
                    rankset_has(gone, inquiry->coordinator) || docket_is_shrink(&inquiry->docket)) {
             loop_within(&context->loop, &inquiry->timer, 0);

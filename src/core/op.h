@@ -38,6 +38,7 @@ struct convene_op {
     int status;
     int references; /* the host's, one while it is pending, and one for each who is inside it */
     bool is_detached;
+    bool overslept; /* its host made no progress for a long while up to its deadline or beyond */
     int64_t started_at, deadline, ended_at;
     int64_t overdue_until; /* how long it waits for a verdict; 0 before its deadline */
     struct timer timer;

@@ -30,7 +30,7 @@ convene_op *ruling_pending_op(const convene_context *context, const struct docke
 /* Applies it, now or when the operation starts. False if there was one already. */
 bool ruling_adopt(convene_context *context, struct verdict *verdict);
 void ruling_send(struct link *link, const struct verdict *verdict);
-void rulings_before_goodbye(void *arg, struct link *link);
+void rulings_brief(void *arg, struct link *link);
 
 /* testimony.c: what a member answers to a query. The first bytes of its keys; they travel. */
 enum {
@@ -80,7 +80,6 @@ int judge(convene_context *context, const struct hearing *hearing, struct verdic
 
 /* watch.c */
 #define WATCH_MOST SECOND /* between two looks at a pending collective */
-bool op_overslept(const convene_op *op);
 
 /* shrink.c */
 enum { SHRINK_FUTILE = 1 }; /* as its verdict's code: it makes no group */

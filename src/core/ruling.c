@@ -97,7 +97,7 @@ void ruling_send(struct link *link, const struct verdict *verdict) {
     link_send(link, LANE_CONTROL, MESSAGE_VERDICT, &body);
 }
 
-void rulings_before_goodbye(void *arg, struct link *link) {
+void rulings_brief(void *arg, struct link *link) {
     const convene_context *context = arg;
     for (size_t i = RECENT_VERDICTS; i-- > 0;)
         if (context->verdicts[i]) ruling_send(link, context->verdicts[i]);

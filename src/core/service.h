@@ -9,8 +9,6 @@
 int services_on_message(convene_context *context, struct link *link, const struct arrival *arrival);
 /* This member is asked by a sweep of kind SWEEP_SERVICE or above. */
 void services_on_sweep(struct sweep *sweep);
-/* The group, which may have been a ghost, has been made here. */
-void services_on_group_made(convene_group *group);
 /* The host has freed it, or the context is closing; also for a ghost. Let go of group->services.
  * Its operations may still be pending. */
 void services_on_group_freed(convene_group *group);

@@ -83,6 +83,7 @@ void shutdown_step(convene_context *context) {
     if (context->state == CONTEXT_LEAVING &&
         (context->failure == CONVENE_EREFUSED || wireup_leave_step(&context->wireup))) {
         context->state = CONTEXT_SHUT;
+        inquiries_close(context);
         sweeps_close(context);
         wireup_fall_silent(&context->wireup);
     }

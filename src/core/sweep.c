@@ -64,7 +64,8 @@ static enum absence absence_of_gone(const struct sweep *sweep, int rank) {
 static enum absence absence_of_silent(const struct sweep *sweep, int rank) {
     const struct link *link = link_find(&sweep->context->wireup.links, rank);
     if (!link) return ABSENT_UNASKED;
-    if (link->refusal >= REFUSAL_VERSION && !link_is_open(link)) return ABSENT_MISFIT;
+    if (link->refusal >= REFUSAL_VERSION && !link_is_open(link))
+        return link->refusal < REFUSAL_DUPLICATE ? ABSENT_MISFIT : ABSENT_UNASKED;
     if (link_silence(link) < sweep->request.least_wait) return ABSENT_UNASKED;
     if (link_is_open(link) && link_silence(link) < MARGIN) return ABSENT_SILENT; /* only slow */
     if (!link_is_open(link) && !link->paths[ROUTE_BASE].address &&

@@ -166,7 +166,9 @@ static void say_own_state(const struct witness *witness) {
     } else if (op && !((const struct collective *)op)->is_late) {
         say_pending(witness, (const struct collective *)op);
     } else if (group && docket->number >= group->cut_short) {
-        say(witness, SAID_BLOCKED); /* its goodbye is about to follow */
+        say(witness, SAID_LEFT); /* as its goodbye is about to */
+        say(witness, SAID_LEFT_UNFINISHED);
+        if (context->failed_at) say(witness, SAID_LEFT_AFTER_FAILURE);
     } else if (!op && group && docket->number < group->started) {
         say_called(witness, group_call(group, docket->number));
         say(witness, SAID_FINISHED);

@@ -97,14 +97,12 @@ void op_await_verdict(convene_op *op, uint64_t number) {
         op_fail(op, CONVENE_ETIMEDOUT, "the deadline passed, and the roll call came to no verdict");
         return;
     }
-    if (!op->overdue_until) op->overdue_until = now + inquiry_time(op->group);
+    if (!op->overdue_until) {
+        op->overslept = now - op->timer.due >= op->context->settings.grace;
+        op->overdue_until = now + inquiry_time(op->group);
+    }
     op_wake_at(op, op->overdue_until);
     inquiry_raise(op->group, number, true);
-}
-
-bool op_overslept(const convene_op *op) {
-    return op->overdue_until - inquiry_time(op->group) >=
-           op->deadline + op->context->settings.grace;
 }
 
 void collective_on_timer(convene_op *op) {

@@ -83,6 +83,7 @@ int link_set_address(struct link *link, const char *address) {
     if (!path->address) return CONVENE_ENOMEM;
     path->attempts = 0;
     path->due = 0;
+    if (link->asked_at) link->asked_at = link->links->loop->now; /* only now can it be asked */
     loop_within(link->links->loop, &link->review, 0);
     return CONVENE_OK;
 }

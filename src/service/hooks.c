@@ -55,10 +55,6 @@ void services_unref(struct group_services *home) {
     if (--home->references == 0) loop_after(&home->context->loop, &home->reap, 0);
 }
 
-void services_on_group_made(convene_group *group) {
-    (void)group; /* its requests go on waiting, now for their handlers */
-}
-
 void services_on_group_freed(convene_group *group) {
     struct group_services *home = group->services;
     if (!home) return;

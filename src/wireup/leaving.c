@@ -59,7 +59,7 @@ void leaving_say_goodbye(struct wireup *wireup, struct link *link) {
     struct leaving *leaving = &wireup->leaving;
     if (link->is_ended || rankset_has(&leaving->told, link->rank)) return;
     rankset_add(&leaving->told, link->rank);
-    wireup->owner->before_goodbye(wireup->arg, link);
+    wireup->owner->brief(wireup->arg, link);
     struct writer news = {.pool = pool_of(wireup)};
     write_tally(&news, &wireup->roster.news);
     if (link_send(link, LANE_CONTROL, MESSAGE_GOODBYE, &news) == CONVENE_OK)

@@ -134,7 +134,6 @@ static void drop_known(const struct wireup *wireup, const unsigned char *item,
             rankset_remove_all(ranks, &known->ranks);
     }
     if (is_rejoin) return;
-    rankset_remove(ranks, own_rank(wireup));
     rankset_remove_all(ranks, &roster->left);
     if (item[ITEM_FATE] == CONVENE_DEAD) rankset_remove_all(ranks, &roster->dead);
 }
@@ -144,6 +143,10 @@ static void learn(struct wireup *wireup, const unsigned char *item, size_t size,
     struct roster *roster = &wireup->roster;
     convene_fate fate = item[ITEM_FATE];
     drop_known(wireup, item, ranks);
+    /* Until a restarted member is settled, such news may be of its predecessor. */
+    if (fate == CONVENE_DEAD && rankset_has(ranks, own_rank(wireup)) && wireup_is_settled(wireup))
+        wireup->owner->on_failure(wireup->arg, CONVENE_EREFUSED, "the job holds this member dead");
+    if (fate != CONVENE_PRESENT) rankset_remove(ranks, own_rank(wireup));
     wireup_check_memory(wireup, ranks->failed);
     if (rankset_is_empty(ranks) || ranks->failed) return;
     if (fate == CONVENE_LEFT && HASH_COUNT(roster->news.entries) >= ITEMS_MOST &&

@@ -72,6 +72,9 @@ static int on_attach(struct wireup *wireup, struct link *link, struct reader *bo
     int status = roster_on_news(wireup, link, body);
     if (status != CONVENE_OK) return status;
     add_neighbour(wireup, link->rank);
+    /* One that joins late must learn why others have left before it learns that they have. */
+    if (!is_settled && wireup_life(wireup, link->rank) == 0)
+        wireup->owner->brief(wireup->arg, link);
     if (wireup->roster.news.entries) {
         struct writer news = {.pool = pool_of(wireup)};
         write_tally(&news, &wireup->roster.news);

@@ -22,8 +22,8 @@ struct wireup_owner {
     void (*on_news)(void *arg, convene_fate fate, const struct rankset *ranks);
     /* wireup_is_gone may have become true: for that link's rank, or for any if it is NULL. */
     void (*on_gone)(void *arg, struct link *link);
-    /* The last chance to send on a link, and what the goodbye is to say. */
-    void (*before_goodbye)(void *arg, struct link *link);
+    /* Tell that peer what it may have missed: it has just joined, or is to get the goodbye. */
+    void (*brief)(void *arg, struct link *link);
     void (*write_farewell)(void *arg, struct writer *farewell);
     /* As in struct link_owner. */
     bool (*wants)(void *arg, struct link *link, const struct arrival *arrival);

@@ -210,7 +210,27 @@ static void declare(struct member *member) {
 
 TEST(a_host_can_declare_a_member_dead) { job_run((struct job){.size = 3, .body = declare}); }
 
-TEST_MAIN(CASE(a_death_is_reported_at_once), CASE(a_member_that_left_is_not_taken_for_dead),
+static void be_declared(struct member *member) {
+    convene_op *op;
+    member_barrier(member->world);
+    if (member->rank == 0) {
+        assert_ok(convene_declare_dead(member->context, 1));
+        member_serve_until(member, DONE, 1);
+        return;
+    }
+    assert_ok(convene_shrink(member->world, &op));
+    op_expect(op, CONVENE_EREFUSED);
+    assert_contains(convene_op_message(op), "holds this member dead");
+    convene_op_free(op);
+    member_raise(member, DONE);
+}
+
+TEST(a_member_that_is_declared_dead_does_not_go_on_alone) {
+    job_run((struct job){.size = 2, .body = be_declared});
+}
+
+TEST_MAIN(CASE(a_member_that_is_declared_dead_does_not_go_on_alone),
+          CASE(a_death_is_reported_at_once), CASE(a_member_that_left_is_not_taken_for_dead),
           CASE(stopped_members_are_late), CASE(a_member_that_never_starts_is_unseen),
           CASE(a_different_call_is_named_with_both_calls),
           CASE(a_late_call_fails_at_once_and_the_group_goes_on),

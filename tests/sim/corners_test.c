@@ -79,7 +79,45 @@ TEST(a_refused_successor_says_no_goodbye_for_its_predecessor) {
         "--fault cut:34:step=2:at=47us");
 }
 
-TEST_MAIN(CASE(a_coordinator_finishes_its_roll_call_before_it_closes),
+TEST(one_that_joins_after_the_others_gave_up_learns_why) {
+    corner("barrier:on=1-4,5:root=0:size=300k:algorithm=ring "
+           "scatter:on=1-4,5:root=1:algorithm=tree:overlap fence:size=300k scatter -n 6 --seed "
+           "28205 --cold --close eager --per-host 3 --set encrypt=on --fault absent:2:for=9s "
+           "--fault cancel:5:step=1");
+}
+
+TEST(one_that_is_closing_is_not_late) {
+    corner("scatter:root=2:size=1k:algorithm=doubling "
+           "allgather:root=0:size=1k:uneven:algorithm=tree:overlap fence:size=0:fanout=3 -n 4 "
+           "--seed 36693 --cold --close failure --sim placement=cyclic --sim jitter=3ms --sim "
+           "completions=mixed --set encrypt=on --fault absent:2:for=5200ms --fault "
+           "mismatch:0:step=0:other=fanout");
+}
+
+TEST(one_that_wakes_just_past_its_deadline_calls_nobody_dead) {
+    corner("barrier:on=1-7,6:root=0:fanout=3 -n 8 --seed 43806 --warmup 0 --close eager --sim "
+           "placement=cyclic --sim jitter=20us --fault pause:5:step=0:at=27us:for=5200ms --fault "
+           "leave:1,1 --fault reset:3,5:step=0:at=12us");
+}
+
+TEST(the_death_of_one_superior_makes_no_second_coordinator) {
+    corner("barrier:on=0-2,0:root=1:size=70k:uneven:fanout=2 bcast:size=20k:uneven:algorithm=tree "
+           "scatter:on=0-2,0 -n 5 --seed 49850 --warmup 0 --wireup root --per-host 2 --sim "
+           "jitter=20us --fault pause:1:at=5001503us:for=5010ms --fault crash:0,1");
+}
+
+TEST(a_member_that_lingers_still_calls_the_roll) {
+    corner("allgather:on=0-6,4:size=0:uneven:algorithm=doubling:fanout=8 "
+           "allgather:root=3:algorithm=tree:fanout=3:overlap -n 7 --seed 50855 --warmup 0 --wireup "
+           "root --close eager --fault pause:6:at=725us --fault late:0:step=1:for=4990ms");
+}
+
+TEST_MAIN(CASE(one_that_joins_after_the_others_gave_up_learns_why),
+          CASE(one_that_is_closing_is_not_late),
+          CASE(one_that_wakes_just_past_its_deadline_calls_nobody_dead),
+          CASE(the_death_of_one_superior_makes_no_second_coordinator),
+          CASE(a_member_that_lingers_still_calls_the_roll),
+          CASE(a_coordinator_finishes_its_roll_call_before_it_closes),
           CASE(a_mismatch_is_not_taken_for_leaving),
           CASE(a_mismatch_is_found_after_its_group_was_freed),
           CASE(a_member_that_wakes_to_an_empty_job_blames_itself),

@@ -80,7 +80,8 @@ static void judge_failure(const struct scene *scene, const struct outcome *outco
     if (!status_has_cause(scene, outcome)) object(outcome, "failed without a cause");
     for (convene_fate fate = CONVENE_UNSEEN; fate <= CONVENE_UNKNOWN; fate++) {
         RANKSET_EACH (rank, &verdict->fates[fate]) {
-            if (!deserves(scene, outcome->actor->rank, outcome->ended, rank, fate))
+            if (!deserves(scene, outcome->actor->rank, outcome->ended, rank, fate) &&
+                !inherits(scene, verdict, rank, fate))
                 object(outcome, "wrongly calls rank %d %s", rank, convene_fate_name(fate));
         }
     }

@@ -177,6 +177,14 @@ bool is_inherited(const struct scene *scene, const struct verdict *verdict) {
     return false;
 }
 
+bool inherits(const struct scene *scene, const struct verdict *verdict, int rank,
+              convene_fate fate) {
+    for (const struct verdict *earlier = scene->play->verdicts; earlier && scene->someone_left;
+         earlier = earlier->next)
+        if (earlier->call < verdict->call && rankset_has(&earlier->fates[fate], rank)) return true;
+    return false;
+}
+
 bool deserves(const struct scene *scene, int reporter, int64_t time, int rank, convene_fate fate) {
     const struct play *play = scene->play;
     const struct actor *actor = &play->actors[rank];

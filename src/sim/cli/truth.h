@@ -49,6 +49,9 @@ bool is_split_cleanly(const struct play *play);
 bool is_innocent(const struct actor *actor);
 /* Whether members closed after an earlier failure, and the verdict names that one's culprits. */
 bool is_inherited(const struct scene *scene, const struct verdict *verdict);
+/* The same for one rank of a verdict that names others in their own right. */
+bool inherits(const struct scene *scene, const struct verdict *verdict, int rank,
+              convene_fate fate);
 
 /* Whether, at the deadline, the member was in an earlier call: on that team, or any if NULL. */
 bool was_waiting(const struct scene *scene, int rank, const struct team *team);
