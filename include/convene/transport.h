@@ -83,8 +83,8 @@ struct convene_transport_host {
     /* A channel that connect began is up. */
     void (*connected)(convene_channel *channel);
     /* Where a body belongs, so that it can land there without a copy. Ask before trusting a
-     * body's size. The transport gets one reference, and drops it after received. It need not ask for an empty body. On an error the
-     * library has disconnected the channel. */
+     * body's size. The transport gets one reference, and drops it after received. It need not ask
+     * for an empty body. On an error the library has disconnected the channel. */
     int (*place)(convene_channel *channel, const void *head, size_t head_size, size_t body_size,
                  convene_slice *body);
     /* A whole frame. The body is the slice from place or one of a buffer of this host's, best

@@ -64,10 +64,9 @@ static void say_of_awaited(const struct witness *witness, int rank) {
         say_note(witness, rank, NO_ADDRESSES);
         return;
     } else if (link && link_silence(link) >= sweep_patience(context)) {
-        say_of_one(witness, SAID_CUT, rank);
+        bool is_unlisted = !link->paths[ROUTE_BASE].address && wireup_would_know(wireup);
+        say_of_one(witness, is_unlisted ? SAID_UNSEEN : SAID_CUT, rank);
         if (link->cause && !link_is_open(link)) say_note(witness, rank, link->cause);
-        if (!link->paths[ROUTE_BASE].address && wireup_would_know(wireup))
-            say_of_one(witness, SAID_UNSEEN, rank);
     } else if (link && context->wireup.links.options.direct_only && link->cause &&
                !link->paths[ROUTE_DIRECT].open) {
         say_of_one(witness, SAID_CUT, rank);
@@ -112,10 +111,21 @@ static void say_holders(const struct witness *witness, const convene_group *grou
     rankset_clear(&awaited);
 }
 
+/* As its goodbye is about to. */
+static void say_leaving(const struct witness *witness) {
+    say(witness, SAID_LEFT);
+    say(witness, SAID_LEFT_UNFINISHED);
+    if (witness->context->failed_at) say(witness, SAID_LEFT_AFTER_FAILURE);
+}
+
 static void say_not_called(const struct witness *witness, const convene_group *group,
                            const convene_op *op) {
-    say_holders(witness, group);
     const convene_context *context = witness->context;
+    if (context->state != CONTEXT_RUNNING) {
+        say_leaving(witness);
+        return;
+    }
+    say_holders(witness, group);
     /* It came too late to begin, straight from another that had kept it waiting. */
     bool was_held = op && context->waited_at &&
                     op->started_at - context->waited_at <= WATCH_MOST + context->settings.grace;
@@ -166,9 +176,7 @@ static void say_own_state(const struct witness *witness) {
     } else if (op && !((const struct collective *)op)->is_late) {
         say_pending(witness, (const struct collective *)op);
     } else if (group && docket->number >= group->cut_short) {
-        say(witness, SAID_LEFT); /* as its goodbye is about to */
-        say(witness, SAID_LEFT_UNFINISHED);
-        if (context->failed_at) say(witness, SAID_LEFT_AFTER_FAILURE);
+        say_leaving(witness);
     } else if (!op && group && docket->number < group->started) {
         say_called(witness, group_call(group, docket->number));
         say(witness, SAID_FINISHED);
