@@ -6,11 +6,11 @@ static bool make_room(struct writer *writer, size_t size) {
     convene_slice whole = {0};
     if (writer->bytes.buffer) buffer_region(writer->bytes.buffer, &whole);
     size_t used = writer->bytes.size;
-    if (size <= whole.size - used) return true;
+    if (writer->bytes.data && size <= whole.size - used) return true;
     convene_slice larger;
     if (size > SIZE_MAX / 4 || slice_new(writer->pool, 2 * used + size, &larger) != CONVENE_OK)
         return false;
-    if (used) memcpy(larger.data, writer->bytes.data, used);
+    if (writer->bytes.data) memcpy(larger.data, writer->bytes.data, used);
     slice_drop(&writer->bytes);
     writer->bytes = slice_part(larger, 0, used);
     return true;

@@ -101,9 +101,8 @@ static int start(convene_context *context, struct pool *pool, convene_error *err
     return status;
 }
 
-int convene_open(const convene_config *config, convene_context **opened, convene_error *error) {
-    if (!opened) return error_set(error, CONVENE_EINVAL, "open: `context` is NULL");
-    *opened = NULL;
+static int open_context(const convene_config *config, convene_context **opened,
+                        convene_error *error) {
     struct settings settings;
     struct pool *pool;
     int status = settings_load(&settings, config, &pool, error);
@@ -127,9 +126,15 @@ int convene_open(const convene_config *config, convene_context **opened, convene
         context_destroy(context);
         return error_set(error, status, "rank %d: %s", settings.rank, cause.text);
     }
-    context->turned_at = context->loop.now;
+    context->turned_at = context->attentive_since = context->loop.now;
     *opened = context;
     return error_set(error, CONVENE_OK, "%s", "");
+}
+
+int convene_open(const convene_config *config, convene_context **context, convene_error *error) {
+    if (!context) return error_set(error, CONVENE_EINVAL, "open: `context` is NULL");
+    *context = NULL;
+    return open_context(config, context, error);
 }
 
 void context_unref(convene_context *context) {

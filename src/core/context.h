@@ -61,8 +61,9 @@ struct convene_context {
     struct generation_run *generations;
     size_t generation_count;
     struct group_progress recent_groups[RECENT_GROUPS];
-    struct layout *layout; /* NULL until all have joined */
-    int64_t turned_at;     /* when it last took in what had arrived */
+    struct layout *layout;   /* NULL until all have joined */
+    int64_t turned_at;       /* when it last took in what had arrived */
+    int64_t attentive_since; /* it has not been away for long since then */
     unsigned looks;
     int crowding; /* members for each processor of this host, rounded up */
 

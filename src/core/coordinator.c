@@ -51,14 +51,15 @@ static void on_heard_all(void *arg, struct sweep *sweep) {
     struct inquiry *inquiry = arg;
     convene_context *context = inquiry->context;
     const convene_op *op = ruling_pending_op(context, &inquiry->docket);
-    struct hearing hearing = {.docket = inquiry->docket,
-                              .members = &inquiry->members,
-                              .tally = &sweep->tally,
-                              .is_final = inquiry->is_final,
-                              .is_last = is_last_hearing(inquiry),
-                              .overslept = op && op->overslept,
-                              .is_overdue = context->loop.now - inquiry->opened_at >=
-                                            context->settings.grace};
+    struct hearing hearing = {
+        .docket = inquiry->docket,
+        .members = &inquiry->members,
+        .tally = &sweep->tally,
+        .is_final = inquiry->is_final,
+        .is_last = is_last_hearing(inquiry),
+        .was_cut_off = inquiry->was_cut_off || wireup_is_cut_off(&context->wireup),
+        .overslept = op && op->overslept,
+        .is_overdue = context->loop.now - inquiry->opened_at >= context->settings.grace};
     testify_again(context, &inquiry->docket, inquiry->refused, &sweep->tally);
     struct verdict *verdict;
     int status = judge(context, &hearing, &verdict);
@@ -96,6 +97,7 @@ void inquiry_coordinate(struct inquiry *inquiry) {
     inquiry->state = INQUIRY_ASKING;
     inquiry->asked_at = context->loop.now;
     inquiry->asks_again = false;
+    inquiry->was_cut_off = wireup_is_cut_off(&context->wireup);
     timer_stop(&inquiry->timer);
     inquiry->sweep = sweep_members(inquiry, SWEEP_QUERY, &query, on_heard_all);
     if (!inquiry->sweep) inquiry_enter(inquiry, INQUIRY_RESTING);

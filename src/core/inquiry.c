@@ -258,6 +258,14 @@ static int take_alarm(convene_context *context, struct link *link, const struct 
         ruling_send(link, known);
         return CONVENE_OK;
     }
+    /* One who aborts during wire-up may lack the addresses to tell everyone. */
+    const struct verdict *abort =
+        ruling_find(context, &(struct docket){docket->group, NUMBER_OF_ABORT});
+    if (!abort) abort = context->world->abort;
+    if (abort && docket->number != NUMBER_OF_ABORT) {
+        ruling_send(link, abort);
+        return CONVENE_OK;
+    }
     if (context->state >= CONTEXT_SHUT) return CONVENE_OK;
     struct inquiry *inquiry = get(context, docket);
     if (!inquiry || !set_members(inquiry, members)) return CONVENE_ENOMEM;

@@ -27,7 +27,7 @@ struct inquiry {
     int64_t opened_at, asked_at;
     int64_t undecided_at;  /* when a final hearing first found nobody */
     bool is_final, is_own; /* an operation of this member's has asked for it */
-    bool asks_again, found_nobody;
+    bool asks_again, found_nobody, was_cut_off;
     struct verdict *refused; /* for a promise; those who did take it may have closed since */
     struct sweep *sweep;
     struct timer timer;

@@ -112,6 +112,7 @@ static void sort_the_silent(struct court *court) {
     struct rankset *sets = court->sets;
     rankset_add_all(&sets[UNSEEN], said(court, SAID_UNSEEN));
     add_absent(court, UNSEEN, ABSENT_REFUSED);
+    add_absent(court, UNSEEN, ABSENT_UNLISTED);
     for (size_t i = 0; i < LENGTH_OF(absences); i++) {
         add_absent(court, UNSEEN, absences[i]);
         add_absent(court, (enum set)(SILENT + i), absences[i]);
@@ -166,14 +167,25 @@ static bool looks_deserted(const struct court *court) {
            rankset_count(&court->sets[VANISHED]) > rankset_count(&court->sets[ANSWERED]);
 }
 
+/* This member slept through its deadline, and wakes to a job that has broken up. Those who look
+ * dead will have given up on it, with goodbyes that did not reach it. */
+static bool was_given_up(struct court *court) {
+    const struct rankset *sets = court->sets;
+    if (!court->hearing->overslept || rankset_is_empty(&sets[GONE])) return false;
+    int answered = rankset_count(&sets[ANSWERED]);
+    int others = rankset_count(pick(court, court->hearing->members, NULL, &sets[DEAD])) - answered;
+    return !rankset_is_empty(&sets[VANISHED]) || others >= answered;
+}
+
 static void blame_the_gone(struct court *court) {
     const struct rankset *sets = court->sets;
     const struct rankset *excused = said(court, SAID_LEFT_AFTER_FAILURE);
-    blame(court, CONVENE_DEAD, &sets[DEAD], NULL, NULL);
-    if (court->hearing->overslept && !rankset_is_empty(&sets[VANISHED])) {
-        /* They will have given up on this member, and their goodbyes did not reach it. */
+    if (was_given_up(court)) {
         rankset_add(&court->fates[CONVENE_LATE], court->context->settings.rank);
-    } else if (!looks_deserted(court)) {
+        return;
+    }
+    blame(court, CONVENE_DEAD, &sets[DEAD], NULL, NULL);
+    if (!looks_deserted(court)) {
         blame(court, CONVENE_DEAD, &sets[VANISHED], said(court, SAID_MISSED), NULL);
         blame_orphans(court);
     }
@@ -251,7 +263,7 @@ static void blame_the_excused(struct court *court) {
     if (is_explained(court)) return;
     if (court->synchronizes) blame(court, CONVENE_DEAD, &sets[VANISHED], NULL, &sets[VOUCHED]);
     blame(court, CONVENE_UNSEEN, said(court, SAID_CUT), NULL, &sets[JOINED]);
-    if (is_explained(court) || wireup_is_cut_off(&court->context->wireup)) return;
+    if (is_explained(court) || court->hearing->was_cut_off) return;
     blame(court, CONVENE_LATE, said(court, SAID_BLOCKED), NULL, said(court, SAID_HELD));
     blame(court, CONVENE_LATE, said(court, SAID_FREED), &sets[AWAITED], NULL);
     if (!is_explained(court) && court->hearing->is_last)
@@ -320,9 +332,12 @@ static bool try_collective(struct court *court) {
 static bool is_futile(struct court *court) {
     const struct rankset *held = said(court, SAID_HELD);
     const unsigned char unasked[] = {KEY_ABSENT, ABSENT_UNASKED};
-    if (wireup_is_cut_off(&court->context->wireup) &&
+    if (court->hearing->was_cut_off &&
         !rankset_is_empty(tally_get(court->hearing->tally, unasked, sizeof unasked))) {
         text_add(&court->note, NO_ADDRESSES);
+    } else if (was_given_up(court) || (court->hearing->overslept && !all_have_called(court))) {
+        text_add(&court->note, "rank %d was away until the deadline",
+                 court->context->settings.rank);
     } else if (!rankset_is_empty(held)) {
         text_add(&court->note, "an earlier operation still holds up ");
         describe_ranks(held, &court->note);
@@ -334,10 +349,14 @@ static bool try_shrink(struct court *court) {
     const struct rankset *sets = court->sets;
     if (!court->hearing->is_final && !all_have_called(court)) return false;
     if (!court->hearing->is_last && !rankset_is_empty(said(court, SAID_BLOCKED))) return false;
+    court->is_futile = is_futile(court);
+    if (was_given_up(court)) {
+        rankset_add(&court->fates[CONVENE_LATE], court->context->settings.rank);
+        return true;
+    }
     blame(court, CONVENE_LEFT, &sets[LEFT], NULL, NULL);
     blame(court, CONVENE_DEAD, &sets[GONE], NULL, NULL);
     blame_the_absent(court, NULL, NULL);
-    court->is_futile = is_futile(court);
     if (court->is_futile) return true;
     blame(court, CONVENE_LATE, &sets[ANSWERED], NULL, &sets[CALLED]);
     blame(court, CONVENE_UNKNOWN, court->hearing->members, NULL, &sets[CALLED]);

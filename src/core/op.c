@@ -229,7 +229,7 @@ int convene_result_copy(const convene_op *op, void *into, size_t capacity, size_
     for (int rank = 0; rank < op->group->size; rank++) {
         size_t size;
         const void *block = convene_result(op, rank, &size);
-        if (size && needed + size <= capacity) memcpy((char *)into + needed, block, size);
+        if (into && block && needed + size <= capacity) memcpy((char *)into + needed, block, size);
         needed += size;
     }
     if (total) *total = needed;

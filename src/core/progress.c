@@ -41,6 +41,9 @@ static void run_errands(convene_context *context) {
 }
 
 static void take_in(convene_context *context, int milliseconds) {
+    /* Before anything is read, as that may be a roll call. */
+    if (timers_next(&context->loop.timers) <= loop_clock(&context->loop) - context->settings.grace)
+        context->attentive_since = loop_clock(&context->loop);
     loop_poll(&context->loop, milliseconds);
     context->turned_at = context->loop.now;
     for (int route = 0; route < ROUTES; route++)

@@ -71,9 +71,10 @@ struct hearing {
     const struct rankset *members;
     const struct tally *tally;
     bool is_final;
-    bool is_last;    /* a final one has found nobody to blame already */
-    bool overslept;  /* this member noticed its deadline only after the others had given up */
-    bool is_overdue; /* the roll call has gone on for longer than the grace */
+    bool is_last;     /* a final one has found nobody to blame already */
+    bool overslept;   /* this member noticed its deadline only after the others had given up */
+    bool was_cut_off; /* from the addresses, when it asked or now */
+    bool is_overdue;  /* the roll call has gone on for longer than the grace */
 };
 /* With CONVENE_OK, `verdict` is NULL if it is too early to tell. After an error, ask again soon. */
 int judge(convene_context *context, const struct hearing *hearing, struct verdict **verdict);

@@ -70,7 +70,8 @@ static enum absence absence_of_silent(const struct sweep *sweep, int rank) {
     if (link_is_open(link) && link_silence(link) < MARGIN) return ABSENT_SILENT; /* only slow */
     if (!link_is_open(link) && !link->paths[ROUTE_BASE].address &&
         sweep->context->settings.source != WIREUP_BY_RANK)
-        return wireup_would_know(&sweep->context->wireup) ? ABSENT_REFUSED : ABSENT_UNASKED;
+        return !sweep->was_cut_off && wireup_would_know(&sweep->context->wireup) ? ABSENT_UNLISTED
+                                                                                 : ABSENT_UNASKED;
     switch (link_condition(link)) {
     case CONVENE_PEER_REFUSED: return ABSENT_REFUSED;
     case CONVENE_PEER_SILENT: return ABSENT_SILENT;
@@ -225,6 +226,7 @@ static void tick(struct timer *timer) {
         conclude(sweep);
         return;
     }
+    sweep->was_cut_off |= wireup_is_cut_off(&context->wireup);
     int64_t interval = tick_interval(sweep);
     loop_after(&context->loop, timer, interval);
     for (struct branch *branch = sweep->branches; branch; branch = branch->next)

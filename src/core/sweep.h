@@ -24,7 +24,8 @@ enum absence {
     ABSENT_SILENT,
     ABSENT_NO_ANSWER,
     ABSENT_CANNOT_TELL,
-    ABSENT_UNASKED, /* there was no address, or no time */
+    ABSENT_UNASKED,  /* there was no address, or no time */
+    ABSENT_UNLISTED, /* rank 0 answers, and has no address for it */
     ABSENCES
 };
 
@@ -42,6 +43,7 @@ struct sweep {
     struct tally tally; /* at the origin all so far; elsewhere what has not been passed up */
     int references;
     bool is_over;
+    bool was_cut_off; /* from the addresses, at some time */
     struct rankset pending;
     struct branch *branches;
     int branch_count;

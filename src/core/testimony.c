@@ -213,8 +213,10 @@ static void say_roster(struct witness *witness) {
     struct rankset unseen = {.pool = witness->tally->pool};
     wireup_joined(wireup, &joined, &unseen);
     say_of(witness, SAID_JOINED, &joined);
-    /* Those that tried before this member listened take a moment to try again. */
-    if (witness->context->loop.now - wireup->links.opened_at >= witness->context->settings.grace)
+    /* Those that tried before this member listened, or while it was away, take a moment to try
+     * again. */
+    if (witness->context->loop.now - witness->context->attentive_since >=
+        witness->context->settings.grace)
         say_of(witness, SAID_UNSEEN, &unseen);
     for (size_t i = 0; i < RECENT_VERDICTS && witness->context->verdicts[i]; i++)
         if (wireup_is_cut_off(wireup))

@@ -77,6 +77,7 @@ static void condemn_the_silent(struct call *call) {
     rankset_add_all(&unseen, &call->remaining);
     rankset_remove_all(&unseen, &joined);
     condemn_absent(call, ABSENT_REFUSED, &unseen, CONVENE_UNSEEN);
+    condemn_absent(call, ABSENT_UNLISTED, &unseen, CONVENE_UNSEEN);
     condemn_absent(call, ABSENT_UNASKED, &unseen, CONVENE_UNSEEN);
     condemn_absent(call, ABSENT_REFUSED, NULL, CONVENE_DEAD);
     condemn_absent(call, ABSENT_SILENT, NULL, CONVENE_LATE);

@@ -76,6 +76,11 @@ static void begin_goodbye(struct wireup *wireup) {
             leaving_say_goodbye(wireup, link);
 }
 
+/* One that was blamed may only be late, and its goodbye may need a new connection. */
+static int64_t patience_for_blamed(const struct leaving *leaving) {
+    return leaving->until - GOODBYE_TIME + HEIR_TIME;
+}
+
 /* Ends the links that have acknowledged the goodbye; true if another is worth waiting for. */
 static bool collect_answers(struct wireup *wireup) {
     struct leaving *leaving = &wireup->leaving;
@@ -83,7 +88,7 @@ static bool collect_answers(struct wireup *wireup) {
     RANKSET_EACH (rank, &leaving->unanswered) {
         struct link *link = link_find(&wireup->links, rank);
         if (!link->is_ended && !link_is_flushed(link, LANE_CONTROL)) {
-            is_waiting |= !link->is_blamed;
+            is_waiting |= !link->is_blamed || loop_of(wireup)->now < patience_for_blamed(leaving);
             continue;
         }
         leaving->was_heard |= !link->is_ended;
@@ -156,7 +161,11 @@ bool wireup_leave_step(struct wireup *wireup) {
     if (leaving->state == LEAVING_DONE) return true;
     int64_t due = leaving->until;
     if (loop_of(wireup)->now < leaving->trusts_at) due = MIN(due, leaving->trusts_at);
-    if (leaving->state == LEAVING_GOODBYE) due = MIN(due, leaving->next_heir_at);
+    if (leaving->state == LEAVING_GOODBYE) {
+        due = MIN(due, leaving->next_heir_at);
+        if (loop_of(wireup)->now < patience_for_blamed(leaving))
+            due = MIN(due, patience_for_blamed(leaving));
+    }
     timer_set(&loop_of(wireup)->timers, &leaving->timer, due);
     return false;
 }

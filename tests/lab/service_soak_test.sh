@@ -4,9 +4,9 @@
 . tests/support/tap.sh
 
 more_schedules_break_no_promise() {
-    SEEDS=1000,2000 EVERY=1 CASE='*' "$BUILD/tests/sim/service_schedules_test" >"$SCRATCH/log" 2>&1 ||
-        fail "$(<"$SCRATCH/log")"
-    assert_contains "$(<"$SCRATCH/log")" '2 test(s) run'
+    SEEDS=1000,2000 EVERY=1 CASE='*' CMOCKA_MESSAGE_OUTPUT=TAP \
+        expect_status 0 "$BUILD/tests/sim/service_schedules_test"
+    assert_equal "$(grep -c '^ok ' <<<"$OUTPUT")" 2
 }
 
 run_cases more_schedules_break_no_promise

@@ -23,7 +23,7 @@ static convene_op *barrier_on(convene_sim *sim, int rank) {
 
 /* The first `callers` wait in a barrier. Returns the fate that rank 0 gives the last member. */
 static convene_fate wait_in_barrier(convene_sim *sim, int callers, int status) {
-    convene_op *ops[MEMBERS];
+    convene_op *ops[MEMBERS] = {0};
     for (int rank = 0; rank < callers; rank++) ops[rank] = barrier_on(sim, rank);
     for (int rank = 0; rank < callers; rank++) assert_status(convene_wait(ops[rank]), status);
     convene_fate fate = convene_op_fate(ops[0], MEMBERS - 1);

@@ -112,7 +112,39 @@ TEST(a_member_that_lingers_still_calls_the_roll) {
            "root --close eager --fault pause:6:at=725us --fault late:0:step=1:for=4990ms");
 }
 
-TEST_MAIN(CASE(one_that_joins_after_the_others_gave_up_learns_why),
+TEST(a_member_that_lacked_addresses_calls_nobody_dead) {
+    corner("allreduce:root=0 gather:algorithm=tree allgather:size=70k:fanout=2:overlap -n 6 --seed "
+           "82837 --cold --wireup root --fault cut:2:step=0:for=6s --fault poweroff:4:for=4990ms");
+}
+
+TEST(a_member_that_slept_does_not_shrink_to_itself) {
+    corner("shrink -n 5 --seed 80338 --warmup 0 --close eager --per-host 2 --fault "
+           "crash:0:step=0:at=47us --fault pause:1:at=200us:for=9s");
+}
+
+TEST(a_shrink_drops_nobody_for_want_of_an_address) {
+    corner("shrink -n 12 --seed 50494 --cold --wireup root --close failure --fault "
+           "reset:1:step=0:at=41us --fault pause:0:at=28us:for=6s");
+}
+
+TEST(an_abort_during_wire_up_reaches_all) {
+    corner("barrier:algorithm=ring:fanout=3 scatter:root=4:fanout=2 -n 6 --seed 62547 --cold "
+           "--wireup root --close failure --sim jitter=20us --sim completions=late --sim "
+           "conditions=off --fault absent:0:for=100us --fault abort:2:step=0:at=125us");
+}
+
+TEST(a_lost_goodbye_does_not_fool_one_that_slept) {
+    corner("fence:root=12 bcast:root=4:size=100:fanout=3 -n 21 --seed 70061 --warmup 0 --wireup "
+           "root --close failure --sim jitter=3ms --sim completions=mixed --fault "
+           "pause:20:at=428us:for=5200ms --fault crash:1:at=57us --fault reset:0:step=0");
+}
+
+TEST_MAIN(CASE(a_member_that_lacked_addresses_calls_nobody_dead),
+          CASE(a_member_that_slept_does_not_shrink_to_itself),
+          CASE(a_shrink_drops_nobody_for_want_of_an_address),
+          CASE(an_abort_during_wire_up_reaches_all),
+          CASE(a_lost_goodbye_does_not_fool_one_that_slept),
+          CASE(one_that_joins_after_the_others_gave_up_learns_why),
           CASE(one_that_is_closing_is_not_late),
           CASE(one_that_wakes_just_past_its_deadline_calls_nobody_dead),
           CASE(the_death_of_one_superior_makes_no_second_coordinator),
