@@ -262,10 +262,7 @@ static int take_alarm(convene_context *context, struct link *link, const struct 
     const struct verdict *abort =
         ruling_find(context, &(struct docket){docket->group, NUMBER_OF_ABORT});
     if (!abort) abort = context->world->abort;
-    if (abort && docket->number != NUMBER_OF_ABORT) {
-        ruling_send(link, abort);
-        return CONVENE_OK;
-    }
+    if (abort && docket->number != NUMBER_OF_ABORT) ruling_send(link, abort);
     if (context->state >= CONTEXT_SHUT) return CONVENE_OK;
     struct inquiry *inquiry = get(context, docket);
     if (!inquiry || !set_members(inquiry, members)) return CONVENE_ENOMEM;

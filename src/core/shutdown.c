@@ -50,6 +50,7 @@ void shutdown_write_farewell(void *arg, struct writer *farewell) {
 }
 
 static bool is_draining(convene_context *context) {
+    if (context->failure == CONVENE_EREFUSED) return false; /* its word counts for nothing */
     bool is_busy = services_drain(context) || sweeps_are_forwarding(context) ||
                    inquiries_are_unheard(context) || inquiries_are_deciding(context);
     for (const convene_op *op = context->pending; op && !is_busy; op = op->next)

@@ -139,25 +139,37 @@ TEST(a_lost_goodbye_does_not_fool_one_that_slept) {
            "pause:20:at=428us:for=5200ms --fault crash:1:at=57us --fault reset:0:step=0");
 }
 
-TEST_MAIN(CASE(a_member_that_lacked_addresses_calls_nobody_dead),
-          CASE(a_member_that_slept_does_not_shrink_to_itself),
-          CASE(a_shrink_drops_nobody_for_want_of_an_address),
-          CASE(an_abort_during_wire_up_reaches_all),
-          CASE(a_lost_goodbye_does_not_fool_one_that_slept),
-          CASE(one_that_joins_after_the_others_gave_up_learns_why),
-          CASE(one_that_is_closing_is_not_late),
-          CASE(one_that_wakes_just_past_its_deadline_calls_nobody_dead),
-          CASE(the_death_of_one_superior_makes_no_second_coordinator),
-          CASE(a_member_that_lingers_still_calls_the_roll),
-          CASE(a_coordinator_finishes_its_roll_call_before_it_closes),
-          CASE(a_mismatch_is_not_taken_for_leaving),
-          CASE(a_mismatch_is_found_after_its_group_was_freed),
-          CASE(a_member_that_wakes_to_an_empty_job_blames_itself),
-          CASE(a_member_that_wakes_after_a_death_does_not_blame_those_who_closed),
-          CASE(a_close_waits_less_for_what_a_busy_peers_host_has),
-          CASE(those_who_finished_and_left_under_a_dead_parent_are_not_dead),
-          CASE(a_subgroup_without_rank_0_names_all_who_never_checked_in),
-          CASE(without_addresses_nobody_but_rank_0_is_blamed),
-          CASE(a_shrink_keeps_one_that_only_waited_for_a_culprit),
-          CASE(a_shrink_agrees_although_those_who_have_the_verdict_close),
-          CASE(a_refused_successor_says_no_goodbye_for_its_predecessor))
+TEST(a_verdict_on_an_aborted_group_comes_to_rest) {
+    corner("bcast:root=6:size=100:algorithm=tree "
+           "bcast:root=1:size=0:algorithm=doubling:fanout=3:overlap "
+           "barrier:root=3:size=100:fanout=8:overlap -n 21 --seed 82757 --warmup 0 --per-host 2 "
+           "--fault nomem:2:step=2:at=70us:nth=6 --fault abort:10,3:step=1:at=37us");
+}
+
+TEST(a_refused_successor_calls_no_roll) {
+    corner("scatter:root=2:size=100:algorithm=doubling bcast:size=100:uneven:algorithm=tree -n 8 "
+           "--seed 47436 --cold --per-host 8 --sim jitter=20us --sim reset_every=100 --fault "
+           "absent:7:for=4990ms --fault restart:0:step=0:at=990us");
+}
+
+TEST_MAIN(
+    CASE(a_verdict_on_an_aborted_group_comes_to_rest), CASE(a_refused_successor_calls_no_roll),
+    CASE(a_member_that_lacked_addresses_calls_nobody_dead),
+    CASE(a_member_that_slept_does_not_shrink_to_itself),
+    CASE(a_shrink_drops_nobody_for_want_of_an_address), CASE(an_abort_during_wire_up_reaches_all),
+    CASE(a_lost_goodbye_does_not_fool_one_that_slept),
+    CASE(one_that_joins_after_the_others_gave_up_learns_why), CASE(one_that_is_closing_is_not_late),
+    CASE(one_that_wakes_just_past_its_deadline_calls_nobody_dead),
+    CASE(the_death_of_one_superior_makes_no_second_coordinator),
+    CASE(a_member_that_lingers_still_calls_the_roll),
+    CASE(a_coordinator_finishes_its_roll_call_before_it_closes),
+    CASE(a_mismatch_is_not_taken_for_leaving), CASE(a_mismatch_is_found_after_its_group_was_freed),
+    CASE(a_member_that_wakes_to_an_empty_job_blames_itself),
+    CASE(a_member_that_wakes_after_a_death_does_not_blame_those_who_closed),
+    CASE(a_close_waits_less_for_what_a_busy_peers_host_has),
+    CASE(those_who_finished_and_left_under_a_dead_parent_are_not_dead),
+    CASE(a_subgroup_without_rank_0_names_all_who_never_checked_in),
+    CASE(without_addresses_nobody_but_rank_0_is_blamed),
+    CASE(a_shrink_keeps_one_that_only_waited_for_a_culprit),
+    CASE(a_shrink_agrees_although_those_who_have_the_verdict_close),
+    CASE(a_refused_successor_says_no_goodbye_for_its_predecessor))

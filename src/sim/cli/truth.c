@@ -222,7 +222,7 @@ bool deserves(const struct scene *scene, int reporter, int64_t time, int rank, c
                             0) <= time);
     case CONVENE_LEFT:
         return MIN(left_at(scene, rank), actor->broke) <= time ||
-               (actor->lives > 1 && (actor->closing <= time || SUFFERED(FAULT_BIT(NO_MEMORY)))) ||
+               (actor->lives > 1 && SUFFERED(FAULT_BIT(NO_MEMORY) | FAULT_BIT(LEAVE))) ||
                (unheard && !stalled) ||
                (scene->step->kind->shrinks && !outcome->made && actor->closing <= time);
     case CONVENE_MISMATCHED:
