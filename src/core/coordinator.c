@@ -58,6 +58,7 @@ static void on_heard_all(void *arg, struct sweep *sweep) {
         .is_final = inquiry->is_final,
         .is_last = is_last_hearing(inquiry),
         .was_cut_off = inquiry->was_cut_off || wireup_is_cut_off(&context->wireup),
+        .was_away = op && context->attentive_since > op->started_at,
         .overslept = op && op->overslept,
         .is_overdue = context->loop.now - inquiry->opened_at >= context->settings.grace};
     testify_again(context, &inquiry->docket, inquiry->refused, &sweep->tally);

@@ -163,6 +163,18 @@ static bool has_own_stake(const struct inquiry *inquiry) {
                     : ruling_pending_op(inquiry->context, &inquiry->docket) != NULL);
 }
 
+static bool some_superior_remains(const struct inquiry *inquiry) {
+    RANKSET_EACH (rank, &inquiry->alarmed)
+        if (!rankset_has(&inquiry->context->wireup.roster.gone, rank)) return true;
+    return false;
+}
+
+/* It passed an alarm on, for others perhaps, to superiors that have all gone without a verdict. */
+static bool is_let_down(const struct inquiry *inquiry) {
+    return !rankset_is_empty(&inquiry->alarmed) && !some_superior_remains(inquiry) &&
+           !ruling_find(inquiry->context, &inquiry->docket);
+}
+
 static void on_timer(struct timer *timer) {
     struct inquiry *inquiry = CONTAINER_OF(timer, struct inquiry, timer);
     switch (inquiry->state) {
@@ -176,7 +188,7 @@ static void on_timer(struct timer *timer) {
     case INQUIRY_NEW:
     case INQUIRY_HEARD:
     case INQUIRY_ANSWERED:
-        if (has_own_stake(inquiry)) {
+        if (has_own_stake(inquiry) || is_let_down(inquiry)) {
             inquiry->retries++;
             climb(inquiry);
         } else if (docket_is_shrink(&inquiry->docket) &&
@@ -349,12 +361,6 @@ void inquiry_on_sweep(struct sweep *sweep) {
         verdict_unref(verdict);
     }
     sweep_answer(sweep);
-}
-
-static bool some_superior_remains(const struct inquiry *inquiry) {
-    RANKSET_EACH (rank, &inquiry->alarmed)
-        if (!rankset_has(&inquiry->context->wireup.roster.gone, rank)) return true;
-    return false;
 }
 
 void inquiries_on_departure(convene_context *context) {

@@ -167,10 +167,19 @@ static bool looks_deserted(const struct court *court) {
            rankset_count(&court->sets[VANISHED]) > rankset_count(&court->sets[ANSWERED]);
 }
 
+/* This member was away, and is now alone. Which of the others died, if any, nobody is left to say.
+ */
+static bool lost_track(const struct court *court) {
+    const struct rankset *sets = court->sets;
+    return court->hearing->was_away && rankset_is_empty(&sets[DEAD]) &&
+           rankset_count(&sets[VANISHED]) > 1 && rankset_count(&sets[ANSWERED]) == 1;
+}
+
 /* This member slept through its deadline, and wakes to a job that has broken up. Those who look
  * dead will have given up on it, with goodbyes that did not reach it. */
 static bool was_given_up(struct court *court) {
     const struct rankset *sets = court->sets;
+    if (lost_track(court)) return true;
     if (!court->hearing->overslept || rankset_is_empty(&sets[GONE])) return false;
     int answered = rankset_count(&sets[ANSWERED]);
     int others = rankset_count(pick(court, court->hearing->members, NULL, &sets[DEAD])) - answered;
@@ -228,10 +237,11 @@ static bool is_explained(struct court *court) {
     for (int fate = 0; fate < FATES; fate++) {
         const struct rankset *blamed = &court->fates[fate];
         if (rankset_overlaps(blamed, &court->sets[AWAITED]) ||
-            !rankset_is_empty(pick(court, blamed, NULL,
-                                   fate == CONVENE_MISMATCHED || court->hearing->overslept
-                                       ? NULL
-                                       : &court->sets[VOUCHED])))
+            !rankset_is_empty(
+                pick(court, blamed, NULL,
+                     fate == CONVENE_MISMATCHED || court->hearing->overslept || lost_track(court)
+                         ? NULL
+                         : &court->sets[VOUCHED])))
             return true;
     }
     return false;
@@ -315,6 +325,7 @@ static bool lacks_farewells(struct court *court) {
 static bool try_collective(struct court *court) {
     bool is_final = court->hearing->is_final;
     bool is_plain = is_majority_plain(court);
+    if (!is_final && lost_track(court)) return false;
     if (!is_final && !is_plain && !is_doomed(court)) return false;
     blame_the_gone(court);
     if (is_final || is_plain) blame_other_calls(court);
@@ -348,6 +359,7 @@ static bool is_futile(struct court *court) {
 static bool try_shrink(struct court *court) {
     const struct rankset *sets = court->sets;
     if (!court->hearing->is_final && !all_have_called(court)) return false;
+    if (!court->hearing->is_final && lost_track(court)) return false;
     if (!court->hearing->is_last && !rankset_is_empty(said(court, SAID_BLOCKED))) return false;
     court->is_futile = is_futile(court);
     if (was_given_up(court)) {

@@ -74,6 +74,7 @@ struct hearing {
     bool is_last;     /* a final one has found nobody to blame already */
     bool overslept;   /* this member noticed its deadline only after the others had given up */
     bool was_cut_off; /* from the addresses, when it asked or now */
+    bool was_away;    /* the coordinator, for long, since the operation started */
     bool is_overdue;  /* the roll call has gone on for longer than the grace */
 };
 /* With CONVENE_OK, `verdict` is NULL if it is too early to tell. After an error, ask again soon. */

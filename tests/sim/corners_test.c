@@ -152,7 +152,20 @@ TEST(a_refused_successor_calls_no_roll) {
            "absent:7:for=4990ms --fault restart:0:step=0:at=990us");
 }
 
+TEST(a_member_that_returns_to_nobody_does_not_guess_who_died) {
+    corner("allgather:uneven -n 8 --seed 92765 --warmup 0 --close failure --fault crash:2:at=23us "
+           "--fault pause:1:step=0:at=107us:for=2s");
+}
+
+TEST(a_forwarder_raises_the_alarm_again_when_its_superior_leaves) {
+    corner("gather:size=8 neighbours:on=5-6,4:size=1k gather:root=5:algorithm=tree "
+           "barrier:on=5-6,4:size=9k:fanout=2 -n 7 --seed 93932 --warmup 0 --close eager --sim "
+           "jitter=3ms --fault leave:0:at=110us");
+}
+
 TEST_MAIN(
+    CASE(a_member_that_returns_to_nobody_does_not_guess_who_died),
+    CASE(a_forwarder_raises_the_alarm_again_when_its_superior_leaves),
     CASE(a_verdict_on_an_aborted_group_comes_to_rest), CASE(a_refused_successor_calls_no_roll),
     CASE(a_member_that_lacked_addresses_calls_nobody_dead),
     CASE(a_member_that_slept_does_not_shrink_to_itself),
