@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "core/collective.h"
 #include "support/job.h"
 
 enum { READY, DONE };
@@ -229,7 +230,57 @@ TEST(a_member_that_is_declared_dead_does_not_go_on_alone) {
     job_run((struct job){.size = 2, .body = be_declared});
 }
 
-TEST_MAIN(CASE(a_member_that_is_declared_dead_does_not_go_on_alone),
+static void send_nonsense(struct member *member) {
+    convene_op *op;
+    member_barrier(member->world);
+    if (member->rank == 0) {
+        assert_ok(convene_allgather(member->world, "x", 1, &op));
+        op_expect(op, CONVENE_EPROTOCOL);
+        assert_contains(convene_op_message(op), "rank 1 sent a malformed block");
+        convene_op_free(op);
+        member_raise(member, DONE);
+        return;
+    }
+    unsigned char head[HEAD_SIZE] = {MESSAGE_BLOCK};
+    store64(head + HEAD_NUMBER, 1);
+    store_call(head + HEAD_CALL, &(struct coll_call){.kind = COLL_ALLGATHER});
+    store32(head + HEAD_TAG, 99);
+    link_post(wireup_link(&member->context->wireup, 0), LANE_DATA,
+              message_new(context_pool(member->context), head, sizeof head, NULL, 0, NULL));
+    member_serve_until(member, DONE, 1);
+}
+
+TEST(a_malformed_block_fails_its_operation_by_name) {
+    job_run((struct job){.size = 2, .body = send_nonsense});
+}
+
+static void call_the_wrong_key(struct member *member) {
+    if (member->rank == 0) return;
+    if (member->rank == 1) member_set(member, "key=another-key-altogether");
+    member_open(member);
+    convene_group *pair;
+    convene_op *op;
+    if (member->rank == 2) {
+        assert_ok(convene_subgroup(member->world, "1-2", 0, &pair));
+        assert_ok(convene_barrier(pair, &op));
+        assert_ok(convene_op_set_timeout(op, 500));
+        expect_verdict(op, &(struct plot){"MP", CONVENE_EMISMATCH, "the key differs"});
+        convene_op_free(op);
+        convene_group_free(pair);
+        member_raise(member, DONE);
+    }
+    /* Without a rank 0 to turn it away, rank 1 stays and turns rank 2 away. */
+    member_serve_until(member, DONE, 1);
+}
+
+TEST(a_peer_with_another_key_is_mismatched) {
+    job_run((struct job){
+        .size = 3, .body = call_the_wrong_key, .by_peers = true, .opens_itself = true});
+}
+
+TEST_MAIN(CASE(a_malformed_block_fails_its_operation_by_name),
+          CASE(a_peer_with_another_key_is_mismatched),
+          CASE(a_member_that_is_declared_dead_does_not_go_on_alone),
           CASE(a_death_is_reported_at_once), CASE(a_member_that_left_is_not_taken_for_dead),
           CASE(stopped_members_are_late), CASE(a_member_that_never_starts_is_unseen),
           CASE(a_different_call_is_named_with_both_calls),

@@ -8,6 +8,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <convene/platform.h>
+
 #include "support/job.h"
 #include "support/sockets.h"
 
@@ -288,7 +290,90 @@ TEST(every_status_fate_and_counter_has_a_name) {
     assert_string_equal(convene_version(), CONVENE_VERSION);
 }
 
-TEST_MAIN(CASE(a_host_drives_it_through_one_descriptor),
+/* A poller of the host's, on poll(2). */
+static struct pollfd watched[16];
+static nfds_t watched_count;
+
+static int watch(int fd, unsigned events, void *arg) {
+    (void)arg;
+    nfds_t at = 0;
+    while (at < watched_count && watched[at].fd != fd) at++;
+    assert_in_range(at, 0, LENGTH_OF(watched) - 1);
+    watched_count += at == watched_count;
+    watched[at] = (struct pollfd){
+        fd, (events & CONVENE_READABLE ? POLLIN : 0) | (events & CONVENE_WRITABLE ? POLLOUT : 0),
+        0};
+    if (!events) watched[at] = watched[--watched_count];
+    return 0;
+}
+
+static convene_context *polled;
+
+static int wait_for_any(int milliseconds, void *arg) {
+    (void)arg;
+    poll(watched, watched_count, milliseconds);
+    for (const struct pollfd *at = watched; at < watched + watched_count; at++) {
+        unsigned events = (at->revents & ~POLLOUT ? CONVENE_READABLE : 0) |
+                          (at->revents & POLLOUT ? CONVENE_WRITABLE : 0);
+        assert_ok(convene_fd_ready(polled, at->fd, events));
+    }
+    return 0;
+}
+
+static size_t several_megabytes(int rank) { return 3 * MIB * (size_t)rank; }
+
+static void own_poller(struct member *member) {
+    convene_poller poller = {.size = sizeof poller, .watch = watch, .wait = wait_for_any};
+    assert_ok(convene_config_set_poller(member->config, &poller, NULL));
+    member_open(member);
+    polled = member->context;
+    assert_int_equal(convene_fd(polled), -1);
+    assert_status(convene_fd_ready(polled, STDERR_FILENO, CONVENE_READABLE), CONVENE_ENOTFOUND);
+    member_allgather(member->world, several_megabytes, 0);
+    member_close(member);
+    assert_int_equal(watched_count, 0);
+}
+
+TEST(a_host_may_bring_its_own_poller) {
+    job_run((struct job){.size = 3, .body = own_poller, .opens_itself = true});
+}
+
+static void append_digit(void *left, const void *right, size_t size, void *arg) {
+    (void)size, (void)arg;
+    *(int64_t *)left = *(int64_t *)left * 10 + *(const int64_t *)right;
+}
+
+static void assert_dump(convene_op *op, const char *words) {
+    char dump[200];
+    assert_in_range(convene_op_dump(op, dump, sizeof dump), 1, sizeof dump - 1);
+    assert_contains(dump, words);
+}
+
+static void dump_each_stage(struct member *member) {
+    convene_op *op;
+    assert_ok(convene_allreduce_with(member->world, &(int64_t){member->rank + 1}, 8, append_digit,
+                                     NULL, &op));
+    op_expect(op, CONVENE_OK);
+    assert_int_equal(*(const int64_t *)convene_result(op, 0, NULL), 12);
+    assert_dump(op, "allreduce 1 on world: success after ");
+    convene_op_free(op);
+    if (member->rank == 1) {
+        member_serve_until(member, 0, 1);
+        return;
+    }
+    assert_ok(convene_shrink(member->world, &op));
+    assert_dump(op, "until every survivor has called");
+    assert_ok(convene_cancel(op));
+    assert_dump(op, "cancelled by rank 0");
+    assert_null(convene_op_group(op));
+    convene_op_free(op);
+    member_raise(member, 0);
+}
+
+TEST(a_dump_tells_each_stage) { job_run((struct job){.size = 2, .body = dump_each_stage}); }
+
+TEST_MAIN(CASE(a_host_may_bring_its_own_poller), CASE(a_dump_tells_each_stage),
+          CASE(a_host_drives_it_through_one_descriptor),
           CASE(it_sleeps_and_leaves_the_process_as_it_was),
           CASE(a_warm_operation_allocates_nothing_and_sends_the_fewest_messages),
           CASE(thousands_of_groups_leave_nothing_behind), CASE(a_wrong_argument_is_named),

@@ -83,6 +83,11 @@ TEST(a_bad_rank_set_is_refused_by_its_text) {
         assert_status(rankset_parse(&set, bad[i], RANKS, &error), CONVENE_EINVAL);
     assert_contains(error.text, "99999999999999999999");
     rankset_clear(&set);
+    assert_ok(rankset_parse(&set, "0, 2-3,5-9,11", RANKS, NULL));
+    struct text text = text_in(error.text, sizeof error.text);
+    rankset_format(&set, 2, &text);
+    assert_string_equal(error.text, "0,2-3 and 6 more");
+    rankset_clear(&set);
     pool_close(set.pool);
 }
 
