@@ -13,7 +13,7 @@ from contestants import CORES
 from results import BUILD, CONTESTED, MIB, PUBLISHED, Cell, Figure, Results, number, shown, table
 
 # Where a fit starts: nanoseconds, and bytes a second for `copy`.
-COSTS = {"local_cpu": 3000.0, "wake": 3000.0, "local_latency": 1000.0, "copy": 4e9}
+COSTS = {"local_cpu": 4500.0, "wake": 4500.0, "local_latency": 667.0, "copy": 4.6e9}
 
 
 def simulate(members: int, cell: Cell, model: str, settings: Iterable[str] = ()) -> float:

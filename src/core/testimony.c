@@ -157,7 +157,10 @@ static void say_freed(const struct witness *witness) {
         say_called(witness, NULL);
         return;
     }
-    say(witness, SAID_FREED);
+    if (context->state == CONTEXT_RUNNING)
+        say(witness, SAID_FREED);
+    else
+        say_leaving(witness);
 }
 
 static void say_own_state(const struct witness *witness) {

@@ -36,10 +36,10 @@ static const struct model presets[] = {
     [LOOPBACK] = {.latency = 25000,
                   .bandwidth = 1250000000,
                   .cpu = 4000,
-                  .local_latency = 1000,
-                  .local_cpu = 3000,
-                  .copy = 4000000000,
-                  .wake = 3000,
+                  .local_latency = 667,
+                  .local_cpu = 4500,
+                  .copy = 4600000000,
+                  .wake = 4500,
                   .connect = 25000},
 };
 

@@ -163,7 +163,15 @@ TEST(a_forwarder_raises_the_alarm_again_when_its_superior_leaves) {
            "jitter=3ms --fault leave:0:at=110us");
 }
 
+TEST(one_that_is_closing_and_has_freed_the_group_is_not_late) {
+    corner(
+        "allreduce:on=4-5,0:reverse:size=70k bcast:on=4-5,0:reverse:uneven:algorithm=tree:overlap "
+        "scatter:size=70k:uneven:algorithm=doubling:overlap -n 6 --seed 114499 --cold --fault "
+        "absent:3-4:for=5010ms --fault leave:0:step=2:at=351us");
+}
+
 TEST_MAIN(
+    CASE(one_that_is_closing_and_has_freed_the_group_is_not_late),
     CASE(a_member_that_returns_to_nobody_does_not_guess_who_died),
     CASE(a_forwarder_raises_the_alarm_again_when_its_superior_leaves),
     CASE(a_verdict_on_an_aborted_group_comes_to_rest), CASE(a_refused_successor_calls_no_roll),
