@@ -12,7 +12,7 @@ static bool make_room(struct writer *writer, size_t size) {
         return false;
     if (writer->bytes.data) memcpy(larger.data, writer->bytes.data, used);
     slice_drop(&writer->bytes);
-    writer->bytes = slice_part(larger, 0, used);
+    writer->bytes = (convene_slice){larger.buffer, larger.data, used};
     return true;
 }
 
