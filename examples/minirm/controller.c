@@ -88,7 +88,7 @@ static void run_job(const char *ranks, const char *command) {
                        offsetof(struct launch, command) + length, &op));
     convene_wait(op);
     char replies[4096];
-    check(convene_op_fold(op, replies, sizeof replies));
+    check(convene_op_summary(op, replies, sizeof replies));
     printf("job %u launched, by rank:\n%s", job, replies);
     for (int rank = 1, code; rank < size; rank++)
         if (convene_op_code(op, rank, &code) != CONVENE_OK || code != 0) is_running[rank] = false;

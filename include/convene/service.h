@@ -53,9 +53,8 @@ int convene_submit(convene_group *group, const char *topic, const void *data, si
                    convene_op **op);
 /* The code of that rank's reply, whose data is its result. */
 int convene_op_code(const convene_op *op, int rank, int *code);
-/* A call's replies and fates, in lines such as "0-511: ok". Returns the length, as snprintf does.
- */
-int convene_op_fold(const convene_op *op, char *text, size_t capacity);
+/* A call's replies and fates, in lines such as "0-511: ok". Returns what snprintf would. */
+int convene_op_summary(const convene_op *op, char *text, size_t capacity);
 
 #ifdef __cplusplus
 }

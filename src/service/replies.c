@@ -58,7 +58,7 @@ static size_t find_lines(const convene_op *op, struct pool *pool, struct line *l
     return count;
 }
 
-int convene_op_fold(const convene_op *op, char *text, size_t capacity) {
+int convene_op_summary(const convene_op *op, char *text, size_t capacity) {
     if (!op || (!text && capacity) || !call_replies(op)) return CONVENE_EINVAL;
     struct text out = text_in(text, capacity);
     if (op_is_pending(op)) return CONVENE_EPENDING;

@@ -86,7 +86,7 @@ static void inspect(convene_op *op) {
     size_t size;
     char line[256];
     convene_op_dump(op, line, sizeof line);
-    convene_op_fold(op, line, sizeof line);
+    convene_op_summary(op, line, sizeof line);
     fuzz_require_printable(convene_op_message(op));
     convene_result_copy(op, copy, sizeof copy, &size);
     for (int rank = 0; rank < job.members; rank++)

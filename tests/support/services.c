@@ -25,7 +25,7 @@ void assert_result(const convene_op *op, int rank, const char *text) {
 
 void assert_folded(const convene_op *op, const char *lines) {
     char text[1024];
-    int length = convene_op_fold(op, text, sizeof text);
+    int length = convene_op_summary(op, text, sizeof text);
     assert_string_equal(text, lines);
     assert_int_equal(length, strlen(lines));
 }
