@@ -30,7 +30,8 @@ static convene_group *ghost_new(convene_context *context, const struct group_id 
                              .context = context,
                              .references = 1,
                              .cut_short = UINT64_MAX,
-                             .members.pool = pool};
+                             .members.pool = pool,
+                             .restarted.pool = pool};
     if (id->base) HASH_ADD(hh, context->groups, id, sizeof *id, group);
     if (id->base && TABLE_ADD_FAILED(group)) {
         pool_free(group);
@@ -79,6 +80,7 @@ void group_unref(convene_group *group) {
     if (group->hh.tbl) HASH_DEL(context->groups, group);
     verdict_unref(group->abort);
     rankset_clear(&group->members);
+    rankset_clear(&group->restarted);
     pool_free(group->runs);
     pool_free(group);
     context_unref(context);
@@ -88,6 +90,23 @@ void convene_group_free(convene_group *group) {
     if (!group || group->id.base == 0) return;
     retire(group);
     group_unref(group);
+}
+
+static void note_restarts(convene_group *group, const struct rankset *ranks) {
+    if (!group->started) return;
+    rankset_add_all(&group->restarted, ranks);
+    rankset_keep_only(&group->restarted, &group->members);
+    rankset_remove(&group->restarted, group->context->settings.rank);
+    if (group->restarted.failed)
+        context_fail(group->context, CONVENE_ENOMEM, "out of memory for news of a restart");
+}
+
+void groups_on_rejoined(convene_context *context, const struct rankset *ranks) {
+    /* Until then such news is from before this member's time. */
+    if (!wireup_is_settled(&context->wireup)) return;
+    note_restarts(context->world, ranks);
+    for (convene_group *group = context->groups; group; group = group->hh.next)
+        note_restarts(group, ranks);
 }
 
 void groups_close(convene_context *context) {

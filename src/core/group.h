@@ -29,7 +29,8 @@ struct convene_group {
     int rank, size;
     struct rank_run *runs, *runs_by_world;
     int run_count;
-    struct rankset members; /* world ranks */
+    struct rankset members;   /* world ranks */
+    struct rankset restarted; /* since its first collective, so that they count them differently */
     struct group_settings settings;
 
     uint64_t started, shrinks; /* how many collectives, which are numbered from 0 */
@@ -73,6 +74,7 @@ convene_group *group_find(const convene_context *context, const struct group_id 
 /* Makes a ghost if need be. With CONVENE_OK, `group` is NULL if it was made here and is no more. */
 int group_expect(convene_context *context, const struct group_id *id, convene_group **group);
 void group_unref(convene_group *group);
+void groups_on_rejoined(convene_context *context, const struct rankset *ranks);
 /* Takes them all out of the context, which is closing. */
 void groups_close(convene_context *context);
 
