@@ -43,8 +43,8 @@ typedef struct {
     convene_release_fn release;
 } convene_pmi_job;
 
-/* Local. Fences run on `group`, under its timeout; the host starts no collective of its own there
- * and keeps it until the close. */
+/* Local. Fences run on `group`, under its timeout; the host starts no collective of its own there,
+ * and keeps it and its context until the close. */
 int convene_pmi_open(convene_group *group, const convene_pmi_job *job, convene_pmi **server,
                      convene_error *error);
 /* Hangs up on the tasks. Takes NULL, and may be called inside notify. */

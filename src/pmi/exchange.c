@@ -83,28 +83,19 @@ static void let_all_go(convene_pmi *server) {
     }
 }
 
-static void fail_collective(convene_pmi *server, int status, const char *cause) {
-    convene_error error;
-    error_set(&error, status, "a PMI %s failed: %s",
-              server->collective == PMI_FENCE ? "fence" : "ring", cause);
-    pmi_fail(server, status, error.text);
-}
-
-/* After a failure the tasks stay in, so that the host's message is the only one. */
 static void on_done(convene_op *op, void *arg) {
     convene_pmi *server = arg;
+    if (convene_op_status(op) != CONVENE_OK) {
+        absence_explain(server);
+        return;
+    }
     pmi_hold(server);
     server->op = NULL;
-    int status = convene_op_status(op);
-    if (status != CONVENE_OK) {
-        fail_collective(server, status, convene_op_message(op));
-    } else {
-        status = (server->collective == PMI_FENCE ? end_fence : end_ring)(server, op);
-        if (status == CONVENE_OK)
-            let_all_go(server);
-        else
-            fail_collective(server, status, convene_strerror(status));
-    }
+    int status = (server->collective == PMI_FENCE ? end_fence : end_ring)(server, op);
+    if (status == CONVENE_OK)
+        let_all_go(server);
+    else
+        absence_fail(server, status, convene_strerror(status));
     convene_op_free(op);
     pmi_release(server);
 }
@@ -121,15 +112,19 @@ static int start_op(convene_pmi *server) {
     return status;
 }
 
+static void check_start(convene_pmi *server, int status) {
+    if (status != CONVENE_OK)
+        absence_fail(server, status, convene_last_error(convene_group_context(server->group)));
+}
+
 static void start(convene_pmi *server) {
+    absence_end_muster(server);
     if (server->fresh.failed) {
-        fail_collective(server, CONVENE_ENOMEM, convene_strerror(CONVENE_ENOMEM));
+        absence_fail(server, CONVENE_ENOMEM, convene_strerror(CONVENE_ENOMEM));
         return;
     }
     int status = start_op(server);
-    if (status == CONVENE_OK) status = convene_then(server->op, on_done, server);
-    if (status != CONVENE_OK)
-        fail_collective(server, status, convene_last_error(convene_group_context(server->group)));
+    check_start(server, status == CONVENE_OK ? convene_then(server->op, on_done, server) : status);
 }
 
 void pmi_enter(struct pmi_task *task, enum pmi_collective collective) {
@@ -148,5 +143,9 @@ void pmi_enter(struct pmi_task *task, enum pmi_collective collective) {
         pmi_notify(server, CONVENE_PMI_WAITING, task->rank, 0, "");
         for (int i = 0; i < server->count; i++) pmi_report_if_missed(&server->tasks[i]);
     }
-    if (server->entered == server->count && !server->closed) start(server);
+    if (server->closed || server->has_failed) return;
+    if (server->entered == server->count)
+        start(server);
+    else if (server->entered == 1)
+        check_start(server, absence_begin_muster(server));
 }

@@ -21,7 +21,8 @@ static void destroy(convene_pmi *server) {
         pool_free(task->right);
         slice_drop(&task->output.bytes);
     }
-    if (server->op) convene_op_free(server->op);
+    absence_close(server);
+    convene_op_free(server->op);
     if (server->epoll >= 0) close(server->epoll);
     dictionary_clear(&server->store);
     dictionary_clear(&server->attributes);
@@ -90,9 +91,11 @@ static int count_tasks(struct pool *pool, const convene_group *group, const conv
     return result;
 }
 
-static void fill(convene_pmi *server, const convene_pmi_job *job) {
+/* The copy of `members` follows the `count` tasks. */
+static void fill(convene_pmi *server, const convene_pmi_job *job, int count) {
     server->job = *job;
-    server->job.members = NULL;
+    server->job.members =
+        memcpy(server->tasks + count, job->members, (size_t)job->tasks * sizeof *job->members);
     server->job.name = memcpy(server->name, job->name, strlen(job->name));
     server->fresh.pool = server->pool;
     struct text mapping = text_in(server->mapping, sizeof server->mapping);
@@ -103,6 +106,15 @@ static void fill(convene_pmi *server, const convene_pmi_job *job) {
         server->tasks[server->count++] = (struct pmi_task){
             .server = server, .rank = rank, .fd = -1, .output.pool = server->pool};
     }
+}
+
+static int begin_serving(convene_pmi *server, convene_error *error) {
+    server->epoll = epoll_create1(EPOLL_CLOEXEC);
+    if (server->epoll < 0)
+        return error_set_errno(error, CONVENE_ESYSTEM, errno, "cannot create an epoll descriptor");
+    int status = absence_open(server);
+    if (status == CONVENE_OK) return status;
+    return error_set(error, status, "%s", convene_last_error(convene_group_context(server->group)));
 }
 
 int convene_pmi_open(convene_group *group, const convene_pmi_job *job, convene_pmi **server,
@@ -117,23 +129,21 @@ int convene_pmi_open(convene_group *group, const convene_pmi_job *job, convene_p
         pool_new(&(struct allocator){copy.allocate, copy.release, copy.arg}, 4 * MIB);
     if (!pool) return error_no_memory(error);
     int count = count_tasks(pool, group, &copy, error);
-    convene_pmi *made =
-        count < 0 ? NULL : pool_zalloc(pool, sizeof *made + (size_t)count * sizeof *made->tasks);
+    size_t size = sizeof **server + (size_t)MAX(count, 0) * sizeof(struct pmi_task) +
+                  (size_t)copy.tasks * sizeof *copy.members;
+    convene_pmi *made = count < 0 ? NULL : pool_zalloc(pool, size);
     if (!made) {
         pool_close(pool);
         return count < 0 ? count : error_no_memory(error);
     }
     made->pool = pool;
     made->group = group;
-    fill(made, &copy);
-    made->epoll = epoll_create1(EPOLL_CLOEXEC);
-    if (made->epoll >= 0) {
+    fill(made, &copy, count);
+    int status = begin_serving(made, error);
+    if (status == CONVENE_OK)
         *server = made;
-        return CONVENE_OK;
-    }
-    int status =
-        error_set_errno(error, CONVENE_ESYSTEM, errno, "cannot create an epoll descriptor");
-    destroy(made);
+    else
+        destroy(made);
     return status;
 }
 

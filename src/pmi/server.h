@@ -1,5 +1,6 @@
 /* Inside the PMI server: server.c has the public calls, task.c a task's connection, pmi1.c and
- * pmi2.c the commands, and exchange.c what tasks share, the fence and the ring included. */
+ * pmi2.c the commands, exchange.c what tasks share, the fence and the ring included, and absence.c
+ * finds the tasks that those lack. */
 #ifndef PMI_SERVER_H
 #define PMI_SERVER_H
 
@@ -44,7 +45,7 @@ struct pmi_task {
 struct convene_pmi {
     struct pool *pool;
     convene_group *group;
-    convene_pmi_job job; /* without `members` */
+    convene_pmi_job job; /* its `name` and `members` are the server's own */
     char name[PMI_NAME_MAX + 1];
     char mapping[PMI_MAPPING_MAX]; /* "" if it does not fit */
     int epoll;
@@ -54,10 +55,15 @@ struct convene_pmi {
     struct dictionary *store, *attributes;
     struct writer fresh; /* this node's puts since its latest fence began */
 
-    /* `op` starts once all of this node's tasks have entered. */
+    /*   idle -> `muster` -> `op` -> idle     the first local task enters; the last; all are let go
+     *                        op -> `inquiry`  it failed
+     * After a failure the tasks stay in, so that the host's message is the only one. */
     enum pmi_collective collective;
     int entered;
-    convene_op *op;
+    convene_op *muster, *op, *inquiry;
+    convene_request *muster_request;
+    uint64_t musters;
+    bool has_failed;
 
     int count;
     struct pmi_task tasks[]; /* this node's, by rank */
@@ -83,6 +89,7 @@ void pmi_notify(convene_pmi *server, convene_pmi_event event, int rank, int code
                 const char *message);
 
 static inline void pmi_fail(convene_pmi *server, int status, const char *message) {
+    server->has_failed = true;
     pmi_notify(server, CONVENE_PMI_FAILED, -1, status, message);
 }
 
@@ -113,5 +120,15 @@ const char *pmi_put(convene_pmi *server, const char *key, const char *value);
 const char *pmi_put_attribute(convene_pmi *server, const char *key, const char *value);
 const char *pmi_get(const convene_pmi *server, const char *key);
 void pmi_enter(struct pmi_task *task, enum pmi_collective collective);
+
+/* absence.c */
+int absence_open(convene_pmi *server);
+void absence_close(convene_pmi *server);
+int absence_begin_muster(convene_pmi *server);
+void absence_end_muster(convene_pmi *server);
+/* Tells the host, now or soon, that `op` has failed and for want of which tasks. */
+void absence_explain(convene_pmi *server);
+/* Tells it of a failure with no task to blame. */
+void absence_fail(convene_pmi *server, int status, const char *cause);
 
 #endif

@@ -5,10 +5,14 @@
 source tests/launch/support.sh
 CLIENT=$BUILD/tests/launch/pmix_client
 
+# Some releases log what they refuse.
+drop_libpmix_lines() { OUTPUT=$(sed '/^\[[^ ]*:[0-9]*\] /d' <<<"$OUTPUT"); }
+
 # play STATUS SCENE OPTION...
 play() {
     [[ -x $CLIENT ]] || skip "this build has no libpmix"
     expect_status "$1" convene-run --time-limit 100 "${@:3}" "$CLIENT" "$2"
+    drop_libpmix_lines
 }
 
 clients_learn_their_place() {
@@ -58,17 +62,31 @@ no_client_runs_alone_where_pmix_is_not_served() {
     assert_verdict "on $HOST needs PMIx, but --mpi has ruled it out"
 }
 
-another_host_embeds_the_glue() {
+# embed SCRIPT: three members of the test's own host, each of which runs `host CLIENT SCENE...`.
+embed() {
     [[ -x $CLIENT ]] || skip "this build has no libpmix"
-    local host=(convene-run -n 3 --mpi none --time-limit 100 sh -c
-        'exec "$0" "$(mktemp -d -p "$1")" "$2" "$3"' "$BUILD/tests/launch/pmix_host" "$SCRATCH")
-    expect_status 0 "${host[@]}" "$CLIENT" collect
+    expect_status 0 convene-run -n 3 --mpi none --time-limit 100 -x "CLIENT=$CLIENT" sh -c \
+        'folder=$(mktemp -d -p "$1"); host() { exec "$0" "$folder" "$@"; }; '"$1" \
+        "$BUILD/tests/launch/pmix_host" "$SCRATCH"
+    drop_libpmix_lines
+}
+
+another_host_embeds_the_glue() {
+    embed 'host "$CLIENT" collect'
     assert_lines {0..2}' of 3' {init,finalize}' '{0..2}
-    expect_status 0 "${host[@]}" "$CLIENT" crash
+    embed 'host "$CLIENT" crash'
     assert_lines {0..1}' of 3' 'init '{0..2} 'finalize '{0..1} 'lost 2' 'fence: failed' 'fence: failed'
+}
+
+a_failed_fence_names_the_tasks() {
+    embed '[ $CONVENE_RANK = 1 ] && host /bin/true absent; host "$CLIENT" collect 100ms'
+    # A slow machine may have a second task late.
+    local tasks='(task 1|some of tasks (0-1|1-2))'
+    grep -qE "^a PMIx fence failed without $tasks; among the nodes, " <<<"$OUTPUT" || fail "$OUTPUT"
 }
 
 run_cases clients_learn_their_place fences_collect fences_over_subsets_overlap \
     data_is_fetched_without_a_fence what_is_not_offered_is_refused \
     a_client_that_leaves_badly_ends_the_job a_fence_with_a_node_that_has_finished_fails \
-    no_client_runs_alone_where_pmix_is_not_served another_host_embeds_the_glue
+    no_client_runs_alone_where_pmix_is_not_served another_host_embeds_the_glue \
+    a_failed_fence_names_the_tasks

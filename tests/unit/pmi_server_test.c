@@ -295,9 +295,45 @@ TEST(a_failed_fence_names_the_member) {
     assert_ok(convene_declare_dead(job.contexts[0], 1));
     say(0, "cmd=barrier_in\n");
     await_event(CONVENE_PMI_FAILED, 1);
-    assert_contains(job.fatal, "-1 -6 a PMI fence failed");
+    assert_contains(job.fatal, "-1 -6 a PMI fence failed without task 1; among the nodes, ");
     assert_contains(job.fatal, "rank 1");
     assert_true(is_silent(0));
+    close_job();
+}
+
+static void set_timeout(int node, const char *timeout) {
+    assert_ok(convene_group_set(convene_world(job.contexts[node]), "timeout", timeout, NULL));
+}
+
+TEST(a_fence_names_the_tasks_of_its_own_node_that_are_late) {
+    open_job(1, (int[]){0, 0, 0, 0}, 4, 1);
+    for (int round = 0; round < 3; round++) {
+        for (int i = 0; i < 4; i++) say(i, "cmd=barrier_in\n");
+        for (int i = 0; i < 4; i++) assert_string_equal(hear(i), "cmd=barrier_out rc=0\n");
+    }
+    set_timeout(0, "20ms");
+    say(0, "cmd=barrier_in\n");
+    say(2, "cmd=barrier_in\n");
+    await_event(CONVENE_PMI_FAILED, 1);
+    assert_string_equal(job.fatal, "-1 -5 a PMI fence failed: tasks 1,3 did not enter it in time");
+    say(1, "cmd=barrier_in\n");
+    say(3, "cmd=barrier_in\n");
+    assert_true(is_silent(0) && is_silent(0) && job.counts[CONVENE_PMI_FAILED] == 1);
+    assert_int_equal(convene_count(job.contexts[0], CONVENE_COUNT_OPS_FAILED), 1);
+    close_job();
+}
+
+TEST(a_ring_names_the_tasks_of_other_nodes_that_are_late) {
+    static const char ring[] = "cmd=ring;ring-count=1;ring-left=l;ring-right=r;";
+    open_job(3, cyclic, 5, 2);
+    for (int i = 0; i < 5; i++) say2(i, ring);
+    for (int i = 0; i < 5; i++) hear2(i);
+    say2(1, ring);
+    set_timeout(0, "50ms");
+    say2(0, ring);
+    say2(3, ring);
+    await_event(CONVENE_PMI_FAILED, 1);
+    assert_contains(job.fatal, "-1 -5 a PMI ring failed without tasks 2,4; among the nodes, ");
     close_job();
 }
 
@@ -421,6 +457,8 @@ TEST_MAIN(CASE(pmi1_tells_about_the_job), CASE(fences_spread_puts_and_say_who_is
           CASE(pmi2_commands), CASE(the_ring_goes_by_node_and_then_by_rank),
           CASE(an_abort_is_heard_even_from_a_task_that_is_gone),
           CASE(a_lost_task_is_reported_once_it_matters), CASE(a_failed_fence_names_the_member),
+          CASE(a_fence_names_the_tasks_of_its_own_node_that_are_late),
+          CASE(a_ring_names_the_tasks_of_other_nodes_that_are_late),
           CASE(a_malformed_request_fails_only_its_task),
           CASE(a_greedy_task_meets_back_pressure_and_a_full_store), CASE(each_allocation_may_fail),
           CASE(wrong_arguments_are_named), CASE(mappings))

@@ -11,6 +11,8 @@
 
 /* After each member's data: its status, and the bits of the party's name that the tag lacks. */
 enum { TRAILER = 8 };
+/* The status of a member that has no task left. libpmix's own are not positive. */
+enum { DESERTED = 1 };
 
 struct party {
     uint64_t name; /* a hash of the list */
@@ -60,17 +62,40 @@ static int find_party(convene_pmix *server, struct upcall *upcall) {
     return status == CONVENE_OK ? CONVENE_ENOMEM : status;
 }
 
+void fence_add_blamed(const struct upcall *upcall, struct rankset *tasks) {
+    const convene_pmix *server = upcall->server;
+    for (int i = 0; upcall->op && i < party_size(server, upcall); i++) {
+        int rank = party_rank(upcall, i);
+        int world = convene_world_rank(server->group, server->tasks[rank].member);
+        if (convene_op_fate(upcall->op, convene_group_rank(upcall->party->group, world)) !=
+            CONVENE_PRESENT)
+            rankset_add(tasks, rank);
+    }
+}
+
+static pmix_status_t status_of(const convene_op *op, const struct party *party, int member) {
+    size_t size;
+    const char *block = convene_result(op, member, &size);
+    if (size < TRAILER || load32(block + size - 4) != party->name >> 32) return PMIX_ERROR;
+    return (pmix_status_t)load32(block + size - TRAILER);
+}
+
 /* Adds up the data, and returns the first failure that a member told. */
 static pmix_status_t inspect(const convene_op *op, const struct party *party, size_t *total) {
     for (int member = 0; member < convene_size(party->group); member++) {
-        size_t size = 0;
-        const char *block = convene_result(op, member, &size);
-        if (size < TRAILER || load32(block + size - 4) != party->name >> 32) return PMIX_ERROR;
-        pmix_status_t status = (pmix_status_t)load32(block + size - TRAILER);
-        if (status != PMIX_SUCCESS) return status;
+        pmix_status_t status = status_of(op, party, member);
+        if (status != PMIX_SUCCESS) return status == DESERTED ? PMIX_ERR_LOST_CONNECTION : status;
+        size_t size;
+        convene_result(op, member, &size);
         *total += size - TRAILER;
     }
     return PMIX_SUCCESS;
+}
+
+static bool have_all_deserted(const convene_op *op, const struct party *party) {
+    for (int member = 0; member < convene_size(party->group); member++)
+        if (status_of(op, party, member) != DESERTED) return false;
+    return true;
 }
 
 static void refuse_next(convene_pmix *server, struct party *party);
@@ -82,7 +107,7 @@ static void on_gathered(convene_op *op, void *arg) {
         return;
     }
     struct party *party = upcall->party;
-    if (!upcall->done) refuse_next(upcall->server, party);
+    if (!upcall->done && !have_all_deserted(op, party)) refuse_next(upcall->server, party);
     size_t total = 0;
     pmix_status_t status = inspect(op, party, &total);
     char *data = status == PMIX_SUCCESS && total ? malloc(total) : NULL;
@@ -121,7 +146,7 @@ void fence_start(convene_pmix *server, struct upcall *upcall) {
 static void refuse_next(convene_pmix *server, struct party *party) {
     struct upcall *upcall = convene_size(party->group) > 1 ? malloc(sizeof *upcall) : NULL;
     if (!upcall) return;
-    *upcall = (struct upcall){UPCALL_FENCE, .status = PMIX_ERR_LOST_CONNECTION, .party = party};
+    *upcall = (struct upcall){UPCALL_FENCE, .status = DESERTED, .party = party};
     server_await(server, upcall, gather(upcall), on_gathered);
 }
 

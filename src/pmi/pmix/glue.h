@@ -6,7 +6,7 @@
 #include <convene/pmix.h>
 #include <pmix_server.h>
 
-#include "base/error.h"
+#include "base/rankset.h"
 
 /* A task's process may run one client after another. */
 struct task {
@@ -92,6 +92,8 @@ pmix_status_t namespace_register(const convene_pmix *server, const convene_pmix_
 
 /* fence.c */
 void fence_start(convene_pmix *server, struct upcall *upcall);
+/* Adds those of a failed fence's tasks whose members are to blame. */
+void fence_add_blamed(const struct upcall *upcall, struct rankset *tasks);
 /* This member has no task left, so it fails the fences that others still start. */
 void fence_desert(convene_pmix *server);
 void fence_close(convene_pmix *server);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 #include <utlist.h>
 
+#include "pmi/blame.h"
 #include "pmi/pmix/glue.h"
 
 static void tell(convene_pmix *server, convene_pmi_event event, int rank, int code,
@@ -47,16 +48,27 @@ void server_serve(convene_pmix *server, struct upcall *upcall) {
     }
 }
 
+/* libpmix does not tell which of a member's tasks it still waits for. */
+static void describe_failure(const struct upcall *upcall, const char *cause, struct text *text) {
+    struct rankset tasks = {.pool = pool_new(NULL, 0)};
+    if (tasks.pool && upcall->kind == UPCALL_FENCE) fence_add_blamed(upcall, &tasks);
+    if (tasks.pool && upcall->kind == UPCALL_MODEX) rankset_add(&tasks, upcall->rank);
+    blame_failure(upcall->kind == UPCALL_FENCE ? "a PMIx fence" : "a PMIx request for data",
+                  "some of ", &tasks, cause, text);
+    rankset_clear(&tasks);
+    if (tasks.pool) pool_close(tasks.pool);
+}
+
 static void fail_with(struct upcall *upcall, int status, const char *cause) {
     convene_pmix *server = upcall->server;
-    char text[1020];
-    snprintf(text, sizeof text, "a PMIx %s failed: %s",
-             upcall->kind == UPCALL_FENCE ? "fence" : "request for data", cause);
+    char line[1020];
+    struct text text = text_in(line, sizeof line);
+    describe_failure(upcall, cause, &text);
     /* A deadline that the client set is the client's business. */
     bool is_news = upcall->done && !(status == CONVENE_ETIMEDOUT && upcall->timeout > 0);
     upcall_finish(upcall, status == CONVENE_ETIMEDOUT ? PMIX_ERR_TIMEOUT : PMIX_ERR_UNREACH, NULL,
                   0);
-    if (is_news) tell(server, CONVENE_PMI_FAILED, -1, status, text);
+    if (is_news) tell(server, CONVENE_PMI_FAILED, -1, status, line);
 }
 
 void server_fail(struct upcall *upcall) {
