@@ -62,7 +62,7 @@ static void on_event(convene_pmi_event event, int rank, int code, const char *me
     case CONVENE_PMI_FINALIZE:
         daemon_send(daemon, &(struct frame){UP_FINALIZED, .rank = rank});
         break;
-    case CONVENE_PMI_WAITING: break;
+    case CONVENE_PMI_WAITING: daemon_send(daemon, &(struct frame){UP_FENCE, .rank = rank}); break;
     case CONVENE_PMI_ABORT:
         /* A status has 8 bits, and a code such as 256 must not look like success. */
         daemon_fail(daemon, rank, code % 256 || !code ? code & 255 : 1,
@@ -74,9 +74,7 @@ static void on_event(convene_pmi_event event, int rank, int code, const char *me
         snprintf(bootstrap->lost_how, sizeof bootstrap->lost_how, "%s", message);
         loop_after(&daemon->loop, &bootstrap->loss, LOSS_DELAY);
         break;
-    case CONVENE_PMI_MALFORMED:
-        daemon_fail(daemon, rank, 1, "broke the PMI protocol: %s", message);
-        break;
+    case CONVENE_PMI_MALFORMED: daemon_fail(daemon, rank, 1, "%s", message); break;
     case CONVENE_PMI_FAILED: daemon_fail(daemon, -1, STATUS_LAUNCHER, "%s", message); break;
     }
 }

@@ -134,6 +134,7 @@ static void on_frame(struct launcher *launcher, int node, const struct frame *fr
         output_add(&launcher->output, rank, frame->number, frame->bytes, frame->size);
         break;
     case UP_JOINED: verdict_on_join(verdict, rank); break;
+    case UP_FENCE: verdict_on_fence(verdict, node); break;
     case UP_FINALIZED: verdict_on_finalize(verdict, rank); break;
     case UP_EXITED: verdict_on_exit(verdict, rank, frame->number); break;
     case UP_FAILED: on_failed(launcher, node, frame); break;

@@ -201,5 +201,5 @@ void options_parse(struct options *options, int argc, char **argv) {
     const char *timeout = environment_get(&options->environment, "CONVENE_TIMEOUT");
     if (!timeout) timeout = getenv("CONVENE_TIMEOUT");
     if (timeout && *timeout && !is_word(timeout, "auto"))
-        options->policy.join_timeout = duration_of("timeout", timeout);
+        options->policy.join_timeout = duration_of("CONVENE_TIMEOUT", timeout);
 }

@@ -119,8 +119,7 @@ static void place(struct plan *plan, const struct options *options) {
     int64_t tasks = options->tasks ? options->tasks : slots ? slots : hosts.count;
     if (tasks > CONVENE_MEMBERS_MAX)
         die(STATUS_USAGE, "the hosts have more than %d slots; give -n", CONVENE_MEMBERS_MAX);
-    /* Like srun, spread over the whole allocation, unless the job is the one that it was made for.
-     */
+    /* Like srun, spread over the whole allocation, unless it was made for just this job. */
     for (int i = 0; plan->by_slurm && !options->per_node && tasks != slots && i < hosts.count; i++)
         hosts.items[i].slots = 0;
 

@@ -19,6 +19,7 @@ enum frame_type {
     UP_INPUT,     /* rank 0 took its input */
     UP_OUTPUT,    /* rank; number: 1 or 2; bytes */
     UP_JOINED,    /* rank: began to use PMI or PMIx */
+    UP_FENCE,     /* rank: is the first of its node in a PMI fence or ring */
     UP_FINALIZED, /* rank */
     UP_EXITED,    /* rank; number: its wait status */
     UP_FAILED     /* rank, or -1 for the node; number: the job's status; bytes: what it did */

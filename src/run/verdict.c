@@ -163,6 +163,22 @@ void verdict_on_join(struct verdict *verdict, int rank) {
     time_absence(verdict);
 }
 
+/* A PMI server misses a task only once another of its own node waits for it. */
+static void check_desertion(struct verdict *verdict, int rank) {
+    int node = verdict->job->node_of[rank];
+    if (verdict->state == JOB_RUNNING && verdict->tasks[rank].has_exited &&
+        !is_absent(verdict, rank, true) && verdict->fences[node] < verdict->fence)
+        verdict_fail(verdict, 1, "rank %d on %s left while other tasks wait for it in a PMI fence",
+                     rank, verdict->job->hosts.items[node]);
+}
+
+void verdict_on_fence(struct verdict *verdict, int node) {
+    if (++verdict->fences[node] <= verdict->fence) return;
+    verdict->fence++;
+    for (int rank = 0; verdict->exited && rank < verdict->job->tasks; rank++)
+        check_desertion(verdict, rank);
+}
+
 /* Returns the status that it gives the job. */
 static int describe_end(const struct verdict *verdict, int rank, int wait_status,
                         struct text *text) {
@@ -218,6 +234,7 @@ void verdict_on_exit(struct verdict *verdict, int rank, int wait_status) {
     if (wait_status != 0 || verdict->tasks[rank].is_joined)
         judge_failure(verdict, rank, wait_status);
     count_exit(verdict, rank);
+    check_desertion(verdict, rank);
     if (timer_is_armed(&verdict->absence) && is_absent(verdict, rank, true))
         loop_within(verdict->loop, &verdict->absence, ABSENCE);
 }
@@ -230,6 +247,7 @@ void verdict_on_node_lost(struct verdict *verdict, int node) {
 
 void verdict_start(struct verdict *verdict) {
     verdict->tasks = must(calloc((size_t)verdict->job->tasks, sizeof *verdict->tasks));
+    verdict->fences = must(calloc((size_t)verdict->job->hosts.count, sizeof *verdict->fences));
     verdict->stage.fire = on_stage;
     verdict->absence.fire = on_absence;
     verdict->limit.fire = on_limit;

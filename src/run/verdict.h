@@ -34,10 +34,12 @@ struct verdict {
     enum verdict_state state;
     struct standing *tasks;
     int exited;
-    int round;   /* the most joins of any task */
-    int arrived; /* tasks with that many */
-    int waiting; /* those of them that are still joined */
-    int sent;    /* the signal that asked the tasks to end */
+    int round;       /* the most joins of any task */
+    int arrived;     /* tasks with that many */
+    int waiting;     /* those of them that are still joined */
+    int64_t *fences; /* by node: how many PMI fences it has begun */
+    int64_t fence;   /* the most of any node */
+    int sent;        /* the signal that asked the tasks to end */
     bool is_interrupted, is_deaf;
     struct timer stage, absence, limit;
 
@@ -49,6 +51,7 @@ struct verdict {
 
 void verdict_start(struct verdict *verdict);
 void verdict_on_join(struct verdict *verdict, int rank);
+void verdict_on_fence(struct verdict *verdict, int node);
 void verdict_on_finalize(struct verdict *verdict, int rank);
 void verdict_on_exit(struct verdict *verdict, int rank, int wait_status);
 /* The launcher got a signal that asks it to end. */

@@ -152,7 +152,17 @@ a_task_that_leaves_mpi_badly() {
     assert_verdict "rank 1 on $NODE-1 aborted the job with code 7"
     expect_status 1 convene-run -n 2 bash -c "$start ask abort exitcode=256"
     expect_status 1 convene-run -n 2 bash -c "$start"' echo junk >&$PMI_FD; sleep 300'
-    assert_verdict "rank 1 on $HOST broke the PMI protocol"
+    assert_verdict "rank 1 on $HOST broke the PMI protocol: a word is not"
+}
+
+a_task_that_finishes_while_others_wait_in_a_fence() {
+    local slow
+    for slow in 0 1; do
+        expect_status 1 convene-run -n 2 --nodes 2 --time-limit 60 bash -c "$PMI"'
+            init; ask barrier_in; [ $CONVENE_RANK = $0 ] && sleep 0.1
+            [ $CONVENE_RANK = 0 ] && ask barrier_in; ask finalize' $slow
+        assert_verdict "rank 1 on $NODE-1 left while other tasks wait for it"
+    done
 }
 
 run_cases the_first_failure_gives_the_status a_program_that_cannot_run survivors_get_to_speak \
@@ -160,4 +170,4 @@ run_cases the_first_failure_gives_the_status a_program_that_cannot_run survivors
     tasks_that_ignore_it_are_killed an_interrupt_works_while_nobody_reads the_job_can_be_suspended \
     nothing_outlives_a_job_that_ends_well nothing_outlives_a_killed_launcher \
     nothing_outlives_a_killed_daemon_or_guard a_task_that_never_reaches_mpi_init \
-    a_task_that_leaves_mpi_badly
+    a_task_that_leaves_mpi_badly a_task_that_finishes_while_others_wait_in_a_fence
