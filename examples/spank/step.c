@@ -23,9 +23,16 @@ static void end_step(struct step *step, const char *why) {
 #endif
 }
 
+/* The timeout is for starting up: tasks may reach MPI_Finalize hours apart. */
+static void on_fence(struct step *step) {
+    if (step->has_fenced) convene_group_set(step->nodes, "timeout", "365d", NULL);
+    step->has_fenced = true;
+}
+
 static void on_event(convene_pmi_event event, int rank, int code, const char *message, void *arg) {
     char why[1100];
     switch (event) {
+    case CONVENE_PMI_WAITING: on_fence(arg); return;
     case CONVENE_PMI_ABORT:
         snprintf(why, sizeof why, "task %d aborted with status %d %s", rank, code, message);
         break;
@@ -102,7 +109,8 @@ static void serve(struct step *step, convene_context *context, const int *member
                            .arg = step};
     convene_pmi *server;
     convene_error error;
-    int status = convene_pmi_open(convene_world(context), &job, &server, &error);
+    step->nodes = convene_world(context);
+    int status = convene_pmi_open(step->nodes, &job, &server, &error);
     for (uint32_t i = 0; i < step->local_tasks && status == CONVENE_OK; i++) {
         status = convene_pmi_attach(server, (int)step->ranks[i], step->sockets[i][0], &error);
         if (status == CONVENE_OK) step->sockets[i][0] = -1;

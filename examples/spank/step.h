@@ -15,10 +15,14 @@ struct step {
     /* The rest is step.c's. */
     pthread_t thread;
     int stop; /* an eventfd */
-    bool failed;
+    convene_group *nodes;
+    bool has_fenced, failed;
 };
 
+/* Hidden, or a name of slurmstepd's own could take their place. */
+#pragma GCC visibility push(hidden)
 bool step_start(struct step *step);
 void step_stop(struct step *step);
+#pragma GCC visibility pop
 
 #endif

@@ -8,7 +8,7 @@ fi
 # shellcheck source=tests/pmi/lab.sh
 source tests/pmi/lab.sh
 BUILD=$(realpath "${BUILD:-build}")
-echo "required $BUILD/examples/spank_convene.so ports=21000-21099 timeout=60" >"$BUILD/plugstack.conf"
+echo "required $BUILD/examples/spank_convene.so ports=21000-21099 timeout=8" >"$BUILD/plugstack.conf"
 in_allocation -p "$BUILD/plugstack.conf"
 
 build_mpi_check() {
@@ -58,5 +58,18 @@ a_task_that_never_comes_is_named() {
         sh -c '[ $PMI_RANK = 3 ] || exec "$0"' "$BUILD/tests/pmi/member"
 }
 
+# A task's script, which begins PMI and has `fence`.
+PMI='ask() { echo "cmd=$*" >&$PMI_FD; read -r -u $PMI_FD; }
+    fence() { ask barrier_in; }; ask init pmi_version=1;'
+
+only_the_first_fence_has_a_deadline() {
+    step --mpi=none --overlap bash -c "$PMI"' fence; [ $PMI_RANK = 3 ] && sleep 11; fence
+        ask finalize' &
+    expect_killed 'a PMI fence failed' --overlap bash -c "$PMI"' [ $PMI_RANK = 3 ] && sleep 60; fence'
+    assert_contains "$OUTPUT" 'task 3'
+    wait $!
+}
+
 run_cases mpich_starts_without_slurms_pmi libpmi2_sees_the_placement convene_programs_start_too \
-    other_steps_are_left_alone an_abort_ends_the_step a_task_that_never_comes_is_named
+    other_steps_are_left_alone an_abort_ends_the_step a_task_that_never_comes_is_named \
+    only_the_first_fence_has_a_deadline
