@@ -15,6 +15,10 @@ int op_hand_out(convene_op *op, int status, convene_op **to) {
     return status;
 }
 
+void op_fail_without_memory(convene_op *op) {
+    op_fail(op, CONVENE_ENOMEM, "%s", convene_strerror(CONVENE_ENOMEM));
+}
+
 void op_blame(convene_op *op, int status, int rank, convene_fate fate, const char *note) {
     struct range one = {rank, rank};
     struct rankset fates[FATES] = {0};
@@ -24,7 +28,7 @@ void op_blame(convene_op *op, int status, int rank, convene_fate fate, const cha
     if (verdict)
         op_fail_by(op, verdict);
     else
-        op_fail(op, CONVENE_ENOMEM, "%s", convene_strerror(CONVENE_ENOMEM));
+        op_fail_without_memory(op);
     verdict_unref(verdict);
 }
 

@@ -33,10 +33,6 @@ struct call {
 
 static struct call *call_of(const convene_op *op) { return (struct call *)op; }
 
-static void fail_without_memory(convene_op *op) {
-    op_fail(op, CONVENE_ENOMEM, "%s", convene_strerror(CONVENE_ENOMEM));
-}
-
 /* Moves those of `ranks` that remain to a fate, and to `excuse` too unless that is NULL. */
 static void condemn(struct call *call, const struct rankset *ranks, convene_fate fate,
                     struct rankset *excuse) {
@@ -140,7 +136,7 @@ static void conclude(struct call *call) {
     if (verdict)
         op_fail_by(op, verdict);
     else
-        fail_without_memory(op);
+        op_fail_without_memory(op);
     verdict_unref(verdict);
 }
 
@@ -148,7 +144,7 @@ static void conclude(struct call *call) {
 static bool goes_on(struct call *call) {
     absorb(call);
     if (call->remaining.failed || call->replies.failed)
-        fail_without_memory(&call->op);
+        op_fail_without_memory(&call->op);
     else if (rankset_is_empty(&call->remaining))
         conclude(call);
     else
@@ -202,7 +198,7 @@ static void sweep_remaining(struct call *call) {
         return;
     }
     if (!prepare_payload(call)) {
-        fail_without_memory(op);
+        op_fail_without_memory(op);
         return;
     }
     unsigned char *head = call->payload.bytes.data;
@@ -215,7 +211,7 @@ static void sweep_remaining(struct call *call) {
                                     .payload = call->payload.bytes};
     call->sweep = sweep_start(context, &request, &call->remaining, on_swept, call);
     if (!call->sweep || call->sweep->tally.failed)
-        fail_without_memory(op);
+        op_fail_without_memory(op);
     else if (left > 0)
         op_wake_at(op, op->deadline);
 }

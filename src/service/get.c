@@ -64,7 +64,7 @@ static void ask(struct get *get) {
         struct writer body = request_for(get->store, entry->asked, entry->key);
         if (send_to(get->store, entry->owner, MESSAGE_GET, &body) != CONVENE_OK) {
             entry->asked = 0;
-            op_fail(op, CONVENE_ENOMEM, "%s", convene_strerror(CONVENE_ENOMEM));
+            op_fail_without_memory(op);
             return;
         }
     }
@@ -150,7 +150,7 @@ static void look_up(struct get *get, struct store *store) {
     } else if (store_is_whole(store)) {
         op_fail(op, CONVENE_ENOTFOUND, "rank %d had not put it by the last fence", owner);
     } else if (!(get->entry = store_entry(store, owner, get->key))) {
-        op_fail(op, CONVENE_ENOMEM, "%s", convene_strerror(CONVENE_ENOMEM));
+        op_fail_without_memory(op);
     } else {
         get->store = store;
         get->fences = store->fences;

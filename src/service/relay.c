@@ -8,8 +8,7 @@ enum { LOWER_SHARE = 8 };
 static int64_t now_of(const struct relay *relay) { return relay->context->loop.now; }
 static int root_of(const struct relay *relay) { return relay->ways[WAY_ROOT]; }
 
-/* The backup is the collector's next sibling: no deeper than it, so that no parcel goes in circles.
- */
+/* The backup is the collector's next sibling: no deeper, so that no parcel goes in circles. */
 void relay_place(struct relay *relay) {
     const convene_group *group = relay->home->group;
     struct lineage lineage = span_lineage(group->rank, group->size);
@@ -55,8 +54,7 @@ static bool is_full(const struct relay *relay, size_t count, size_t size) {
 }
 
 void relay_expect_flush(struct relay *relay, int64_t slack) {
-    /* A host sleeps for whole milliseconds, and a share that was rounded up would use the window
-     * up. */
+    /* A host sleeps for whole milliseconds, and shares rounded up would fill the window. */
     int64_t share = slack / LOWER_SHARE / MILLISECOND * MILLISECOND;
     int64_t hold = !relay->is_holding ? 0 : relay->is_top ? slack : share;
     if (is_full(relay, relay->queued_count, relay->queued_size + relay->backlog_size)) hold = 0;

@@ -45,8 +45,7 @@ struct group_services {
     struct group_services *prev, *next;
 };
 
-/* Both make it if need be; NULL without memory. The group must have some already, or not be freed.
- */
+/* Both make it if need be; NULL without memory. A freed group must have some already. */
 struct services *context_services(convene_context *context);
 struct group_services *group_services(convene_group *group);
 /* For a message: with CONVENE_OK, `home` is NULL if the group has been freed here. */
@@ -80,6 +79,7 @@ void describe_named(struct text *text, const char *call, const char *name);
 /* The end of a starting call. Gives the operation to the host, or detaches it if `to` is NULL; but
  * takes it back, and refuses the call, if `status` says that it could not start after all. */
 int op_hand_out(convene_op *op, int status, convene_op **to);
+void op_fail_without_memory(convene_op *op);
 /* Fails an operation because of one member. */
 void op_blame(convene_op *op, int status, int rank, convene_fate fate, const char *note);
 /* From its timer, once its deadline has passed: finds out how the member that it waited for is, and

@@ -86,8 +86,7 @@ static int admit(struct relay *relay, struct submission *submission) {
 
 void submissions_admit(struct relay *relay) {
     while (relay->backlog && relay->flying_count < SLOTS && relay->flying_size < FLYING_MOST)
-        if (admit(relay, relay->backlog) != CONVENE_OK)
-            op_fail(&relay->backlog->op, CONVENE_ENOMEM, "%s", convene_strerror(CONVENE_ENOMEM));
+        if (admit(relay, relay->backlog) != CONVENE_OK) op_fail_without_memory(&relay->backlog->op);
 }
 
 bool submissions_are_pending(const struct relay *relay) {

@@ -1,9 +1,9 @@
 /* Receiving: files each message with its channel, and later turns those in order into frames. */
 #include "transport/carried/carried.h"
 
-#define ACK_DELAY                                                                        \
-    (50 * MILLISECOND)      /* longer than the link's, whose acknowledgement it can ride \
-                             */
+/* Longer than the link's, whose acknowledgement it can ride. */
+#define ACK_DELAY (50 * MILLISECOND)
+
 enum { ACCEPTING_MAX = 4 }; /* for one peer; the oldest gives way */
 
 static int note_open(convene_carrier *carrier, struct peer *peer, const struct header *header) {
