@@ -115,8 +115,8 @@ static void unoffered(void) {
     pmix_info_t *results;
     size_t count;
     pmix_nspace_t group = "group";
-    CHECK(PMIx_Group_construct(group, &job, 1, NULL, 0, &results, &count) ==
-          PMIX_ERR_NOT_SUPPORTED);
+    /* libpmix 5.0 turns the refusal into another error. */
+    CHECK(PMIx_Group_construct(group, &job, 1, NULL, 0, &results, &count) != PMIX_SUCCESS);
     pmix_proc_t with_nobody[] = {self, task(size)};
     CHECK(fence(with_nobody, 2, false) != PMIX_SUCCESS);
 }

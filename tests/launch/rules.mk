@@ -4,7 +4,8 @@ TEST_NEEDS += $(BUILD)/tests/launch/member
 TIDY_FLAGS += $(call cflags_of,mpich)
 
 ifneq ($(call have,pmix),)
-TEST_NEEDS += $(BUILD)/tests/launch/pmix_client $(BUILD)/tests/launch/pmix_host
+PMIX_TESTERS := $(BUILD)/tests/launch/pmix_client $(BUILD)/tests/launch/pmix_host
+TEST_NEEDS += $(PMIX_TESTERS)
 $(BUILD)/obj/tests/launch/pmix_client.o: private EXTRA_CPPFLAGS += $(PMIX_CFLAGS)
 
 # These two are linked as their users would link them.
@@ -17,11 +18,18 @@ $(BUILD)/tests/launch/pmix_host: $(BUILD)/obj/tests/launch/pmix_host.o $(PMIX_GL
 	$(LINK) -o $@ $^ -Wl,-rpath,'$$ORIGIN/../../lib'
 endif
 
+# $(call conda_prefix,NAME,PACKAGE) installs it unless it is there, and sets the shell's $prefix.
+conda_prefix = prefix=$(abspath $(BUILD))/conda/$1; [ -d $$prefix ] || \
+	micromamba create -q -y -p $$prefix --override-channels -c conda-forge $2 || exit
+
 .PHONY: check-conda
-check-conda: all ## run the MPI tests on conda-forge's MPICH and Open MPI (needs micromamba)
+check-conda: all $(PMIX_TESTERS) ## test on conda-forge's MPICH, Open MPI and libpmix (needs micromamba)
+	@for release in 5.0 6.1; do \
+		$(call conda_prefix,libpmix$$release,libpmix=$$release); \
+		LD_LIBRARY_PATH=$$prefix/lib BUILD=$(BUILD) tests/run tests/real/pmix_test.sh || exit; \
+	done
 	@for mpi in mpich openmpi; do \
-		prefix=$(abspath $(BUILD))/conda/$$mpi; \
-		[ -d $$prefix ] || micromamba create -q -y -p $$prefix -c conda-forge $$mpi || exit; \
+		$(call conda_prefix,$$mpi,$$mpi); \
 		LD_RUN_PATH=$$prefix/lib MPICC=$$prefix/bin/mpicc \
 			MPICH_CC='$(CC)' OMPI_CC='$(CC)' BUILD=$(BUILD) TEST_SECONDS=600 \
 			tests/run tests/lab/run_$${mpi}_test.sh || exit; \
