@@ -180,7 +180,7 @@ typedef enum {
     CONVENE_EVENT_DEAD = 1,     /* that world rank died */
     CONVENE_EVENT_LEFT = 2,     /* that world rank closed */
     CONVENE_EVENT_REJOINED = 3, /* that world rank was restarted, and is back */
-    CONVENE_EVENT_ABORTED = 4,  /* that world rank aborted a group of this member */
+    CONVENE_EVENT_ABORTED = 4,  /* that world rank aborted a group; ask convene_aborted of each */
     CONVENE_EVENT_FAILED = 5    /* this member cannot go on; convene_last_error says why */
 } convene_event;
 

@@ -10,11 +10,14 @@ deps: ## install the packages that the goals after it need (alone: the build and
 RPATH ?= $(filter-out /lib /lib64 /lib/%-linux-gnu /usr/lib /usr/lib64 /usr/lib/%-linux-gnu,$(LIBDIR))
 HEADERS := $(wildcard include/*.h include/convene/*.h)
 PAGES := $(wildcard man/*.[1-8])
-FOLDERS := $(DESTDIR)$(BINDIR) $(DESTDIR)$(LIBDIR) $(DESTDIR)$(INCLUDEDIR) $(DESTDIR)$(MANDIR)
+DOCDIR ?= $(PREFIX)/share/doc/convene
+DOCUMENTS := COPYING $(wildcard examples/*.c examples/*/*.[ch])
+FOLDERS := $(DESTDIR)$(BINDIR) $(DESTDIR)$(LIBDIR) $(DESTDIR)$(INCLUDEDIR) $(DESTDIR)$(MANDIR) \
+	$(DESTDIR)$(DOCDIR)
 comma := ,
 
 ifneq ($(filter install uninstall,$(MAKECMDGOALS)),)
-ifneq ($(words $(FOLDERS)),4)
+ifneq ($(words $(FOLDERS)),5)
 $(error cannot install under a path that has a space in it: $(DESTDIR)$(PREFIX))
 endif
 endif
@@ -41,6 +44,7 @@ install: all $(BUILD)/convene.pc $(INSTALLS) ## install under PREFIX (and DESTDI
 	ln -sf libconvene.so.$(VERSION) $(DESTDIR)$(LIBDIR)/libconvene.so
 	install -D -m 755 -t $(DESTDIR)$(BINDIR) $(PROGRAMS)
 	$(if $(strip $(MODULES)),install -D -m 755 -t $(DESTDIR)$(LIBDIR)/convene $(MODULES))
+	@for file in $(DOCUMENTS); do install -D -m 644 $$file $(DESTDIR)$(DOCDIR)/$$file || exit; done
 	@for page in $(PAGES); do \
 		install -D -m 644 -t $(DESTDIR)$(MANDIR)/man$${page##*.} $$page || exit; done
 	@$(page_names) | while read -r page section name; do \
@@ -49,13 +53,14 @@ install: all $(BUILD)/convene.pc $(INSTALLS) ## install under PREFIX (and DESTDI
 
 uninstall: ## remove what install put there
 	rm -f $(addprefix $(DESTDIR),$(HEADERS:include/%=$(INCLUDEDIR)/%) $(INSTALLED) \
-		$(addprefix $(BINDIR)/,$(notdir $(PROGRAMS))) \
+		$(addprefix $(BINDIR)/,$(notdir $(PROGRAMS))) $(addprefix $(DOCDIR)/,$(DOCUMENTS)) \
 		$(addprefix $(LIBDIR)/,pkgconfig/convene.pc libconvene.a libconvene.so \
 			libconvene.so.$(MAJOR) libconvene.so.$(VERSION) $(addprefix convene/,$(notdir $(MODULES)))))
 	@for page in $(notdir $(PAGES)); do rm -f $(DESTDIR)$(MANDIR)/man$${page##*.}/$$page; done
 	@$(page_names) | while read -r page section name; do \
 		rm -f $(DESTDIR)$(MANDIR)/man$$section/$$name.$$section; done
-	@for folder in $(DESTDIR)$(INCLUDEDIR)/convene $(DESTDIR)$(LIBDIR)/convene; do \
+	@for folder in $(addprefix $(DESTDIR),$(INCLUDEDIR)/convene $(LIBDIR)/convene \
+		$(addprefix $(DOCDIR)/,$(sort $(dir $(wildcard examples/*/*.c))) examples) $(DOCDIR)); do \
 		[ ! -d $$folder ] || rmdir --ignore-fail-on-non-empty $$folder; done
 
 TARBALL ?= convene-$(VERSION).tar.gz

@@ -14,9 +14,12 @@ assert_runs_a_job() {
 # With the sources gone, builds and runs hello against each library, and the benchmark.
 assert_prefix_works() {
     local flags
-    cp examples/hello.c "$SCRATCH"
     cd "$SCRATCH"
     rm -rf source
+    cp prefix/share/doc/convene/examples/hello.c .
+    grep -ohE 'Pa share/[a-z_./]+' prefix/share/man/man?/* | while read -r _ cited; do
+        [[ -e prefix/$cited ]] || fail "the manual cites $cited"
+    done
     export PKG_CONFIG_PATH=$SCRATCH/prefix/lib/pkgconfig
     read -ra flags <<<"$(pkg-config --cflags --libs convene)"
     "$1" -o hello hello.c "${flags[@]}"
@@ -37,7 +40,7 @@ assert_staging_is_undone() {
     [[ -x $SCRATCH/stage/usr/bin/convene-run && -f $SCRATCH/stage/usr/lib/libconvene.so ]]
     if grep -E 'rpath|stage' "$SCRATCH/stage/usr/lib/pkgconfig/convene.pc"; then fail "in convene.pc"; fi
     bare make -s "$@" uninstall DESTDIR="$SCRATCH/stage" PREFIX=/usr
-    assert_equal "$(find "$SCRATCH/stage" ! -type d)" ''
+    assert_equal "$(find "$SCRATCH/stage" ! -type d -o -name convene)" ''
 }
 
 from_the_tarball_with_gcc_and_nothing_optional() {
