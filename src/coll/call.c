@@ -33,11 +33,12 @@ static void describe_reduction(const struct coll_call *call, struct text *text) 
 }
 
 void coll_describe(const struct coll_call *call, struct text *text) {
-    text_add(text, "%s", coll_kind_name(call->kind));
     if (call->kind == COLL_BCAST || call->kind == COLL_SCATTER)
         text_add(text, " from root %d", call->root);
     if (call->kind == COLL_GATHER) text_add(text, " to root %d", call->root);
     if (call->kind == COLL_ALLREDUCE) describe_reduction(call, text);
-    text_add(text, " by %s", NAME_IN(algorithms, call->algorithm, "unknown algorithm"));
-    if (call->fanout) text_add(text, " of fanout %d", call->fanout);
+    if (call->algorithm || call->fanout) text_add(text, " with");
+    if (call->algorithm)
+        text_add(text, " algorithm=%s", NAME_IN(algorithms, call->algorithm, "unknown"));
+    if (call->fanout) text_add(text, " fanout=%d", call->fanout);
 }

@@ -67,7 +67,8 @@ bool coll_synchronizes(const struct coll_call *call);
 size_t coll_element_size(convene_type type, convene_reduction reduction);
 /* Such as "barrier"; also for numbers that a peer made up. */
 const char *coll_kind_name(unsigned kind);
-/* Such as "bcast from root 2 by tree of fanout 4"; also for calls that a peer made up. */
+/* What follows a call's name, such as " from root 2 with algorithm=tree fanout=4"; also for calls
+ * that a peer made up. */
 void coll_describe(const struct coll_call *call, struct text *text);
 
 /* The arguments have been checked. NULL if memory ran out. */

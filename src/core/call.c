@@ -49,10 +49,7 @@ const char *call_name(const unsigned char *call) {
 
 void call_describe(const unsigned char *call, struct text *text) {
     struct coll_call loaded = load_call(call);
-    if (loaded.kind >= KIND_FENCE) {
-        text_add(text, "%s as ", call_name(call));
-        loaded.kind = loaded.kind == KIND_FENCE ? COLL_BARRIER : COLL_ALLGATHER;
-    }
+    text_add(text, "%s", call_name(call));
     coll_describe(&loaded, text);
 }
 

@@ -74,6 +74,7 @@ static void on_news(void *arg, convene_fate fate, const struct rankset *ranks) {
                    : fate == CONVENE_LEFT ? CONVENE_EVENT_LEFT
                                           : CONVENE_EVENT_REJOINED,
                    ranks);
+    if (fate == CONVENE_PRESENT) groups_on_rejoined(context, ranks);
     if (fate == CONVENE_DEAD)
         loop_log(&context->loop, CONVENE_LOG_WARNING, "rank %d is dead", rankset_next(ranks, -1));
     context->departures++;

@@ -87,7 +87,7 @@ int group_from_world(const convene_group *group, int world);
 void group_set_to_world(const convene_group *group, const struct rankset *from, struct rankset *to);
 void group_set_from_world(const convene_group *group, const struct rankset *from,
                           struct rankset *to);
-/* "world", or such as "group 7 of ranks 0-3". */
+/* "world", or such as "the group of ranks 0-3 (tag 7)". */
 void group_describe(const convene_group *group, struct text *text);
 /* Keeps how far this member got, for its farewell. */
 void group_note_progress(const convene_group *group);

@@ -59,8 +59,9 @@ void group_describe(const convene_group *group, struct text *text) {
         text_add(text, "world");
         return;
     }
-    text_add(text, "group %u of ", group->id.tag);
+    text_add(text, "the group of ");
     describe_ranks(&group->members, text);
+    if (group->id.tag) text_add(text, " (tag %u)", group->id.tag);
 }
 
 int convene_world_rank(const convene_group *group, int rank) {

@@ -80,10 +80,11 @@ struct link {
     uint8_t condition; /* a convene_peer_condition, as of the latest failed attempt */
     uint8_t refusal;   /* an enum refusal, likewise */
 
-    bool is_pinned; /* kept open always; if it has ended, it knocks for a successor */
-    bool is_ended;  /* the peer is gone: messages for it are dropped */
-    bool is_lost;   /* a channel broke unannounced, so a goodbye would have come */
-    bool is_blamed; /* in a verdict, and not heard since: a close does not wait for it */
+    bool is_pinned;  /* kept open always; if it has ended, it knocks for a successor */
+    bool is_ended;   /* the peer is gone: messages for it are dropped */
+    bool is_lost;    /* a channel broke unannounced, so a goodbye would have come */
+    bool is_blamed;  /* in a verdict, and not heard since: a close does not wait for it */
+    bool has_parted; /* it dialed to say goodbye, whether or not that arrived */
     bool is_pumping;
     bool refused_joined; /* `refused_since` counts from a time when it had joined */
     bool wants_direct, told_direct, owes_direct;
@@ -204,6 +205,8 @@ int link_send(struct link *link, enum lane lane, uint8_t type, struct writer *bo
 /* Someone waits for this peer: connect, or ask for a sign of life. */
 void link_probe(struct link *link);
 void link_pin(struct link *link, bool pinned);
+/* Dials afresh, even beside a channel that is open. */
+void link_knock(struct link *link);
 /* Holds the first attempt back. */
 void link_defer(struct link *link, int64_t delay);
 /* Looks for a frame without the poller, if the transport can. */

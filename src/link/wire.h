@@ -14,7 +14,8 @@ enum frame_type {
     FRAME_DATA,
     FRAME_ACK,
     FRAME_PING,
-    FRAME_PARK
+    FRAME_PARK,
+    FRAME_PARTING /* a HELLO of a member that is saying goodbye */
 };
 
 /* HELLO and CHALLENGE. The layout of these and of REFUSE is the same in every version. */

@@ -240,7 +240,7 @@ static void give_up_waiting(struct member *member) {
     assert_ok(convene_gather(group, 1, NULL, 0, &detached));
     assert_int_equal(convene_op_dump(detached, NULL, 0),
                      convene_op_dump(detached, dump, sizeof dump));
-    assert_contains(dump, "gather 1 on group 3 of ranks 0-1: pending for ");
+    assert_contains(dump, "gather 1 on the group of ranks 0-1 (tag 3): pending for ");
     assert_contains(dump, "waiting for rank 0");
     assert_ok(convene_then(detached, never, NULL));
     convene_op_free(detached);

@@ -233,14 +233,13 @@ static void assert_described(struct coll_call call, const char *wanted) {
 
 TEST(calls_are_described) {
     assert_described((struct coll_call){COLL_BCAST, COLL_TREE, .fanout = 4, .root = 2},
-                     "bcast from root 2 by tree of fanout 4");
+                     " from root 2 with algorithm=tree fanout=4");
     assert_described((struct coll_call){COLL_ALLREDUCE, .type = CONVENE_DOUBLE,
                                         .reduction = CONVENE_MAX, .size = 16},
-                     "allreduce of 16 bytes (max of double) by auto");
+                     " of 16 bytes (max of double)");
     assert_described((struct coll_call){COLL_ALLREDUCE, .type = 99, .reduction = 99},
-                     "allreduce of 0 bytes (unknown reduction of unknown type) by auto");
-    assert_described((struct coll_call){.kind = 200, .algorithm = 200},
-                     "unknown operation by unknown algorithm");
+                     " of 0 bytes (unknown reduction of unknown type)");
+    assert_described((struct coll_call){.kind = 200, .algorithm = 200}, " with algorithm=unknown");
 }
 
 TEST_MAIN(CASE(every_kind_by_every_algorithm), CASE(trees_of_every_width_and_root),
