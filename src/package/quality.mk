@@ -15,20 +15,20 @@ tidy/%.c: FORCE
 tidy/%.cc: FORCE
 	@clang-tidy --quiet $*.cc -- -std=c++17 -Iinclude -Isrc $(TIDY_FLAGS) -fno-caret-diagnostics
 
-# The description holds what the public headers define, and nothing behind an opaque handle.
-ABI := src/package/libconvene.abi
+# A description holds what the public headers define, and nothing behind an opaque handle.
+ABIS := $(patsubst $(BUILD)/lib/%.so,$(BUILD)/%.abi,$(SHARED) $(PMIX_GLUE))
 
-$(BUILD)/libconvene.abi: $(SHARED)
+$(ABIS): $(BUILD)/%.abi: $(BUILD)/lib/%.so
 	@readelf -S $< | grep -q debug_info || { echo 'the ABI is read from a build with -g' >&2; exit 1; }
 	abidw --headers-dir include --drop-private-types --exported-interfaces-only --no-corpus-path \
 		--no-comp-dir-path --no-show-locs --no-elf-needed --no-architecture --type-id-style hash \
 		--out-file $@ $<
 
-abi: $(BUILD)/libconvene.abi ## record the library's ABI, for a release
-	cp $< $(ABI)
+abi: $(ABIS) ## record the libraries' ABI, for a release
+	cp $^ src/package
 
-check-abi: $(BUILD)/libconvene.abi ## compare the library with the recorded ABI
-	abidiff --no-added-syms $(ABI) $<
+check-abi: $(ABIS) ## compare the libraries with the recorded ABI
+	for abi in $(^F); do abidiff --no-added-syms src/package/$$abi $(BUILD)/$$abi || exit; done
 
 coverage: ## measure the tests' line and branch coverage of src/
 	@[ ! -d $(BUILD)/coverage ] || find $(BUILD)/coverage -name '*.gcda' -delete

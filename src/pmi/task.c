@@ -1,3 +1,8 @@
+/* A task's connection.
+ *
+ *   unattached -> attached <-> initialized (version 1 or 2); any of them -> gone
+ *
+ * The host hears of a task's failure or abort at most once. */
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>

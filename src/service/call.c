@@ -1,6 +1,9 @@
 /* The caller's side of a group call. It sweeps those that have not answered until all have, or are
  * gone; past the deadline, one short sweep more finds out how the others are. Members remember
- * their replies, so asking again is harmless. */
+ * their replies, so asking again is harmless.
+ *
+ *   setting out -> sweeping <-> in a gap     until none remains, or
+ *                  sweeping or gap -> last   at the deadline; that sweep gives the rest a fate */
 #include "service/call.h"
 
 #include <stdlib.h>

@@ -1,5 +1,7 @@
 /* The sender's side of a submission. It waits in the backlog for a slot, which stays taken until
- * the answer comes, also if the operation has ended by then: that is the back-pressure. */
+ * the answer comes, also if the operation has ended by then: that is the back-pressure.
+ *
+ *   backlog -> in a slot -> ended; back to the backlog if no handler came and time is left */
 #include "service/relay.h"
 
 /* No more take a slot while so many bytes are on their way. */
