@@ -62,6 +62,11 @@ void handshake_on_frame(convene_channel *channel, const unsigned char *head, siz
 /* send.c: from messages to frames. */
 void link_pump(struct link *link);
 void link_signal(struct link *link, convene_channel *channel, enum frame_type type);
+/* An acknowledgement leaves alone after ACK_DELAY, unless another frame takes it first. */
+void link_owe_ack(struct link *link);
+void link_on_ack_due(struct timer *timer);
+/* Sends it now, if it is owed and there is a channel. */
+void link_acknowledge(struct link *link);
 /* False if the peer acknowledged what was never sent. */
 bool stream_on_ack(struct link *link, enum lane lane, uint64_t position);
 /* The lanes that went or will go by this route start again from what is acknowledged. */
@@ -80,9 +85,8 @@ void receive_frame(convene_channel *channel, const unsigned char *head, size_t h
 void assembly_free(struct stream *stream);
 #define ACK_DELAY (20 * MILLISECOND)
 
-/* upkeep.c: when to dial, retry, acknowledge and give up. */
+/* upkeep.c: when to dial, retry and give up. */
 void link_review(struct timer *timer);
-void link_acknowledge(struct link *link);
 /* There is something to send, or to wait for: keep trying for the options' patience. */
 void link_demand(struct link *link);
 void link_demand_direct(struct link *link);

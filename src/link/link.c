@@ -68,7 +68,8 @@ struct link *link_get(struct links *links, int rank) {
     struct pool *pool = links->loop->pool;
     link = pool_alloc(pool, sizeof *link);
     if (!link) return NULL;
-    *link = (struct link){.rank = rank, .links = links, .review.fire = link_review};
+    *link = (struct link){
+        .rank = rank, .links = links, .review.fire = link_review, .ack.fire = link_on_ack_due};
     for (int lane = 0; lane < LANES; lane++) stream_reset(&link->streams[lane]);
     HASH_ADD_BYHASHVALUE(hh, links->table, rank, sizeof rank, (unsigned)rank, link);
     if (!TABLE_ADD_FAILED(link)) return link;
@@ -113,6 +114,7 @@ static void tear_down(struct link *link) {
     link->is_pinned = link->wants_direct = link->owes_direct = false;
     link->ends_at = 0;
     timer_stop(&link->review);
+    timer_stop(&link->ack);
     for (int route = 0; route < ROUTES; route++) {
         channel_drop(link->paths[route].dial);
         channel_drop(link->paths[route].open);

@@ -66,11 +66,11 @@ struct link {
     struct stream streams[LANES];
     struct path paths[ROUTES];
     struct timer review;
+    struct timer ack; /* stopped when the acknowledgement finds a ride, so that it wakes nobody */
 
     int64_t wanted_until;
     int64_t asked_at;      /* of the oldest question without an answer; 0 if none */
     int64_t pinged_at;     /* 0 if never */
-    int64_t owed_since;    /* an acknowledgement; 0 if none */
     int64_t refused_since; /* 0 unless the latest attempt was refused */
     int64_t stalled_since; /* data on the direct route has not been acknowledged; 0 if it has */
     int64_t answered_at;   /* since then, the peer was seen to be alive; 0 if not */
@@ -85,7 +85,7 @@ struct link {
     bool is_lost;    /* a channel broke unannounced, so a goodbye would have come */
     bool is_blamed;  /* in a verdict, and not heard since: a close does not wait for it */
     bool has_parted; /* it dialed to say goodbye, whether or not that arrived */
-    bool is_pumping;
+    bool is_pumping, owes_ack;
     bool refused_joined; /* `refused_since` counts from a time when it had joined */
     bool wants_direct, told_direct, owes_direct;
 

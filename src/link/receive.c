@@ -118,19 +118,18 @@ static int on_chunk(struct link *link, const struct chunk *chunk, const unsigned
 static int on_data(convene_channel *channel, const unsigned char *head, size_t head_size,
                    const convene_slice *body) {
     struct link *link = channel->link;
-    struct loop *loop = link->links->loop;
     struct chunk chunk;
     enum chunk_kind kind = read_chunk(link, head, head_size, body->size, &chunk);
     if (kind == CHUNK_MALFORMED) return CONVENE_EPROTOCOL;
     channel->was_used = true;
-    if (!link->owed_since) link->owed_since = loop->now;
+    link->owes_ack = true;
     link->owed_weight += MESSAGE_WEIGHT + (uint32_t)body->size;
     int status = kind == CHUNK_NEW ? on_chunk(link, &chunk, head, head_size, body) : CONVENE_OK;
     if (status != CONVENE_OK || channel->state == CHANNEL_GONE) return status;
     if (link->owed_weight >= ACK_WEIGHT)
         link_signal(link, channel, FRAME_ACK);
-    else if (link->owed_since)
-        timer_set_by(&loop->timers, &link->review, link->owed_since + ACK_DELAY);
+    else if (link->owes_ack)
+        link_owe_ack(link);
     return CONVENE_OK;
 }
 

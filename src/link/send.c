@@ -17,16 +17,29 @@ static void start_head(struct link *link, unsigned char *head, enum frame_type t
     store64(head, type | (uint64_t)lane << 8 * DATA_LANE);
     for (int i = 0; i < LANES; i++)
         store64(head + DATA_ACKS + 8 * i, stream_position(&link->streams[i]));
-    link->owed_since = 0;
+    link->owes_ack = false;
+    timer_stop(&link->ack);
     link->owed_weight = 0;
 }
 
 void link_signal(struct link *link, convene_channel *channel, enum frame_type type) {
     unsigned char head[SIGNAL_SIZE];
     start_head(link, head, type, LANE_CONTROL);
-    if (channel_send(channel, head, sizeof head, NULL, 0, NULL)) return;
-    link->owed_since = link->links->loop->now;
-    loop_within(link->links->loop, &link->review, ACK_DELAY);
+    if (!channel_send(channel, head, sizeof head, NULL, 0, NULL)) link_owe_ack(link);
+}
+
+void link_owe_ack(struct link *link) {
+    link->owes_ack = true;
+    loop_within(link->links->loop, &link->ack, ACK_DELAY);
+}
+
+void link_acknowledge(struct link *link) {
+    convene_channel *channel = link->paths[link_is_open(link) ? ROUTE_BASE : ROUTE_DIRECT].open;
+    if (link->owes_ack && channel) link_signal(link, channel, FRAME_ACK);
+}
+
+void link_on_ack_due(struct timer *timer) {
+    link_acknowledge(CONTAINER_OF(timer, struct link, ack));
 }
 
 /* The slices of the frame that begins at `offset`; returns how many, and their size. */
@@ -78,7 +91,7 @@ static bool send_frame(struct link *link, enum lane lane, convene_channel *chann
     message->is_cut = false;
     stream->cursor = message;
     stream->cursor_offset = offset;
-    link->owed_since = link->links->loop->now;
+    link_owe_ack(link);
     return false;
 }
 

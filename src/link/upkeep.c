@@ -180,11 +180,6 @@ static void review_direct_flow(struct link *link) {
     review_at(link, now_of(link) + STALE_AFTER / 4);
 }
 
-void link_acknowledge(struct link *link) {
-    convene_channel *channel = link->paths[link_is_open(link) ? ROUTE_BASE : ROUTE_DIRECT].open;
-    if (link->owed_since && channel) link_signal(link, channel, FRAME_ACK);
-}
-
 void link_review(struct timer *timer) {
     struct link *link = CONTAINER_OF(timer, struct link, review);
     if (link->ends_at && now_of(link) >= link->ends_at) link_end(link);
@@ -194,12 +189,7 @@ void link_review(struct timer *timer) {
     if (link->ends_at) review_at(link, link->ends_at);
     review_direct_flow(link);
     link_pump(link);
-
-    if (!link->owed_since) return;
-    if (now_of(link) >= link->owed_since + ACK_DELAY)
-        link_acknowledge(link);
-    else
-        review_at(link, link->owed_since + ACK_DELAY);
+    if (!timer_is_armed(&link->ack)) link_acknowledge(link); /* it was due without a channel */
 }
 
 void link_demand(struct link *link) {
