@@ -1,11 +1,14 @@
 /* Writing frames. Invariant: outside a flush, frames are queued only while `blocked`. */
 #include <errno.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #include "base/codec.h"
 #include "transport/tcp/tcp.h"
 
 enum { FRAME_PARTS = CONVENE_SLICES_MAX + 3, BATCH_PARTS = 256, WRITES_AT_ONCE = 8 };
+/* Up to this size a copy into one piece costs less than the kernel's walk through the parts. */
+enum { FLAT_MOST = 2048 };
 
 struct batch {
     struct iovec parts[BATCH_PARTS];
@@ -74,12 +77,22 @@ static void stop_writing(struct connection *connection, int number) {
     connection_drop_queue(connection);
 }
 
+static ssize_t write_parts(int fd, struct batch *batch) {
+    if (batch->size > FLAT_MOST) {
+        struct msghdr message = {.msg_iov = batch->parts, .msg_iovlen = batch->count};
+        return sendmsg(fd, &message, MSG_NOSIGNAL);
+    }
+    unsigned char flat[FLAT_MOST], *at = flat;
+    for (size_t i = 0; i < batch->count; i++)
+        at = mempcpy(at, batch->parts[i].iov_base, batch->parts[i].iov_len);
+    return send(fd, flat, batch->size, MSG_NOSIGNAL);
+}
+
 /* Returns whether the socket may take more. */
 static bool write_batch(struct connection *connection) {
     struct batch batch;
     gather(&batch, connection);
-    struct msghdr message = {.msg_iov = batch.parts, .msg_iovlen = batch.count};
-    ssize_t size = sendmsg(connection->fd, &message, MSG_NOSIGNAL);
+    ssize_t size = write_parts(connection->fd, &batch);
     if (size >= 0) {
         advance(connection, (size_t)size);
         return (size_t)size == batch.size;
