@@ -143,9 +143,9 @@ int convene_wait(convene_op *op) {
     if (context->state == CONTEXT_CLOSED) return op->status;
     if (context->in_callback) return refuse_in_callback(context, "convene_wait");
     op_hold(op); /* its callback may free it */
-    /* A member whose operations all end at once must still serve the others now and then. */
-    if (context->loop.now - context->turned_at >= MILLISECOND) turn(context, 0);
     spin(op);
+    /* A member that never has to wait must still serve the others now and then. */
+    if (!must_wait(op) && context->loop.now - context->turned_at >= MILLISECOND) turn(context, 0);
     while (must_wait(op) && context_wait_turn(context)) continue;
     while (has_errands(context) && op->errand.prev) run_errands(context);
     return_to_host(context);
