@@ -62,15 +62,20 @@ void links_acknowledge(struct links *links) {
     LINKS_EACH (link, links) link_acknowledge(link);
 }
 
+static struct link fresh_link(struct links *links, int rank) {
+    struct link link = {
+        .rank = rank, .links = links, .review.fire = link_review, .ack.fire = link_on_ack_due};
+    for (int lane = 0; lane < LANES; lane++) stream_reset(&link.streams[lane]);
+    return link;
+}
+
 struct link *link_get(struct links *links, int rank) {
     struct link *link = link_find(links, rank);
     if (link) return link;
     struct pool *pool = links->loop->pool;
     link = pool_alloc(pool, sizeof *link);
     if (!link) return NULL;
-    *link = (struct link){
-        .rank = rank, .links = links, .review.fire = link_review, .ack.fire = link_on_ack_due};
-    for (int lane = 0; lane < LANES; lane++) stream_reset(&link->streams[lane]);
+    *link = fresh_link(links, rank);
     HASH_ADD_BYHASHVALUE(hh, links->table, rank, sizeof rank, (unsigned)rank, link);
     if (!TABLE_ADD_FAILED(link)) return link;
     pool_free(link);
@@ -152,12 +157,9 @@ void link_revive(struct link *link) {
     link_end(link);
     tear_down(link); /* it may have been knocking */
     forget_texts(link);
-    struct link fresh = {.rank = link->rank,
-                         .links = link->links,
-                         .review.fire = link_review,
-                         .upper = link->upper,
-                         .hh = link->hh};
-    memcpy(fresh.streams, link->streams, sizeof fresh.streams);
+    struct link fresh = fresh_link(link->links, link->rank);
+    fresh.upper = link->upper;
+    fresh.hh = link->hh;
     *link = fresh;
 }
 
