@@ -16,7 +16,8 @@ $(SUPPORT): $(call objects_of,$(wildcard tests/support/*.c))
 
 $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(SUPPORT) $(INTERNAL)
 	@mkdir -p $(@D)
-	$(LINK) -o $@ $(filter %.o,$^) $(SUPPORT) $(INTERNAL) $(EXTRA_LIBS) $(CMOCKA_LIBS) $(LIBS) -lm
+	$(LINK) -o $@ $(filter-out $(INTERNAL),$(filter %.o,$^)) $(SUPPORT) $(INTERNAL) \
+		$(EXTRA_LIBS) $(CMOCKA_LIBS) $(LIBS) -lm
 
 .PHONY: check check-lab
 

@@ -2,14 +2,9 @@
 
 PROGRAMS += $(BUILD)/bin/convene-run
 
-# Its own copy of base, in which the few public functions give way to the library's.
-$(BUILD)/obj/run-base.o: $(call objects_of,$(wildcard src/base/*.c))
-	$(BRIEFLY) $(CC) -r -nostdlib -o $@ $^
-	@$(OBJCOPY) --wildcard --localize-symbol='convene_*' $@
-
 # The static library shows only its public names. libconvene-pmix, once loaded, must call the very
 # copy of convene that made its context, so the program exports them.
-$(BUILD)/bin/convene-run: $(call objects_of,$(wildcard src/run/*.c)) $(BUILD)/obj/run-base.o $(STATIC)
+$(BUILD)/bin/convene-run: $(call objects_of,$(wildcard src/run/*.c)) $(BASE) $(STATIC)
 	@mkdir -p $(@D)
 	$(BRIEFLY) $(LINK) -o $@ $^ -Wl,--dynamic-list=src/run/exports.list $(LIBS)
 

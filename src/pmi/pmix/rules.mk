@@ -13,8 +13,8 @@ INSTALLED += $(addprefix $(LIBDIR)/,pkgconfig/convene-pmix.pc libconvene-pmix.so
 
 $(BUILD)/obj/src/pmi/pmix/%.o: EXTRA_CPPFLAGS += $(PMIX_CFLAGS)
 
-$(PMIX_GLUE).$(VERSION): $(call objects_of,$(wildcard src/pmi/pmix/*.c) \
-		$(addprefix src/base/,codec.c error.c pool.c rankset.c text.c)) src/pmi/pmix/convene-pmix.map $(SHARED)
+$(PMIX_GLUE).$(VERSION): $(call objects_of,$(wildcard src/pmi/pmix/*.c)) $(BASE) \
+		src/pmi/pmix/convene-pmix.map $(SHARED)
 	$(LINK) -shared -Wl,-soname,libconvene-pmix.so.$(MAJOR),--version-script=$(filter %.map,$^) \
 		-Wl,-rpath,'$$ORIGIN' -o $@ $(filter %.o,$^) $(SHARED) $(PMIX_LIBS)
 
