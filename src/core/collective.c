@@ -102,16 +102,21 @@ static void take_block(struct collective *collective, int from, const unsigned c
     after_event(collective, status, from);
 }
 
+/* One that needs the whole world anyway waits until all have joined. Then it knows the layout, and
+ * whoever finishes it knows that all have their addresses. */
+static bool follows_layout(const struct collective *collective) {
+    const convene_group *group = collective->op.group;
+    return group->run_count == 1 && group->size == group->context->settings.size &&
+           call_synchronizes(collective->call);
+}
+
 static void begin(struct collective *collective) {
     convene_op *op = &collective->op;
     struct round *round = round_take(op->group, collective->number);
     struct coll_actions out = {on_send, collective};
-    bool has_layout = op->group->id.base == 0 && call_synchronizes(collective->call);
+    const struct layout *layout = follows_layout(collective) ? op->context->layout : NULL;
     collective->has_begun = collective->is_stepping = true;
-    after_event(collective,
-                collective->class->start(collective->machine,
-                                         has_layout ? op->context->layout : NULL, &out),
-                -1);
+    after_event(collective, collective->class->start(collective->machine, layout, &out), -1);
     for (struct early *early = round ? round->messages : NULL; early; early = early->next) {
         if (op_is_pending(op))
             take_block(collective, early->link->rank, early->head, &early->body);
@@ -121,12 +126,9 @@ static void begin(struct collective *collective) {
     round_free(op->context, round);
 }
 
-/* A collective of the whole world that needs everyone anyway waits until all have joined. Then it
- * knows the layout, and whoever finishes it knows that all have their addresses. */
 static bool may_begin(const struct collective *collective) {
-    const convene_op *op = &collective->op;
     return !collective->is_late && !collective->has_begun &&
-           (op->context->layout || op->group->id.base != 0 || !call_synchronizes(collective->call));
+           (collective->op.context->layout || !follows_layout(collective));
 }
 
 static void begin_if_held(convene_op *op, void *arg);

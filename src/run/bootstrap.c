@@ -15,6 +15,7 @@
 #define LOSS_DELAY (2 * SECOND)
 
 enum { FOR_PMI, FOR_PMIX };
+enum { FEW_NODES = 64 };
 
 struct bootstrap {
     struct daemon *daemon;
@@ -89,6 +90,12 @@ static void on_pmi(void *owner, void *token, unsigned events) {
     convene_pmi_progress(owner);
 }
 
+/* A job has few fences. Among few nodes they go best by the tree that wire-up has connected. */
+static const char *algorithm_for(const struct job *job) {
+    const char *chosen = getenv("CONVENE_ALGORITHM");
+    return !chosen && job->hosts.count <= FEW_NODES ? "tree" : chosen;
+}
+
 /* Of the tasks' settings, the daemons take only those that describe the network. */
 static int open_context(struct bootstrap *bootstrap, convene_error *error) {
     const struct daemon *daemon = bootstrap->daemon;
@@ -107,7 +114,7 @@ static int open_context(struct bootstrap *bootstrap, convene_error *error) {
         {"host", job->hosts.items[daemon->node]},
         {"linger", "0"}, /* they close only once the job is over everywhere */
         {"interface", getenv("CONVENE_INTERFACE")},
-        {"algorithm", getenv("CONVENE_ALGORITHM")},
+        {"algorithm", algorithm_for(job)},
         {"fanout", getenv("CONVENE_FANOUT")},
         {"encrypt", getenv("CONVENE_ENCRYPT")},
         {"timeout", timeout},

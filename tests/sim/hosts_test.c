@@ -25,6 +25,11 @@ static void check_placement(const char *placement) {
     assert_int_equal(bytes_between_hosts("allreduce", PER_HOST, placement),
                      bytes_between_hosts("allreduce", 1, placement));
 
+    char whole[64];
+    snprintf(whole, sizeof whole, "barrier:on=0-%d", MEMBERS - 1);
+    assert_int_equal(bytes_between_hosts(whole, PER_HOST, placement),
+                     bytes_between_hosts("barrier", 1, placement));
+
     /* Through the leaders, in stripes, and around the ring. */
     for (uint64_t size = KIB / 2; size <= 32 * KIB; size *= 8) {
         char operation[64];
