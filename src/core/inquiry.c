@@ -111,6 +111,14 @@ static void send_alarm(struct inquiry *inquiry, struct link *link) {
     link_probe(link);
 }
 
+/* A sum that changes whenever a superior acknowledges something. */
+static uint64_t acknowledged(const struct inquiry *inquiry) {
+    uint64_t sum = 0;
+    RANKSET_EACH (rank, &inquiry->alarmed)
+        sum += link_find(&inquiry->context->wireup.links, rank)->streams[LANE_CONTROL].acknowledged;
+    return sum;
+}
+
 /* Tells the next superiors. One that is known to be silent is told too, but not waited for. */
 static void escalate(struct inquiry *inquiry) {
     convene_context *context = inquiry->context;
@@ -135,6 +143,7 @@ static void escalate(struct inquiry *inquiry) {
         send_alarm(inquiry, link);
     }
     inquiry->rounds++;
+    inquiry->acknowledged = acknowledged(inquiry);
     if (hopeful)
         inquiry_enter(inquiry, INQUIRY_ALARMED);
     else
@@ -147,11 +156,13 @@ static void climb(struct inquiry *inquiry) {
     escalate(inquiry);
 }
 
+/* To be heard from is not enough: across a one-way cut, it does not hear. */
 static bool superior_lives(const struct inquiry *inquiry) {
+    bool some_hear = acknowledged(inquiry) != inquiry->acknowledged;
     RANKSET_EACH (rank, &inquiry->alarmed) {
         const struct link *link = link_find(&inquiry->context->wireup.links, rank);
         if (link_is_open(link) && link_is_flushed(link, LANE_CONTROL)) return true;
-        if (link_is_open(link) && !link->asked_at) return true;
+        if (link_is_open(link) && !link->asked_at && some_hear) return true;
     }
     return false;
 }
@@ -344,7 +355,8 @@ static void on_query(struct sweep *sweep, struct reader *query) {
     sweep->tally.failed |= !inquiry && !is_decided;
     if (!inquiry) return;
     inquiry->ballot = MAX(inquiry->ballot, ballot);
-    if (is_coordinating(inquiry)) return;
+    /* A coordinator that has not heard of the deadline will not do. */
+    if (is_coordinating(inquiry) || (inquiry->is_final && !is_final)) return;
     inquiry->is_final |= is_final;
     inquiry->coordinator = sweep->origin;
     inquiry_enter(inquiry, INQUIRY_ANSWERED);

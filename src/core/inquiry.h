@@ -3,6 +3,7 @@
 #define CORE_INQUIRY_H
 
 #include "core/rollcall.h"
+#include "core/testimony.h"
 
 enum inquiry_state {
     INQUIRY_NEW,
@@ -20,6 +21,7 @@ struct inquiry {
     enum inquiry_state state;
     struct rankset members;
     struct rankset alarmed; /* the superiors that were told */
+    uint64_t acknowledged;  /* by them, until the latest was told */
     int next_superior, rounds, retries;
     int coordinator; /* of the latest query, or -1 */
     uint64_t ballot; /* the highest seen: a round, and then a lower rank counts for more */

@@ -25,45 +25,14 @@ void inquiries_close(convene_context *context);
 
 /* ruling.c: verdicts that this member has, and what they do to its operations. */
 struct verdict *ruling_find(const convene_context *context, const struct docket *docket);
+/* The latest of those on that group that it remembers, or NULL. */
+const struct verdict *ruling_latest(const convene_context *context, const struct group_id *group);
 /* The operation that it is about, if that is pending here. */
 convene_op *ruling_pending_op(const convene_context *context, const struct docket *docket);
 /* Applies it, now or when the operation starts. False if there was one already. */
 bool ruling_adopt(convene_context *context, struct verdict *verdict);
 void ruling_send(struct link *link, const struct verdict *verdict);
 void rulings_brief(void *arg, struct link *link);
-
-/* testimony.c: what a member answers to a query. The first bytes of its keys; they travel. */
-enum {
-    SAID_CALLED = SWEEP_KEYS, /* and the call, if it is still known */
-    SAID_FINISHED,
-    SAID_IDLE,    /* it has not made the call, ... */
-    SAID_BLOCKED, /* ... perhaps since it waits in another operation */
-    SAID_FREED,   /* it no longer has the group */
-    SAID_VERDICT, /* and the verdict */
-    SAID_NOTE,    /* and a line on what went wrong with a connection */
-    /* The rest are about others. */
-    SAID_AWAITED,
-    SAID_MISSED, /* awaited, and gone */
-    SAID_CUT,    /* awaited, and no answer comes from it */
-    SAID_VOUCHED,
-    SAID_JOINED,
-    SAID_UNSEEN,
-    SAID_MISFIT,
-    SAID_DEAD,
-    SAID_LEFT,
-    SAID_LEFT_FINISHED,
-    SAID_LEFT_UNFINISHED,
-    SAID_LEFT_AFTER_FAILURE,
-    SAID_REFUSED, /* and a verdict on a shrink, which it did not take because of a promise */
-    SAID_HELD     /* of itself: what blocks it is an earlier collective of the same group */
-};
-#define NO_ADDRESSES "rank 0, which hands out the addresses, does not answer"
-/* `refused` may be NULL. */
-void testify(convene_context *context, const struct docket *docket, const struct verdict *refused,
-             struct tally *tally);
-/* What a coordinator may have learnt since it asked: goodbyes, and a verdict that came with one. */
-void testify_again(convene_context *context, const struct docket *docket,
-                   const struct verdict *refused, struct tally *tally);
 
 /* judge.c */
 struct hearing {
@@ -82,6 +51,9 @@ int judge(convene_context *context, const struct hearing *hearing, struct verdic
 
 /* watch.c */
 #define WATCH_MOST SECOND /* between two looks at a pending collective */
+
+/* Why a group with a restarted member runs no collective. NULL without memory. */
+struct verdict *verdict_on_restart(const convene_group *group, uint64_t number);
 
 /* shrink.c */
 enum { SHRINK_FUTILE = 1 }; /* as its verdict's code: it makes no group */

@@ -20,6 +20,12 @@ struct verdict *ruling_find(const convene_context *context, const struct docket 
     return round ? round->verdict : NULL;
 }
 
+const struct verdict *ruling_latest(const convene_context *context, const struct group_id *group) {
+    for (size_t i = 0; i < RECENT_VERDICTS && context->verdicts[i]; i++)
+        if (group_id_equal(&context->verdicts[i]->docket.group, group)) return context->verdicts[i];
+    return NULL;
+}
+
 convene_op *ruling_pending_op(const convene_context *context, const struct docket *docket) {
     const convene_group *group = group_find(context, &docket->group);
     if (!group) return NULL;

@@ -1,5 +1,5 @@
-/* What a member answers when a roll call asks about an operation: where it stands itself, and what
- * it knows of the others. */
+#include "core/testimony.h"
+
 #include "core/flow.h"
 #include "core/rollcall.h"
 
@@ -230,9 +230,12 @@ static void say_roster(struct witness *witness) {
     say_of(witness, SAID_DEAD, &wireup->roster.dead);
     wireup_farewells(wireup, say_farewell, witness);
     int named = 0;
-    LINKS_EACH (link, &wireup->links)
-        if (link->is_ended && link->host && named++ < NAMED_MOST)
+    LINKS_EACH (link, &wireup->links) {
+        if (!link->is_ended) continue;
+        if (link->has_parted) say_of_one(witness, SAID_PARTED, link->rank);
+        if (link->host && named++ < NAMED_MOST)
             sweep_add_host(witness->context, witness->tally, link->rank);
+    }
     if (!wireup_is_settled(wireup) && wireup->links.last_refusal)
         say_note(witness, witness->context->settings.rank, wireup->links.last_refusal);
     if (wireup->links.starvation)
@@ -255,6 +258,14 @@ void testify(convene_context *context, const struct docket *docket, const struct
     const struct verdict *verdict = ruling_find(context, docket);
     if (verdict) {
         say_verdict(&witness, SAID_VERDICT, verdict);
+        return;
+    }
+    const convene_group *group = group_find(context, &docket->group);
+    if (group && !rankset_is_empty(&group->restarted) && !docket_is_shrink(docket)) {
+        struct verdict *own = verdict_on_restart(group, docket->number);
+        tally->failed |= !own;
+        if (own) say_verdict(&witness, SAID_VERDICT, own);
+        verdict_unref(own);
         return;
     }
     if (refused) say_verdict(&witness, SAID_REFUSED, refused);

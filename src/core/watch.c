@@ -43,8 +43,18 @@ static bool awaits_one_gone(const struct collective *collective) {
     return found;
 }
 
+struct verdict *verdict_on_restart(const convene_group *group, uint64_t number) {
+    const struct rankset fates[FATES] = {[CONVENE_DEAD] = group->restarted};
+    return verdict_blaming(group->context, &(struct docket){group->id, number}, CONVENE_EPEER,
+                           fates, NULL, "after a rejoin, collectives need a new group");
+}
+
 void collective_on_departure(convene_op *op) {
     struct collective *collective = (struct collective *)op;
+    if (!rankset_is_empty(&op->group->restarted)) {
+        inquiry_concede(op->group, verdict_on_restart(op->group, collective->number));
+        return;
+    }
     if (collective->is_doomed ||
         !rankset_overlaps(&op->context->wireup.roster.gone, &op->group->members))
         return;
@@ -120,4 +130,8 @@ void collective_on_timer(convene_op *op) {
     op_wake_at(op, now + MIN(MAX(waited, WATCH_FIRST), WATCH_MOST));
     if (!collective->is_doomed && awaits_one_gone(collective)) collective_on_departure(op);
     if (op_is_pending(op)) suspect_the_gone(collective);
+    /* Only the others know whether its predecessor used this group. */
+    if (op_is_pending(op) && with_check &&
+        wireup_life(&op->context->wireup, op->context->settings.rank))
+        collective_doubt(collective);
 }

@@ -7,7 +7,10 @@
  *              <-  READY
  *
  * Either end may answer REFUSE instead. When both dial at once, the lower rank settles it: it
- * sends READY on only one of the two channels, so no data ever goes out on the loser. */
+ * sends READY on only one of the two channels, so no data ever goes out on the loser.
+ *
+ * A member that is saying goodbye sends PARTING for HELLO. That needs no answer, so it tells even a
+ * peer that is away until this member is gone. */
 #include <stdio.h>
 
 #include "base/text.h"
@@ -94,7 +97,7 @@ static void on_refuse(convene_channel *channel, const unsigned char *head) {
 static void make_greeting(const convene_channel *channel, unsigned char *greeting,
                           const unsigned char *hello) {
     struct links *links = channel->links;
-    greeting[0] = hello ? FRAME_CHALLENGE : FRAME_HELLO;
+    greeting[0] = hello ? FRAME_CHALLENGE : links->is_hasty ? FRAME_PARTING : FRAME_HELLO;
     memcpy(greeting + GREETING_MAGIC, magic, sizeof magic - 1);
     store32(greeting + GREETING_LOWEST, PROTOCOL_LOWEST);
     store32(greeting + GREETING_HIGHEST, PROTOCOL_HIGHEST);
@@ -173,6 +176,13 @@ void handshake_on_connected(convene_channel *channel) {
         give_up(channel, "out of memory");
 }
 
+static void note_parting(const convene_channel *channel, uint64_t incarnation) {
+    struct links *links = channel->links;
+    if (channel->rank >= links->options.members || channel->rank == links->options.rank) return;
+    struct link *link = link_get(links, channel->rank);
+    if (link && (!link->incarnation || link->incarnation == incarnation)) link->has_parted = true;
+}
+
 static void on_hello(convene_channel *channel, const unsigned char *hello) {
     channel->rank = (int)(load32(hello + GREETING_FROM) & INT32_MAX);
     enum refusal refusal = check_greeting(channel->links, hello, NULL);
@@ -180,6 +190,7 @@ static void on_hello(convene_channel *channel, const unsigned char *hello) {
         refuse(channel, refusal);
         return;
     }
+    if (hello[0] == FRAME_PARTING) note_parting(channel, load64(hello + GREETING_INCARNATION));
     crowd_on_hello(channel, load64(hello + GREETING_NONCE));
     unsigned char challenge[GREETING_SIZE];
     make_greeting(channel, challenge, hello);
@@ -313,7 +324,9 @@ void handshake_on_frame(convene_channel *channel, const unsigned char *head, siz
     }
     switch (channel->state) {
     case CHANNEL_ACCEPTED:
-        if (!is_greeting(head, head_size, FRAME_HELLO)) break;
+        if (!is_greeting(head, head_size, FRAME_HELLO) &&
+            !is_greeting(head, head_size, FRAME_PARTING))
+            break;
         on_hello(channel, head);
         return;
     case CHANNEL_SENT_HELLO:

@@ -223,6 +223,16 @@ void link_probe(struct link *link) {
     link_demand(link);
 }
 
+void link_knock(struct link *link) {
+    struct path *path = &link->paths[ROUTE_BASE];
+    bool is_under_way = path->dial && (path->dial->state == CHANNEL_CONNECTING ||
+                                       now_of(link) - path->dial->since < ACK_DELAY);
+    if (is_under_way || (!path->dial && !path->open)) return;
+    channel_drop(path->dial);
+    if (find_address(link, ROUTE_BASE)) dial(link, ROUTE_BASE);
+    link_demand(link);
+}
+
 void link_on_opened(struct link *link, convene_channel *channel) {
     struct links *links = link->links;
     struct path *path = &link->paths[channel->route];

@@ -13,14 +13,23 @@ bool admit_has_joined(void *arg, const struct link *link) {
            rankset_has(&wireup->joining.reported, link->rank);
 }
 
-static bool is_successor(const struct wireup *wireup, const struct link *link,
+/* Whoever was started after all had joined cannot be one of them. The finding is kept, as the bound
+ * on a claimant's start loosens with its age. */
+static bool is_latecomer(struct wireup *wireup, const struct claim *claim) {
+    struct tally *known = &wireup->roster.latecomers;
+    if (!wireup_is_settled(wireup) || claim->opened_at <= wireup->joining.settled_at)
+        return rankset_has(tally_get(known, &claim->incarnation, sizeof claim->incarnation),
+                           claim->rank);
+    tally_add(known, &claim->incarnation, sizeof claim->incarnation, claim->rank);
+    return true;
+}
+
+static bool is_successor(struct wireup *wireup, const struct link *link,
                          const struct claim *claim) {
     struct card card = {0};
     if (link->incarnation) return link->incarnation != claim->incarnation;
     if (directory_find(wireup, claim->rank, &card)) return card.incarnation != claim->incarnation;
-    /* Whoever was started after all had joined cannot be one of them. */
-    return rankset_has(&wireup->roster.gone, claim->rank) ||
-           (wireup_is_settled(wireup) && claim->opened_at > wireup->joining.settled_at);
+    return rankset_has(&wireup->roster.gone, claim->rank) || is_latecomer(wireup, claim);
 }
 
 /* Two processes claim one rank. Whether the first still lives decides what the second is. */
@@ -70,14 +79,19 @@ static void fail_refused(struct wireup *wireup, const struct link *link) {
     wireup->owner->on_failure(wireup->arg, CONVENE_EREFUSED, text);
 }
 
+/* One would have come by the channel that it had, or else have been announced by a dial. */
+static bool said_no_goodbye(const struct link *link) {
+    return (link->is_lost || link_is_open(link)) && !link->has_parted;
+}
+
 void admit_on_turned_away(void *arg, struct link *link, bool had_joined) {
     struct wireup *wireup = arg;
     bool is_leaving = wireup->leaving.state >= LEAVING_GOODBYE;
     bool is_by_the_job = link->refusal && link->rank == 0 && !had_joined;
     if (!is_leaving && (link->refusal >= REFUSAL_DUPLICATE || is_by_the_job)) {
         fail_refused(wireup, link);
-    } else if (!is_leaving && had_joined && (link->is_lost || link_is_open(link))) {
-        wireup_declare_dead(wireup, link->rank); /* a goodbye would have come by that channel */
+    } else if (!is_leaving && had_joined && said_no_goodbye(link)) {
+        wireup_declare_dead(wireup, link->rank);
     } else if (is_leaving || had_joined) {
         roster_vanish(wireup, link);
     } else if (link->refusal) {

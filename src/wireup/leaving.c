@@ -11,6 +11,7 @@
 #define CHILDREN_TIME (30 * MILLISECOND)
 #define GOODBYE_TIME (300 * MILLISECOND)
 #define HEIR_TIME (50 * MILLISECOND)
+#define KNOCK_TIME (HEIR_TIME / 2)
 #define HOST_HOLDS (32 * KIB)
 
 static void wake(struct timer *timer) { (void)timer; /* wireup_leave_step follows every turn */ }
@@ -27,16 +28,20 @@ void wireup_leave(struct wireup *wireup, int64_t linger, int64_t grace, bool nee
     enter(wireup, LEAVING_FLUSH, linger);
 }
 
-/* The peer is busy, and so little is unacknowledged that its host holds it all. */
-static bool is_with_its_host(const struct link *link) {
-    if (!link_is_open(link) || link->paths[ROUTE_DIRECT].open || link->links->options.direct_only)
-        return false;
+/* So little of the lane is unacknowledged that the peer's host holds it all. */
+static bool fits_its_host(const struct link *link, enum lane lane) {
     uint64_t size = 0;
-    for (const struct message *at = link->streams[LANE_DATA].first; at; at = at->next) {
+    for (const struct message *at = link->streams[lane].first; at; at = at->next) {
         size += at->size + CONVENE_HEAD_MAX;
         if (!at->is_cut || at->frames_out || at->is_spoiled || size > HOST_HOLDS) return false;
     }
-    return link_condition(link) == CONVENE_PEER_SILENT;
+    return link_is_open(link);
+}
+
+/* The peer is busy, and will find the data when it returns. */
+static bool is_with_its_host(const struct link *link) {
+    return !link->paths[ROUTE_DIRECT].open && !link->links->options.direct_only &&
+           fits_its_host(link, LANE_DATA) && link_condition(link) == CONVENE_PEER_SILENT;
 }
 
 static bool is_flushed(const struct wireup *wireup) {
@@ -69,6 +74,7 @@ void leaving_say_goodbye(struct wireup *wireup, struct link *link) {
 static void begin_goodbye(struct wireup *wireup) {
     enter(wireup, LEAVING_GOODBYE, GOODBYE_TIME);
     wireup->leaving.next_heir_at = loop_of(wireup)->now + HEIR_TIME;
+    wireup->leaving.knocks_at = loop_of(wireup)->now + KNOCK_TIME;
     wireup->links.is_hasty = true;
     roster_leave(wireup);
     LINKS_EACH (link, &wireup->links)
@@ -98,6 +104,16 @@ static bool collect_answers(struct wireup *wireup) {
     return is_waiting;
 }
 
+/* A goodbye that waits behind a full socket or a handshake is lost with this process. A new dial
+ * is not, and shows a peer that is away that this member did not die. */
+static void knock_where_stuck(struct wireup *wireup) {
+    wireup->leaving.knocks_at = CONVENE_NEVER;
+    RANKSET_EACH (rank, &wireup->leaving.unanswered) {
+        struct link *link = link_find(&wireup->links, rank);
+        if (!fits_its_host(link, LANE_CONTROL) || !fits_its_host(link, LANE_DATA)) link_knock(link);
+    }
+}
+
 /* The ancestors, then ranks at doubling distances, which no member has much more of than another.
  */
 static int next_heir(struct wireup *wireup) {
@@ -125,6 +141,7 @@ static bool tell_an_heir(struct wireup *wireup) {
 static bool goodbye_is_over(struct wireup *wireup) {
     struct leaving *leaving = &wireup->leaving;
     bool is_waiting = collect_answers(wireup);
+    if (loop_of(wireup)->now >= leaving->knocks_at) knock_where_stuck(wireup);
     if (leaving->was_heard)
         leaving->next_heir_at = CONVENE_NEVER;
     else if (!is_waiting || loop_of(wireup)->now >= leaving->next_heir_at)
@@ -162,7 +179,7 @@ bool wireup_leave_step(struct wireup *wireup) {
     int64_t due = leaving->until;
     if (loop_of(wireup)->now < leaving->trusts_at) due = MIN(due, leaving->trusts_at);
     if (leaving->state == LEAVING_GOODBYE) {
-        due = MIN(due, leaving->next_heir_at);
+        due = MIN(due, MIN(leaving->next_heir_at, leaving->knocks_at));
         if (loop_of(wireup)->now < patience_for_blamed(leaving))
             due = MIN(due, patience_for_blamed(leaving));
     }

@@ -33,7 +33,8 @@ void roster_init(struct roster *roster, struct pool *pool) {
                               .dead.pool = pool,
                               .left.pool = pool,
                               .gone.pool = pool,
-                              .misfits.pool = pool};
+                              .misfits.pool = pool,
+                              .latecomers.pool = pool};
 }
 
 void roster_free(struct roster *roster) {
@@ -43,6 +44,7 @@ void roster_free(struct roster *roster) {
     rankset_clear(&roster->left);
     rankset_clear(&roster->gone);
     rankset_clear(&roster->misfits);
+    tally_clear(&roster->latecomers);
 }
 
 uint32_t roster_life(const struct wireup *wireup, int rank) {

@@ -59,6 +59,7 @@ struct roster {
     struct rankset dead, left;
     struct rankset gone;    /* those, and the vanished: no longer listening, for a reason unknown */
     struct rankset misfits; /* turned away for their settings */
+    struct tally latecomers; /* by incarnation: started after all had joined */
 };
 
 struct joining {
@@ -74,7 +75,7 @@ enum leaving_state { LEAVING_NOT, LEAVING_FLUSH, LEAVING_CHILDREN, LEAVING_GOODB
 struct leaving {
     enum leaving_state state;
     bool needs_settling, was_heard;
-    int64_t until, trusts_at, next_heir_at;
+    int64_t until, trusts_at, knocks_at, next_heir_at;
     int heirs;
     struct rankset told, unanswered;
     struct timer timer;

@@ -94,7 +94,9 @@ static void judge_failure(const struct scene *scene, const struct outcome *outco
 static void judge_completeness(const struct scene *scene, const struct outcome *outcome) {
     const unsigned absences = FAULT_BIT(LATE) | FAULT_BIT(ABSENT) | FAULT_BIT(PAUSE) |
                               FAULT_BIT(POWER_OFF) | FAULT_BIT(CRASH);
-    if (outcome->status != CONVENE_ETIMEDOUT || outcome->verdict->partial) return;
+    if (outcome->status != CONVENE_ETIMEDOUT || outcome->verdict->partial ||
+        is_inherited(scene, outcome->verdict))
+        return;
     for (int i = 0; i < scene->play->blow_count; i++) {
         const struct blow *blow = &scene->play->blows[i];
         int rank = blow->actor->rank;
