@@ -121,20 +121,20 @@ static void blame_earlier_culprits(struct court *court) {
     const struct verdict *earlier = ruling_latest(court->context, &court->hearing->docket.group);
     if (!earlier || !any(court, EXCUSED, NOBODY)) return;
     for (convene_fate fate = 0; fate <= CONVENE_UNKNOWN; fate++) {
-        struct rankset *culprits = those(court, ANYONE, CALLED);
+        struct rankset *culprits = those(court, ANYONE, CALLED | ENDED);
         rankset_keep_only(culprits, &earlier->fates[fate]);
         blame_ranks(court, fate, culprits);
     }
 }
 
-/* Members have closed with a verdict, or a goodbye, that none of those who still wait has heard. */
+/* Members have closed with a verdict, or a goodbye, that none of those who remain has heard. */
 static void blame_those_who_missed_it(struct court *court) {
     unsigned closers = any(court, PARTED, NOBODY) ? PARTED : ENDED | EXCUSED | MISSED;
-    if (!any(court, closers, NOBODY) || !any(court, CALLED, GONE | FINISHED)) return;
+    if (!any(court, closers, NOBODY) || !any(court, ANSWERED, GONE | FINISHED)) return;
     struct text *note = next_note(court);
     describe_ranks(those(court, closers, NOBODY), note);
     text_add(note, " had closed by then");
-    blame(court, CONVENE_LATE, CALLED, GONE | FINISHED);
+    blame(court, CONVENE_LATE, ANSWERED, GONE | FINISHED);
     court->is_explained = court->is_deserted = true;
 }
 

@@ -21,7 +21,7 @@ static const char magic[] = "convene";
 struct ready {
     uint32_t members, epoch;
     bool encrypt, direct_only;
-    int64_t age;
+    int64_t age; /* since its first channel opened */
     uint64_t positions[LANES];
     char host[LINK_HOST_MAX], address[CONVENE_ADDRESS_MAX];
 };
@@ -94,10 +94,16 @@ static void on_refuse(convene_channel *channel, const unsigned char *head) {
     end_dial(channel, refusal, cause);
 }
 
+static bool has_goodbye(const struct link *link) {
+    return link->links->is_hasty && !link_is_flushed(link, LANE_CONTROL);
+}
+
 static void make_greeting(const convene_channel *channel, unsigned char *greeting,
                           const unsigned char *hello) {
     struct links *links = channel->links;
-    greeting[0] = hello ? FRAME_CHALLENGE : links->is_hasty ? FRAME_PARTING : FRAME_HELLO;
+    greeting[0] = hello                        ? FRAME_CHALLENGE
+                  : has_goodbye(channel->link) ? FRAME_PARTING
+                                               : FRAME_HELLO;
     memcpy(greeting + GREETING_MAGIC, magic, sizeof magic - 1);
     store32(greeting + GREETING_LOWEST, PROTOCOL_LOWEST);
     store32(greeting + GREETING_HIGHEST, PROTOCOL_HIGHEST);
@@ -143,7 +149,7 @@ static bool send_ready(convene_channel *channel, const struct link *link) {
     write_u32(&body, channel->epoch);
     write_u8(&body, links->options.encrypt);
     write_u8(&body, links->options.direct_only);
-    write_u64(&body, (uint64_t)(links->loop->now - links->opened_at));
+    write_u64(&body, (uint64_t)MAX(links->loop->now - links->opened_at, 0));
     for (int lane = 0; lane < LANES; lane++)
         write_u64(&body, stream_position(&link->streams[lane]));
     write_text(&body, links->options.host);

@@ -18,7 +18,7 @@ int links_init(struct links *links, struct loop *loop, const struct link_options
                             .options = *options,
                             .owner = owner,
                             .arg = arg,
-                            .opened_at = loop->now,
+                            .opened_at = CONVENE_NEVER,
                             .tidy.fire = crowd_tidy};
     loop_random(loop, &links->incarnation, sizeof links->incarnation);
     links->incarnation |= 1;

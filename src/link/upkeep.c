@@ -239,6 +239,7 @@ void link_on_opened(struct link *link, convene_channel *channel) {
     links->loop->counters[CONVENE_COUNT_CONNECTIONS]++;
     links->loop->counters[CONVENE_COUNT_CHANNELS]++;
     links->loop->counters[CONVENE_COUNT_RECONNECTIONS] += path->epoch > 0;
+    links->opened_at = MIN(links->opened_at, now_of(link));
     path->dial = NULL;
     path->open = channel;
     path->epoch = channel->epoch;

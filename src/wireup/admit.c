@@ -13,8 +13,8 @@ bool admit_has_joined(void *arg, const struct link *link) {
            rankset_has(&wireup->joining.reported, link->rank);
 }
 
-/* Whoever was started after all had joined cannot be one of them. The finding is kept, as the bound
- * on a claimant's start loosens with its age. */
+/* Whoever had reached nobody when all had joined cannot be one of them. The finding is kept, as the
+ * bound on a claimant's first channel loosens with its age. */
 static bool is_latecomer(struct wireup *wireup, const struct claim *claim) {
     struct tally *known = &wireup->roster.latecomers;
     if (!wireup_is_settled(wireup) || claim->opened_at <= wireup->joining.settled_at)

@@ -59,7 +59,7 @@ struct roster {
     struct rankset dead, left;
     struct rankset gone;    /* those, and the vanished: no longer listening, for a reason unknown */
     struct rankset misfits; /* turned away for their settings */
-    struct tally latecomers; /* by incarnation: started after all had joined */
+    struct tally latecomers; /* by incarnation: came after all had joined */
 };
 
 struct joining {

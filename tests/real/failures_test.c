@@ -106,6 +106,28 @@ TEST(a_late_call_fails_at_once_and_the_group_goes_on) {
     job_run((struct job){.size = 3, .body = straggle});
 }
 
+/* Rank 1 is away, before its calls or after, while so much is sent that no goodbye gets through. */
+static void wake_alone(struct member *member) {
+    static convene_op *ops[2000];
+    bool calls_first = member->arg;
+    member_barrier(member->world);
+    if (member->rank == 1 && !calls_first) member_await(member, DONE, 1);
+    for (size_t i = 0; i < LENGTH_OF(ops); i++) assert_ok(convene_barrier(member->world, &ops[i]));
+    if (member->rank == 1 && calls_first) member_await(member, DONE, 1);
+    for (size_t i = 0; i < LENGTH_OF(ops); i++) {
+        if (convene_wait(ops[i]) != CONVENE_OK) assert_fates(ops[i], "PL");
+        convene_op_free(ops[i]);
+    }
+    member_close(member);
+    member_raise(member, DONE);
+}
+
+TEST(a_late_member_does_not_blame_those_who_gave_up_on_it) {
+    static bool yes = true;
+    job_run((struct job){.size = 2, .body = wake_alone, .settings = "timeout=300ms"});
+    job_run((struct job){.size = 2, .body = wake_alone, .settings = "timeout=300ms", .arg = &yes});
+}
+
 static void contribute_and_die(struct member *member) {
     convene_op *op;
     member_barrier(member->world);
@@ -278,7 +300,8 @@ TEST(a_peer_with_another_key_is_mismatched) {
         .size = 3, .body = call_the_wrong_key, .by_peers = true, .opens_itself = true});
 }
 
-TEST_MAIN(CASE(a_malformed_block_fails_its_operation_by_name),
+TEST_MAIN(CASE(a_late_member_does_not_blame_those_who_gave_up_on_it),
+          CASE(a_malformed_block_fails_its_operation_by_name),
           CASE(a_peer_with_another_key_is_mismatched),
           CASE(a_member_that_is_declared_dead_does_not_go_on_alone),
           CASE(a_death_is_reported_at_once), CASE(a_member_that_left_is_not_taken_for_dead),

@@ -170,7 +170,63 @@ TEST(one_that_is_closing_and_has_freed_the_group_is_not_late) {
         "absent:3-4:for=5010ms --fault leave:0:step=2:at=351us");
 }
 
+TEST(a_goodbye_that_is_lost_on_one_that_is_away_is_no_death) {
+    corner("barrier:fanout=8 -n 2 --seed 121100 --warmup 1 --close eager --sim jitter=3ms --sim "
+           "completions=late --fault cancel:1:step=0 --fault reset:0:step=0:at=1us --fault "
+           "pause:0:at=888us:for=2s");
+    expect_report(0, "1", 1, CONVENE_EPEER, "late 0");
+    expect_message(0, "1", "rank 1 had closed by then");
+    corner("barrier:on=15-18,12:algorithm=tree bcast:on=15-18,12:algorithm=doubling -n 20 --seed "
+           "163463 --warmup 0 --close failure --per-host 3 --sim jitter=300us --fault "
+           "pause:1,16:for=9s");
+    expect_report(0, "12,15,17-18", 1, CONVENE_EPEER, "late 16");
+}
+
+TEST(those_who_closed_with_a_verdict_that_is_lost_are_not_blamed) {
+    corner("allreduce:on=4-5,7:root=1:size=1k:fanout=2 bcast:uneven -n 10 --seed 150065 --cold "
+           "--close eager --per-host 8 --sim completions=mixed --fault "
+           "mismatch:4,2:step=0:other=fanout --fault absent:4:for=6s");
+    expect_report(0, "5,7", 1, CONVENE_EPEER, "late 4");
+}
+
+TEST(a_few_who_differ_do_not_settle_what_most_have_called) {
+    corner("allgather -n 9 --fault late:2-8 --fault mismatch:0");
+    expect_report(0, NULL, 2, CONVENE_ETIMEDOUT, "late 2-8");
+    expect_message(0, NULL, "rank 1 called allgather, but 1 of 9 called barrier");
+}
+
+TEST(a_superior_that_is_heard_but_does_not_hear_is_passed_over) {
+    corner(
+        "barrier:root=7:size=1k allgather:on=13-14,16:size=0 shrink -n 18 --seed 122935 "
+        "--warmup 1 --sim jitter=20us --fault mismatch:14,1:step=1:other=fanout --fault cut:1-5");
+    corner("allgather:size=100:algorithm=ring:fanout=2 allgather:root=1:algorithm=tree "
+           "bcast:size=100:algorithm=tree bcast:size=9k:uneven:algorithm=tree:fanout=3:overlap "
+           "-n 20 --seed 141405 --warmup 1 --sim jitter=20us --sim completions=mixed --fault "
+           "cut:9:at=5us");
+}
+
+TEST(a_successor_is_not_taken_for_a_predecessor_that_was_never_met) {
+    corner("allreduce:fanout=8 shrink neighbours:uneven -n 7 --seed 123611 --cold --close eager "
+           "--sim jitter=3ms --sim completions=late --fault restart:0-1:step=1:at=55us");
+    corner("shrink gather:on=4-5,5:reverse:root=0:algorithm=ring:fanout=2:overlap -n 6 --seed "
+           "162888 --cold --close eager --fault slow:0:step=1:at=6us:by=5ms --fault "
+           "restart:1-4:step=1");
+}
+
+TEST(the_culprit_of_a_later_operation_is_not_blamed_for_one_that_it_finished) {
+    corner("fence allreduce:size=100 -n 15 --seed 144164 --warmup 0 --close failure --sim "
+           "placement=cyclic --sim jitter=20us --fault mismatch:6:step=1:other=kind --fault "
+           "pause:0:step=0 --fault leave:6:step=1:at=11us");
+    expect_report(0, "0-2,4-6,8-10,12-14", 3, CONVENE_ETIMEDOUT, "late 0");
+}
+
 TEST_MAIN(
+    CASE(a_goodbye_that_is_lost_on_one_that_is_away_is_no_death),
+    CASE(those_who_closed_with_a_verdict_that_is_lost_are_not_blamed),
+    CASE(a_few_who_differ_do_not_settle_what_most_have_called),
+    CASE(a_superior_that_is_heard_but_does_not_hear_is_passed_over),
+    CASE(a_successor_is_not_taken_for_a_predecessor_that_was_never_met),
+    CASE(the_culprit_of_a_later_operation_is_not_blamed_for_one_that_it_finished),
     CASE(one_that_is_closing_and_has_freed_the_group_is_not_late),
     CASE(a_member_that_returns_to_nobody_does_not_guess_who_died),
     CASE(a_forwarder_raises_the_alarm_again_when_its_superior_leaves),
