@@ -91,6 +91,9 @@ static void sort_the_gone(struct evidence *evidence) {
     rankset_keep_only(evidence_set(evidence, VANISHED), evidence_set(evidence, JOINED));
     add_absent(evidence, VANISHED, ABSENT_VANISHED);
     infer(evidence, VANISHED, MISSED, ANSWERED);
+    /* One that still listens may yet get its goodbye through. */
+    rankset_remove_all(evidence_set(evidence, PARTED),
+                       evidence_choose(evidence, ANYONE, DEAD | VANISHED));
     for (enum fact way = LEFT; way <= VANISHED; way <<= 1) {
         rule_out(evidence, way, GONE);
         rankset_add_all(evidence_set(evidence, GONE), evidence_set(evidence, way));

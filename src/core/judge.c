@@ -93,11 +93,17 @@ static void blame_orphans(struct court *court) {
     blame_ranks(court, CONVENE_DEAD, orphans);
 }
 
+/* Goodbyes are known to have been lost; or after a death more have vanished than answer. Then the
+ * vanished will have closed too, while those who answer now were not listening. */
+static bool looks_deserted(struct court *court) {
+    return any(court, PARTED, NOBODY) ||
+           (any(court, DEAD, NOBODY) &&
+            count(court, VANISHED, NOBODY) > count(court, ANSWERED, NOBODY));
+}
+
 static void blame_the_gone(struct court *court) {
     blame(court, CONVENE_DEAD, DEAD, NOBODY);
-    /* If after a death more have vanished than answer, they will have closed because of it. */
-    if (!any(court, DEAD, NOBODY) ||
-        count(court, VANISHED, NOBODY) <= count(court, ANSWERED, NOBODY)) {
+    if (!looks_deserted(court)) {
         blame(court, CONVENE_DEAD, VANISHED | MISSED, NOBODY);
         blame_orphans(court);
     }
@@ -268,7 +274,7 @@ static void add_causes(struct court *court) {
             text_add(next_note(court), "%.*s", (int)entry->size - 1, (const char *)entry->key + 1);
     const struct link *link = link_find(&court->context->wireup.links, rankset_next(unreached, -1));
     if (!notes && link && link->cause) text_add(next_note(court), "%s", link->cause);
-    if (!court->note.length && is_blameless)
+    if (!court->note.length && is_blameless && !docket_is_shrink(&court->hearing->docket))
         text_add(&court->note, "no member is to blame: it needed more time");
 }
 

@@ -210,6 +210,12 @@ static void say_farewell(void *arg, const struct rankset *ranks, struct reader f
     if (after_failure) say_of(witness, SAID_LEFT_AFTER_FAILURE, ranks);
 }
 
+static void say_goodbyes(struct witness *witness) {
+    wireup_farewells(&witness->context->wireup, say_farewell, witness);
+    LINKS_EACH (link, &witness->context->wireup.links)
+        if (link->has_parted) say_of_one(witness, SAID_PARTED, link->rank);
+}
+
 static void say_roster(struct witness *witness) {
     struct wireup *wireup = &witness->context->wireup;
     struct rankset joined = {.pool = witness->tally->pool};
@@ -228,14 +234,11 @@ static void say_roster(struct witness *witness) {
     rankset_clear(&unseen);
     say_of(witness, SAID_MISFIT, &wireup->roster.misfits);
     say_of(witness, SAID_DEAD, &wireup->roster.dead);
-    wireup_farewells(wireup, say_farewell, witness);
+    say_goodbyes(witness);
     int named = 0;
-    LINKS_EACH (link, &wireup->links) {
-        if (!link->is_ended) continue;
-        if (link->has_parted) say_of_one(witness, SAID_PARTED, link->rank);
-        if (link->host && named++ < NAMED_MOST)
+    LINKS_EACH (link, &wireup->links)
+        if (link->is_ended && link->host && named++ < NAMED_MOST)
             sweep_add_host(witness->context, witness->tally, link->rank);
-    }
     if (!wireup_is_settled(wireup) && wireup->links.last_refusal)
         say_note(witness, witness->context->settings.rank, wireup->links.last_refusal);
     if (wireup->links.starvation)
@@ -249,7 +252,7 @@ void testify_again(convene_context *context, const struct docket *docket,
                    const struct verdict *refused, struct tally *tally) {
     struct witness witness = {context, docket, tally};
     if (refused) say_verdict(&witness, SAID_REFUSED, refused);
-    wireup_farewells(&context->wireup, say_farewell, &witness);
+    say_goodbyes(&witness);
 }
 
 void testify(convene_context *context, const struct docket *docket, const struct verdict *refused,

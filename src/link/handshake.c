@@ -297,6 +297,8 @@ static void on_dialers_ready(convene_channel *channel, const struct ready *ready
     struct links *links = channel->links;
     struct link *link = NULL;
     enum refusal refusal = check_dialer(channel, ready, &link);
+    /* Its PARTING, if any, was taken on trust. */
+    if (refusal && link && !link->incarnation) link->has_parted = false;
     if (refusal >= REFUSAL_SIZE && refusal <= REFUSAL_TRANSPORT)
         links->owner->on_misfit(links->arg, channel->rank);
     if (refusal) {

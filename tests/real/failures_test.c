@@ -115,7 +115,8 @@ static void wake_alone(struct member *member) {
     for (size_t i = 0; i < LENGTH_OF(ops); i++) assert_ok(convene_barrier(member->world, &ops[i]));
     if (member->rank == 1 && calls_first) member_await(member, DONE, 1);
     for (size_t i = 0; i < LENGTH_OF(ops); i++) {
-        if (convene_wait(ops[i]) != CONVENE_OK) assert_fates(ops[i], "PL");
+        bool may_succeed = i + 1 < LENGTH_OF(ops);
+        if (convene_wait(ops[i]) != CONVENE_OK || !may_succeed) assert_fates(ops[i], "PL");
         convene_op_free(ops[i]);
     }
     member_close(member);

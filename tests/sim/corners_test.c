@@ -213,6 +213,15 @@ TEST(a_successor_is_not_taken_for_a_predecessor_that_was_never_met) {
            "restart:1-4:step=1");
 }
 
+TEST(a_successors_goodbye_is_not_its_predecessors) {
+    corner("bcast:root=2:size=100:algorithm=tree "
+           "barrier:on=0-4,2:reverse:root=1:size=100:algorithm=doubling:overlap "
+           "neighbours:on=0-4,2:reverse:size=0:algorithm=ring:fanout=8:overlap shrink -n 8 --seed "
+           "21005 --warmup 0 --close eager --per-host 8 --sim placement=cyclic --sim "
+           "completions=mixed --sim conditions=off --fault reset:5:step=2:at=11us --fault "
+           "nomem:1-2:step=2:at=59us:nth=2 --fault restart:2:at=9us");
+}
+
 TEST(the_culprit_of_a_later_operation_is_not_blamed_for_one_that_it_finished) {
     corner("fence allreduce:size=100 -n 15 --seed 144164 --warmup 0 --close failure --sim "
            "placement=cyclic --sim jitter=20us --fault mismatch:6:step=1:other=kind --fault "
@@ -221,6 +230,7 @@ TEST(the_culprit_of_a_later_operation_is_not_blamed_for_one_that_it_finished) {
 }
 
 TEST_MAIN(
+    CASE(a_successors_goodbye_is_not_its_predecessors),
     CASE(a_goodbye_that_is_lost_on_one_that_is_away_is_no_death),
     CASE(those_who_closed_with_a_verdict_that_is_lost_are_not_blamed),
     CASE(a_few_who_differ_do_not_settle_what_most_have_called),

@@ -76,8 +76,8 @@ TEST(another_algorithm_fanout_or_root_is_a_mismatch) {
         expect_message(0, NULL, "tree");
         simulate("barrier:algorithm=tree:fanout=4 -n 9 --fault mismatch:%d:other=fanout", rank);
         expect_report(0, NULL, 9, CONVENE_EMISMATCH, "mismatched %d", rank);
-        expect_message(0, NULL, "fanout 2");
-        expect_message(0, NULL, "fanout 4");
+        expect_message(0, NULL, "fanout=2");
+        expect_message(0, NULL, "fanout=4");
     }
     const struct play *play = simulate("gather:root=2 -n 9 --fault mismatch:6:other=root");
     assert_status(outcome_of(play, 0, 2)->status, CONVENE_EMISMATCH);
