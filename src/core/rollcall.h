@@ -1,9 +1,23 @@
-/* The roll call: how the members of a group come to one verdict on an operation. */
+/* The roll call: how the members of a group come to one verdict on an operation.
+ *
+ *   watch.c        a collective suspects something; a shrink always does
+ *   inquiry.c      one member's part, as a state machine; rollcall.c feeds it what arrives
+ *   alarm.c        up the tree, to whoever is to coordinate
+ *   coordinator.c  asks all by a sweep, and spreads the verdict by another
+ *   testimony.c    what each answers
+ *   evidence.c     the answers, sorted
+ *   judge.c        who is to blame
+ *   ruling.c       the verdict ends the operation */
 #ifndef CORE_ROLLCALL_H
 #define CORE_ROLLCALL_H
 
 #include "core/collective.h"
 #include "core/sweep.h"
+
+/* rollcall.c */
+int inquiry_on_alarm(convene_context *context, struct link *link, const convene_slice *body);
+int inquiry_on_verdict(convene_context *context, const convene_slice *body);
+void inquiry_on_sweep(struct sweep *sweep);
 
 /* inquiry.c. Asks for a roll call. One that is final comes to a verdict whatever it finds. */
 void inquiry_raise(convene_group *group, uint64_t number, bool is_final);
@@ -13,9 +27,6 @@ bool inquiry_is_final(const convene_context *context, const struct docket *docke
 int64_t inquiry_time(const convene_group *group);
 /* Gives the operation up, here and on every member. Takes `verdict` over; NULL means no memory. */
 void inquiry_concede(convene_group *group, struct verdict *verdict);
-int inquiry_on_alarm(convene_context *context, struct link *link, const convene_slice *body);
-int inquiry_on_verdict(convene_context *context, const convene_slice *body);
-void inquiry_on_sweep(struct sweep *sweep);
 void inquiries_on_departure(convene_context *context);
 /* Whether a verdict of this member's has yet to reach someone who will spread it. */
 bool inquiries_are_unheard(const convene_context *context);

@@ -1,155 +1,13 @@
-#include "core/sweep.h"
-
-/* An ASK's head. Its body is the payload, and then the targets below its receiver. */
-enum {
-    ASK_KIND = 1,
-    ASK_ORIGIN = 4,
-    ASK_ID = 8,
-    ASK_BUDGET = 16,
-    ASK_LEAST_WAIT = 24,
-    ASK_PAYLOAD = 32,
-    ASK_LIFE = 40,
-    ASK_SIZE = 48
-};
-
-/* A forwarder ends this much before its asker, so that its last word arrives in time. */
-#define MARGIN (40 * MILLISECOND)
-#define CONTROL_MOST (16 * KIB)
-/* The nanoseconds that a byte may take to reach each of a forwarder's branches. */
-enum { BYTE_TIME = 10 * SPAN_FANOUT };
-/* A member that is cut off from all must not dial them all. */
-enum { BRANCHES_MOST = 512, HOSTS_MOST = 256 };
-
-/* One member that was asked, and the others that it is to answer for. */
-struct branch {
-    struct branch *next;
-    int head;
-    struct rankset rest;
-    int64_t expect_by; /* its next word */
-};
+/* The life of a sweep on one member.
+ *
+ *   started, or asked --> RUNNING -- nobody is pending, or its time is up --> OVER
+ *
+ * While it runs, each tick tends the branches and passes the answers so far up to the asker, which
+ * also shows that this forwarder lives. Invariant: `pending` is exactly the targets of whom there
+ * is neither an answer nor a reason for none. */
+#include "core/branch.h"
 
 static void tick(struct timer *timer);
-
-/* A service's large message must not hold up a roll call. */
-static enum lane lane_for(const struct sweep *sweep, size_t size) {
-    return sweep->request.kind >= SWEEP_SERVICE && size > CONTROL_MOST ? LANE_DATA : LANE_CONTROL;
-}
-
-static int64_t now_of(const struct sweep *sweep) { return sweep->context->loop.now; }
-
-static void add_absent(struct sweep *sweep, enum absence absence, const struct rankset *ranks) {
-    tally_add_all(&sweep->tally, (unsigned char[]){KEY_ABSENT, (unsigned char)absence}, 2, ranks);
-    rankset_remove_all(&sweep->pending, ranks);
-}
-
-void sweep_add_host(convene_context *context, struct tally *tally, int rank) {
-    char key[1 + LINK_HOST_MAX] = {KEY_HOST};
-    if (HASH_COUNT(tally->entries) < HOSTS_MOST && wireup_host(&context->wireup, rank, key + 1))
-        tally_add(tally, key, 1 + strlen(key + 1), rank);
-}
-
-static void mark_absent(struct sweep *sweep, enum absence absence, int rank) {
-    struct range one = {rank, rank};
-    add_absent(sweep, absence, &(struct rankset){.ranges = &one, .length = 1});
-    if (absence != ABSENT_UNASKED) sweep_add_host(sweep->context, &sweep->tally, rank);
-}
-
-static enum absence absence_of_gone(const struct sweep *sweep, int rank) {
-    convene_fate fate = wireup_fate(&sweep->context->wireup, rank);
-    return fate == CONVENE_LEFT   ? ABSENT_LEFT
-           : fate == CONVENE_DEAD ? ABSENT_DEAD
-                                  : ABSENT_VANISHED;
-}
-
-static enum absence absence_of_silent(const struct sweep *sweep, int rank) {
-    const struct link *link = link_find(&sweep->context->wireup.links, rank);
-    if (!link) return ABSENT_UNASKED;
-    if (link->refusal >= REFUSAL_VERSION && !link_is_open(link))
-        return link->refusal < REFUSAL_DUPLICATE ? ABSENT_MISFIT : ABSENT_UNASKED;
-    if (link_silence(link) < sweep->request.least_wait) return ABSENT_UNASKED;
-    if (link_is_open(link) && link_silence(link) < MARGIN) return ABSENT_SILENT; /* only slow */
-    if (!link_is_open(link) && !link->paths[ROUTE_BASE].address &&
-        sweep->context->settings.source != WIREUP_BY_RANK)
-        return !sweep->was_cut_off && wireup_would_know(&sweep->context->wireup) ? ABSENT_UNLISTED
-                                                                                 : ABSENT_UNASKED;
-    switch (link_condition(link)) {
-    case CONVENE_PEER_REFUSED: return ABSENT_REFUSED;
-    case CONVENE_PEER_SILENT: return ABSENT_SILENT;
-    case CONVENE_PEER_NO_ANSWER: return ABSENT_NO_ANSWER;
-    default: return ABSENT_CANNOT_TELL;
-    }
-}
-
-void sweep_absent(const struct tally *tally, enum absence absence, struct rankset *ranks) {
-    struct rankset absent = {.pool = ranks->pool};
-    rankset_add_all(&absent,
-                    tally_get(tally, (unsigned char[]){KEY_ABSENT, (unsigned char)absence}, 2));
-    rankset_remove_all(&absent, tally_get(tally, (unsigned char[]){KEY_ANSWERED}, 1));
-    rankset_add_all(ranks, &absent);
-    rankset_clear(&absent);
-}
-
-static bool send_ask(struct sweep *sweep, struct link *link, const struct rankset *rest) {
-    const struct sweep_request *request = &sweep->request;
-    unsigned char head[ASK_SIZE] = {MESSAGE_ASK, request->kind};
-    store32(head + ASK_ORIGIN, (uint32_t)sweep->origin);
-    store64(head + ASK_ID, sweep->id);
-    store64(head + ASK_BUDGET, (uint64_t)MAX(sweep->until - now_of(sweep) - MARGIN, 0));
-    store64(head + ASK_LEAST_WAIT, (uint64_t)request->least_wait);
-    store64(head + ASK_PAYLOAD, request->payload.size);
-    store32(head + ASK_LIFE, wireup_life(&sweep->context->wireup, link->rank));
-    struct writer targets = {.pool = rest->pool};
-    write_rankset(&targets, rest);
-    convene_slice body[] = {request->payload, targets.bytes};
-    struct message *message =
-        targets.failed ? NULL
-                       : message_new(rest->pool, head, sizeof head, body, LENGTH_OF(body), NULL);
-    slice_drop(&targets.bytes);
-    if (message) link_post(link, lane_for(sweep, request->payload.size), message);
-    return message;
-}
-
-/* Moves the first `count` ranks of `from` to `to`. */
-static void take_first(struct rankset *from, int count, struct rankset *to) {
-    int last = rankset_nth(from, count - 1);
-    for (int i = 0; i < from->length && from->ranges[i].first <= last; i++)
-        rankset_add_range(to, from->ranges[i].first, MIN(from->ranges[i].last, last));
-    rankset_remove_range(from, 0, last);
-}
-
-static void branch_out(struct sweep *sweep, struct rankset *ranks, int count) {
-    convene_context *context = sweep->context;
-    struct branch *branch = pool_alloc(context_pool(context), sizeof *branch);
-    sweep->tally.failed |= !branch;
-    if (!branch) return;
-    *branch = (struct branch){.head = rankset_next(ranks, -1), .rest.pool = ranks->pool};
-    take_first(ranks, count, &branch->rest);
-    rankset_remove(&branch->rest, branch->head);
-    LL_PREPEND(sweep->branches, branch);
-    sweep->branch_count++;
-    struct link *link = wireup_link(&context->wireup, branch->head);
-    sweep->tally.failed |= !link || !send_ask(sweep, link, &branch->rest);
-    if (link && link->is_ended)
-        mark_absent(sweep, absence_of_gone(sweep, branch->head), branch->head);
-    bool is_suspect =
-        !link || link->is_ended || link->is_blamed || link_silence(link) >= sweep_patience(context);
-    /* To route around one that is still receiving would only send the payload more often. */
-    int64_t transit =
-        MIN((int64_t)sweep->request.payload.size * BYTE_TIME, sweep->request.budget / 4);
-    if (lane_for(sweep, sweep->request.payload.size) == LANE_CONTROL) transit = 0;
-    branch->expect_by = now_of(sweep) + (is_suspect ? 0 : sweep_patience(context) + transit);
-    if (is_suspect) loop_within(&context->loop, &sweep->timer, 0);
-}
-
-/* Asks for those of `ranks` that are pending, and empties it. */
-static void fan_out(struct sweep *sweep, struct rankset *ranks) {
-    rankset_keep_only(ranks, &sweep->pending);
-    struct span whole = {0, rankset_count(ranks)};
-    for (int i = 0; span_part(whole, i).count > 0 && !ranks->failed; i++)
-        branch_out(sweep, ranks, span_part(whole, i).count);
-    sweep->tally.failed |= ranks->failed;
-    rankset_clear(ranks);
-}
 
 static void report(struct sweep *sweep, int64_t next_within) {
     struct writer body = {.pool = context_pool(sweep->context)};
@@ -158,7 +16,7 @@ static void report(struct sweep *sweep, int64_t next_within) {
     write_tally(&body, &sweep->tally);
     tally_clear(&sweep->tally);
     link_send(link_find(&sweep->context->wireup.links, sweep->asker),
-              lane_for(sweep, body.bytes.size), MESSAGE_ANSWER, &body);
+              sweep_lane(sweep, body.bytes.size), MESSAGE_ANSWER, &body);
 }
 
 void sweep_unref(struct sweep *sweep) {
@@ -173,19 +31,11 @@ static void retire(struct sweep *sweep) {
     timer_stop(&sweep->timer);
     HASH_DEL(sweep->context->sweeps, sweep);
     rankset_clear(&sweep->pending);
-    for (struct branch *branch; (branch = sweep->branches); pool_free(branch)) {
-        sweep->branches = branch->next;
-        rankset_clear(&branch->rest);
-    }
+    branches_free(sweep);
 }
 
 static void conclude(struct sweep *sweep) {
-    int self = sweep->context->settings.rank;
-    if (rankset_has(&sweep->pending, self)) mark_absent(sweep, ABSENT_SILENT, self);
-    for (struct branch *branch = sweep->branches; branch; branch = branch->next)
-        if (rankset_has(&sweep->pending, branch->head))
-            mark_absent(sweep, absence_of_silent(sweep, branch->head), branch->head);
-    tally_add_all(&sweep->tally, (unsigned char[]){KEY_ABSENT, ABSENT_UNASKED}, 2, &sweep->pending);
+    absences_close(sweep);
     retire(sweep);
     if (sweep->asker >= 0) report(sweep, 0);
     if (sweep->done) sweep->done(sweep->arg, sweep);
@@ -200,19 +50,10 @@ static void conclude_if_complete(struct sweep *sweep) {
         conclude(sweep);
 }
 
-static void tend(struct sweep *sweep, struct branch *branch) {
-    struct wireup *wireup = &sweep->context->wireup;
-    struct link *link = link_find(&wireup->links, branch->head);
-    if (link && rankset_has(&sweep->pending, branch->head)) link_probe(link);
-    if (now_of(sweep) >= branch->expect_by && sweep->branch_count < BRANCHES_MOST &&
-        !wireup_is_cut_off(wireup))
-        fan_out(sweep, &branch->rest);
-}
-
 /* The longer it has run, the less often; but the last probe must be a recent one. */
 static int64_t tick_interval(const struct sweep *sweep) {
-    int64_t left = sweep->until - now_of(sweep);
-    int64_t interval = MIN((now_of(sweep) - sweep->started_at) / 4, left / 2);
+    int64_t left = sweep->until - sweep_now(sweep);
+    int64_t interval = MIN((sweep_now(sweep) - sweep->started_at) / 4, left / 2);
     return MIN(MAX(interval, sweep_patience(sweep->context) / 2), left);
 }
 
@@ -220,17 +61,16 @@ static void tick(struct timer *timer) {
     struct sweep *sweep = CONTAINER_OF(timer, struct sweep, timer);
     convene_context *context = sweep->context;
     /* While this member was away, the others could not finish their handshakes with it. */
-    int64_t away = MIN(now_of(sweep) - timer->due, context->settings.grace);
-    if (away > sweep_patience(context)) sweep->until = MAX(sweep->until, now_of(sweep) + away);
-    if (rankset_is_empty(&sweep->pending) || now_of(sweep) >= sweep->until) {
+    int64_t away = MIN(sweep_now(sweep) - timer->due, context->settings.grace);
+    if (away > sweep_patience(context)) sweep->until = MAX(sweep->until, sweep_now(sweep) + away);
+    if (rankset_is_empty(&sweep->pending) || sweep_now(sweep) >= sweep->until) {
         conclude(sweep);
         return;
     }
     sweep->was_cut_off |= wireup_is_cut_off(&context->wireup);
     int64_t interval = tick_interval(sweep);
     loop_after(&context->loop, timer, interval);
-    for (struct branch *branch = sweep->branches; branch; branch = branch->next)
-        tend(sweep, branch);
+    branches_tend(sweep);
     if (sweep->asker >= 0 && sweep->branches) report(sweep, interval);
 }
 
@@ -262,28 +102,14 @@ static struct sweep *sweep_new(convene_context *context, const struct sweep_requ
     return sweep;
 }
 
-static void skip_the_gone(struct sweep *sweep) {
-    const struct wireup *wireup = &sweep->context->wireup;
-    const struct rankset *sets[] = {&wireup->roster.left, &wireup->roster.dead,
-                                    &wireup->roster.gone};
-    const enum absence absences[] = {ABSENT_LEFT, ABSENT_DEAD, ABSENT_VANISHED};
-    for (size_t i = 0; i < LENGTH_OF(sets); i++) {
-        struct rankset gone = {.pool = sweep->pending.pool};
-        rankset_add_all(&gone, sets[i]);
-        rankset_keep_only(&gone, &sweep->pending);
-        add_absent(sweep, absences[i], &gone);
-        rankset_clear(&gone);
-    }
-}
-
 /* The caller holds it. */
 static void set_out(struct sweep *sweep) {
     int self = sweep->context->settings.rank;
     struct rankset others = {.pool = sweep->pending.pool};
-    skip_the_gone(sweep);
+    absences_skip_the_gone(sweep);
     rankset_add_all(&others, &sweep->pending);
     rankset_remove(&others, self);
-    fan_out(sweep, &others);
+    branches_fan_out(sweep, &others);
     if (rankset_has(&sweep->pending, self))
         context_on_sweep(sweep);
     else
@@ -363,33 +189,11 @@ int sweep_on_answer(convene_context *context, struct link *link, const convene_s
         tally_merge(&sweep->tally, &answers);
         TALLY_EACH (entry, &answers)
             if (entry->key[0] <= KEY_ABSENT) rankset_remove_all(&sweep->pending, &entry->ranks);
-        for (struct branch *branch = sweep->branches; branch; branch = branch->next)
-            if (branch->head == link->rank)
-                branch->expect_by = now_of(sweep) + next_within + sweep_patience(context);
+        branches_on_answer(sweep, link->rank, next_within);
         conclude_if_complete(sweep);
     }
     tally_clear(&answers);
     return status;
-}
-
-void sweeps_on_ended(convene_context *context, const struct link *link) {
-    for (struct sweep *sweep = context->sweeps; sweep; sweep = sweep->hh.next) {
-        for (struct branch *branch = sweep->branches; branch; branch = branch->next) {
-            if (branch->head != link->rank || !branch->expect_by) continue;
-            if (rankset_has(&sweep->pending, link->rank))
-                mark_absent(sweep, absence_of_gone(sweep, link->rank), link->rank);
-            branch->expect_by = now_of(sweep);
-            loop_within(&context->loop, &sweep->timer, 0);
-        }
-    }
-}
-
-bool sweeps_are_forwarding(const convene_context *context) {
-    for (const struct sweep *sweep = context->sweeps; sweep; sweep = sweep->hh.next) {
-        for (const struct branch *branch = sweep->branches; branch; branch = branch->next)
-            if (rankset_overlaps(&branch->rest, &sweep->pending)) return true;
-    }
-    return false;
 }
 
 bool sweeps_hand_up(convene_context *context, uint8_t kind) {
