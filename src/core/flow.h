@@ -57,5 +57,7 @@ int round_keep(convene_context *context, convene_group *group, struct link *link
                const unsigned char *head, const convene_slice *body);
 /* Of one that is out of its group. Takes NULL. */
 void round_free(convene_context *context, struct round *round);
+/* Keeps only those of collectives that have started and wait for all to join. */
+void rounds_drop_unclaimed(convene_group *group);
 
 #endif

@@ -68,7 +68,7 @@ void group_note_progress(const convene_group *group) {
 static void retire(convene_group *group) {
     if (group->is_freed) return;
     group->is_freed = true;
-    while (group->rounds) round_free(group->context, round_take(group, group->rounds->number));
+    rounds_drop_unclaimed(group);
     flow_answer_offers(group);
     services_on_group_freed(group);
 }

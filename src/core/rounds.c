@@ -58,3 +58,12 @@ void round_free(convene_context *context, struct round *round) {
     verdict_unref(round->verdict);
     pool_free(round);
 }
+
+void rounds_drop_unclaimed(convene_group *group) {
+    for (struct round *round = group->rounds, *next; round; round = next) {
+        next = round->hh.next;
+        const struct collective *collective = collective_find(group, round->number);
+        if (!collective || collective->has_begun)
+            round_free(group->context, round_take(group, round->number));
+    }
+}
