@@ -43,6 +43,25 @@ static convene_fate fate_of_silent(const convene_context *context, const struct 
     }
 }
 
+convene_fate fate_of_directory(convene_context *context, const char **cause) {
+    const struct link *root = link_find(&context->wireup.links, 0);
+    if (!root || !wireup_is_cut_off(&context->wireup)) return CONVENE_PRESENT;
+    *cause = root->cause ? root->cause : "";
+    convene_fate fate = fate_of_life(context, 0, wireup_life(&context->wireup, 0));
+    return fate != CONVENE_PRESENT ? fate : fate_of_silent(context, root);
+}
+
+static void blame_silent(convene_op *op, struct link *link, const char *note) {
+    const char *cause = "";
+    convene_fate directory =
+        link->paths[ROUTE_BASE].address ? CONVENE_PRESENT : fate_of_directory(op->context, &cause);
+    link->is_blamed = true;
+    if (directory != CONVENE_PRESENT)
+        op_blame(op, CONVENE_ETIMEDOUT, 0, directory, cause);
+    else
+        op_blame(op, CONVENE_ETIMEDOUT, link->rank, fate_of_silent(op->context, link), note);
+}
+
 void op_blame_overdue(convene_op *op, int rank, const char *note, const char *if_late) {
     convene_context *context = op->context;
     int64_t now = context->loop.now;
@@ -57,7 +76,7 @@ void op_blame_overdue(convene_op *op, int rank, const char *note, const char *if
     else if (!link || (!is_first && link_is_open(link) && !link->asked_at))
         op_blame(op, CONVENE_ETIMEDOUT, rank, CONVENE_LATE, if_late);
     else if (now >= op->overdue_until)
-        op_blame(op, CONVENE_ETIMEDOUT, rank, fate_of_silent(context, link), note);
+        blame_silent(op, link, note);
     else
         op_wake_at(op, now + (is_first ? LOOK_EVERY : sweep_patience(context) / 4 + 1));
 }

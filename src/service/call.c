@@ -27,8 +27,9 @@ struct call {
     struct rankset remaining;
     struct rankset fates[FATES];
     struct rankset excuses[OUTCOMES];
-    struct tally replies; /* and the names of hosts */
-    struct place *places; /* sorted; NULL if there was no memory for them */
+    struct rankset unlocated; /* not asked, since rank 0 gave no address; it is blamed instead */
+    struct tally replies;     /* and the names of hosts */
+    struct place *places;     /* sorted; NULL if there was no memory for them */
     size_t place_count;
     struct call *prev, *next;
     char topic[];
@@ -64,6 +65,21 @@ static void condemn_outcome(struct call *call, enum outcome outcome, convene_fat
     condemn(call, tally_get(&call->sweep->tally, key, sizeof key), fate, &call->excuses[outcome]);
 }
 
+static void excuse_the_unlocated(struct call *call) {
+    const char *cause;
+    convene_fate fate = fate_of_directory(call->op.context, &cause);
+    if (fate == CONVENE_PRESENT) return;
+    sweep_absent(&call->sweep->tally, ABSENT_UNASKED, &call->unlocated);
+    rankset_keep_only(&call->unlocated, &call->remaining);
+    rankset_remove(&call->unlocated, 0);
+    if (rankset_is_empty(&call->unlocated)) return;
+    rankset_remove_all(&call->remaining, &call->unlocated);
+    rankset_remove(&call->remaining, 0);
+    for (int other = 0; other < FATES; other++) rankset_remove(&call->fates[other], 0);
+    rankset_add(&call->fates[fate], 0);
+    call->remaining.failed |= call->fates[fate].failed;
+}
+
 static void condemn_the_silent(struct call *call) {
     struct rankset joined = {.pool = call->remaining.pool};
     struct rankset unseen = {.pool = joined.pool};
@@ -71,6 +87,7 @@ static void condemn_the_silent(struct call *call) {
     condemn_outcome(call, OUTCOME_NO_MEMORY, CONVENE_LATE);
     condemn_outcome(call, OUTCOME_BUSY, CONVENE_LATE);
     condemn_absent(call, ABSENT_MISFIT, NULL, CONVENE_MISMATCHED);
+    excuse_the_unlocated(call);
     wireup_joined(&call->op.context->wireup, &joined, &unseen);
     condemn(call, &unseen, CONVENE_UNSEEN, NULL);
     rankset_add_all(&unseen, &call->remaining);
@@ -118,6 +135,9 @@ static void write_excuses(const struct call *call, struct text *note) {
         text_add(note, "%s%s ", note->length ? "; " : "", texts[outcome]);
         describe_ranks(&call->excuses[outcome], note);
     }
+    if (rankset_is_empty(&call->unlocated)) return;
+    text_add(note, "%srank 0 gave no address for ", note->length ? "; " : "");
+    describe_ranks(&call->unlocated, note);
 }
 
 static void conclude(struct call *call) {
@@ -260,6 +280,7 @@ static void stop(convene_op *op) {
     if (call->serial) DL_DELETE(op->context->services->calls, call);
     slice_drop(&call->payload.bytes);
     rankset_clear(&call->remaining);
+    rankset_clear(&call->unlocated);
     for (int fate = 0; fate < FATES; fate++) rankset_clear(&call->fates[fate]);
     for (int outcome = 0; outcome < OUTCOMES; outcome++) rankset_clear(&call->excuses[outcome]);
 }
@@ -314,7 +335,7 @@ static struct call *call_new(convene_group *group, const char *topic) {
     if (!call) return NULL;
     memcpy(call->topic, topic, size);
     call->setting_out.run = set_out;
-    call->payload.pool = call->remaining.pool = call->replies.pool = pool;
+    call->payload.pool = call->remaining.pool = call->unlocated.pool = call->replies.pool = pool;
     for (int fate = 0; fate < FATES; fate++) call->fates[fate].pool = pool;
     for (int outcome = 0; outcome < OUTCOMES; outcome++) call->excuses[outcome].pool = pool;
     return call;

@@ -142,8 +142,8 @@ static struct visit *visit_new(convene_context *context, struct caller *caller,
     return visit;
 }
 
-/* False without memory. */
-static bool make_request(struct visit *visit, const struct asking *asking) {
+/* False if the caller has to ask again: for want of memory, unless `outcome` says otherwise. */
+static bool make_request(struct visit *visit, const struct asking *asking, enum outcome *outcome) {
     struct group_id id = load_group_id(asking->head + ASKING_GROUP);
     struct group_services *home;
     if (services_expect(visit->context, &id, &home) != CONVENE_OK) return false;
@@ -158,6 +158,10 @@ static bool make_request(struct visit *visit, const struct asking *asking) {
                                 load_duration(asking->head + ASKING_PATIENCE),
                                 wants_reply ? on_settled : NULL,
                                 visit};
+    if (!request_may_wait(home, &spec)) {
+        *outcome = OUTCOME_NO_HANDLER;
+        return false;
+    }
     convene_request *request = request_new(home, &spec);
     if (wants_reply) visit->request = request;
     return request;
@@ -209,7 +213,7 @@ static struct visit *visit_for(struct sweep *sweep, const struct asking *asking,
     if (!caller) return NULL;
     struct visit *visit;
     HASH_FIND(hh, context->services->visits, &id, sizeof id, visit);
-    if (visit || !(visit = visit_new(context, caller, &id)) || make_request(visit, asking))
+    if (visit || !(visit = visit_new(context, caller, &id)) || make_request(visit, asking, outcome))
         return visit;
     visit_free(visit);
     return NULL;

@@ -14,8 +14,19 @@ static struct handler *find_handler(const struct group_services *home, const cha
     return handler;
 }
 
+/* With what a call keeps beside it. */
+static size_t weight_of(const struct request_spec *spec) { return spec->data.size + 2 * KIB; }
+
+bool request_may_wait(const struct group_services *home, const struct request_spec *spec) {
+    size_t waiting = home->context->services->waiting_size;
+    return waiting == 0 || find_handler(home, spec->topic) ||
+           waiting + weight_of(spec) <= home->context->settings.memory_limit / 2;
+}
+
 static void stop_waiting(convene_request *request) {
     if (!request->home) return;
+    request->context->services->waiting_size -= weight_of(&request->spec);
+    pool_refund(context_pool(request->context), weight_of(&request->spec));
     DL_DELETE(request->home->waiting, request);
     timer_stop(&request->expiry);
     context_undefer(request->context, &request->errand);
@@ -75,6 +86,8 @@ convene_request *request_new(struct group_services *home, const struct request_s
                                  .errand.run = hand_over};
     buffer_hold(spec->data.buffer);
     DL_APPEND(home->waiting, request);
+    context->services->waiting_size += weight_of(spec);
+    pool_charge(context_pool(context), weight_of(spec));
     if (find_handler(home, spec->topic))
         context_defer(context, &request->errand);
     else

@@ -47,6 +47,8 @@ struct convene_request {
     convene_request *prev, *next;
 };
 
+/* False if it has no handler, and those that wait for one fill their half of memory_limit. */
+bool request_may_wait(const struct group_services *home, const struct request_spec *spec);
 /* The group must not be freed. Never settles it at once. NULL without memory. */
 convene_request *request_new(struct group_services *home, const struct request_spec *spec);
 static inline bool request_is_waiting(const convene_request *request) { return request->home; }

@@ -28,6 +28,7 @@ struct services {
     uint64_t serials, statements;
     struct caller *callers;
     struct visit *visits;
+    size_t waiting_size; /* of the requests that no handler has yet */
 };
 
 /* It outlives the freeing of its group for as long as operations or requests need it. */
@@ -85,6 +86,9 @@ void op_blame(convene_op *op, int status, int rank, convene_fate fate, const cha
 /* From its timer, once its deadline has passed: finds out how the member that it waited for is, and
  * fails it. `if_late` is the note for one that answers. */
 void op_blame_overdue(convene_op *op, int rank, const char *note, const char *if_late);
+/* Rank 0's, if addresses come from it and it does not answer; then nobody whose address is lacking
+ * is to blame. Else CONVENE_PRESENT, and `cause` is untouched. */
+convene_fate fate_of_directory(convene_context *context, const char **cause);
 /* CONVENE_LEFT or CONVENE_DEAD if that life of the rank is over, and else CONVENE_PRESENT. */
 convene_fate fate_of_life(const convene_context *context, int rank, uint32_t life);
 /* Whether a sender has been replaced. One that has yet to hear of its own restart claims too few

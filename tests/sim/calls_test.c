@@ -224,6 +224,54 @@ TEST(without_the_setting_a_successor_is_refused) {
     cluster_end();
 }
 
+TEST(requests_without_a_handler_wait_at_their_caller_beyond_the_memory_limit) {
+    enum { CALLS = 300, SIZE = 10000, LIMIT = 256 * 1024 };
+    static const char data[SIZE];
+    cluster_start(3, "memory_limit=256k");
+    for (int i = 0; i < CALLS; i++)
+        assert_ok(convene_call(world_of(1), "2", "echo", data, SIZE, NULL));
+    cluster_run(200 * MILLISECOND);
+    assert_in_range(count_of(2, CONVENE_COUNT_EARLY_BYTES), SIZE, LIMIT);
+    assert_in_range(count_of(2, CONVENE_COUNT_USED_BYTES), SIZE, 2 * LIMIT);
+    serve_all(3);
+    cluster_run(SECOND);
+    assert_int_equal(served[2], CALLS);
+    assert_int_equal(count_of(2, CONVENE_COUNT_EARLY_BYTES), 0);
+    cluster_end();
+}
+
+static void start_all_but(int absent) {
+    cluster_new(5, 1, "timeout=2");
+    assert_ok(convene_sim_set(cluster, "wireup", "root", NULL));
+    for (int rank = 0; rank < 5; rank++)
+        if (rank != absent) assert_ok(convene_sim_start(cluster, rank, NULL));
+}
+
+TEST(without_the_root_of_a_rendezvous_only_that_is_blamed) {
+    start_all_but(0);
+    convene_op *ops[] = {call(4, "1-3", "echo"), call(3, "0-2", "echo"), NULL};
+    assert_ok(convene_get(world_of(2), 1, "key", &ops[2]));
+    for (size_t i = 0; i < LENGTH_OF(ops); i++) {
+        op_expect(ops[i], CONVENE_ETIMEDOUT);
+        assert_blames(ops[i], 5, 0, CONVENE_UNSEEN);
+        convene_op_free(ops[i]);
+    }
+    cluster_end();
+}
+
+TEST(a_close_does_not_wait_for_a_member_that_an_operation_has_blamed) {
+    start_all_but(3);
+    convene_op *op;
+    assert_ok(convene_get(world_of(4), 3, "key", &op));
+    expect_end(op, CONVENE_ETIMEDOUT, "rank 3");
+    expect_end(call(2, "3", "echo"), CONVENE_ETIMEDOUT, "rank 3");
+    for (int rank = 2; rank <= 4; rank += 2) assert_ok(convene_sim_close(cluster, rank));
+    cluster_run(SECOND);
+    assert_null(convene_sim_context(cluster, 2));
+    assert_null(convene_sim_context(cluster, 4));
+    cluster_end();
+}
+
 TEST_MAIN(CASE(replies_merge_on_the_way_and_a_death_ends_it_at_once),
           CASE(any_rank_calls_any_ranks),
           CASE(only_a_silent_forwarder_is_blamed_and_nothing_runs_twice),
@@ -235,4 +283,7 @@ TEST_MAIN(CASE(replies_merge_on_the_way_and_a_death_ends_it_at_once),
           CASE(calls_are_forgotten_also_behind_a_long_one),
           CASE(a_successor_gets_new_calls_and_none_of_its_predecessor),
           CASE(a_successor_is_served_before_it_has_heard_that_it_is_one),
-          CASE(without_the_setting_a_successor_is_refused))
+          CASE(without_the_setting_a_successor_is_refused),
+          CASE(requests_without_a_handler_wait_at_their_caller_beyond_the_memory_limit),
+          CASE(without_the_root_of_a_rendezvous_only_that_is_blamed),
+          CASE(a_close_does_not_wait_for_a_member_that_an_operation_has_blamed))
