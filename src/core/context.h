@@ -70,9 +70,10 @@ struct convene_context {
     convene_op *pending; /* oldest first */
     int pending_count;
     bool has_succeeded;
-    int64_t failed_at; /* when the latest collective ended, if it failed; else 0 */
-    int64_t waited_at; /* when a collective was last seen to be kept waiting */
-    size_t granted;    /* credit that peers hold beyond the initial */
+    bool has_called_unseen; /* a verdict gave up on somebody's joining */
+    int64_t failed_at;      /* when the latest collective ended, if it failed; else 0 */
+    int64_t waited_at;      /* when a collective was last seen to be kept waiting */
+    size_t granted;         /* credit that peers hold beyond the initial */
     struct timer review, flow_retry;
     uint32_t departures, departures_seen; /* count changes in who is gone */
     bool needs_pruning, needs_beginning;

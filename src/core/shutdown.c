@@ -58,6 +58,11 @@ static bool is_draining(convene_context *context) {
     return is_busy;
 }
 
+static bool expects_all_to_join(const convene_context *context) {
+    return context->has_succeeded && !context->failed_at && !context->failure &&
+           !context->has_called_unseen;
+}
+
 static void succeed(convene_op *op, void *arg) {
     (void)arg;
     op_succeed(op);
@@ -78,7 +83,7 @@ void shutdown_step(convene_context *context) {
         inquiries_close(context);
         context->state = CONTEXT_LEAVING;
         wireup_leave(&context->wireup, context->settings.linger, context->settings.grace,
-                     context->has_succeeded && !context->failed_at && !context->failure);
+                     expects_all_to_join(context));
     }
     /* One that the job does not admit must not say goodbye in the name of its rank. */
     if (context->state == CONTEXT_LEAVING &&

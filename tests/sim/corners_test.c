@@ -41,6 +41,13 @@ TEST(a_close_waits_less_for_what_a_busy_peers_host_has) {
     }
 }
 
+TEST(a_close_does_not_wait_for_one_that_a_shrink_dropped_as_unseen) {
+    const struct play *play =
+        corner("barrier shrink barrier -n 5 --warmup 0 --close eager --fault absent:3");
+    for (int rank = 0; rank < 3; rank++)
+        assert_in_range(play->actors[rank].stopped - play->actors[rank].closing, 0, SECOND);
+}
+
 TEST(those_who_finished_and_left_under_a_dead_parent_are_not_dead) {
     corner("allreduce:size=8:algorithm=ring -n 8 --seed 13312 --warmup 0 --wireup root "
            "--close failure --sim jitter=300us --sim completions=late --fault crash:0:at=424us");
@@ -254,6 +261,7 @@ TEST_MAIN(
     CASE(a_member_that_wakes_to_an_empty_job_blames_itself),
     CASE(a_member_that_wakes_after_a_death_does_not_blame_those_who_closed),
     CASE(a_close_waits_less_for_what_a_busy_peers_host_has),
+    CASE(a_close_does_not_wait_for_one_that_a_shrink_dropped_as_unseen),
     CASE(those_who_finished_and_left_under_a_dead_parent_are_not_dead),
     CASE(a_subgroup_without_rank_0_names_all_who_never_checked_in),
     CASE(without_addresses_nobody_but_rank_0_is_blamed),
