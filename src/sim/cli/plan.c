@@ -104,6 +104,7 @@ static int read_pairs(struct parser *parser) {
     }
     for (const struct pair *pair = plan->model; pair < plan->model + plan->model_count; pair++) {
         if (strcmp(pair->key, "conditions") == 0) plan->blind = strcasecmp(pair->value, "on") != 0;
+        if (strcmp(pair->key, "reset_every") == 0) plan->resets = strcmp(pair->value, "0") != 0;
         if (strcmp(pair->key, "wireup") == 0) plan->by_root = strcasecmp(pair->value, "root") == 0;
     }
     step->timeout = plan->timeout;

@@ -65,7 +65,7 @@ struct plan {
     int members;
     int64_t seed, warmups, repeats, closing, format, timeout;
     bool cold; /* the steps begin at the open, without waiting for wire-up */
-    bool blind, by_root, verbose, wants_help, wants_version;
+    bool blind, resets, by_root, verbose, wants_help, wants_version;
     const char *trace;
     int step_count, fault_count, setting_count, model_count;
     struct step steps[STEPS_MAX];

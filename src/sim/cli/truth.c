@@ -231,6 +231,8 @@ bool deserves(const struct scene *scene, int reporter, int64_t time, int rank, c
                (scene->mismatched >= scene->matching ||
                 fault_began(play, NULL, FAULTS_CUTTING, 0) <= time);
     case CONVENE_UNKNOWN:
+        /* Just after a reset, no connection is there to tell of the cut. */
+        if (cut_off && play->plan->resets) return true;
         if (play->plan->blind && actor->closing <= time &&
             fault_began(play, &play->actors[reporter], FAULT_BIT(PAUSE), 0) <= time)
             return true;
