@@ -153,7 +153,11 @@ static void stop(convene_op *op) {
     collective->record = NULL;
     context->has_succeeded |= !has_failed;
     if (op->status != CONVENE_ECLOSED) context->failed_at = has_failed ? MAX(op->ended_at, 1) : 0;
-    if (!has_failed) return;
+    if (!has_failed) {
+        if (op->ended_at - op->started_at > context->settings.grace)
+            context->let_out_at = op->ended_at;
+        return;
+    }
     if (op->status == CONVENE_ECLOSED)
         op->group->cut_short = MIN(op->group->cut_short, collective->number);
     if (!collective->has_begun) round_free(context, round_take(op->group, collective->number));

@@ -73,6 +73,7 @@ struct convene_context {
     bool has_called_unseen; /* a verdict gave up on somebody's joining */
     int64_t failed_at;      /* when the latest collective ended, if it failed; else 0 */
     int64_t waited_at;      /* when a collective was last seen to be kept waiting */
+    int64_t let_out_at;     /* when one last succeeded after waiting for longer than the grace */
     size_t granted;         /* credit that peers hold beyond the initial */
     struct timer review, flow_retry;
     uint32_t departures, departures_seen; /* count changes in who is gone */

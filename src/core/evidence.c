@@ -41,6 +41,7 @@ static void take_statements(struct evidence *evidence) {
                                                [SAID_AWAITED] = AWAITED,
                                                [SAID_MISSED] = MISSED,
                                                [SAID_CUT] = CUT,
+                                               [SAID_NOTE] = BROKEN,
                                                [SAID_VOUCHED] = VOUCHED,
                                                [SAID_JOINED] = JOINED,
                                                [SAID_UNSEEN] = UNSEEN,
@@ -160,11 +161,11 @@ void evidence_describe_calls(const struct evidence *evidence, struct text *text)
 
 void evidence_describe(struct evidence *evidence, struct text *text) {
     static const char *const names[FACTS] = {
-        "answered", "called",    "dissenting",  "finished", "idle",    "blocked",
-        "held",     "freed",     "joined",      "vouched",  "awaited", "missed",
-        "cut",      "gone",      "left",        "parted",   "dead",    "vanished",
-        "told",     "ended",     "unfinished",  "excused",  "unseen",  "misfit",
-        "silent",   "no answer", "cannot tell", "unasked",  "blamed"};
+        "answered", "called", "dissenting", "finished",    "idle",    "blocked",
+        "held",     "freed",  "joined",     "vouched",     "awaited", "missed",
+        "cut",      "broken", "gone",       "left",        "parted",  "dead",
+        "vanished", "told",   "ended",      "unfinished",  "excused", "unseen",
+        "misfit",   "silent", "no answer",  "cannot tell", "unasked", "blamed"};
     for (int index = 0; index < FACTS; index++) {
         const struct rankset *ranks = evidence_choose(evidence, 1U << index, NOBODY);
         if (rankset_is_empty(ranks)) continue;

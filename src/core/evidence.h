@@ -23,31 +23,32 @@ enum fact {
     AWAITED = 1 << 10,
     MISSED = 1 << 11, /* awaited, and gone */
     CUT = 1 << 12,    /* awaited, and no answer comes from it */
+    BROKEN = 1 << 13, /* ... and connections to it fail */
 
     /* Each that is GONE is just one of the next four. */
-    GONE = 1 << 13,
-    LEFT = 1 << 14,
-    PARTED = 1 << 15, /* closed, and its goodbye was lost */
-    DEAD = 1 << 16,
-    VANISHED = 1 << 17, /* nobody knows how */
+    GONE = 1 << 14,
+    LEFT = 1 << 15,
+    PARTED = 1 << 16, /* closed, and its goodbye was lost */
+    DEAD = 1 << 17,
+    VANISHED = 1 << 18, /* nobody knows how */
 
     /* Of those that LEFT. */
-    TOLD = 1 << 18,       /* its farewell has arrived, and says that for it the operation ... */
-    ENDED = 1 << 19,      /* ... had ended, ... */
-    UNFINISHED = 1 << 20, /* ... or had not */
-    EXCUSED = 1 << 21,    /* its last collective had failed */
+    TOLD = 1 << 19,       /* its farewell has arrived, and says that for it the operation ... */
+    ENDED = 1 << 20,      /* ... had ended, ... */
+    UNFINISHED = 1 << 21, /* ... or had not */
+    EXCUSED = 1 << 22,    /* its last collective had failed */
 
     /* Why the others gave no answer. */
-    UNSEEN = 1 << 22,
-    MISFIT = 1 << 23,
-    SILENT = 1 << 24,
-    NO_ANSWER = 1 << 25,
-    CANNOT_TELL = 1 << 26,
-    UNASKED = 1 << 27,
+    UNSEEN = 1 << 23,
+    MISFIT = 1 << 24,
+    SILENT = 1 << 25,
+    NO_ANSWER = 1 << 26,
+    CANNOT_TELL = 1 << 27,
+    UNASKED = 1 << 28,
 
-    BLAMED = 1 << 28 /* so far; the judge adds to it */
+    BLAMED = 1 << 29 /* so far; the judge adds to it */
 };
-enum { FACTS = 29, ANYONE = 0, NOBODY = 0 };
+enum { FACTS = 30, ANYONE = 0, NOBODY = 0 };
 
 struct evidence {
     const struct rankset *members;

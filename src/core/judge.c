@@ -170,10 +170,12 @@ static void blame_the_busy(struct court *court) {
     blame(court, CONVENE_LATE, FREED | AWAITED, NOBODY);
 }
 
-/* They answer the coordinator, but not a member that waits for them. */
+/* They do not answer a member that waits for them. One that does not answer the coordinator
+ * either, over connections that hold, may as well be stopped. */
 static void blame_the_cut_off(struct court *court) {
-    if (court->hearing->is_last && !court->hearing->was_cut_off)
-        blame(court, CONVENE_UNREACHABLE, CUT, GONE);
+    if (!court->hearing->is_last || court->hearing->was_cut_off) return;
+    blame(court, CONVENE_UNKNOWN, CUT, GONE | ANSWERED | BROKEN);
+    blame(court, CONVENE_UNREACHABLE, CUT, GONE);
 }
 
 static void blame_the_excused(struct court *court) {

@@ -118,6 +118,15 @@ static void say_leaving(const struct witness *witness) {
     if (witness->context->failed_at) say(witness, SAID_LEFT_AFTER_FAILURE);
 }
 
+/* Another operation kept it waiting until it was too late to begin `op`, or until just now. */
+static bool comes_from_a_wait(const convene_context *context, const convene_op *op) {
+    if (!op)
+        return context->let_out_at &&
+               context->loop.now - context->let_out_at < sweep_patience(context);
+    return context->waited_at &&
+           op->started_at - context->waited_at <= WATCH_MOST + context->settings.grace;
+}
+
 static void say_not_called(const struct witness *witness, const convene_group *group,
                            const convene_op *op) {
     const convene_context *context = witness->context;
@@ -126,9 +135,7 @@ static void say_not_called(const struct witness *witness, const convene_group *g
         return;
     }
     say_holders(witness, group);
-    /* It came too late to begin, straight from another that had kept it waiting. */
-    bool was_held = op && context->waited_at &&
-                    op->started_at - context->waited_at <= WATCH_MOST + context->settings.grace;
+    bool was_held = comes_from_a_wait(context, op);
     if (was_held) say(witness, SAID_HELD);
     say(witness, was_held || is_held_up(context, op) ? SAID_BLOCKED : SAID_IDLE);
     sweep_add_host(witness->context, witness->tally, witness->context->settings.rank);

@@ -236,7 +236,29 @@ TEST(the_culprit_of_a_later_operation_is_not_blamed_for_one_that_it_finished) {
     expect_report(0, "0-2,4-6,8-10,12-14", 3, CONVENE_ETIMEDOUT, "late 0");
 }
 
+TEST(one_that_a_success_has_only_just_let_out_is_not_late) {
+    corner(
+        "gather:on=2-4,2:reverse:uneven:algorithm=doubling "
+        "allgather:on=2-4,2:reverse:root=1:size=8:algorithm=ring "
+        "allgather:root=2:algorithm=doubling:overlap -n 6 --seed 232964 --warmup 0 --wireup root "
+        "--close eager --per-host 2 --sim jitter=20us --sim completions=late --sim "
+        "reset_every=100 --fault pause:2:for=6s");
+    corner("bcast:root=5:size=9k scatter:root=8:size=8:uneven:algorithm=doubling "
+           "barrier:algorithm=doubling:fanout=8:overlap scatter:root=2:algorithm=doubling:fanout=2 "
+           "-n 11 --seed 213735 --warmup 0 --sim jitter=300us --sim completions=late --fault "
+           "cancel:6:step=1 --fault slow:4:step=1:at=0us:by=5ms --fault pause:0:for=5200ms");
+}
+
+TEST(one_that_stops_between_two_hearings_is_not_unreachable) {
+    corner("barrier:algorithm=ring:fanout=2 barrier:size=70k:uneven:algorithm=tree "
+           "gather:root=2:size=20k:algorithm=ring -n 6 --seed 42555 --warmup 0 --wireup root --sim "
+           "jitter=20us --fault pause:5:step=2:at=0us --fault pause:5:step=1:for=6s");
+    expect_report(2, "0-1,3-5", 1, CONVENE_ETIMEDOUT, "unknown 5");
+}
+
 TEST_MAIN(
+    CASE(one_that_stops_between_two_hearings_is_not_unreachable),
+    CASE(one_that_a_success_has_only_just_let_out_is_not_late),
     CASE(a_successors_goodbye_is_not_its_predecessors),
     CASE(a_goodbye_that_is_lost_on_one_that_is_away_is_no_death),
     CASE(those_who_closed_with_a_verdict_that_is_lost_are_not_blamed),
