@@ -22,7 +22,7 @@ struct actor {
 static int members;
 
 static size_t block_size(int step, int rank) {
-    uint64_t seed = (uint64_t)(step * MEMBERS_MOST + rank);
+    uint64_t seed = (uint64_t)step * MEMBERS_MOST + (uint64_t)rank;
     return (size_t)test_random(&seed, step % 3 ? 100 : BLOCK_MOST);
 }
 
@@ -94,7 +94,7 @@ static void check(const struct started *started, int step, uint64_t seed) {
                       (started->kind == GATHER && started->rank == started->root);
         assert_int_equal(block != NULL, is_due);
         assert_int_equal(size, is_due ? block_size(step, rank) : 0);
-        if (size) assert_int_equal(memcmp(block, block_of(step, rank), size), 0);
+        if (block) assert_int_equal(memcmp(block, block_of(step, rank), size), 0);
     }
 }
 
