@@ -42,7 +42,7 @@ static void remember(convene_context *context, struct verdict *verdict) {
 }
 
 static void mark_the_blamed(convene_context *context, const struct verdict *verdict) {
-    context->has_called_unseen |= verdict->fates[CONVENE_UNSEEN].length > 0;
+    context->has_called_unseen |= !rankset_is_empty(&verdict->fates[CONVENE_UNSEEN]);
     LINKS_EACH (link, &context->wireup.links) {
         convene_fate fate = verdict_fate(verdict, link->rank);
         link->is_blamed |= fate != CONVENE_PRESENT && fate != CONVENE_MISMATCHED;

@@ -89,11 +89,16 @@ static void say_pending(const struct witness *witness, const struct collective *
     rankset_clear(&ranks);
 }
 
+/* A `time` of 0 means never. */
+static bool is_recent(const convene_context *context, int64_t time) {
+    return time && context->loop.now - time < sweep_patience(context);
+}
+
 /* It waits in some operation, or has only just been let out of one. */
 static bool is_held_up(const convene_context *context, const convene_op *other_than) {
     for (const convene_op *op = context->pending; op; op = op->next)
         if (op->class && op->class->blocks && op != other_than && !op->is_detached) return true;
-    return context->failed_at && context->loop.now - context->failed_at < sweep_patience(context);
+    return is_recent(context, context->failed_at);
 }
 
 /* The operation waits, through this member, for whoever holds this member up. */
@@ -120,9 +125,7 @@ static void say_leaving(const struct witness *witness) {
 
 /* Another operation kept it waiting until it was too late to begin `op`, or until just now. */
 static bool comes_from_a_wait(const convene_context *context, const convene_op *op) {
-    if (!op)
-        return context->let_out_at &&
-               context->loop.now - context->let_out_at < sweep_patience(context);
+    if (!op) return is_recent(context, context->let_out_at);
     return context->waited_at &&
            op->started_at - context->waited_at <= WATCH_MOST + context->settings.grace;
 }
