@@ -15,8 +15,8 @@
 
 #define BACKLOG MIB
 /* How long silent carriers are waited for once the job is over. */
-#define FAREWELL (10 * SECOND)
-#define HASTY_FAREWELL SECOND
+#define EXIT_WAIT (10 * SECOND)
+#define HASTY_EXIT_WAIT SECOND
 
 struct node {
     struct queue frames;
@@ -26,7 +26,7 @@ struct node {
 struct launcher {
     struct loop loop;
     const struct job *job;
-    struct verdict verdict;
+    struct outcome outcome;
     struct output output;
     int signals;
 
@@ -41,7 +41,7 @@ struct launcher {
     struct timer input_retry;
     bool is_paused; /* the daemons wait until the output has caught up */
     bool is_over, gave_up;
-    struct timer farewell;
+    struct timer exit_limit;
 };
 
 static void on_writable(void *owner, void *token, unsigned events) {
@@ -65,13 +65,13 @@ static void send_to_all(struct launcher *launcher, const struct frame *frame) {
         send_to(launcher, &launcher->carriers[i], frame);
 }
 
-static void signal_tasks(struct verdict *verdict, int number) {
-    send_to_all(CONTAINER_OF(verdict, struct launcher, verdict),
+static void signal_tasks(struct outcome *outcome, int number) {
+    send_to_all(CONTAINER_OF(outcome, struct launcher, outcome),
                 &(struct frame){DOWN_SIGNAL, .number = number});
 }
 
-static void say(struct verdict *verdict, const char *text) {
-    output_say(&CONTAINER_OF(verdict, struct launcher, verdict)->output, text);
+static void say(struct outcome *outcome, const char *text) {
+    output_say(&CONTAINER_OF(outcome, struct launcher, outcome)->output, text);
 }
 
 static void on_input(void *owner, void *token, unsigned events) {
@@ -103,7 +103,7 @@ static void on_ready(struct launcher *launcher, int node, const struct frame *fr
     if (launcher->nodes[node].is_ready) return;
     launcher->nodes[node].is_ready = true;
     if (frame->size == sizeof launcher->roots) memcpy(&launcher->roots, frame->bytes, frame->size);
-    if (launcher->verdict.state != JOB_RUNNING || ++launcher->ready < launcher->job->hosts.count)
+    if (launcher->outcome.state != JOB_RUNNING || ++launcher->ready < launcher->job->hosts.count)
         return;
     timer_stop(&launcher->start_limit);
     send_to_all(launcher, &(struct frame){DOWN_START, .bytes = (const char *)&launcher->roots,
@@ -112,19 +112,19 @@ static void on_ready(struct launcher *launcher, int node, const struct frame *fr
 }
 
 static void on_failed(struct launcher *launcher, int node, const struct frame *frame) {
-    if (launcher->verdict.state == JOB_OVER) return; /* nodes notice each other leaving */
+    if (launcher->outcome.state == JOB_OVER) return; /* nodes notice each other leaving */
     const char *host = launcher->job->hosts.items[node];
     char text[1200];
     error_printable(text, sizeof text, frame->bytes, frame->size);
     if (frame->rank < 0)
-        verdict_fail(&launcher->verdict, frame->number, "%s: %s", host, text);
+        outcome_fail(&launcher->outcome, frame->number, "%s: %s", host, text);
     else
-        verdict_fail(&launcher->verdict, frame->number, "rank %d on %s %s", frame->rank, host,
+        outcome_fail(&launcher->outcome, frame->number, "rank %d on %s %s", frame->rank, host,
                      text);
 }
 
 static void on_frame(struct launcher *launcher, int node, const struct frame *frame) {
-    struct verdict *verdict = &launcher->verdict;
+    struct outcome *outcome = &launcher->outcome;
     int rank = frame->rank;
     if (rank >= launcher->job->tasks || (rank < 0 && frame->type != UP_FAILED)) return;
     switch (frame->type) {
@@ -133,10 +133,10 @@ static void on_frame(struct launcher *launcher, int node, const struct frame *fr
     case UP_OUTPUT:
         output_add(&launcher->output, rank, frame->number, frame->bytes, frame->size);
         break;
-    case UP_JOINED: verdict_on_join(verdict, rank); break;
-    case UP_FENCE: verdict_on_fence(verdict, node); break;
-    case UP_FINALIZED: verdict_on_finalize(verdict, rank); break;
-    case UP_EXITED: verdict_on_exit(verdict, rank, frame->number); break;
+    case UP_JOINED: outcome_on_join(outcome, rank); break;
+    case UP_FENCE: outcome_on_fence(outcome, node); break;
+    case UP_FINALIZED: outcome_on_finalize(outcome, rank); break;
+    case UP_EXITED: outcome_on_exit(outcome, rank, frame->number); break;
     case UP_FAILED: on_failed(launcher, node, frame); break;
     default: break;
     }
@@ -162,12 +162,12 @@ static void lose_nodes(struct launcher *launcher, int only, const char *how) {
     char names[600];
     if (!name_nodes(launcher, only, false, names)) return;
     int first = MAX(only, 0), end = only == EVERY_NODE ? launcher->job->hosts.count : only + 1;
-    if (launcher->verdict.state != JOB_OVER)
-        verdict_fail(&launcher->verdict, STATUS_LAUNCHER, "%s %s: %s",
+    if (launcher->outcome.state != JOB_OVER)
+        outcome_fail(&launcher->outcome, STATUS_LAUNCHER, "%s %s: %s",
                      launcher->nodes[first].is_ready ? "lost" : "cannot start on", names, how);
     for (int node = first; node < end; node++) {
         launcher->nodes[node].is_gone = true;
-        verdict_on_node_lost(&launcher->verdict, node);
+        outcome_on_node_lost(&launcher->outcome, node);
     }
 }
 
@@ -213,8 +213,8 @@ static void on_readable(void *owner, void *token, unsigned events) {
     }
     for (struct line line; line_take(&carrier->inbox, launcher->job->hosts.count, &line);)
         on_line(launcher, &line);
-    if (launcher->is_over && !launcher->verdict.is_interrupted)
-        loop_after(&launcher->loop, &launcher->farewell, FAREWELL);
+    if (launcher->is_over && !launcher->outcome.is_interrupted)
+        loop_after(&launcher->loop, &launcher->exit_limit, EXIT_WAIT);
 }
 
 static void watch_carriers(struct launcher *launcher) {
@@ -240,25 +240,25 @@ static void reap(struct launcher *launcher) {
 static void on_signal(void *owner, void *token, unsigned events) {
     (void)token, (void)events;
     struct launcher *launcher = owner;
-    struct verdict *verdict = &launcher->verdict;
+    struct outcome *outcome = &launcher->outcome;
     struct signalfd_siginfo info;
     if (read(launcher->signals, &info, sizeof info) != sizeof info) return;
     int number = (int)info.ssi_signo;
     switch (number) {
     case SIGCHLD: reap(launcher); break;
     case SIGUSR1:
-    case SIGUSR2: signal_tasks(verdict, number); break;
+    case SIGUSR2: signal_tasks(outcome, number); break;
     case SIGTSTP:
-        signal_tasks(verdict, SIGSTOP);
-        verdict_set_deaf(verdict, true);
+        signal_tasks(outcome, SIGSTOP);
+        outcome_set_deaf(outcome, true);
         raise(SIGSTOP);
         loop_tick(&launcher->loop);
-        verdict_set_deaf(verdict, launcher->is_paused);
-        signal_tasks(verdict, SIGCONT);
+        outcome_set_deaf(outcome, launcher->is_paused);
+        signal_tasks(outcome, SIGCONT);
         break;
     default:
-        verdict_on_interrupt(verdict, number);
-        if (launcher->is_over) loop_within(&launcher->loop, &launcher->farewell, HASTY_FAREWELL);
+        outcome_on_interrupt(outcome, number);
+        if (launcher->is_over) loop_within(&launcher->loop, &launcher->exit_limit, HASTY_EXIT_WAIT);
     }
 }
 
@@ -266,15 +266,15 @@ static void on_start_limit(struct timer *timer) {
     struct launcher *launcher = CONTAINER_OF(timer, struct launcher, start_limit);
     char names[600];
     name_nodes(launcher, EVERY_NODE, true, names);
-    verdict_fail(&launcher->verdict, STATUS_LAUNCHER,
+    outcome_fail(&launcher->outcome, STATUS_LAUNCHER,
                  "cannot start on %s: no answer within %g s; --start-timeout waits longer", names,
                  (double)launcher->job->start_timeout / SECOND);
 }
 
-static void on_farewell(struct timer *timer) {
-    struct launcher *launcher = CONTAINER_OF(timer, struct launcher, farewell);
-    if (output_backlog(&launcher->output) && !launcher->verdict.is_interrupted)
-        loop_after(&launcher->loop, timer, FAREWELL);
+static void on_exit_limit(struct timer *timer) {
+    struct launcher *launcher = CONTAINER_OF(timer, struct launcher, exit_limit);
+    if (output_backlog(&launcher->output) && !launcher->outcome.is_interrupted)
+        loop_after(&launcher->loop, timer, EXIT_WAIT);
     else
         launcher->gave_up = true;
 }
@@ -286,32 +286,32 @@ static void hang_up(struct launcher *launcher) {
     loop_watch(&launcher->loop, STDIN_FILENO, 0, NULL, NULL, NULL);
     for (int i = 0; i < launcher->carrier_count; i++)
         unwatch_and_close(&launcher->loop, &launcher->carriers[i].down);
-    bool hasty = launcher->verdict.is_interrupted || launcher->ready < launcher->job->hosts.count;
-    loop_after(&launcher->loop, &launcher->farewell, hasty ? HASTY_FAREWELL : FAREWELL);
+    bool hasty = launcher->outcome.is_interrupted || launcher->ready < launcher->job->hosts.count;
+    loop_after(&launcher->loop, &launcher->exit_limit, hasty ? HASTY_EXIT_WAIT : EXIT_WAIT);
 }
 
 static void flush_output(struct launcher *launcher) {
     output_flush(&launcher->output);
     int error = launcher->output.sinks[0].error;
     if (error == EPIPE)
-        verdict_fail(&launcher->verdict, STATUS_SIGNAL + SIGPIPE, "%s", "");
-    else if (error && !launcher->verdict.is_interrupted)
-        verdict_fail(&launcher->verdict, STATUS_LAUNCHER, "cannot write the tasks' output: %s",
+        outcome_fail(&launcher->outcome, STATUS_SIGNAL + SIGPIPE, "%s", "");
+    else if (error && !launcher->outcome.is_interrupted)
+        outcome_fail(&launcher->outcome, STATUS_LAUNCHER, "cannot write the tasks' output: %s",
                      strerror(error));
     bool pause = output_backlog(&launcher->output) > BACKLOG;
     if (pause == launcher->is_paused) return;
     launcher->is_paused = pause;
-    verdict_set_deaf(&launcher->verdict, pause);
+    outcome_set_deaf(&launcher->outcome, pause);
     watch_carriers(launcher);
 }
 
 static void turn(struct launcher *launcher) {
     turn_loop(&launcher->loop, -1);
     flush_output(launcher);
-    struct verdict *verdict = &launcher->verdict;
-    if (verdict->state != JOB_RUNNING && launcher->ready < launcher->job->hosts.count)
-        verdict_give_up(verdict);
-    if (verdict->state == JOB_OVER && !launcher->is_over) hang_up(launcher);
+    struct outcome *outcome = &launcher->outcome;
+    if (outcome->state != JOB_RUNNING && launcher->ready < launcher->job->hosts.count)
+        outcome_give_up(outcome);
+    if (outcome->state == JOB_OVER && !launcher->is_over) hang_up(launcher);
 }
 
 /* A guard is left alone: it ends by itself, once the last task has. */
@@ -358,13 +358,13 @@ static void start(struct launcher *launcher, const struct plan *plan,
     output_open(&launcher->output, &launcher->loop,
                 options->label ? snprintf(NULL, 0, "%d", job->tasks - 1) : 0);
 
-    struct verdict *verdict = &launcher->verdict;
-    *verdict = (struct verdict){&launcher->loop, job, options->policy, signal_tasks, .say = say};
-    if (!verdict->policy.join_timeout)
-        verdict->policy.join_timeout = 30 * SECOND + 50 * MILLISECOND * job->tasks;
-    verdict_start(verdict);
+    struct outcome *outcome = &launcher->outcome;
+    *outcome = (struct outcome){&launcher->loop, job, options->policy, signal_tasks, .say = say};
+    if (!outcome->policy.join_timeout)
+        outcome->policy.join_timeout = 30 * SECOND + 50 * MILLISECOND * job->tasks;
+    outcome_start(outcome);
     launcher->input_retry.fire = on_input_retry;
-    launcher->farewell.fire = on_farewell;
+    launcher->exit_limit.fire = on_exit_limit;
     launcher->start_limit.fire = on_start_limit;
     loop_after(&launcher->loop, &launcher->start_limit, job->start_timeout);
 }
@@ -375,8 +375,8 @@ int launcher_run(const struct plan *plan, const struct options *options) {
     while ((launcher.carriers_left || output_backlog(&launcher.output)) && !launcher.gave_up)
         turn(&launcher);
     abandon_carriers(&launcher, plan);
-    if (*launcher.verdict.message) output_say(&launcher.output, launcher.verdict.message);
+    if (*launcher.outcome.message) output_say(&launcher.output, launcher.outcome.message);
     output_flush(&launcher.output);
     while (output_backlog(&launcher.output) && !launcher.gave_up) turn(&launcher);
-    return launcher.verdict.status;
+    return launcher.outcome.status;
 }

@@ -1,5 +1,5 @@
 /* The process that the user started: it passes input, output and signals between its terminal and
- * the daemons, and their reports to the verdict. */
+ * the daemons, and their reports to the outcome. */
 #ifndef RUN_LAUNCHER_H
 #define RUN_LAUNCHER_H
 

@@ -2,7 +2,7 @@
 #ifndef RUN_OPTIONS_H
 #define RUN_OPTIONS_H
 
-#include "run/verdict.h"
+#include "run/outcome.h"
 
 struct options {
     int tasks, nodes, per_node; /* 0 unless given */

@@ -4,12 +4,12 @@
  *         -> SIGNALLED  the tasks were asked to end
  *         -> OVER       whatever is left is to be killed
  * Any state may be skipped, and none comes back. Only the first cause is kept. */
-#ifndef RUN_VERDICT_H
-#define RUN_VERDICT_H
+#ifndef RUN_OUTCOME_H
+#define RUN_OUTCOME_H
 
 #include "run/job.h"
 
-enum verdict_state { JOB_RUNNING, JOB_GRACE, JOB_SIGNALLED, JOB_OVER };
+enum outcome_state { JOB_RUNNING, JOB_GRACE, JOB_SIGNALLED, JOB_OVER };
 
 struct policy {
     int64_t grace, kill_after;
@@ -24,14 +24,14 @@ struct standing {
 };
 
 /* The owner fills in the first group, and the rest starts zeroed. */
-struct verdict {
+struct outcome {
     struct loop *loop;
     const struct job *job;
     struct policy policy;
-    void (*signal_tasks)(struct verdict *verdict, int number);
-    void (*say)(struct verdict *verdict, const char *text);
+    void (*signal_tasks)(struct outcome *outcome, int number);
+    void (*say)(struct outcome *outcome, const char *text);
 
-    enum verdict_state state;
+    enum outcome_state state;
     struct standing *tasks;
     int exited;
     int round;       /* the most joins of any task */
@@ -49,20 +49,20 @@ struct verdict {
     char message[1500]; /* for the end; may be empty */
 };
 
-void verdict_start(struct verdict *verdict);
-void verdict_on_join(struct verdict *verdict, int rank);
-void verdict_on_fence(struct verdict *verdict, int node);
-void verdict_on_finalize(struct verdict *verdict, int rank);
-void verdict_on_exit(struct verdict *verdict, int rank, int wait_status);
+void outcome_start(struct outcome *outcome);
+void outcome_on_join(struct outcome *outcome, int rank);
+void outcome_on_fence(struct outcome *outcome, int node);
+void outcome_on_finalize(struct outcome *outcome, int rank);
+void outcome_on_exit(struct outcome *outcome, int rank, int wait_status);
 /* The launcher got a signal that asks it to end. */
-void verdict_on_interrupt(struct verdict *verdict, int number);
+void outcome_on_interrupt(struct outcome *outcome, int number);
 /* While the launcher does not listen to the daemons, no task is late. */
-void verdict_set_deaf(struct verdict *verdict, bool is_deaf);
+void outcome_set_deaf(struct outcome *outcome, bool is_deaf);
 /* Goes straight to OVER. */
-void verdict_give_up(struct verdict *verdict);
+void outcome_give_up(struct outcome *outcome);
 /* Ends the job without a grace. */
-void verdict_fail(struct verdict *verdict, int status, const char *format, ...) PRINTF_LIKE(3);
+void outcome_fail(struct outcome *outcome, int status, const char *format, ...) PRINTF_LIKE(3);
 /* Counts as exited the tasks of a node that is gone. */
-void verdict_on_node_lost(struct verdict *verdict, int node);
+void outcome_on_node_lost(struct outcome *outcome, int node);
 
 #endif
