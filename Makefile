@@ -66,8 +66,9 @@ INTERNAL := $(BUILD)/obj/internal.o
 BASE := $(BUILD)/obj/base.o
 
 # Parts
-LIB_SOURCES := $(wildcard $(foreach room,base coll transport transport/tcp transport/carried link \
-	wireup core service pmi sim,src/$(room)/*.c))
+LIB_SOURCES := $(wildcard $(foreach room,base wire topology transport transport/tcp \
+	transport/carried coll diagnose link membership overlay bootstrap engine service api pmi \
+	sim,src/$(room)/*.c))
 PROGRAMS :=      # installed in BINDIR
 MODULES :=       # installed in LIBDIR/convene
 EXTRAS :=        # whatever else `make` builds

@@ -45,9 +45,11 @@ typedef struct convene_frame {
 /* What is known of a peer that does not answer. */
 typedef enum {
     CONVENE_PEER_CANNOT_TELL = 0,
-    CONVENE_PEER_REFUSED = 1,  /* its host says that nobody listens there */
-    CONVENE_PEER_SILENT = 2,   /* its host takes what is sent */
-    CONVENE_PEER_NO_ANSWER = 3 /* nothing comes back from its host */
+    CONVENE_PEER_REFUSED = 1,   /* its host, or a firewall, says that nobody listens there */
+    CONVENE_PEER_SILENT = 2,    /* its host takes what is sent */
+    CONVENE_PEER_NO_ANSWER = 3, /* nothing comes back from its host */
+    CONVENE_PEER_HUNG_UP = 4,   /* for closed: the peer's end was closed in order, between frames */
+    CONVENE_PEER_GONE = 5       /* nobody listens there, and no firewall can be the cause */
 } convene_peer_condition;
 
 /* What the library offers a transport, from open until close returns. */
@@ -105,7 +107,8 @@ struct convene_transport_host {
 };
 
 enum {
-    CONVENE_TRANSPORT_BY_RANK = 1 /* it reaches a peer by its rank, and needs no address */
+    CONVENE_TRANSPORT_BY_RANK = 1, /* it reaches a peer by its rank, and needs no address */
+    CONVENE_TRANSPORT_RESETS = 2   /* a dying process hangs up only channels with nothing unread */
 };
 
 typedef struct {

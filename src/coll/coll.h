@@ -4,7 +4,7 @@
 #define COLL_COLL_H
 
 #include "base/rankset.h"
-#include "coll/layout.h"
+#include "topology/layout.h"
 
 /* These numbers travel. */
 enum coll_kind {

@@ -7,7 +7,7 @@
 #ifndef COLL_PLACES_H
 #define COLL_PLACES_H
 
-#include "coll/layout.h"
+#include "topology/layout.h"
 
 enum { TEAM_IS_HOST = 0 };
 

@@ -3,7 +3,7 @@
 #ifndef SERVICE_SERVICES_H
 #define SERVICE_SERVICES_H
 
-#include "core/service.h"
+#include "engine/service.h"
 
 /* These numbers travel. */
 enum {

@@ -1,7 +1,7 @@
 /* Someone on the network spoils the handshakes and the sealed frames. Operations may fail, but
  * they all end, and none gives a wrong result. With the first byte's top bit, greetings are signed
  * again, as by a holder of the key, and then only safety is checked. */
-#include "core/key.h"
+#include "api/key.h"
 #include "fuzz/fuzz.h"
 #include "fuzz/tamper.h"
 #include "fuzz/workload.h"

@@ -3,8 +3,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "bootstrap/pmi_client.h"
 #include "fuzz/fuzz.h"
-#include "wireup/pmi_client.h"
 
 static void on_done(void *arg, const char *root, const unsigned char *key,
                     const convene_error *error) {

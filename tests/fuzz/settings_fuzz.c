@@ -1,5 +1,5 @@
 /* Lines of KEY=VALUE, set one by one and then loaded. */
-#include "core/settings.h"
+#include "engine/settings.h"
 #include "fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -1,7 +1,7 @@
 /* One file, read as lines, as addresses and as a key. */
+#include "api/key.h"
 #include "base/textfile.h"
-#include "core/key.h"
-#include "core/settings.h"
+#include "engine/settings.h"
 #include "fuzz/fuzz.h"
 #include "support/scratch.h"
 

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "core/collective.h"
+#include "engine/collective.h"
 #include "support/job.h"
 
 enum { READY, DONE };

@@ -2,8 +2,8 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "core/key.h"
-#include "core/settings.h"
+#include "api/key.h"
+#include "engine/settings.h"
 #include "link/wire.h"
 #include "support/outsider.h"
 

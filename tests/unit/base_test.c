@@ -1,11 +1,11 @@
 /* The base room's containers against plain models, under seeded random use. */
 #include <stdlib.h>
 
-#include "base/span.h"
 #include "base/tally.h"
 #include "base/timer.h"
-#include "core/group.h"
+#include "engine/group.h"
 #include "support/test.h"
+#include "topology/span.h"
 
 enum { RANKS = 64 };
 

@@ -1,5 +1,5 @@
 /* The client against a mock launcher at the other end of a socket pair. */
-#include "wireup/pmi_client.h"
+#include "bootstrap/pmi_client.h"
 
 #include <stdio.h>
 #include <sys/socket.h>

@@ -1,4 +1,4 @@
-#include "core/settings.h"
+#include "engine/settings.h"
 
 #include <stdio.h>
 #include <sys/resource.h>

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "core/context.h"
+#include "engine/context.h"
 #include "support/sockets.h"
 #include "support/test.h"
 #include "wire/script.h"

@@ -1,0 +1,288 @@
+#include "engine/settings.h"
+
+#include <limits.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "api/config.h"
+#include "api/key.h"
+#include "base/util.h"
+#include "bootstrap/launcher.h"
+
+enum { CONNECTIONS_LEAST = 24, CONNECTIONS_MOST = 512, SMALL_JOB = 256 };
+
+/* `texts` is a row of entries, each a tag and a string, and then a zero. A setting's tag is its
+ * number plus one. */
+enum { TAG_HOST = SETTING_COUNT + 1, TAG_JOB, TAG_TRANSPORT_NAME, TAGS };
+
+static const char *find_text(const char *texts, int tag) {
+    for (; texts && *texts; texts += strlen(texts) + 1)
+        if (*texts == tag) return texts + 1;
+    return NULL;
+}
+
+const char *settings_text(const struct settings *settings, const char *key) {
+    int setting = setting_find(key, NULL);
+    return setting < 0 ? NULL : find_text(settings->texts, setting + 1);
+}
+
+/* An address that serves as the host name stays whole. */
+static void find_host_name(char *name, size_t capacity) {
+    if (gethostname(name, capacity) != 0 || !*name) error_printable(name, capacity, "localhost", 9);
+    name[capacity - 1] = '\0';
+    if (name[strspn(name, "0123456789.")]) name[strcspn(name, ".")] = '\0';
+}
+
+static int keep_texts(struct settings *settings, const convene_config *config, struct pool *pool,
+                      const char *launchers_job, convene_error *error) {
+    char host[HOST_NAME_MAX + 1];
+    const char *texts[TAGS] = {[TAG_HOST] = config->texts[SETTING_HOST],
+                               [TAG_JOB] = config->texts[SETTING_JOB],
+                               [TAG_TRANSPORT_NAME] = config->transport.name};
+    for (int i = 0; i < SETTING_COUNT; i++) texts[i + 1] = config->texts[i];
+    if (!texts[TAG_JOB]) texts[TAG_JOB] = launchers_job;
+    if (!texts[TAG_HOST]) {
+        find_host_name(host, sizeof host);
+        texts[TAG_HOST] = host;
+    }
+    size_t size = 1;
+    for (int tag = 1; tag < TAGS; tag++) size += texts[tag] ? strlen(texts[tag]) + 2 : 0;
+    char *at = pool_alloc(pool, size);
+    if (!at) return error_no_memory(error);
+    settings->texts = at;
+    for (int tag = 1; tag < TAGS; tag++) {
+        if (!texts[tag]) continue;
+        *at = (char)tag;
+        at = stpcpy(at + 1, texts[tag]) + 1;
+    }
+    *at = '\0';
+    if (settings->source == WIREUP_ROOT)
+        settings->root = find_text(settings->texts, SETTING_ROOT + 1);
+    settings->host = find_text(settings->texts, TAG_HOST);
+    settings->job = find_text(settings->texts, TAG_JOB);
+    settings->transport.name = find_text(settings->texts, TAG_TRANSPORT_NAME);
+    return CONVENE_OK;
+}
+
+static int64_t number_of(const convene_config *config, enum setting setting) {
+    return config->texts[setting] ? config->numbers[setting] : setting_default(setting);
+}
+
+static int default_connections(const struct platform *platform) {
+    struct rlimit limit;
+    if (platform->poller.size || getrlimit(RLIMIT_NOFILE, &limit) != 0) return CONNECTIONS_MOST;
+    return (int)MAX(MIN(limit.rlim_cur / 2, CONNECTIONS_MOST), CONNECTIONS_LEAST);
+}
+
+static int64_t default_timeout(int size) {
+    int64_t timeout = 30 * SECOND;
+    for (int covered = SMALL_JOB; covered < size; covered *= 2) timeout += 10 * SECOND;
+    return timeout;
+}
+
+static void set_for_group(struct group_settings *group, enum setting setting, int64_t number) {
+    bool is_auto = number == SETTING_AUTO;
+    if (setting == SETTING_ALGORITHM)
+        group->algorithm = is_auto ? COLL_AUTO : (enum coll_algorithm)number;
+    if (setting == SETTING_FANOUT) group->fanout = is_auto ? 0 : (int)number;
+    if (setting == SETTING_TIMEOUT) group->timeout = is_auto ? group->auto_timeout : number;
+}
+
+int group_settings_set(struct group_settings *settings, const char *key, const char *value,
+                       convene_error *error) {
+    int found = setting_find(key, error);
+    if (found < 0) return found;
+    enum setting setting = (enum setting)found;
+    if (setting != SETTING_ALGORITHM && setting != SETTING_FANOUT && setting != SETTING_TIMEOUT)
+        return error_set(error, CONVENE_EINVAL,
+                         "%s cannot be set for a group; algorithm, fanout and timeout can",
+                         convene_setting_name(found));
+    int64_t number = SETTING_AUTO;
+    int status = value ? setting_parse(setting, value_of(value), &number, error) : CONVENE_OK;
+    if (status == CONVENE_OK) set_for_group(settings, setting, number);
+    return status;
+}
+
+static void take_plain_values(struct settings *settings, const convene_config *config) {
+    *settings = (struct settings){
+        .rank = (int)number_of(config, SETTING_RANK),
+        .size = (int)number_of(config, SETTING_SIZE),
+        .encrypt = number_of(config, SETTING_ENCRYPT),
+        .tcp = number_of(config, SETTING_TRANSPORT) == TRANSPORT_TCP,
+        .ofi = number_of(config, SETTING_TRANSPORT) == TRANSPORT_OFI,
+        .preconnect = number_of(config, SETTING_PRECONNECT),
+        .rejoin = number_of(config, SETTING_REJOIN),
+        .connections = (int)number_of(config, SETTING_CONNECTIONS),
+        .grace = number_of(config, SETTING_GRACE),
+        .linger = number_of(config, SETTING_LINGER),
+        .spin = number_of(config, SETTING_SPIN),
+        .memory_limit = (size_t)number_of(config, SETTING_MEMORY_LIMIT),
+        .batch_window = number_of(config, SETTING_BATCH_WINDOW),
+        .batch_count = (int)number_of(config, SETTING_BATCH_COUNT),
+        .batch_size = (size_t)number_of(config, SETTING_BATCH_SIZE),
+        .platform = config->platform,
+        .transport = config->transport,
+        .transport_arg = config->transport_arg,
+        .resolve = config->resolve,
+        .resolve_arg = config->resolve_arg,
+    };
+    if (settings->connections == SETTING_AUTO)
+        settings->connections = default_connections(&config->platform);
+}
+
+static int load_peers(struct settings *settings, const char *text, struct pool *pool,
+                      convene_error *error) {
+    int status = (settings->transport.size ? hostlist_parse : hostlist_parse_addresses)(
+        pool, text, CONVENE_MEMBERS_MAX, &settings->peers, error);
+    if (status != CONVENE_OK) return setting_blame(SETTING_PEERS, status, error);
+    int count = hostlist_count(settings->peers);
+    if (settings->size != SETTING_UNSET && settings->size != count)
+        return error_set(error, CONVENE_EINVAL, "size is %d, but peers names %d members",
+                         settings->size, count);
+    settings->size = count;
+    return CONVENE_OK;
+}
+
+/* The transport reads the rest, but by then it could not name the setting. */
+static int check_root(const char *root, convene_error *error) {
+    const char *colon = strrchr(root, ':');
+    size_t digits = colon ? strspn(colon + 1, "0123456789") : 0;
+    if (digits && colon > root && !colon[1 + digits] && strtol(colon + 1, NULL, 10) <= UINT16_MAX)
+        return CONVENE_OK;
+    return error_set(error, CONVENE_EINVAL, "root: expected host:port, not \"%s\"", root);
+}
+
+/* Leaves WIREUP_ALONE if the config names no way to find the others. */
+static int choose_source(struct settings *settings, const convene_config *config, struct pool *pool,
+                         convene_error *error) {
+    const char *root = config->texts[SETTING_ROOT], *peers = config->texts[SETTING_PEERS];
+    if (config->transport.flags & CONVENE_TRANSPORT_BY_RANK) {
+        settings->source = WIREUP_BY_RANK;
+    } else if (config->resolve) {
+        settings->source = WIREUP_RESOLVER;
+    } else if (root && peers) {
+        return error_set(error, CONVENE_EINVAL, "root and peers are both set; choose one");
+    } else if (root) {
+        settings->source = WIREUP_ROOT;
+        if (!config->transport.size) return check_root(root, error);
+    } else if (peers) {
+        settings->source = WIREUP_PEERS;
+        return load_peers(settings, peers, pool, error);
+    }
+    return CONVENE_OK;
+}
+
+static bool lacks_source(const struct settings *settings) {
+    return settings->source == WIREUP_ALONE && settings->size != 1;
+}
+
+static bool is_placed(const struct settings *settings) {
+    return settings->rank != SETTING_UNSET && settings->size != SETTING_UNSET &&
+           !lacks_source(settings);
+}
+
+static int name_the_missing(const struct settings *settings, const convene_config *config,
+                            const struct launcher *launcher, convene_error *error) {
+    char missing[200];
+    struct text text = text_in(missing, sizeof missing);
+    if (settings->rank == SETTING_UNSET) text_add(&text, ", rank (CONVENE_RANK)");
+    if (settings->size == SETTING_UNSET) text_add(&text, ", size (CONVENE_SIZE)");
+    if (lacks_source(settings)) text_add(&text, ", root or peers (CONVENE_ROOT, CONVENE_PEERS)");
+    if (lacks_source(settings) && config->key_state == KEY_UNSET &&
+        !config->texts[SETTING_KEY_FILE])
+        text_add(&text, ", and between hosts key or key_file (CONVENE_KEY_FILE)");
+    return error_set(error, CONVENE_EINVAL, "missing settings: %s; %s", missing + 2,
+                     launcher->advice);
+}
+
+/* The launcher fills in what the config leaves open. */
+static int ask_launcher(struct settings *settings, const convene_config *config,
+                        struct launcher *launcher, convene_error *error) {
+    int status = launcher_detect(launcher, error);
+    if (status != CONVENE_OK) return status;
+    if (launcher->size) {
+        if (settings->rank == SETTING_UNSET) settings->rank = launcher->rank;
+        if (settings->size == SETTING_UNSET) settings->size = launcher->size;
+    }
+    bool agrees = settings->rank == launcher->rank && settings->size == launcher->size;
+    if (!agrees) launcher->job[0] = '\0';
+    if (lacks_source(settings) && launcher->has_pmi) {
+        if (!agrees)
+            return error_set(error, CONVENE_EINVAL,
+                             "the settings say rank %d of size %d, but the launcher says %d of %d: "
+                             "unset rank and size, or set root or peers",
+                             settings->rank, settings->size, launcher->rank, launcher->size);
+        settings->source = WIREUP_PMI;
+    }
+    return is_placed(settings) ? CONVENE_OK : name_the_missing(settings, config, launcher, error);
+}
+
+static int load_key(struct settings *settings, const convene_config *config, struct pool *pool,
+                    convene_error *error) {
+    const char *path = config->texts[SETTING_KEY_FILE];
+    settings->has_key = path || config->key_state == KEY_GIVEN;
+    bool will_have_key = settings->has_key || settings->source == WIREUP_PMI;
+    settings->loopback_only = !will_have_key && config->key_state != KEY_NONE;
+    if (settings->encrypt && !will_have_key && settings->source != WIREUP_ALONE)
+        return error_set(error, CONVENE_EINVAL, "encrypt is on, which needs key or key_file");
+    if (!path) {
+        memcpy(settings->key, config->key, sizeof settings->key);
+        return CONVENE_OK;
+    }
+    int status = key_from_file(pool, &config->platform, path, settings->key, error);
+    return setting_blame(SETTING_KEY_FILE, status, error);
+}
+
+static int complete(struct settings *settings, const convene_config *config, struct pool *pool,
+                    convene_error *error) {
+    struct launcher launcher;
+    launcher.job[0] = '\0';
+    int status = choose_source(settings, config, pool, error);
+    if (settings->size == 1 && settings->rank == SETTING_UNSET) settings->rank = 0;
+    if (status == CONVENE_OK && !is_placed(settings))
+        status = ask_launcher(settings, config, &launcher, error);
+    if (status != CONVENE_OK) return status;
+    if (settings->rank >= settings->size)
+        return error_set(error, CONVENE_EINVAL, "rank is %d, but size is %d; ranks count from 0",
+                         settings->rank, settings->size);
+    settings->group.auto_timeout = default_timeout(settings->size);
+    set_for_group(&settings->group, SETTING_ALGORITHM, number_of(config, SETTING_ALGORITHM));
+    set_for_group(&settings->group, SETTING_FANOUT, number_of(config, SETTING_FANOUT));
+    set_for_group(&settings->group, SETTING_TIMEOUT, number_of(config, SETTING_TIMEOUT));
+    status = load_key(settings, config, pool, error);
+    return status == CONVENE_OK ? keep_texts(settings, config, pool, launcher.job, error) : status;
+}
+
+static int load(struct settings *settings, const convene_config *config, struct pool **pool,
+                convene_error *error) {
+    take_plain_values(settings, config);
+    *pool = pool_new(&config->platform.allocator, settings->memory_limit);
+    if (!*pool) return error_no_memory(error);
+    int status = complete(settings, config, *pool, error);
+    if (status == CONVENE_OK) return status;
+    settings_free(settings);
+    pool_close(*pool);
+    *pool = NULL;
+    return status;
+}
+
+int settings_load(struct settings *settings, const convene_config *config, struct pool **pool,
+                  convene_error *error) {
+    if (config) return load(settings, config, pool, error);
+    *pool = NULL;
+    convene_config *own = convene_config_new();
+    int status = own ? convene_config_from_env(own, error) : error_no_memory(error);
+    if (status == CONVENE_OK) status = load(settings, own, pool, error);
+    convene_config_free(own);
+    return status;
+}
+
+void settings_free(struct settings *settings) {
+    sodium_memzero(settings->key, sizeof settings->key);
+    hostlist_free(settings->peers);
+    pool_free((char *)settings->texts);
+    settings->peers = NULL;
+    settings->texts = settings->root = settings->host = settings->job = NULL;
+}

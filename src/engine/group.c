@@ -1,0 +1,299 @@
+/* The life of a group: as a ghost, made, freed. */
+#include <stdlib.h>
+
+#include "engine/flow.h"
+#include "engine/service.h"
+
+void write_group_id(struct writer *writer, const struct group_id *id) {
+    unsigned char bytes[GROUP_ID_SIZE];
+    store_group_id(bytes, id);
+    write_raw(writer, bytes, sizeof bytes);
+}
+
+struct group_id read_group_id(struct reader *reader) {
+    const unsigned char *bytes = read_raw(reader, GROUP_ID_SIZE);
+    return bytes ? load_group_id(bytes) : (struct group_id){0};
+}
+
+convene_group *group_find(const convene_context *context, const struct group_id *id) {
+    if (id->base == 0) return context->world;
+    convene_group *group;
+    HASH_FIND(hh, context->groups, id, sizeof *id, group);
+    return group;
+}
+
+static convene_group *ghost_new(convene_context *context, const struct group_id *id) {
+    struct pool *pool = context_pool(context);
+    convene_group *group = pool_alloc(pool, sizeof *group);
+    if (!group) return NULL;
+    *group = (convene_group){.id = *id,
+                             .context = context,
+                             .references = 1,
+                             .cut_short = UINT64_MAX,
+                             .members.pool = pool,
+                             .restarted.pool = pool};
+    if (id->base) HASH_ADD(hh, context->groups, id, sizeof *id, group);
+    if (id->base && TABLE_ADD_FAILED(group)) {
+        pool_free(group);
+        return NULL;
+    }
+    context->references++;
+    return group;
+}
+
+int group_expect(convene_context *context, const struct group_id *id, convene_group **group) {
+    *group = group_find(context, id);
+    if (*group || id->generation < generation_next(context, id->base, id->tag)) return CONVENE_OK;
+    *group = ghost_new(context, id);
+    return *group ? CONVENE_OK : CONVENE_ENOMEM;
+}
+
+void group_note_progress(const convene_group *group) {
+    struct group_progress *recent = group->context->recent_groups;
+    struct group_progress progress = {.group = group_id_hash(&group->id),
+                                      .unfinished = MIN(group->cut_short, group->started)};
+    for (uint8_t i = 0; i < RECENT_CALLS && i < progress.unfinished; i++) {
+        const unsigned char *call = group_call(group, progress.unfinished - 1 - i);
+        if (!call) break;
+        memcpy(progress.calls[i], call, CALL_SIZE);
+        if (!call_synchronizes(call)) progress.call_count = i + 1;
+    }
+    size_t index = 0;
+    while (index < RECENT_GROUPS - 1 && recent[index].group != progress.group) index++;
+    memmove(recent + 1, recent, index * sizeof *recent);
+    recent[0] = progress;
+}
+
+/* No operation will start on it any more. */
+static void retire(convene_group *group) {
+    if (group->is_freed) return;
+    group->is_freed = true;
+    rounds_drop_unclaimed(group);
+    flow_answer_offers(group);
+    services_on_group_freed(group);
+}
+
+void group_unref(convene_group *group) {
+    if (--group->references > 0) return;
+    convene_context *context = group->context;
+    if (context->state <= CONTEXT_LEAVING && group->is_made) group_note_progress(group);
+    if (group->hh.tbl) HASH_DEL(context->groups, group);
+    verdict_unref(group->abort);
+    rankset_clear(&group->members);
+    rankset_clear(&group->restarted);
+    pool_free(group->runs);
+    pool_free(group);
+    context_unref(context);
+}
+
+void convene_group_free(convene_group *group) {
+    if (!group || group->id.base == 0) return;
+    retire(group);
+    group_unref(group);
+}
+
+static void note_restarts(convene_group *group, const struct rankset *ranks) {
+    if (!group->started) return;
+    rankset_add_all(&group->restarted, ranks);
+    rankset_keep_only(&group->restarted, &group->members);
+    rankset_remove(&group->restarted, group->context->settings.rank);
+    if (group->restarted.failed)
+        context_fail(group->context, CONVENE_ENOMEM, "out of memory for news of a restart");
+}
+
+void groups_on_rejoined(convene_context *context, const struct rankset *ranks) {
+    /* Until then such news is from before this member's time. */
+    if (!wireup_is_settled(&context->wireup)) return;
+    note_restarts(context->world, ranks);
+    for (convene_group *group = context->groups; group; group = group->hh.next)
+        note_restarts(group, ranks);
+}
+
+void groups_close(convene_context *context) {
+    while (context->groups) {
+        convene_group *group = context->groups;
+        group->references++;
+        retire(group);
+        HASH_DEL(context->groups, group);
+        group->hh.tbl = NULL;
+        group->references -= !group->is_made;
+        group_unref(group);
+    }
+    if (context->world) retire(context->world);
+}
+
+static int by_world(const void *one, const void *other) {
+    return ((const struct rank_run *)one)->world - ((const struct rank_run *)other)->world;
+}
+
+/* The members of a group to be, in its order. */
+struct plan {
+    struct pool *pool;
+    struct rank_run *runs;
+    int count, size;
+    bool failed;
+};
+
+static void plan_add(struct plan *plan, int world, int count) {
+    struct rank_run *last = plan->count ? &plan->runs[plan->count - 1] : NULL;
+    if (last && last->world + last->count == world) {
+        last->count += count;
+    } else {
+        /* Twice the room, for the copy that is sorted by world rank. */
+        struct rank_run *runs =
+            pool_grow(plan->pool, plan->runs, 2 * (size_t)(plan->count + 1) * sizeof *runs);
+        plan->failed |= !runs;
+        if (!runs) return;
+        plan->runs = runs;
+        runs[plan->count++] = (struct rank_run){plan->size, world, count};
+    }
+    plan->size += count;
+}
+
+/* Adds those ranks of the parent, in its order. */
+static void plan_add_ranks(struct plan *plan, const convene_group *parent,
+                           const struct rankset *ranks) {
+    plan->failed |= ranks->failed;
+    for (int i = 0; i < ranks->length; i++) {
+        for (int rank = ranks->ranges[i].first, count; rank <= ranks->ranges[i].last;
+             rank += count) {
+            const struct rank_run *run = group_run_of(parent, rank);
+            count = MIN(run->rank + run->count, ranks->ranges[i].last + 1) - rank;
+            plan_add(plan, run->world + rank - run->rank, count);
+        }
+    }
+}
+
+/* Fills in the members of `draft`, which takes the plan's memory over. */
+static int draw_up(convene_context *context, const struct plan *plan, convene_group *draft) {
+    *draft = (convene_group){.size = plan->size,
+                             .runs = plan->runs,
+                             .run_count = plan->count,
+                             .members.pool = plan->pool};
+    if (plan->failed) return context_no_memory(context);
+    if (!plan->runs) return context_refuse(context, CONVENE_EINVAL, "subgroup: it has no members");
+    size_t count = (size_t)plan->count;
+    draft->runs_by_world = memcpy(plan->runs + count, plan->runs, count * sizeof *plan->runs);
+    qsort(draft->runs_by_world, count, sizeof *plan->runs, by_world);
+    for (const struct rank_run *run = draft->runs_by_world; count-- > 0; run++) {
+        if (rankset_has(&draft->members, run->world))
+            return context_refuse(context, CONVENE_EINVAL,
+                                  "subgroup: world rank %d is listed twice", run->world);
+        rankset_add_range(&draft->members, run->world, run->world + run->count - 1);
+    }
+    if (draft->members.failed) return context_no_memory(context);
+    draft->rank = group_from_world(draft, context->settings.rank);
+    if (draft->rank >= 0) return CONVENE_OK;
+    return context_refuse(context, CONVENE_EINVAL,
+                          "subgroup: this member, world rank %d, is not among the ranks",
+                          context->settings.rank);
+}
+
+static struct group_id identity(const convene_group *parent, const struct plan *plan, uint32_t tag,
+                                uint64_t salt) {
+    uint64_t base = hash_mix(group_id_hash(&parent->id), salt);
+    for (int i = 0; i < plan->count; i++)
+        base = hash_mix(base, (uint64_t)plan->runs[i].world << 32 | (uint32_t)plan->runs[i].count);
+    base |= 1;
+    return (struct group_id){base, tag, generation_next(parent->context, base, tag)};
+}
+
+/* `parent` is NULL for the world. */
+static int make(convene_context *context, const convene_group *parent, const struct plan *plan,
+                uint32_t tag, uint64_t salt, convene_group **made) {
+    convene_group draft;
+    convene_group *group = NULL;
+    int status = draw_up(context, plan, &draft);
+    if (status == CONVENE_OK) {
+        struct group_id id = parent ? identity(parent, plan, tag, salt) : (struct group_id){0};
+        group = group_find(context, &id);
+        if (!group) group = ghost_new(context, &id);
+        if (!group || (parent && generation_advance(context, id.base, tag) != CONVENE_OK))
+            status = context_no_memory(context);
+    }
+    if (status != CONVENE_OK) {
+        rankset_clear(&draft.members);
+        pool_free(draft.runs);
+        return status;
+    }
+    group->is_made = true;
+    group->rank = draft.rank;
+    group->size = draft.size;
+    group->runs = draft.runs;
+    group->runs_by_world = draft.runs_by_world;
+    group->run_count = draft.run_count;
+    group->members = draft.members;
+    group->settings = parent ? parent->settings : context->settings.group;
+    *made = group;
+    return CONVENE_OK;
+}
+
+int group_make_world(convene_context *context) {
+    struct plan plan = {.pool = context_pool(context)};
+    plan_add(&plan, 0, context->settings.size);
+    return make(context, NULL, &plan, 0, 0, &context->world);
+}
+
+int group_make_part(convene_group *parent, const struct rankset *members, uint64_t salt,
+                    convene_group **group) {
+    struct plan plan = {.pool = parent->members.pool};
+    struct rankset ranks = {.pool = plan.pool};
+    group_set_from_world(parent, members, &ranks);
+    plan_add_ranks(&plan, parent, &ranks);
+    rankset_clear(&ranks);
+    return make(parent->context, parent, &plan, 0, salt, group);
+}
+
+static int check(convene_group *parent, const void *ranks, convene_group **group) {
+    if (group) *group = NULL;
+    if (!parent) return CONVENE_EINVAL;
+    if (parent->context->state == CONTEXT_CLOSED) return CONVENE_ECLOSED;
+    if (ranks && group) return CONVENE_OK;
+    return context_refuse(parent->context, CONVENE_EINVAL, "subgroup: `%s` is NULL",
+                          ranks ? "group" : "ranks");
+}
+
+int convene_subgroup(convene_group *parent, const char *ranks, uint32_t tag,
+                     convene_group **group) {
+    int status = check(parent, ranks, group);
+    if (status != CONVENE_OK) return status;
+    struct plan plan = {.pool = parent->members.pool};
+    struct rankset set = {.pool = plan.pool};
+    convene_error error;
+    status = rankset_parse(&set, ranks, parent->size, &error);
+    if (status == CONVENE_OK) plan_add_ranks(&plan, parent, &set);
+    rankset_clear(&set);
+    if (status != CONVENE_OK)
+        return context_refuse(parent->context, status, "subgroup: %s", error.text);
+    return make(parent->context, parent, &plan, tag, 0, group);
+}
+
+int convene_subgroup_of(convene_group *parent, const int *ranks, int count, uint32_t tag,
+                        convene_group **group) {
+    int status = check(parent, ranks, group);
+    if (status != CONVENE_OK) return status;
+    if (count < 1 || count > parent->size)
+        return context_refuse(parent->context, CONVENE_EINVAL,
+                              "subgroup: count %d is not within 1-%d", count, parent->size);
+    for (int i = 0; i < count; i++)
+        if (ranks[i] < 0 || ranks[i] >= parent->size)
+            return context_refuse(parent->context, CONVENE_EINVAL,
+                                  "subgroup: rank %d is not within 0-%d", ranks[i],
+                                  parent->size - 1);
+    struct plan plan = {.pool = parent->members.pool};
+    for (int i = 0; i < count; i++) plan_add(&plan, group_to_world(parent, ranks[i]), 1);
+    return make(parent->context, parent, &plan, tag, 0, group);
+}
+
+int convene_group_set(convene_group *group, const char *key, const char *value,
+                      convene_error *error) {
+    if (!group || !key || !value)
+        return error_set(error, CONVENE_EINVAL, "the group, the key or the value is NULL");
+    return group_settings_set(&group->settings, key, value, error);
+}
+
+convene_group *convene_world(convene_context *context) { return context ? context->world : NULL; }
+
+convene_context *convene_group_context(const convene_group *group) {
+    return group && group->context->state != CONTEXT_CLOSED ? group->context : NULL;
+}

@@ -1,0 +1,271 @@
+#include "engine/op.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+/* About thirty years, which keeps sums of times far from overflow. */
+#define TIMEOUT_MAX_MS INT64_C(1000000000000)
+
+int op_check(convene_group *group, convene_op **op, const char *name) {
+    if (op) *op = NULL;
+    if (!group) return CONVENE_EINVAL;
+    convene_context *context = group->context;
+    if (!op) return context_refuse(context, CONVENE_EINVAL, "%s: `op` is NULL", name);
+    /* A context that has failed still gives an operation, whose message says why. */
+    if (context->state != CONTEXT_RUNNING &&
+        (!context->failure || context->state == CONTEXT_CLOSED))
+        return context_refuse(context, CONVENE_ECLOSED, "%s: the context is shut down", name);
+    if (context->pending_count >= OPS_PENDING_MAX)
+        return context_refuse(context, CONVENE_ELIMIT, "%s: %d operations are pending already",
+                              name, OPS_PENDING_MAX);
+    return CONVENE_OK;
+}
+
+static void on_timer(struct timer *timer) {
+    convene_op *op = CONTAINER_OF(timer, convene_op, timer);
+    op_hold(op);
+    op->class->on_timer(op);
+    op_unref(op);
+}
+
+static void call_back(struct errand *errand) {
+    convene_op *op = CONTAINER_OF(errand, convene_op, errand);
+    void (*done)(convene_op *, void *) = op->done;
+    op->done = NULL;
+    done(op, op->arg);
+}
+
+void *op_new(convene_group *group, const struct op_class *class, size_t size) {
+    convene_context *context = group->context;
+    convene_op *op = pool_zalloc(context_pool(context), size);
+    if (!op) return NULL;
+    op->class = class;
+    op->context = context;
+    op->group = group;
+    op->status = CONVENE_EPENDING;
+    op->references = 2;
+    op->started_at = loop_tick(&context->loop);
+    op->deadline = op->started_at + group->settings.timeout;
+    op->timer.fire = on_timer;
+    op->errand.run = call_back;
+    group->references++;
+    DL_APPEND(context->pending, op);
+    context->pending_count++;
+    context->loop.counters[CONVENE_COUNT_OPS_STARTED]++;
+    op_wake_at(op, op->deadline);
+    return op;
+}
+
+void op_wake_at(convene_op *op, int64_t when) {
+    struct loop *loop = &op->context->loop;
+    if (op_is_pending(op))
+        timer_set(&loop->timers, &op->timer,
+                  op->deadline > loop->now ? MIN(when, op->deadline) : when);
+}
+
+bool op_is_stillborn(convene_op *op) {
+    convene_context *context = op->context;
+    struct verdict *abort = op->group->abort ? op->group->abort : context->world->abort;
+    if (abort) op_fail_by(op, abort);
+    if (context->failure)
+        op_fail(op, context->failure, "%s", context->failure_text ? context->failure_text : "");
+    return !op_is_pending(op);
+}
+
+void op_unref(convene_op *op) {
+    if (--op->references > 0) return;
+    convene_group *group = op->group;
+    if (op->class->destroy) op->class->destroy(op);
+    verdict_unref(op->verdict);
+    pool_free(op->message);
+    pool_free(op);
+    group_unref(group);
+}
+
+static void end(convene_op *op, int status) {
+    convene_context *context = op->context;
+    op->status = status;
+    op->ended_at = context->loop.now;
+    timer_stop(&op->timer);
+    DL_DELETE(context->pending, op);
+    context->pending_count--;
+    if (op->class->stop) op->class->stop(op);
+    if (op->done) context_defer(context, &op->errand);
+    op_unref(op);
+}
+
+void op_succeed(convene_op *op) {
+    if (op_is_pending(op)) end(op, CONVENE_OK);
+}
+
+static void describe(const convene_op *op, struct text *text) {
+    op->class->describe(op, text);
+    text_add(text, " on ");
+    group_describe(op->group, text);
+}
+
+static void add_seconds(struct text *text, int64_t time) {
+    long long tenths = (time + 50 * MILLISECOND) / (100 * MILLISECOND);
+    text_add(text, "%lld.%lld s", tenths / 10, tenths % 10); /* whatever the host's locale */
+}
+
+static void fail_because(convene_op *op, int status, const char *cause) {
+    convene_context *context = op->context;
+    char line[sizeof((convene_error){0}).text];
+    struct text text = text_in(line, sizeof line);
+    describe(op, &text);
+    text_add(&text, " failed after ");
+    add_seconds(&text, context->loop.now - op->started_at);
+    text_add(&text, ": %s", *cause ? cause : convene_strerror(status));
+    op->message = pool_strdup(context_pool(context), line);
+    context->loop.counters[CONVENE_COUNT_OPS_FAILED]++;
+    loop_log(&context->loop, status == CONVENE_ECLOSED ? CONVENE_LOG_INFO : CONVENE_LOG_ERROR, "%s",
+             line);
+    end(op, status);
+}
+
+void op_fail_by(convene_op *op, struct verdict *verdict) {
+    if (!op_is_pending(op)) return;
+    op->verdict = verdict_hold(verdict);
+    char cause[VERDICT_TEXT_MAX + 64];
+    struct text text = text_in(cause, sizeof cause);
+    if (verdict->docket.number == NUMBER_OF_ABORT)
+        text_add(&text, "aborted by rank %d with code %d: ", verdict->rank, verdict->code);
+    text_add(&text, "%s", verdict->text);
+    fail_because(op, verdict->status, cause);
+}
+
+void op_fail(convene_op *op, int status, const char *format, ...) {
+    if (!op_is_pending(op)) return;
+    char cause[VERDICT_TEXT_MAX];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(cause, sizeof cause, format, args);
+    va_end(args);
+    fail_because(op, status, cause);
+}
+
+/* Any operation may end during a visit, so the place is kept by a marker in the list. */
+void ops_each(convene_context *context, void (*visit)(convene_op *op, void *arg), void *arg) {
+    convene_op here = {0};
+    convene_op last = {0};
+    DL_PREPEND(context->pending, &here);
+    DL_APPEND(context->pending, &last);
+    for (convene_op *op; (op = here.next) != &last;) {
+        DL_DELETE(context->pending, &here);
+        DL_APPEND_ELEM(context->pending, op, &here);
+        if (!op->class) continue; /* the marker of an outer walk */
+        op_hold(op);
+        visit(op, arg);
+        op_unref(op);
+    }
+    DL_DELETE(context->pending, &here);
+    DL_DELETE(context->pending, &last);
+}
+
+int convene_then(convene_op *op, void (*done)(convene_op *op, void *arg), void *arg) {
+    if (!op) return CONVENE_EINVAL;
+    if (op->context->state == CONTEXT_CLOSED) return CONVENE_ECLOSED;
+    op->done = done;
+    op->arg = arg;
+    context_undefer(op->context, &op->errand);
+    if (done && !op_is_pending(op)) context_defer(op->context, &op->errand);
+    return CONVENE_OK;
+}
+
+int convene_op_set_timeout(convene_op *op, int64_t milliseconds) {
+    if (!op) return CONVENE_EINVAL;
+    if (milliseconds < 0)
+        return context_refuse(op->context, CONVENE_EINVAL, "the timeout, %lld ms, is negative",
+                              (long long)milliseconds);
+    if (!op_is_pending(op)) return CONVENE_OK;
+    op->deadline = op->started_at + MIN(milliseconds, TIMEOUT_MAX_MS) * MILLISECOND;
+    timer_set_by(&op->context->loop.timers, &op->timer, op->deadline);
+    return CONVENE_OK;
+}
+
+int convene_cancel(convene_op *op) {
+    if (!op) return CONVENE_EINVAL;
+    if (!op_is_pending(op)) return CONVENE_OK;
+    loop_tick(&op->context->loop);
+    if (op->class->on_cancel) op->class->on_cancel(op);
+    op_fail(op, CONVENE_ECANCELED, "cancelled by rank %d", op->context->settings.rank);
+    return CONVENE_OK;
+}
+
+void convene_op_free(convene_op *op) {
+    if (!op) return;
+    op->is_detached = true;
+    op->done = NULL;
+    context_undefer(op->context, &op->errand);
+    op_unref(op);
+}
+
+int convene_op_status(const convene_op *op) { return op ? op->status : CONVENE_EINVAL; }
+
+const char *convene_op_message(const convene_op *op) {
+    return op && op->message ? op->message : convene_strerror(convene_op_status(op));
+}
+
+convene_fate convene_op_fate(const convene_op *op, int rank) {
+    if (!op || !op->verdict || rank < 0 || rank >= op->group->size) return CONVENE_PRESENT;
+    return verdict_fate(op->verdict, group_to_world(op->group, rank));
+}
+
+const void *convene_result(const convene_op *op, int rank, size_t *size) {
+    size_t found = 0;
+    const void *block = NULL;
+    if (op && !op_is_pending(op) && op->class->result && rank >= 0 && rank < op->group->size)
+        block = op->class->result(op, rank, &found);
+    if (size) *size = block ? found : 0;
+    return block;
+}
+
+int convene_result_copy(const convene_op *op, void *into, size_t capacity, size_t *total) {
+    if (total) *total = 0;
+    if (!op || (!into && capacity)) return CONVENE_EINVAL;
+    if (op->status != CONVENE_OK) return op->status;
+    size_t needed = 0;
+    for (int rank = 0; rank < op->group->size; rank++) {
+        size_t size;
+        const void *block = convene_result(op, rank, &size);
+        if (into && block && needed + size <= capacity) memcpy((char *)into + needed, block, size);
+        needed += size;
+    }
+    if (total) *total = needed;
+    if (needed <= capacity || !into) return CONVENE_OK;
+    return context_refuse(op->context, CONVENE_ELIMIT,
+                          "the result has %zu bytes, and there is room for %zu", needed, capacity);
+}
+
+static void describe_pending(const convene_op *op, struct text *text) {
+    int64_t now = loop_clock(&op->context->loop);
+    struct rankset awaited = {.pool = context_pool(op->context)};
+    text_add(text, ": pending for ");
+    add_seconds(text, now - op->started_at);
+    text_add(text, " of ");
+    add_seconds(text, op->deadline - op->started_at);
+    if (op->class->inspect) text_add(text, ", %s", op->class->inspect(op, &awaited));
+    if (!rankset_is_empty(&awaited)) {
+        text_add(text, ", waiting for ");
+        describe_ranks(&awaited, text);
+    }
+    rankset_clear(&awaited);
+}
+
+int convene_op_dump(const convene_op *op, char *text, size_t capacity) {
+    if (!op || (!text && capacity)) return CONVENE_EINVAL;
+    struct text line = text_in(text, capacity);
+    if (op->message) {
+        text_add(&line, "%s", op->message);
+        return (int)line.length;
+    }
+    describe(op, &line);
+    if (op_is_pending(op)) {
+        describe_pending(op, &line);
+    } else {
+        text_add(&line, ": %s after ", convene_strerror(op->status));
+        add_seconds(&line, op->ended_at - op->started_at);
+    }
+    return (int)line.length;
+}

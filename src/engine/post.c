@@ -1,0 +1,90 @@
+/* Work handed over by other threads: a lock-free stack, and an eventfd to wake the owner. */
+#include <errno.h>
+#include <sched.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "engine/context.h"
+
+/* From the allocator, as the pool belongs to the owning thread. */
+struct post {
+    struct post *next;
+    void (*work)(void *arg);
+    void *arg;
+};
+
+static struct allocator allocator_of(const convene_context *context) {
+    return allocator_or_default(&context->loop.platform.allocator);
+}
+
+static struct post take_first(convene_context *context) {
+    struct allocator allocator = allocator_of(context);
+    struct post post = *context->taken_posts;
+    allocator.release(context->taken_posts, sizeof post, allocator.arg);
+    context->taken_posts = post.next;
+    return post;
+}
+
+static void run_first(struct errand *errand) {
+    convene_context *context = CONTAINER_OF(errand, convene_context, post_errand);
+    struct post post = take_first(context);
+    if (context->taken_posts) context_defer(context, errand);
+    post.work(post.arg);
+}
+
+void posts_collect(convene_context *context) {
+    if (context->taken_posts || !atomic_load_explicit(&context->posts, memory_order_relaxed))
+        return;
+    for (struct post *post = atomic_exchange(&context->posts, NULL), *next; post; post = next) {
+        next = post->next;
+        LL_PREPEND(context->taken_posts, post);
+    }
+    context_defer(context, &context->post_errand);
+}
+
+static void on_wake(void *owner, void *token, unsigned events) {
+    (void)token;
+    (void)events;
+    eventfd_t count;
+    eventfd_read(((convene_context *)owner)->wake_fd, &count);
+}
+
+int posts_open(convene_context *context, convene_error *error) {
+    context->post_errand.run = run_first;
+    if (context->loop.epoll < 0) return CONVENE_OK;
+    context->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (context->wake_fd < 0)
+        return error_set_errno(error, CONVENE_ESYSTEM, errno, "cannot create an event descriptor");
+    int status =
+        loop_watch(&context->loop, context->wake_fd, CONVENE_READABLE, on_wake, context, NULL);
+    if (status == CONVENE_OK) return status;
+    return error_set(error, status, "cannot watch a descriptor: %s", convene_strerror(status));
+}
+
+void posts_close(convene_context *context) {
+    /* A thread whose work has run, and led to this close, may not have returned yet. */
+    while (atomic_load(&context->posters) > 0) sched_yield();
+    do {
+        while (context->taken_posts) take_first(context);
+        posts_collect(context);
+    } while (context->taken_posts);
+    if (context->wake_fd < 0) return;
+    loop_watch(&context->loop, context->wake_fd, 0, NULL, NULL, NULL);
+    close(context->wake_fd);
+}
+
+int convene_post(convene_context *context, void (*work)(void *arg), void *arg) {
+    if (!context || !work) return CONVENE_EINVAL;
+    struct allocator allocator = allocator_of(context);
+    struct post *post = allocator.allocate(sizeof *post, allocator.arg);
+    if (!post) return CONVENE_ENOMEM;
+    struct post *top = atomic_load(&context->posts);
+    atomic_fetch_add(&context->posters, 1);
+    do *post = (struct post){top, work, arg};
+    while (!atomic_compare_exchange_weak(&context->posts, &top, post));
+    const struct platform *platform = &context->loop.platform;
+    if (!top && context->wake_fd >= 0) eventfd_write(context->wake_fd, 1);
+    if (!top && platform->poller.wake) platform->poller.wake(platform->poller_arg);
+    atomic_fetch_sub(&context->posters, 1);
+    return CONVENE_OK;
+}

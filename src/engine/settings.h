@@ -1,0 +1,76 @@
+/* A context's settings: a config, checked as a whole and with the defaults filled in. */
+#ifndef ENGINE_SETTINGS_H
+#define ENGINE_SETTINGS_H
+
+#include "base/hostlist.h"
+#include "base/loop.h"
+#include "coll/coll.h"
+
+enum { SETTINGS_KEY_SIZE = 32 };
+
+enum wireup_source {
+    WIREUP_ALONE,    /* one member, and nothing said */
+    WIREUP_ROOT,     /* `root` */
+    WIREUP_PEERS,    /* `peers` */
+    WIREUP_RESOLVER, /* the host's function */
+    WIREUP_PMI,      /* like `root`, once the launcher's store has told it */
+    WIREUP_BY_RANK   /* the host's transport needs no address */
+};
+
+/* Those that convene_group_set can change. */
+struct group_settings {
+    enum coll_algorithm algorithm;
+    int fanout; /* 0 is auto */
+    int64_t timeout;
+    int64_t auto_timeout; /* what "auto" means at this size of the job */
+};
+
+struct settings {
+    int rank, size;
+    enum wireup_source source;
+    const char *root;
+    struct hostlist *peers;
+    const char *host; /* this member's host name */
+    const char *job;  /* "" if unset */
+
+    bool has_key;                         /* by `key` or `key_file`; "none" is no key */
+    unsigned char key[SETTINGS_KEY_SIZE]; /* its hash; zeros without one */
+    bool loopback_only;                   /* no key, none to come by PMI, and not "none" */
+    bool encrypt;
+
+    bool tcp, ofi; /* which one `transport` names; neither if it is unset */
+    bool preconnect;
+    bool rejoin;
+    int connections; /* how many stay open while idle */
+
+    struct group_settings group;
+    int64_t grace;  /* how long a roll call waits for an answer */
+    int64_t linger; /* how long a close waits for acknowledgements */
+    int64_t spin;   /* how long convene_wait polls before it sleeps; -1 is auto */
+    size_t memory_limit;
+
+    int64_t batch_window; /* a collector sends its submissions after this long, */
+    int batch_count;      /* or once it has this many, */
+    size_t batch_size;    /* or this many bytes */
+
+    struct platform platform;
+    convene_transport transport; /* the host's; its size is 0 if there is none */
+    void *transport_arg;
+    convene_resolve_fn resolve;
+    void *resolve_arg;
+
+    const char *texts; /* for settings_text */
+};
+
+/* Makes the context's pool too, as the allocator and the limit are among the settings.
+ * A NULL config reads the environment. On failure nothing is left to free. */
+int settings_load(struct settings *settings, const convene_config *config, struct pool **pool,
+                  convene_error *error);
+/* Wipes the key. The pool is the caller's to close. */
+void settings_free(struct settings *settings);
+/* As it was given; NULL if it is unset, unknown or secret. */
+const char *settings_text(const struct settings *settings, const char *key);
+int group_settings_set(struct group_settings *settings, const char *key, const char *value,
+                       convene_error *error);
+
+#endif

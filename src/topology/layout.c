@@ -1,0 +1,240 @@
+/* A layout is a list of deals that hand out the ranks in order, as a launcher does. Blocks of one
+ * size are one deal, and so is a round robin; at worst each rank is a deal of its own. */
+#include "topology/layout.h"
+
+#include "base/util.h"
+
+enum { DEALS_MAX = 256 };
+
+/* `laps` times over, `each` ranks go to each of the `hosts` hosts from `host` on. */
+struct deal {
+    int host, hosts, each, laps;
+};
+
+/* The hosts from `host` up to the next band's have `size` members each. */
+struct band {
+    int host, position, size;
+};
+
+struct layout {
+    convene_slice memory; /* its own */
+    int hosts;
+    bool in_order;
+    int deal_count, band_count;
+    struct band *bands; /* behind the deals */
+    struct deal deals[];
+};
+
+static int ranks_in(const struct deal *deal) { return deal->hosts * deal->each * deal->laps; }
+
+static int share_of(const struct deal *deal, int host) {
+    return host >= deal->host && host < deal->host + deal->hosts ? deal->each * deal->laps : 0;
+}
+
+/* Each rank's host, numbered by first appearance; for pool_free. */
+static int *number_hosts(struct pool *pool, const uint64_t *hosts, int members) {
+    size_t size = 2;
+    while (size < 2 * (size_t)members) size *= 2;
+    int *numbers = pool_zalloc(pool, ((size_t)members + size) * sizeof *numbers);
+    if (!numbers) return NULL;
+    int *seen = numbers + members; /* open addressing: a host's lowest rank, plus one */
+    for (int rank = 0, count = 0; rank < members; rank++) {
+        size_t at = (size_t)hash_mix(0, hosts[rank]) & (size - 1);
+        while (seen[at] && hosts[seen[at] - 1] != hosts[rank]) at = (at + 1) & (size - 1);
+        numbers[rank] = seen[at] ? numbers[seen[at] - 1] : count++;
+        if (!seen[at]) seen[at] = rank + 1;
+    }
+    return numbers;
+}
+
+static int run_length(const int *numbers, int left) {
+    int length = 1;
+    while (length < left && numbers[length] == numbers[0]) length++;
+    return length;
+}
+
+static struct deal longest_deal(const int *numbers, int left) {
+    struct deal deal = {numbers[0], 1, run_length(numbers, left), 1};
+    int lap = deal.each;
+    while (lap < left && numbers[lap] == deal.host + deal.hosts &&
+           run_length(numbers + lap, left - lap) == deal.each) {
+        deal.hosts++;
+        lap += deal.each;
+    }
+    while ((deal.laps + 1) * lap <= left &&
+           memcmp(numbers, numbers + deal.laps * lap, (size_t)lap * sizeof *numbers) == 0)
+        deal.laps++;
+    return deal;
+}
+
+void write_layout(struct writer *writer, const uint64_t *hosts, int members) {
+    int *numbers = number_hosts(writer->pool, hosts, members);
+    if (!numbers) {
+        writer->failed = true;
+        return;
+    }
+    struct deal deals[DEALS_MAX];
+    int count = 0, rank = 0;
+    for (; rank < members && count < DEALS_MAX; count++) {
+        deals[count] = longest_deal(numbers + rank, members - rank);
+        rank += ranks_in(&deals[count]);
+    }
+    pool_free(numbers);
+    if (rank < members) {
+        deals[0] = (struct deal){0, members, 1, 1};
+        count = 1;
+    }
+    write_u32(writer, (uint32_t)count);
+    for (int i = 0; i < count; i++) {
+        write_u32(writer, (uint32_t)deals[i].host);
+        write_u32(writer, (uint32_t)deals[i].hosts);
+        write_u32(writer, (uint32_t)deals[i].each);
+        write_u32(writer, (uint32_t)deals[i].laps);
+    }
+}
+
+/* The limits keep every product within `left` ranks, and let no host be skipped. */
+static struct deal read_deal(struct reader *reader, int hosts_so_far, int left) {
+    struct deal deal;
+    deal.host = read_below(reader, hosts_so_far + 1);
+    deal.hosts = read_below(reader, left + 1);
+    deal.each = read_below(reader, left / MAX(deal.hosts, 1) + 1);
+    deal.laps = read_below(reader, left / MAX(deal.hosts * deal.each, 1) + 1);
+    if (ranks_in(&deal) == 0) reader->failed = true;
+    return deal;
+}
+
+/* A band ends wherever some deal's hosts begin or end. */
+static void find_bands(struct layout *layout) {
+    for (int host = 0, position = 0; host < layout->hosts;) {
+        int size = 0, next = layout->hosts;
+        for (int i = 0; i < layout->deal_count; i++) {
+            const struct deal *deal = &layout->deals[i];
+            int edge = deal->host > host ? deal->host : deal->host + deal->hosts;
+            if (edge > host) next = MIN(next, edge);
+            size += share_of(deal, host);
+        }
+        layout->bands[layout->band_count++] = (struct band){host, position, size};
+        position += (next - host) * size;
+        host = next;
+    }
+}
+
+struct layout *read_layout(struct reader *reader, struct pool *pool, int members) {
+    int count = read_below(reader, DEALS_MAX + 1);
+    if (reader->failed) return NULL;
+    size_t per_deal = sizeof(struct deal) + 2 * sizeof(struct band);
+    convene_slice memory;
+    if (slice_new(pool, sizeof(struct layout) + (size_t)count * per_deal, &memory) != CONVENE_OK)
+        return NULL;
+    struct layout *layout = (void *)memory.data;
+    *layout = (struct layout){.memory = memory, .in_order = true, .deal_count = count};
+    layout->bands = (struct band *)(layout->deals + count);
+    int left = members;
+    for (int i = 0; i < count && !reader->failed; i++) {
+        struct deal deal = layout->deals[i] = read_deal(reader, layout->hosts, left);
+        if (deal.host < layout->hosts - 1 || (deal.laps > 1 && deal.hosts > 1))
+            layout->in_order = false;
+        layout->hosts = MAX(layout->hosts, deal.host + deal.hosts);
+        left -= ranks_in(&deal);
+    }
+    if (left != 0) reader->failed = true;
+    if (reader->failed) {
+        pool_free(layout);
+        return NULL;
+    }
+    find_bands(layout);
+    return layout;
+}
+
+struct layout *layout_hold(const struct layout *layout) {
+    return (void *)slice_hold(layout->memory).data;
+}
+
+/* The last band that starts at or before both. */
+static const struct band *band_at(const struct layout *layout, int host, int position) {
+    int low = 0, high = layout->band_count - 1;
+    while (low < high) {
+        int middle = (low + high + 1) >> 1;
+        if (layout->bands[middle].host <= host && layout->bands[middle].position <= position)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return &layout->bands[low];
+}
+
+int layout_hosts(const struct layout *layout) { return layout->hosts; }
+
+bool layout_is_in_order(const struct layout *layout) { return layout->in_order; }
+
+int layout_per_host(const struct layout *layout) {
+    for (int i = 1; i < layout->band_count; i++)
+        if (layout->bands[i].size != layout->bands[0].size) return 0;
+    return layout->bands[0].size;
+}
+
+int layout_host_at(const struct layout *layout, int position) {
+    const struct band *band = band_at(layout, layout->hosts, position);
+    return band->host + (position - band->position) / band->size;
+}
+
+int layout_host_start(const struct layout *layout, int host) {
+    const struct band *band = band_at(layout, host, CONVENE_MEMBERS_MAX);
+    return band->position + (host - band->host) * band->size;
+}
+
+int layout_position(const struct layout *layout, int rank) {
+    if (layout->in_order) return rank;
+    const struct deal *deal = layout->deals;
+    while (rank >= ranks_in(deal)) rank -= ranks_in(deal++);
+    int turn = rank / deal->each;
+    int host = deal->host + turn % deal->hosts;
+    int position = layout_host_start(layout, host) + turn / deal->hosts * deal->each;
+    for (const struct deal *earlier = layout->deals; earlier < deal; earlier++)
+        position += share_of(earlier, host);
+    return position + rank % deal->each;
+}
+
+int layout_rank(const struct layout *layout, int position) {
+    if (layout->in_order) return position;
+    int host = layout_host_at(layout, position);
+    int index = position - layout_host_start(layout, host);
+    int rank = 0;
+    const struct deal *deal = layout->deals;
+    for (; index >= share_of(deal, host); deal++) {
+        index -= share_of(deal, host);
+        rank += ranks_in(deal);
+    }
+    int turn = index / deal->each * deal->hosts + host - deal->host;
+    return rank + turn * deal->each + index % deal->each;
+}
+
+int layout_sharing(const struct layout *layout, int rank) {
+    return band_at(layout, layout->hosts, layout_position(layout, rank))->size;
+}
+
+static void add_hosts(const struct layout *layout, int first, int end, struct rankset *ranks) {
+    int rank = 0;
+    for (int i = 0; i < layout->deal_count; i++) {
+        const struct deal *deal = &layout->deals[i];
+        int from = (MAX(first, deal->host) - deal->host) * deal->each;
+        int to = (MIN(end, deal->host + deal->hosts) - deal->host) * deal->each;
+        for (int lap = 0; lap < deal->laps && from < to; lap++) {
+            int base = rank + lap * deal->hosts * deal->each;
+            rankset_add_range(ranks, base + from, base + to - 1);
+        }
+        rank += ranks_in(deal);
+    }
+}
+
+void layout_add_ranks(const struct layout *layout, int first, int end, struct rankset *ranks) {
+    if (first >= end) return;
+    int first_whole = first == 0 ? 0 : layout_host_at(layout, first - 1) + 1;
+    int end_whole = layout_host_at(layout, end);
+    int head_end = MIN(end, layout_host_start(layout, first_whole));
+    int tail = MAX(head_end, layout_host_start(layout, end_whole));
+    for (int at = first; at < head_end; at++) rankset_add(ranks, layout_rank(layout, at));
+    for (int at = tail; at < end; at++) rankset_add(ranks, layout_rank(layout, at));
+    if (first_whole < end_whole) add_hosts(layout, first_whole, end_whole, ranks);
+}

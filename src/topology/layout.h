@@ -1,0 +1,36 @@
+/* Which ranks share a host, in a size that does not grow with the job. */
+#ifndef TOPOLOGY_LAYOUT_H
+#define TOPOLOGY_LAYOUT_H
+
+#include "base/codec.h"
+#include "base/rankset.h"
+
+struct layout;
+
+/* From a number for each rank that is equal exactly on one host. A placement that has no short
+ * description is written as if no host were shared. */
+void write_layout(struct writer *writer, const uint64_t *hosts, int members);
+/* One object, for pool_free. NULL if the reader failed, or else if memory ran out. */
+struct layout *read_layout(struct reader *reader, struct pool *pool, int members);
+/* How many ranks share that rank's host, itself included. */
+int layout_sharing(const struct layout *layout, int rank);
+
+/* Takes a reference, which pool_free gives up. */
+struct layout *layout_hold(const struct layout *layout);
+
+/* Hosts are numbered in the order of their lowest ranks. Positions number the members host by
+ * host, and within a host by rank. */
+int layout_hosts(const struct layout *layout);
+/* Whether every rank is its own position. */
+bool layout_is_in_order(const struct layout *layout);
+/* How many members each host has, or 0 if that differs. */
+int layout_per_host(const struct layout *layout);
+int layout_position(const struct layout *layout, int rank);
+int layout_rank(const struct layout *layout, int position);
+int layout_host_at(const struct layout *layout, int position);
+/* The host's first position; for the host after the last, the number of members. */
+int layout_host_start(const struct layout *layout, int host);
+/* Adds the ranks at the positions from `first` up to, but without, `end`. */
+void layout_add_ranks(const struct layout *layout, int first, int end, struct rankset *ranks);
+
+#endif

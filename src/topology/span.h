@@ -1,0 +1,30 @@
+/* The tree that wire-up and roll calls use. The head of a span of positions is its first; the rest
+ * is split into at most SPAN_FANOUT spans of nearly equal size, the larger ones first. */
+#ifndef TOPOLOGY_SPAN_H
+#define TOPOLOGY_SPAN_H
+
+enum { SPAN_FANOUT = 16, SPAN_DEPTH_MAX = 8 };
+
+struct span {
+    int first, count;
+};
+
+/* The index-th of the spans that `whole` is split into; its count is 0 past the last. */
+struct span span_part(struct span whole, int index);
+static inline struct span span_below_head(struct span span) {
+    return (struct span){span.first + 1, span.count - 1};
+}
+
+/* Where a position stands in the tree over `count` positions. */
+struct lineage {
+    struct span own;
+    int depth;
+    int ancestors[SPAN_DEPTH_MAX]; /* the parent first */
+};
+struct lineage span_lineage(int position, int count);
+
+/* Whom a position turns to, in order: its ancestors, and then 1, 2, ... up to itself, where -1
+ * follows. All are lower, so those who follow this never form a cycle. */
+int span_superior(const struct lineage *lineage, int index);
+
+#endif
