@@ -12,7 +12,9 @@
 #include "run/bootstrap.h"
 #include "run/guard.h"
 #include "run/roots.h"
+#include "run/slurm.h"
 #include "run/tasks.h"
+#include "run/variables.h"
 
 #define BACKLOG (256 * KIB)
 /* How long the end of a job waits for filters that its tasks left behind, such as tee. */
@@ -38,13 +40,17 @@ static void on_writable(void *owner, void *token, unsigned events) {
 }
 
 static void flush(struct daemon *daemon) {
-    lines_put(&daemon->lines, daemon->node, &daemon->frames);
+    struct queue *frames = &daemon->frames;
+    if (frames->size)
+        line_put(&daemon->lines,
+                 &(struct line){LINE_FRAMES, daemon->node, frames->data, frames->size});
+    queue_take(frames, frames->size);
     if (queue_write(&daemon->lines, daemon->up, SIZE_MAX) < 0) {
         queue_clear(&daemon->lines);
         daemon->is_ending = true;
     }
     watch(&daemon->loop, daemon->up, daemon->lines.size ? CONVENE_WRITABLE : 0, on_writable, NULL);
-    tasks_pause(daemon, daemon->lines.size > BACKLOG);
+    tasks_pause(daemon, daemon->is_held || daemon->lines.size > BACKLOG);
 }
 
 static bool start(struct daemon *daemon) {
@@ -55,30 +61,83 @@ static bool start(struct daemon *daemon) {
                     strerror(errno));
         return false;
     }
+    variables_add_job(daemon);
     return bootstrap_open(daemon) && tasks_start(daemon);
 }
 
-static void greet(struct daemon *daemon) {
-    struct frame ready = {.type = UP_READY};
-    if (daemon->node == 0) {
-        convene_error error;
-        if (roots_reserve(&daemon->roots, &daemon->job, &error) != CONVENE_OK) {
-            daemon_fail(daemon, -1, STATUS_LAUNCHER, "%s", error.text);
-            return;
-        }
-        ready.bytes = (const char *)&daemon->roots;
-        ready.size = sizeof daemon->roots;
+static void report_bindings(struct daemon *daemon) {
+    const struct job *job = &daemon->job;
+    const struct affinity *affinity = daemon->affinities;
+    for (int rank = 0; job->binding.report && rank < job->tasks; rank++) {
+        if (job->node_of[rank] != daemon->node) continue;
+        const char *host = job->hosts.items[daemon->node];
+        char *text = affinity->cpus ? format_text("rank %d on %s is bound to CPUs %s (%s)", rank,
+                                                  host, affinity->cpus, affinity->parts)
+                                    : format_text("rank %d on %s is not bound", rank, host);
+        daemon_send(daemon, &(struct frame){UP_NOTE, .bytes = text, .size = strlen(text)});
+        free(text);
+        affinity++;
     }
-    daemon_send(daemon, &ready);
+}
+
+/* Nodes that were made on one machine share its processors. */
+static int plan_bindings(struct daemon *daemon, convene_error *error) {
+    const struct job *job = &daemon->job;
+    int sharers = job->one_machine ? job->tasks : daemon->local_size;
+    daemon->affinities = binding_plan(&job->binding, job->tasks, sharers, error);
+    if (!daemon->affinities) return CONVENE_EINVAL;
+    for (int rank = 0, local = 0; job->one_machine && rank < job->tasks; rank++) {
+        if (job->node_of[rank] != daemon->node) continue;
+        struct affinity other = daemon->affinities[local];
+        daemon->affinities[local++] = daemon->affinities[rank];
+        daemon->affinities[rank] = other;
+    }
+    report_bindings(daemon);
+    return CONVENE_OK;
+}
+
+static void greet(struct daemon *daemon) {
+    const struct job *job = &daemon->job;
+    for (int rank = 0; rank < job->tasks; rank++)
+        daemon->local_size += job->node_of[rank] == daemon->node;
+    convene_error error;
+    if (plan_bindings(daemon, &error) != CONVENE_OK ||
+        (daemon->node == 0 && roots_reserve(&daemon->roots, job, &error) != CONVENE_OK)) {
+        daemon_fail(daemon, -1, STATUS_LAUNCHER, "%s", error.text);
+        return;
+    }
+    if (daemon->node == 0)
+        daemon_send(daemon, &(struct frame){UP_ROOTS, .bytes = (const char *)&daemon->roots,
+                                            .size = sizeof daemon->roots});
+    unsigned char public_key[PUBLIC_KEY_SIZE];
+    if (!job->one_machine) daemon->keys = key_pair_new(public_key);
+    daemon_send(daemon, &(struct frame){UP_READY, .bytes = (const char *)public_key,
+                                        .size = daemon->keys ? sizeof public_key : 0});
+}
+
+static void take_keys(struct daemon *daemon, const struct frame *frame) {
+    struct queue opened = {0};
+    bool is_sound =
+        secret_open(daemon->keys, daemon->job.public_key, frame->bytes, frame->size, &opened);
+    struct reader reader = reader_of(opened.data, opened.size);
+    if (!is_sound || !job_decode_keys(&daemon->job, &reader))
+        daemon_fail(daemon, -1, STATUS_LAUNCHER, "the job's keys were changed on their way");
+    queue_clear(&opened);
+    key_pair_free(daemon->keys);
+    daemon->keys = NULL;
 }
 
 static void obey(struct daemon *daemon) {
     for (struct frame frame; frame_take(&daemon->inbox, &frame);) {
-        if (frame.type == DOWN_START && frame.size == sizeof daemon->roots) {
+        if (frame.type == DOWN_KEYS && frame.rank == daemon->node && daemon->keys) {
+            take_keys(daemon, &frame);
+        } else if (frame.type == DOWN_START && frame.size == sizeof daemon->roots) {
             memcpy(&daemon->roots, frame.bytes, frame.size);
-            if (!start(daemon)) daemon->is_ending = true;
+            if (!daemon->job.key || !start(daemon)) daemon->is_ending = true;
         } else if (frame.type == DOWN_SIGNAL) {
             tasks_signal(daemon, frame.number);
+        } else if (frame.type == DOWN_PAUSE) {
+            daemon->is_held = frame.number;
         } else if (frame.type == DOWN_INPUT && daemon->node == 0) {
             tasks_feed(daemon, frame.bytes, frame.size);
         }
@@ -122,21 +181,10 @@ static void take_channel(struct daemon *daemon) {
     close(null);
 }
 
-static void read_job(struct daemon *daemon) {
-    struct frame frame;
-    while (!frame_take(&daemon->inbox, &frame))
-        if (queue_read(&daemon->inbox, daemon->down) < 0) _exit(0);
-    if (frame.type != DOWN_JOB || !job_decode(&daemon->job, frame.bytes, frame.size))
-        die(STATUS_LAUNCHER, "%s has release " CONVENE_VERSION ", and the launcher another",
-            own_host_name());
-}
-
-static int find_node(const struct job *job, int node) {
-    const char *name = getenv("SLURMD_NODENAME");
-    for (int i = 0; node == NODE_FROM_SLURM && name && i < job->hosts.count; i++)
-        if (strcmp(name, job->hosts.items[i]) == 0) node = i;
-    if (node < 0 || node >= job->hosts.count)
-        die(STATUS_LAUNCHER, "%s is not a node of this job", name ? name : own_host_name());
+static int find_node(const struct job *job, const char *text) {
+    int node = slurm_find_node(job, text);
+    if (node < 0 && !parse_number(text, 0, job->hosts.count - 1, &node))
+        die(STATUS_LAUNCHER, "%s is not a node of this job", own_host_name());
     return node;
 }
 
@@ -152,18 +200,6 @@ static char *make_folder(void) {
     return NULL;
 }
 
-/* The daemon takes the tasks' environment too, so that libpmix is set up alike on both sides. */
-static void build_environment(struct daemon *daemon) {
-    struct strings *list = &daemon->environment;
-    for (char **variable = environ; *variable; variable++)
-        if (!job_withholds(*variable)) strings_add(list, "%s", *variable);
-    for (int i = 0; i < daemon->job.environment.count; i++)
-        environment_put(list, daemon->job.environment.items[i]);
-    static struct strings own;
-    for (int i = 0; i < list->count; i++) strings_add(&own, "%s", list->items[i]);
-    environ = own.items;
-}
-
 static void turn(struct daemon *daemon) {
     turn_loop(&daemon->loop, bootstrap_timeout(daemon));
     bootstrap_progress(daemon);
@@ -173,6 +209,7 @@ static void turn(struct daemon *daemon) {
 static void on_linger(struct timer *timer) { (void)timer; }
 
 static void end(struct daemon *daemon) {
+    daemon->is_held = false;
     daemon->linger.fire = on_linger;
     loop_after(&daemon->loop, &daemon->linger, LINGER);
     while (!daemon->running && daemon->open_streams && timer_is_armed(&daemon->linger))
@@ -190,17 +227,17 @@ static void end(struct daemon *daemon) {
     guard_sweep(daemon->folder);
 }
 
-void daemon_run(int node, int input) {
+void daemon_run(const char *node, int input) {
     static struct daemon daemon;
     daemon.input = input;
     take_channel(&daemon);
-    read_job(&daemon);
+    job_receive(&daemon.job, &daemon.inbox, daemon.down);
     daemon.node = find_node(&daemon.job, node);
-    if (daemon.job.mpi & MPI_PMIX) daemon.folder = make_folder();
+    daemon.folder = make_folder();
     guard_start(daemon.node, daemon.up, daemon.folder);
 
     daemon.files = raise_file_limit();
-    build_environment(&daemon);
+    variables_inherit(&daemon);
     open_loop(&daemon.loop);
     daemon.signals = catch_signals((const int[]){SIGCHLD, SIGTERM, SIGINT, SIGHUP, 0});
     set_nonblocking(daemon.down);

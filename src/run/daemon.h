@@ -4,9 +4,6 @@
 #define RUN_DAEMON_H
 
 #include "run/job.h"
-#include "run/protocol.h"
-
-enum { NODE_FROM_SLURM = -1 };
 
 struct task;
 struct bootstrap;
@@ -15,10 +12,14 @@ struct daemon {
     struct loop loop;
     struct job job;
     int node;
+    int local_size;        /* how many tasks it has */
+    struct key_pair *keys; /* until the job's keys have come */
     struct roots roots;
-    char *folder;               /* private to this node's tasks, or NULL */
-    struct strings environment; /* what all its tasks have in common */
-    struct rlimit files;        /* the tasks' limit; the daemon raised its own */
+    char *folder;                /* private to this node's tasks, or NULL */
+    struct strings environment;  /* what all its tasks have in common */
+    int inherited;               /* how many of those, at the front, the launcher did not add */
+    struct affinity *affinities; /* by local rank */
+    struct rlimit files;         /* the tasks' limit; the daemon raised its own */
     struct bootstrap *bootstrap;
 
     int down, up, signals;
@@ -30,7 +31,8 @@ struct daemon {
     struct task *tasks;
     int task_count;
     int running, open_streams;
-    bool is_paused; /* tasks' output waits until the launcher has caught up */
+    bool is_held;   /* the launcher's own output is behind */
+    bool is_paused; /* tasks' output waits, for that or for the way to the launcher */
     int exec_errors[2];
     struct timer prompts;
 
@@ -39,8 +41,8 @@ struct daemon {
 };
 
 /* Talks to the launcher over standard input and output. Rank 0 gets the descriptor `input`; if that
- * is -1, what the launcher sends. */
-_Noreturn void daemon_run(int node, int input);
+ * is -1, what the launcher sends. `node` is a number, or what slurm_find_node takes. */
+_Noreturn void daemon_run(const char *node, int input);
 
 void daemon_send(struct daemon *daemon, const struct frame *frame);
 /* Ends the job. The text continues "rank R on HOST ", or stands after "HOST: " if `rank` is -1. */

@@ -77,7 +77,7 @@ static void wait_for(pid_t daemon, const sigset_t *blocked) {
 
 static void tell_end(int node, int up) {
     struct queue lines = {0};
-    lines_put_end(&lines, node);
+    line_put(&lines, &(struct line){LINE_END, .node = node});
     while (queue_write(&lines, up, SIZE_MAX) >= 0 && lines.size)
         poll(&(struct pollfd){.fd = up, .events = POLLOUT}, 1, -1);
     queue_clear(&lines);

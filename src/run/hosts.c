@@ -2,47 +2,84 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
-#include <stdio.h>
+#include <ifaddrs.h>
 #include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
+#include "base/amount.h"
 #include "base/hostlist.h"
-#include "base/textfile.h"
 #include "base/util.h"
+#include "run/name_index.h"
 
 enum { MOST_HOSTS = 1 << 20 };
-
-/* What a line of a hostfile says after its hosts. */
-struct attributes {
-    int slots, most;
-    const char *user;
-};
+/* A greater number after a colon is more likely a port. */
+enum { MOST_SLOTS_AFTER_COLON = 1024 };
 
 const char *host_name_of(const char *login) {
     const char *at = strrchr(login, '@');
     return at ? at + 1 : login;
 }
 
-void hosts_add(struct hosts *hosts, const char *login, int slots, int most) {
+static bool is_own_address(int family, const void *address) {
+    static struct ifaddrs *all;
+    if (!all) getifaddrs(&all);
+    for (const struct ifaddrs *each = all; each; each = each->ifa_next) {
+        if (!each->ifa_addr || each->ifa_addr->sa_family != family) continue;
+        const struct sockaddr_in *v4 = (const void *)each->ifa_addr;
+        const struct sockaddr_in6 *v6 = (const void *)each->ifa_addr;
+        if (family == AF_INET ? !memcmp(&v4->sin_addr, address, sizeof v4->sin_addr)
+                              : !memcmp(&v6->sin6_addr, address, sizeof v6->sin6_addr))
+            return true;
+    }
+    return false;
+}
+
+bool host_is_this_machine(const struct route *route) {
+    const char *name = route->login, *own = own_host_name();
+    if (route->port) return false;
+    struct in6_addr address;
+    if (inet_pton(AF_INET, name, &address) == 1)
+        return address.s6_addr[0] == IN_LOOPBACKNET || is_own_address(AF_INET, &address);
+    if (inet_pton(AF_INET6, name, &address) == 1)
+        return IN6_IS_ADDR_LOOPBACK(&address) || is_own_address(AF_INET6, &address);
+    size_t length = strlen(name);
+    return is_word(name, "localhost") || is_word(name, "localhost.localdomain") ||
+           (!strncasecmp(name, own, length) && (!own[length] || own[length] == '.'));
+}
+
+static const char *common_name(const struct route *route) {
+    return host_is_this_machine(route) ? own_host_name() : host_name_of(route->login);
+}
+
+char *host_key(const struct route *route) {
+    return format_text("%s %d %d", common_name(route), route->port, route->component);
+}
+
+void hosts_add(struct hosts *hosts, const char *login, struct attributes attributes) {
     size_t count = (size_t)hosts->count++;
-    if ((count & (count - 1)) == 0)
+    if (!hosts->items || (count & (count - 1)) == 0)
         hosts->items = must(reallocarray(hosts->items, 2 * count + 1, sizeof *hosts->items));
-    hosts->items[count] = (struct host){must(strdup(login)), slots, most};
+    hosts->items[count] = (struct host){
+        {must(strdup(login)), attributes.port, NO_COMPONENT}, attributes.slots, attributes.most};
+}
+
+void hosts_truncate(struct hosts *hosts, int count) {
+    while (hosts->count > count) free(hosts->items[--hosts->count].route.login);
 }
 
 void hosts_clear(struct hosts *hosts) {
-    for (int i = 0; i < hosts->count; i++) free(hosts->items[i].login);
+    hosts_truncate(hosts, 0);
     free(hosts->items);
+    strings_clear(&hosts->excluded);
     *hosts = (struct hosts){0};
 }
 
-static int slots_of(const char *source, const char *text) {
+int host_slots_of(const char *source, const char *text) {
     int slots;
-    if (!parse_number(text, 1, CONVENE_MEMBERS_MAX, &slots))
-        die(STATUS_USAGE, "%s: '%s' is no number of slots from 1 to %d", source, text,
+    if (!parse_number(text, 0, CONVENE_MEMBERS_MAX, &slots))
+        die(STATUS_USAGE, "%s: '%s' is no number of slots from 0 to %d", source, text,
             CONVENE_MEMBERS_MAX);
-    return slots;
+    return slots ? slots : NO_SLOTS;
 }
 
 /* Nothing that ssh could take for an option, or its shell for code. */
@@ -59,7 +96,11 @@ static char *split_entry(const char *source, char *name, int *slots) {
     if (!close && inet_pton(AF_INET6, name, &(struct in6_addr){0}) == 1) return name;
     if (colon) {
         *colon = '\0';
-        *slots = slots_of(source, colon + 1);
+        *slots = host_slots_of(source, colon + 1);
+        if (*slots > MOST_SLOTS_AFTER_COLON)
+            die(STATUS_USAGE,
+                "%s: is %d a port, or the slots of %s? A hostfile can say port=%d or slots=%d",
+                source, *slots, name, *slots, *slots);
     }
     if (!close || close[1]) return name;
     *close = '\0';
@@ -81,15 +122,16 @@ static void add_entry(struct hosts *hosts, const char *source, char *entry,
     if (slots && attributes.slots)
         die(STATUS_USAGE, "%s: the slots of %s are given twice", source, name);
     if (!slots) slots = attributes.slots ? attributes.slots : attributes.most;
-    if (attributes.most && slots > attributes.most)
+    attributes.slots = slots;
+    if (attributes.most > 0 && slots > attributes.most)
         die(STATUS_USAGE, "%s: %s has more slots than max_slots", source, name);
     char *login = format_text("%s%s%s", user ? user : "", user ? "@" : "", name);
-    hosts_add(hosts, login, slots, attributes.most);
+    hosts_add(hosts, login, attributes);
     free(login);
 }
 
-static void add_list(struct hosts *hosts, const char *source, const char *list,
-                     struct attributes attributes) {
+static void add_entries(struct hosts *hosts, const char *source, const char *list,
+                        struct attributes attributes) {
     struct pool *pool = open_pool();
     struct hostlist *entries;
     convene_error error;
@@ -105,90 +147,76 @@ static void add_list(struct hosts *hosts, const char *source, const char *list,
     pool_close(pool);
 }
 
-void hosts_add_list(struct hosts *hosts, const char *source, const char *list) {
-    add_list(hosts, source, list, (struct attributes){0});
-    if (!hosts->count) die(STATUS_USAGE, "%s names no host", source);
+static void exclude(struct hosts *hosts, const char *source, const char *list) {
+    struct hosts named = {0};
+    add_entries(&named, source, list, (struct attributes){0});
+    for (int i = 0; i < named.count; i++)
+        strings_add(&hosts->excluded, "%s", common_name(&named.items[i].route));
+    hosts_clear(&named);
 }
 
-static bool is_one_of(const char *word, const char *const *words) {
-    while (*words && strcasecmp(word, *words) != 0) words++;
-    return *words;
+/* The length of a list's first item, whose brackets may hold commas. */
+static size_t item_length(const char *list) {
+    size_t length = 0;
+    for (bool inside = false; list[length] && (inside || !strchr(", \t", list[length])); length++)
+        inside = list[length] == '[' || (inside && list[length] != ']');
+    return length;
 }
 
-static void take_attribute(const char *source, char *word, struct attributes *attributes) {
-    char *value = strchr(word, '=');
-    if (!value)
-        die(STATUS_USAGE, "%s: '%s' is unexpected; a line is HOST, HOST:N or HOST slots=N", source,
-            word);
-    *value++ = '\0';
-    if (is_one_of(word, (const char *[]){"slots", "cpu", "count", NULL}))
-        attributes->slots = slots_of(source, value);
-    else if (is_one_of(word, (const char *[]){"max_slots", "max-slots", NULL}))
-        attributes->most = slots_of(source, value);
-    else if (is_one_of(word, (const char *[]){"user", "username", NULL}))
-        attributes->user = value;
-    else if (!is_one_of(word, (const char *[]){"binding", "ifhn", NULL}))
-        die(STATUS_USAGE, "%s: '%s' is unknown; a host may have slots, max_slots and user", source,
-            word);
-}
-
-/* So that "slots = 4", "a : 4" and "a, b" are one word each. */
-static void close_gaps(char *line) {
-    char *to = line;
-    for (const char *from = line; *from && *from != '#'; from++) {
-        char next = from[strspn(from, " \t")];
-        bool is_gap = to > line && isblank((unsigned char)*from) &&
-                      (strchr("=:,", to[-1]) || (next && strchr("=:,", next)));
-        if (!is_gap) *to++ = *from;
+void hosts_add_list(struct hosts *hosts, const char *source, const char *list,
+                    struct attributes attributes) {
+    while (*(list += strspn(list, ", \t\r\n"))) {
+        bool excludes = *list == '^';
+        size_t length = excludes ? item_length(list) : strcspn(list, "^");
+        if (!excludes && list[length] && !strchr(", \t", list[length - 1]))
+            die(STATUS_USAGE, "%s: '^' can only begin a host's name", source);
+        char *piece = must(strndup(list, length));
+        if (excludes)
+            exclude(hosts, source, piece + 1);
+        else
+            add_entries(hosts, source, piece, attributes);
+        free(piece);
+        list += length;
     }
-    *to = '\0';
 }
 
-static void add_line(struct hosts *hosts, const char *source, char *line) {
-    close_gaps(line);
-    char *rest;
-    const char *list = strtok_r(line, " \t", &rest);
-    struct attributes attributes = {0};
-    for (char *word; (word = strtok_r(NULL, " \t", &rest));)
-        take_attribute(source, word, &attributes);
-    if (list) add_list(hosts, source, list, attributes);
-}
-
-void hosts_add_file(struct hosts *hosts, const char *path) {
-    struct pool *pool = open_pool();
-    struct textfile file;
-    convene_error error;
-    if (textfile_open(&file, pool, path, 64 * MIB, &error) != CONVENE_OK)
-        die(STATUS_USAGE, "--hostfile: %s", error.text);
-    for (char *line; (line = textfile_next(&file));) {
-        char *source = format_text("%s:%d", file.name, file.line);
-        add_line(hosts, source, line);
-        free(source);
+void hosts_settle(struct hosts *hosts, const char *source) {
+    struct name_index excluded = {0};
+    for (int i = 0; i < hosts->excluded.count; i++)
+        name_enter(&excluded, hosts->excluded.items[i], 0);
+    int named = hosts->count;
+    hosts->count = 0;
+    for (int i = 0; i < named; i++) {
+        struct host host = hosts->items[i];
+        const char *name = common_name(&host.route);
+        if (host.slots == NO_SLOTS || host.most == NO_SLOTS || name_find(&excluded, name) >= 0)
+            free(host.route.login);
+        else
+            hosts->items[hosts->count++] = host;
     }
-    if (!hosts->count) die(STATUS_USAGE, "%s names no host", file.name);
-    textfile_close(&file);
-    pool_close(pool);
+    name_index_clear(&excluded);
+    if (!hosts->count)
+        die(STATUS_USAGE, "%s names no host%s", source, named ? " that may be used" : "");
 }
 
-/* Slurm writes one count for each node, as in "2(x3),1". */
-static bool take_slurm_counts(struct hosts *hosts, const char *text) {
-    for (int node = 0; text && *text;) {
-        char *end;
-        long slots = strtol(text, &end, 10), times = 1;
-        if (!strncmp(end, "(x", 2)) times = strtol(end + 2, &end, 10);
-        if (slots < 1 || slots > CONVENE_MEMBERS_MAX || times > hosts->count - node) return false;
-        while (times-- > 0) hosts->items[node++].slots = (int)slots;
-        text = end + strspn(end, "),");
-        if (!*text) return node == hosts->count;
+void hosts_merge(struct hosts *hosts) {
+    struct name_index seen = {0};
+    int named = hosts->count;
+    hosts->count = 0;
+    for (int i = 0; i < named; i++) {
+        struct host host = hosts->items[i];
+        host.slots = MAX(host.slots, 1);
+        char *key = host_key(&host.route);
+        struct host *first = &hosts->items[name_enter(&seen, key, hosts->count)];
+        free(key);
+        if (first == &hosts->items[hosts->count]) {
+            hosts->items[hosts->count++] = host;
+        } else {
+            first->slots = MIN(first->slots + host.slots, CONVENE_MEMBERS_MAX + 1);
+            first->most =
+                first->most && host.most ? MIN(first->most + host.most, CONVENE_MEMBERS_MAX) : 0;
+            free(host.route.login);
+        }
     }
-    return false;
-}
-
-bool hosts_add_allocation(struct hosts *hosts) {
-    const char *list = getenv("SLURM_JOB_NODELIST");
-    if (!getenv("SLURM_JOB_ID") || !list || !*list) return false;
-    hosts_add_list(hosts, "SLURM_JOB_NODELIST", list);
-    if (!take_slurm_counts(hosts, getenv("SLURM_TASKS_PER_NODE")))
-        for (int i = 0; i < hosts->count; i++) hosts->items[i].slots = 0;
-    return true;
+    name_index_clear(&seen);
 }

@@ -1,29 +1,14 @@
 #include "run/job.h"
 
+#include <limits.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/util.h"
 
 static void write_strings(struct writer *writer, const struct strings *list) {
     write_u32(writer, (uint32_t)list->count);
     for (int i = 0; i < list->count; i++) write_text(writer, list->items[i]);
-}
-
-void job_encode(const struct job *job, struct writer *writer) {
-    write_text(writer, CONVENE_VERSION);
-    write_strings(writer, &job->hosts);
-    write_strings(writer, &job->command);
-    write_strings(writer, &job->environment);
-    write_text(writer, job->name);
-    write_text(writer, job->key);
-    write_text(writer, job->directory);
-    write_text(writer, job->root_host);
-    write_u64(writer, (uint64_t)job->start_timeout);
-    write_u32(writer, job->mpi);
-    write_u8(writer, job->one_machine);
-    write_u8(writer, job->terminal);
-    write_u32(writer, (uint32_t)job->tasks);
-    for (int rank = 0; rank < job->tasks; rank++) write_u32(writer, (uint32_t)job->node_of[rank]);
 }
 
 /* Unlike read_text, it changes no byte. */
@@ -41,36 +26,149 @@ static void read_strings(struct reader *reader, struct strings *list) {
     }
 }
 
-bool job_decode(struct job *job, const void *bytes, size_t size) {
+static void write_nodes(struct writer *writer, const struct job *job) {
+    write_strings(writer, &job->hosts);
+    for (int node = 0; node < job->hosts.count; node++) {
+        write_text(writer, job->routes[node].login);
+        write_u32(writer, (uint32_t)job->routes[node].port);
+        write_u32(writer, (uint32_t)job->routes[node].component);
+    }
+}
+
+static void read_nodes(struct reader *reader, struct job *job) {
+    read_strings(reader, &job->hosts);
+    job->routes = must(calloc((size_t)job->hosts.count + 1, sizeof *job->routes));
+    for (int node = 0; node < job->hosts.count; node++) {
+        job->routes[node].login = read_string(reader);
+        job->routes[node].port = read_below(reader, UINT16_MAX + 1);
+        job->routes[node].component = (int)read_u32(reader);
+    }
+}
+
+static void write_apps(struct writer *writer, const struct job *job) {
+    write_u32(writer, (uint32_t)job->app_count);
+    for (const struct app *app = job->apps; app < job->apps + job->app_count; app++) {
+        write_u32(writer, (uint32_t)app->tasks);
+        write_strings(writer, &app->command);
+        write_strings(writer, &app->environment);
+        write_text(writer, app->directory);
+    }
+    for (int rank = 0; rank < job->tasks; rank++) write_u32(writer, (uint32_t)job->node_of[rank]);
+}
+
+static void read_apps(struct reader *reader, struct job *job) {
+    job->app_count = read_below(reader, CONVENE_MEMBERS_MAX + 1);
+    job->apps = must(calloc((size_t)job->app_count + 1, sizeof *job->apps));
+    for (struct app *app = job->apps; app < job->apps + job->app_count; app++) {
+        app->first = job->tasks;
+        job->tasks += app->tasks = read_below(reader, CONVENE_MEMBERS_MAX - job->tasks + 1);
+        read_strings(reader, &app->command);
+        read_strings(reader, &app->environment);
+        app->directory = read_string(reader);
+        reader->failed |= !app->command.count;
+    }
+    reader->failed |= !job->tasks;
+    job->node_of = must(calloc((size_t)job->tasks + 1, sizeof *job->node_of));
+    for (int rank = 0; rank < job->tasks; rank++)
+        job->node_of[rank] = read_below(reader, job->hosts.count);
+}
+
+static void write_binding(struct writer *writer, const struct binding *binding) {
+    write_u32(writer, binding->map);
+    write_u32(writer, binding->bind);
+    write_u32(writer, (uint32_t)binding->run);
+    write_u32(writer, (uint32_t)binding->width);
+    write_u8(writer, binding->shares_all);
+    write_u8(writer, binding->report);
+}
+
+static void read_binding(struct reader *reader, struct binding *binding) {
+    binding->map = (enum level)read_below(reader, LEVEL_COUNT);
+    binding->bind = (enum level)read_below(reader, LEVEL_COUNT);
+    binding->run = read_below(reader, INT_MAX);
+    binding->width = read_below(reader, INT_MAX);
+    binding->shares_all = read_u8(reader);
+    binding->report = read_u8(reader);
+}
+
+void job_encode_keys(const struct job *job, struct writer *writer) {
+    write_text(writer, job->key);
+    write_text(writer, job->task_key);
+}
+
+bool job_decode_keys(struct job *job, struct reader *reader) {
+    job->key = read_string(reader);
+    job->task_key = read_string(reader);
+    return !reader->failed;
+}
+
+void job_encode(const struct job *job, struct writer *writer) {
+    write_text(writer, CONVENE_VERSION);
+    write_nodes(writer, job);
+    write_apps(writer, job);
+    write_strings(writer, &job->environment);
+    write_text(writer, job->name);
+    write_text(writer, job->directory);
+    write_text(writer, job->root_host);
+    write_u64(writer, (uint64_t)job->start_timeout);
+    write_u32(writer, job->mpi);
+    write_binding(writer, &job->binding);
+    write_u8(writer, job->one_machine);
+    write_u8(writer, job->terminal);
+    write_u8(writer, job->by_slurm);
+    write_strings(writer, &job->ssh);
+    write_u32(writer, (uint32_t)job->ssh_fanout);
+    write_text(writer, job->remote_program);
+    if (job->one_machine)
+        job_encode_keys(job, writer);
+    else
+        write_raw(writer, job->public_key, sizeof job->public_key);
+}
+
+static bool decode(struct job *job, const void *bytes, size_t size) {
     struct reader reader = reader_of(bytes, size);
     char version[32];
     read_text(&reader, version, sizeof version);
     if (strcmp(version, CONVENE_VERSION) != 0) return false;
-    read_strings(&reader, &job->hosts);
-    read_strings(&reader, &job->command);
+    read_nodes(&reader, job);
+    read_apps(&reader, job);
     read_strings(&reader, &job->environment);
     job->name = read_string(&reader);
-    job->key = read_string(&reader);
     job->directory = read_string(&reader);
     job->root_host = read_string(&reader);
     job->start_timeout = (int64_t)read_u64(&reader);
     job->mpi = read_u32(&reader);
+    read_binding(&reader, &job->binding);
     job->one_machine = read_u8(&reader);
     job->terminal = read_u8(&reader);
-    job->tasks = read_below(&reader, CONVENE_MEMBERS_MAX + 1);
-    if (job->tasks == 0 || job->command.count == 0) return false;
-    job->node_of = must(calloc((size_t)job->tasks, sizeof *job->node_of));
-    for (int rank = 0; rank < job->tasks; rank++)
-        job->node_of[rank] = read_below(&reader, job->hosts.count);
-    return !reader.failed;
+    job->by_slurm = read_u8(&reader);
+    read_strings(&reader, &job->ssh);
+    job->ssh_fanout = read_below(&reader, INT_MAX);
+    job->remote_program = read_string(&reader);
+    if (job->one_machine) return job_decode_keys(job, &reader);
+    const void *public_key = read_raw(&reader, sizeof job->public_key);
+    if (public_key) memcpy(job->public_key, public_key, sizeof job->public_key);
+    return !reader.failed && job->ssh_fanout > 0;
 }
 
-bool job_withholds(const char *variable) {
-    static const char *const prefixes[] = {
-        "PMI_",           "PMIX_",        "CONVENE_RANK=",     "CONVENE_SIZE=", "CONVENE_ROOT=",
-        "CONVENE_PEERS=", "CONVENE_KEY=", "CONVENE_KEY_FILE=", "CONVENE_HOST="};
-    if (strncmp(variable, "PMIX_MCA_", strlen("PMIX_MCA_")) == 0) return false;
-    for (size_t i = 0; i < LENGTH_OF(prefixes); i++)
-        if (strncmp(variable, prefixes[i], strlen(prefixes[i])) == 0) return true;
-    return false;
+struct frame job_receive(struct job *job, struct queue *inbox, int fd) {
+    struct frame frame;
+    while (!frame_take(inbox, &frame))
+        if (queue_read(inbox, fd) < 0) _exit(0);
+    if (frame.type != DOWN_JOB || !decode(job, frame.bytes, frame.size))
+        die(STATUS_LAUNCHER, "%s has release " CONVENE_VERSION ", and the launcher another",
+            own_host_name());
+    return frame;
+}
+
+int job_app_of(const struct job *job, int rank) {
+    int low = 0;
+    for (int high = job->app_count - 1; low < high;) {
+        int middle = (low + high + 1) / 2;
+        if (job->apps[middle].first <= rank)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return low;
 }

@@ -3,7 +3,9 @@
 #define RUN_JOB_H
 
 #include "base/codec.h"
-#include "run/program.h"
+#include "run/binding.h"
+#include "run/protocol.h"
+#include "run/secret.h"
 
 enum job_mpi {
     MPI_PMI = 1,
@@ -11,32 +13,65 @@ enum job_mpi {
     MPI_BOTH = MPI_PMI | MPI_PMIX /* nothing was asked for */
 };
 
+/* One of the job's programs. Its index is its tasks' MPI_APPNUM. */
+struct app {
+    int first, tasks;           /* its ranks, which follow those of the one before */
+    struct strings command;     /* the program and its arguments */
+    struct strings environment; /* laid over the job's */
+    char *directory;            /* absolute, or "" for the job's */
+};
+
+enum { NO_COMPONENT = -1 };
+
+/* How a node is reached. */
+struct route {
+    char *login;   /* the name that ssh or srun is given; "" on the launcher's machine */
+    int port;      /* for ssh; 0 unless given */
+    int component; /* of a heterogeneous Slurm allocation */
+};
+
 struct job {
     int tasks;
-    struct strings hosts;       /* one name for each node; every node has a task */
-    int *node_of;               /* by rank; rank 0 is on node 0 */
-    struct strings command;     /* the program and its arguments */
+    struct strings hosts; /* a different name for each node; every node has a task */
+    struct route *routes; /* by node */
+    int *node_of;         /* by rank; rank 0 is on node 0 */
+    struct app *apps;
+    int app_count;
     struct strings environment; /* laid over the daemon's own */
     char *name;
-    char *key;             /* the daemons' own secret */
     char *directory;       /* "" leaves the tasks where the daemon is */
     char *root_host;       /* how the others reach node 0; "" means by any of its addresses */
     int64_t start_timeout; /* for the daemons to answer, and then to meet */
     unsigned mpi;
+    struct binding binding;
     bool one_machine;
     bool terminal; /* the launcher's standard output is one */
+
+    bool by_slurm;
+    struct strings ssh;
+    int ssh_fanout;
+    char *remote_program;
+
+    /* A description that leaves the machine has the launcher's public key in place of the keys. */
+    char *key;      /* the daemons' own secret */
+    char *task_key; /* "" where the tasks have a key file */
+    unsigned char public_key[PUBLIC_KEY_SIZE];
 };
 
-/* Where the daemons' rank 0 listens, and the tasks'. */
+/* Where the daemons' rank 0 listens, the tasks', and the store of torch.distributed. */
 struct roots {
     char daemons[CONVENE_ADDRESS_MAX];
     char tasks[CONVENE_ADDRESS_MAX];
+    char torch[CONVENE_ADDRESS_MAX];
 };
 
 void job_encode(const struct job *job, struct writer *writer);
-/* False if it is malformed, or from another release. */
-bool job_decode(struct job *job, const void *bytes, size_t size);
-/* Whether that inherited NAME=VALUE tells a place in some other job, so that no task may see it. */
-bool job_withholds(const char *variable);
+/* Waits for the frame DOWN_JOB on `fd`, decodes it and returns it. Exits if there is none. */
+struct frame job_receive(struct job *job, struct queue *inbox, int fd);
+/* The two keys alone. */
+void job_encode_keys(const struct job *job, struct writer *writer);
+bool job_decode_keys(struct job *job, struct reader *reader);
+/* The index of the program that a rank runs. */
+int job_app_of(const struct job *job, int rank);
 
 #endif

@@ -7,21 +7,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/hostlist.h"
 #include "base/util.h"
-#include "run/carrier.h"
-#include "run/output.h"
-#include "run/protocol.h"
+#include "run/startup.h"
 
 #define BACKLOG MIB
 /* How long silent carriers are waited for once the job is over. */
 #define EXIT_WAIT (10 * SECOND)
 #define HASTY_EXIT_WAIT SECOND
-
-struct node {
-    struct queue frames;
-    bool is_ready, is_gone;
-};
 
 struct launcher {
     struct loop loop;
@@ -30,44 +22,25 @@ struct launcher {
     struct output output;
     int signals;
 
-    struct carrier *carriers;
-    int carrier_count, carriers_left;
-    struct node *nodes;
-    int ready; /* the tasks start once every node is */
-    struct roots roots;
-    struct timer start_limit;
+    struct carriers carriers;
+    struct startup startup;
+    struct queue *frames; /* by node */
+    struct rankset gone;
 
     bool forwards_input;
     struct timer input_retry;
-    bool is_paused; /* the daemons wait until the output has caught up */
+    bool is_paused; /* the tasks' output waits until ours has caught up */
     bool is_over, gave_up;
     struct timer exit_limit;
 };
 
-static void on_writable(void *owner, void *token, unsigned events) {
-    (void)events;
-    struct launcher *launcher = owner;
-    struct carrier *carrier = token;
-    if (queue_write(&carrier->outbox, carrier->down, SIZE_MAX) < 0)
-        unwatch_and_close(&launcher->loop, &carrier->down);
-    watch_with(&launcher->loop, carrier->down, carrier->outbox.size ? CONVENE_WRITABLE : 0,
-               on_writable, launcher, carrier);
-}
-
-static void send_to(struct launcher *launcher, struct carrier *carrier, const struct frame *frame) {
-    if (carrier->down < 0) return;
-    frame_put(&carrier->outbox, frame);
-    on_writable(launcher, carrier, 0);
-}
-
-static void send_to_all(struct launcher *launcher, const struct frame *frame) {
-    for (int i = 0; i < launcher->carrier_count; i++)
-        send_to(launcher, &launcher->carriers[i], frame);
+static bool has_started(const struct launcher *launcher) {
+    return rankset_is_empty(&launcher->startup.awaited);
 }
 
 static void signal_tasks(struct outcome *outcome, int number) {
-    send_to_all(CONTAINER_OF(outcome, struct launcher, outcome),
-                &(struct frame){DOWN_SIGNAL, .number = number});
+    carriers_send(&CONTAINER_OF(outcome, struct launcher, outcome)->carriers,
+                  &(struct frame){DOWN_SIGNAL, .number = number});
 }
 
 static void say(struct outcome *outcome, const char *text) {
@@ -84,8 +57,8 @@ static void on_input(void *owner, void *token, unsigned events) {
     if (got < 0 && (errno == EAGAIN || errno == EINTR || (errno == EIO && isatty(STDIN_FILENO))))
         loop_after(&launcher->loop, &launcher->input_retry, 200 * MILLISECOND);
     else
-        send_to(launcher, &launcher->carriers[0],
-                &(struct frame){DOWN_INPUT, .bytes = bytes, .size = (size_t)MAX(got, 0)});
+        carriers_send(&launcher->carriers,
+                      &(struct frame){DOWN_INPUT, .bytes = bytes, .size = (size_t)MAX(got, 0)});
 }
 
 static void await_input(struct launcher *launcher) {
@@ -99,16 +72,10 @@ static void on_input_retry(struct timer *timer) {
     await_input(CONTAINER_OF(timer, struct launcher, input_retry));
 }
 
-static void on_ready(struct launcher *launcher, int node, const struct frame *frame) {
-    if (launcher->nodes[node].is_ready) return;
-    launcher->nodes[node].is_ready = true;
-    if (frame->size == sizeof launcher->roots) memcpy(&launcher->roots, frame->bytes, frame->size);
-    if (launcher->outcome.state != JOB_RUNNING || ++launcher->ready < launcher->job->hosts.count)
-        return;
-    timer_stop(&launcher->start_limit);
-    send_to_all(launcher, &(struct frame){DOWN_START, .bytes = (const char *)&launcher->roots,
-                                          .size = sizeof launcher->roots});
-    await_input(launcher);
+static void on_note(struct launcher *launcher, const struct frame *frame) {
+    char text[1200];
+    error_printable(text, sizeof text, frame->bytes, frame->size);
+    output_say(&launcher->output, text);
 }
 
 static void on_failed(struct launcher *launcher, int node, const struct frame *frame) {
@@ -128,7 +95,11 @@ static void on_frame(struct launcher *launcher, int node, const struct frame *fr
     int rank = frame->rank;
     if (rank >= launcher->job->tasks || (rank < 0 && frame->type != UP_FAILED)) return;
     switch (frame->type) {
-    case UP_READY: on_ready(launcher, node, frame); break;
+    case UP_ROOTS:
+    case UP_READY:
+        if (startup_on_frame(&launcher->startup, node, frame)) await_input(launcher);
+        break;
+    case UP_NOTE: on_note(launcher, frame); break;
     case UP_INPUT: await_input(launcher); break;
     case UP_OUTPUT:
         output_add(&launcher->output, rank, frame->number, frame->bytes, frame->size);
@@ -142,49 +113,38 @@ static void on_frame(struct launcher *launcher, int node, const struct frame *fr
     }
 }
 
-/* Folds the names of a carrier's nodes that are not gone; of the unready ones only, if asked. */
-static int name_nodes(const struct launcher *launcher, int only, bool unready, char text[600]) {
-    const struct strings *hosts = &launcher->job->hosts;
-    const char **names = must(calloc((size_t)hosts->count, sizeof *names));
-    int count = 0;
-    for (int i = 0; i < hosts->count; i++) {
-        const struct node *node = &launcher->nodes[i];
-        if ((only == EVERY_NODE || only == i) && !node->is_gone && !(unready && node->is_ready))
-            names[count++] = hosts->items[i];
-    }
-    struct text folded = text_in(text, 600);
-    hostlist_fold(names, count, &folded);
-    free(names);
-    return count;
-}
-
-static void lose_nodes(struct launcher *launcher, int only, const char *how) {
-    char names[600];
-    if (!name_nodes(launcher, only, false, names)) return;
-    int first = MAX(only, 0), end = only == EVERY_NODE ? launcher->job->hosts.count : only + 1;
-    if (launcher->outcome.state != JOB_OVER)
+static void lose_nodes(struct launcher *launcher, const struct rankset *nodes, const char *how) {
+    struct rankset lost = {.pool = launcher->loop.pool};
+    rankset_add_all(&lost, nodes);
+    rankset_remove_all(&lost, &launcher->gone);
+    rankset_add_all(&launcher->gone, &lost);
+    must(lost.failed || launcher->gone.failed ? NULL : &lost);
+    if (!rankset_is_empty(&lost) && launcher->outcome.state != JOB_OVER) {
+        char names[NODE_NAMES_SIZE];
+        name_nodes(launcher->job, &lost, names);
+        bool was_up = !rankset_overlaps(&lost, &launcher->startup.awaited);
         outcome_fail(&launcher->outcome, STATUS_LAUNCHER, "%s %s: %s",
-                     launcher->nodes[first].is_ready ? "lost" : "cannot start on", names, how);
-    for (int node = first; node < end; node++) {
-        launcher->nodes[node].is_gone = true;
-        outcome_on_node_lost(&launcher->outcome, node);
+                     was_up ? "lost" : "cannot start on", names, how);
     }
+    RANKSET_EACH (node, &lost)
+        if (launcher->outcome.state != JOB_OVER) outcome_on_node_lost(&launcher->outcome, node);
+    rankset_clear(&lost);
 }
 
-/* Once it has both ended and said all. */
-static void retire(struct launcher *launcher, struct carrier *carrier) {
-    if (carrier->pid || carrier->up >= 0) return;
-    launcher->carriers_left--;
-    int status = carrier->wait_status;
-    char how[100];
-    snprintf(how, sizeof how, "%s %s %d", carrier->name,
-             WIFSIGNALED(status) ? "was killed by signal" : "exited with status",
-             WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
-    lose_nodes(launcher, carrier->node, how);
+/* Of the hosts behind a login that failed, only the first is known to be at fault. */
+static void on_end(struct carriers *carriers, const struct rankset *nodes, const char *how,
+                   bool unreached) {
+    struct launcher *launcher = CONTAINER_OF(carriers, struct launcher, carriers);
+    struct range first = {rankset_next(nodes, -1), rankset_next(nodes, -1)};
+    if (unreached) lose_nodes(launcher, &(struct rankset){.ranges = &first, .length = 1}, how);
+    lose_nodes(launcher, nodes, how);
 }
 
-static void on_line(struct launcher *launcher, const struct line *line) {
-    struct queue *frames = &launcher->nodes[line->node].frames;
+static void on_line(struct carriers *carriers, const struct line *line) {
+    struct launcher *launcher = CONTAINER_OF(carriers, struct launcher, carriers);
+    struct queue *frames = &launcher->frames[line->node];
+    struct rankset node = {.ranges = &(struct range){line->node, line->node}, .length = 1};
+    char how[200] = "its daemon died";
     switch (line->kind) {
     case LINE_FRAMES:
         queue_add(frames, line->bytes, line->size);
@@ -192,49 +152,21 @@ static void on_line(struct launcher *launcher, const struct line *line) {
             on_frame(launcher, line->node, &frame);
         break;
     case LINE_END:
-        if (!launcher->is_over) lose_nodes(launcher, line->node, "its daemon died");
+        if (line->size) error_printable(how, sizeof how, line->bytes, line->size);
+        lose_nodes(launcher, &node, how);
+        break;
+    case LINE_UNREACHED:
+        if (!launcher->is_over) carriers_add(carriers, &node);
         break;
     case LINE_FOREIGN:
-        if (*line->bytes == '\n') break;
+        if (line->size == 1 && *line->bytes == '\n') break;
         output_add(&launcher->output, FROM_LAUNCHER, 2, line->bytes, line->size);
         if (line->bytes[line->size - 1] != '\n')
             output_add(&launcher->output, FROM_LAUNCHER, 2, "\n", 1);
         break;
     }
-}
-
-static void on_readable(void *owner, void *token, unsigned events) {
-    (void)events;
-    struct launcher *launcher = owner;
-    struct carrier *carrier = token;
-    if (queue_read(&carrier->inbox, carrier->up) < 0) {
-        unwatch_and_close(&launcher->loop, &carrier->up);
-        retire(launcher, carrier);
-    }
-    for (struct line line; line_take(&carrier->inbox, launcher->job->hosts.count, &line);)
-        on_line(launcher, &line);
-    if (launcher->is_over && !launcher->outcome.is_interrupted)
+    if (launcher->is_over && !launcher->outcome.is_interrupted && has_started(launcher))
         loop_after(&launcher->loop, &launcher->exit_limit, EXIT_WAIT);
-}
-
-static void watch_carriers(struct launcher *launcher) {
-    for (int i = 0; i < launcher->carrier_count; i++)
-        watch_with(&launcher->loop, launcher->carriers[i].up,
-                   launcher->is_paused ? 0 : CONVENE_READABLE, on_readable, launcher,
-                   &launcher->carriers[i]);
-}
-
-static void reap(struct launcher *launcher) {
-    int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-        for (int i = 0; i < launcher->carrier_count; i++) {
-            struct carrier *carrier = &launcher->carriers[i];
-            if (carrier->pid != pid) continue;
-            carrier->pid = 0;
-            carrier->wait_status = status;
-            retire(launcher, carrier);
-        }
-    }
 }
 
 static void on_signal(void *owner, void *token, unsigned events) {
@@ -245,7 +177,7 @@ static void on_signal(void *owner, void *token, unsigned events) {
     if (read(launcher->signals, &info, sizeof info) != sizeof info) return;
     int number = (int)info.ssi_signo;
     switch (number) {
-    case SIGCHLD: reap(launcher); break;
+    case SIGCHLD: carriers_reap(&launcher->carriers); break;
     case SIGUSR1:
     case SIGUSR2: signal_tasks(outcome, number); break;
     case SIGTSTP:
@@ -262,15 +194,6 @@ static void on_signal(void *owner, void *token, unsigned events) {
     }
 }
 
-static void on_start_limit(struct timer *timer) {
-    struct launcher *launcher = CONTAINER_OF(timer, struct launcher, start_limit);
-    char names[600];
-    name_nodes(launcher, EVERY_NODE, true, names);
-    outcome_fail(&launcher->outcome, STATUS_LAUNCHER,
-                 "cannot start on %s: no answer within %g s; --start-timeout waits longer", names,
-                 (double)launcher->job->start_timeout / SECOND);
-}
-
 static void on_exit_limit(struct timer *timer) {
     struct launcher *launcher = CONTAINER_OF(timer, struct launcher, exit_limit);
     if (output_backlog(&launcher->output) && !launcher->outcome.is_interrupted)
@@ -281,55 +204,39 @@ static void on_exit_limit(struct timer *timer) {
 
 static void hang_up(struct launcher *launcher) {
     launcher->is_over = true;
-    timer_stop(&launcher->start_limit);
+    startup_end(&launcher->startup);
     timer_stop(&launcher->input_retry);
     loop_watch(&launcher->loop, STDIN_FILENO, 0, NULL, NULL, NULL);
-    for (int i = 0; i < launcher->carrier_count; i++)
-        unwatch_and_close(&launcher->loop, &launcher->carriers[i].down);
-    bool hasty = launcher->outcome.is_interrupted || launcher->ready < launcher->job->hosts.count;
+    carriers_hang_up(&launcher->carriers);
+    bool hasty = launcher->outcome.is_interrupted || !has_started(launcher);
     loop_after(&launcher->loop, &launcher->exit_limit, hasty ? HASTY_EXIT_WAIT : EXIT_WAIT);
 }
 
+/* The daemons hold the tasks' output back, and the launcher reads on, so that it hears of a failure
+ * however slow its own reader is. */
 static void flush_output(struct launcher *launcher) {
-    output_flush(&launcher->output);
-    int error = launcher->output.sinks[0].error;
+    struct output *output = &launcher->output;
+    if (output_backlog(output)) progress_hide(&launcher->startup.progress);
+    output_flush(output);
+    int error = output->sinks[0].error ? output->sinks[0].error : output->file_error;
     if (error == EPIPE)
         outcome_fail(&launcher->outcome, STATUS_SIGNAL + SIGPIPE, "%s", "");
     else if (error && !launcher->outcome.is_interrupted)
         outcome_fail(&launcher->outcome, STATUS_LAUNCHER, "cannot write the tasks' output: %s",
                      strerror(error));
-    bool pause = output_backlog(&launcher->output) > BACKLOG;
+    bool pause = output_backlog(output) > (launcher->is_paused ? BACKLOG / 2 : BACKLOG);
     if (pause == launcher->is_paused) return;
     launcher->is_paused = pause;
     outcome_set_deaf(&launcher->outcome, pause);
-    watch_carriers(launcher);
+    carriers_send(&launcher->carriers, &(struct frame){DOWN_PAUSE, .number = pause});
 }
 
 static void turn(struct launcher *launcher) {
     turn_loop(&launcher->loop, -1);
     flush_output(launcher);
     struct outcome *outcome = &launcher->outcome;
-    if (outcome->state != JOB_RUNNING && launcher->ready < launcher->job->hosts.count)
-        outcome_give_up(outcome);
+    if (outcome->state != JOB_RUNNING && !has_started(launcher)) outcome_give_up(outcome);
     if (outcome->state == JOB_OVER && !launcher->is_over) hang_up(launcher);
-}
-
-/* A guard is left alone: it ends by itself, once the last task has. */
-static void abandon_carriers(struct launcher *launcher, const struct plan *plan) {
-    for (int i = 0; i < launcher->carrier_count; i++) {
-        const struct carrier *carrier = &launcher->carriers[i];
-        if (carrier->pid && plan->by_slurm) kill(carrier->pid, SIGTERM);
-        if (carrier->pid && *plan->logins.items[i]) kill(carrier->pid, SIGKILL);
-    }
-}
-
-static void send_job(struct launcher *launcher) {
-    struct writer writer = {.pool = launcher->loop.pool};
-    job_encode(launcher->job, &writer);
-    must(writer.failed ? NULL : &writer);
-    send_to_all(launcher, &(struct frame){DOWN_JOB, .bytes = (const char *)writer.bytes.data,
-                                          .size = writer.bytes.size});
-    slice_drop(&writer.bytes);
 }
 
 static void open_signals(struct launcher *launcher) {
@@ -341,42 +248,42 @@ static void open_signals(struct launcher *launcher) {
     watch(&launcher->loop, launcher->signals, CONVENE_READABLE, on_signal, launcher);
 }
 
-static void start(struct launcher *launcher, const struct plan *plan,
-                  const struct options *options) {
-    const struct job *job = launcher->job = &plan->job;
-    signal(SIGCHLD, SIG_DFL);
+static void start(struct launcher *launcher, struct job *job, const struct options *options) {
+    launcher->job = job;
     signal(SIGPIPE, SIG_IGN);
     signal(SIGTTIN, SIG_IGN);
     open_loop(&launcher->loop);
     open_signals(launcher);
-    launcher->forwards_input = plan->by_slurm || *plan->logins.items[0] || isatty(STDIN_FILENO);
-    launcher->carriers_left = launcher->carrier_count =
-        carriers_start(plan, options, !launcher->forwards_input, &launcher->carriers);
-    launcher->nodes = must(calloc((size_t)job->hosts.count, sizeof *launcher->nodes));
-    send_job(launcher);
-    watch_carriers(launcher);
-    output_open(&launcher->output, &launcher->loop,
-                options->label ? snprintf(NULL, 0, "%d", job->tasks - 1) : 0);
+    struct rlimit files = raise_file_limit();
+    launcher->frames = must(calloc((size_t)job->hosts.count, sizeof *launcher->frames));
+    launcher->gone.pool = launcher->loop.pool;
+    launcher->input_retry.fire = on_input_retry;
+    launcher->exit_limit.fire = on_exit_limit;
 
     struct outcome *outcome = &launcher->outcome;
     *outcome = (struct outcome){&launcher->loop, job, options->policy, signal_tasks, .say = say};
     if (!outcome->policy.join_timeout)
         outcome->policy.join_timeout = 30 * SECOND + 50 * MILLISECOND * job->tasks;
     outcome_start(outcome);
-    launcher->input_retry.fire = on_input_retry;
-    launcher->exit_limit.fire = on_exit_limit;
-    launcher->start_limit.fire = on_start_limit;
-    loop_after(&launcher->loop, &launcher->start_limit, job->start_timeout);
+
+    launcher->forwards_input = *job->routes[0].login || isatty(STDIN_FILENO);
+    launcher->carriers =
+        (struct carriers){&launcher->loop, job,
+                          .own_node = -1,  .input = launcher->forwards_input ? -1 : STDIN_FILENO,
+                          .files = files,  .on_line = on_line,
+                          .on_end = on_end};
+    startup_begin(&launcher->startup, job, &launcher->carriers, outcome);
+    /* Only now, so that the daemons on this machine do not inherit the files. */
+    output_open(&launcher->output, &launcher->loop, &options->style, job);
 }
 
-int launcher_run(const struct plan *plan, const struct options *options) {
+int launcher_run(struct job *job, const struct options *options) {
     static struct launcher launcher;
-    start(&launcher, plan, options);
-    while ((launcher.carriers_left || output_backlog(&launcher.output)) && !launcher.gave_up)
-        turn(&launcher);
-    abandon_carriers(&launcher, plan);
+    start(&launcher, job, options);
+    while ((launcher.carriers.left || !launcher.is_over) && !launcher.gave_up) turn(&launcher);
+    carriers_abandon(&launcher.carriers);
     if (*launcher.outcome.message) output_say(&launcher.output, launcher.outcome.message);
-    output_flush(&launcher.output);
+    flush_output(&launcher);
     while (output_backlog(&launcher.output) && !launcher.gave_up) turn(&launcher);
     return launcher.outcome.status;
 }

@@ -3,9 +3,9 @@
 #ifndef RUN_LAUNCHER_H
 #define RUN_LAUNCHER_H
 
-#include "run/plan.h"
+#include "run/options.h"
 
 /* Returns the job's status. */
-int launcher_run(const struct plan *plan, const struct options *options);
+int launcher_run(struct job *job, const struct options *options);
 
 #endif

@@ -1,10 +1,13 @@
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "run/daemon.h"
 #include "run/launcher.h"
+#include "run/nesting.h"
+#include "run/plan.h"
+#include "run/relay.h"
+#include "run/survey.h"
 
 /* Otherwise a pipe of ours could take the place of one that is closed. */
 static void fill_standard_descriptors(void) {
@@ -12,18 +15,34 @@ static void fill_standard_descriptors(void) {
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd) _exit(STATUS_LAUNCHER);
 }
 
+/* The launcher starts this program in these roles. */
+static void take_role(const char *role, const char *value) {
+    if (!strcmp(role, "--daemon")) daemon_run(value, -1);
+    if (!strcmp(role, "--relay")) relay_run(value);
+    if (!strcmp(role, "--survey")) _exit(survey_answer(value));
+}
+
 int main(int argc, char **argv) {
-    fill_standard_descriptors();
-    if (argc == 3 && strcmp(argv[1], "--daemon") == 0) {
-        int node;
-        signal(SIGCHLD, SIG_DFL);
-        daemon_run(parse_number(argv[2], 0, INT_MAX, &node) ? node : NODE_FROM_SLURM, -1);
+    const char *launcher = nesting_link_name();
+    if (launcher) {
+        nesting_leave();
+        argv[0] = format_text("%s", launcher);
+        execute(argv);
     }
+    fill_standard_descriptors();
+    signal(SIGCHLD, SIG_DFL);
+    if (argc == 3) take_role(argv[1], argv[2]);
+
     static struct options options;
-    static struct plan plan;
+    static struct survey survey;
+    static struct job job;
     options_parse(&options, argc, argv);
-    plan_make(&plan, &options);
-    if (!options.dry_run) return launcher_run(&plan, &options);
-    plan_print(&plan);
-    return fflush(stdout) != 0 ? STATUS_LAUNCHER : 0;
+    nesting_leave();
+    bool needs_survey = options.mapping.binding.run;
+    if (needs_survey) survey_take(&survey, &options);
+    place(&job, &options, needs_survey ? &survey : NULL);
+    if (options.dry_run || options.verbose) place_print(&job, options.dry_run ? stdout : stderr);
+    if (options.dry_run) return fflush(stdout) != 0 ? STATUS_LAUNCHER : 0;
+    plan_complete(&job, &options);
+    return launcher_run(&job, &options);
 }

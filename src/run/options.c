@@ -1,101 +1,14 @@
 #include "run/options.h"
 
 #include <ctype.h>
-#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/amount.h"
 #include "base/util.h"
+#include "run/option_table.h"
 
 #define LONGEST_TIME (SECOND * 3600 * 24 * 365)
-
-static const char usage[] =
-    "usage: convene-run [-n TASKS] [OPTION]... PROGRAM [ARGUMENT]...\n"
-    "Starts tasks that can call convene_open or MPI_Init: on this machine, on the nodes of the\n"
-    "Slurm allocation that it runs in, or on hosts reached by ssh.\n"
-    "\n"
-    "  -n, --tasks N            how many tasks (default: one for each slot)\n"
-    "  -N, --nodes K            make K nodes on this machine\n"
-    "  -H, --hosts LIST         hosts, such as a,b:4,node[1-8]:2\n"
-    "      --hostfile FILE      hosts, one on a line: 'a', 'a:4' or 'a slots=4'\n"
-    "      --per-node N         N slots on every node\n"
-    "      --cyclic             deal ranks to the nodes in turn, not in blocks\n"
-    "      --dry-run            print where each rank would run, and start nothing\n"
-    "      --ssh COMMAND        what reaches a host (default: ssh)\n"
-    "      --remote-program PATH  convene-run on the hosts (default: the path it has here)\n"
-    "      --root-host HOST     how the other nodes reach the first\n"
-    "      --start-timeout TIME  how long nodes may take to answer (default: 60s)\n"
-    "\n"
-    "      --set KEY=VALUE      a convene setting for the tasks\n"
-    "  -x, --env NAME[=VALUE]   a variable for the tasks\n"
-    "  -C, --chdir FOLDER       where the tasks start (default: here)\n"
-    "      --mpi KIND           serve only pmi1, pmi2, pmix or none (default: all)\n"
-    "  -l, --label              begin each line of output with its rank\n"
-    "\n"
-    "  -k, --keep-going         let the others go on when a task fails\n"
-    "      --grace TIME         from a failure to SIGTERM for the others (default: 1s)\n"
-    "      --kill-after TIME    from that signal, or a forwarded one, to SIGKILL (default: 3s)\n"
-    "      --time-limit TIME    end the job after this long, with status 124\n"
-    "  -h, --help\n"
-    "  -V, --version\n"
-    "\n"
-    "The status is 0, or that of the first task that failed (128 + N for signal N).\n";
-
-enum {
-    OPTION_HOSTFILE = 256,
-    OPTION_PER_NODE,
-    OPTION_CYCLIC,
-    OPTION_DRY_RUN,
-    OPTION_SSH,
-    OPTION_REMOTE_PROGRAM,
-    OPTION_ROOT_HOST,
-    OPTION_START_TIMEOUT,
-    OPTION_SET,
-    OPTION_MPI,
-    OPTION_GRACE,
-    OPTION_KILL_AFTER,
-    OPTION_TIME_LIMIT
-};
-
-static const struct option long_options[] = {
-    {"tasks", required_argument, NULL, 'n'},
-    {"nodes", required_argument, NULL, 'N'},
-    {"hosts", required_argument, NULL, 'H'},
-    {"hostfile", required_argument, NULL, OPTION_HOSTFILE},
-    {"per-node", required_argument, NULL, OPTION_PER_NODE},
-    {"cyclic", no_argument, NULL, OPTION_CYCLIC},
-    {"dry-run", no_argument, NULL, OPTION_DRY_RUN},
-    {"ssh", required_argument, NULL, OPTION_SSH},
-    {"remote-program", required_argument, NULL, OPTION_REMOTE_PROGRAM},
-    {"root-host", required_argument, NULL, OPTION_ROOT_HOST},
-    {"start-timeout", required_argument, NULL, OPTION_START_TIMEOUT},
-    {"set", required_argument, NULL, OPTION_SET},
-    {"env", required_argument, NULL, 'x'},
-    {"chdir", required_argument, NULL, 'C'},
-    {"mpi", required_argument, NULL, OPTION_MPI},
-    {"label", no_argument, NULL, 'l'},
-    {"keep-going", no_argument, NULL, 'k'},
-    {"grace", required_argument, NULL, OPTION_GRACE},
-    {"kill-after", required_argument, NULL, OPTION_KILL_AFTER},
-    {"time-limit", required_argument, NULL, OPTION_TIME_LIMIT},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},
-    /* As mpirun and mpiexec spell them. */
-    {"np", required_argument, NULL, 'n'},
-    {"host", required_argument, NULL, 'H'},
-    {"machinefile", required_argument, NULL, OPTION_HOSTFILE},
-    {"ppn", required_argument, NULL, OPTION_PER_NODE},
-    {"wdir", required_argument, NULL, 'C'},
-    {0}};
-
-static int count_of(const char *option, const char *text) {
-    int count;
-    if (!parse_number(text, 1, CONVENE_MEMBERS_MAX, &count))
-        die(STATUS_USAGE, "%s takes a number from 1 to %d, not '%s'", option, CONVENE_MEMBERS_MAX,
-            text);
-    return count;
-}
 
 static int64_t duration_of(const char *option, const char *text) {
     int64_t duration;
@@ -113,87 +26,185 @@ static unsigned mpi_of(const char *text) {
     die(STATUS_USAGE, "--mpi takes pmi1, pmi2, pmix or none, not '%s'", text);
 }
 
-static void add_setting(struct options *options, const char *text) {
-    const char *equals = strchr(text, '=');
-    if (!equals) die(STATUS_USAGE, "--set takes KEY=VALUE, not '%s'", text);
-    char *key = must(strndup(text, (size_t)(equals - text)));
+static void add_setting(struct options *options, const char *key, const char *value) {
     if (!strcmp(key, "rank") || !strcmp(key, "size"))
         die(STATUS_USAGE, "--set %s: the launcher gives each task its rank and size; use -n", key);
     convene_config *config = must(convene_config_new());
     convene_error error;
-    if (convene_config_set(config, key, equals + 1, &error) != CONVENE_OK)
+    if (convene_config_set(config, key, value, &error) != CONVENE_OK)
         die(STATUS_USAGE, "--set: %s", error.text);
     convene_config_free(config);
 
     char *name = format_text("CONVENE_%s", key);
     for (char *at = name; *at; at++) *at = (char)toupper((unsigned char)*at);
-    environment_set(&options->environment, name, "%s", equals + 1);
+    environment_set(&options->environment, name, "%s", value);
     free(name);
+}
+
+static void take_setting(struct options *options, const char *text) {
+    const char *equals = strchr(text, '=');
+    if (!equals) die(STATUS_USAGE, "--set takes KEY=VALUE, not '%s'", text);
+    char *key = must(strndup(text, (size_t)(equals - text)));
+    add_setting(options, key, equals + 1);
     free(key);
 }
 
-static void add_variable(struct options *options, const char *text) {
+static void add_variable(struct strings *list, const char *option, const char *text) {
     const char *value = getenv(text);
-    if (*text == '=' || !*text) die(STATUS_USAGE, "--env takes NAME or NAME=VALUE, not '%s'", text);
+    if (*text == '=' || !*text)
+        die(STATUS_USAGE, "%s takes NAME or NAME=VALUE, not '%s'", option, text);
     if (strchr(text, '='))
-        environment_put(&options->environment, text);
+        environment_put(list, text);
     else if (value)
-        environment_set(&options->environment, text, "%s", value);
+        environment_set(list, text, "%s", value);
     else
-        die(STATUS_USAGE, "--env %s: no such variable is set", text);
+        die(STATUS_USAGE, "%s %s: no such variable is set", option, text);
+}
+
+/* Most parameters are for the tasks' library, but some tell mpirun how to log in. */
+static void add_parameter(struct options *options, const char *prefix, const char *name,
+                          const char *value) {
+    if (!strcmp(name, "plm_rsh_agent") || !strcmp(name, "plm_ssh_agent")) options->ssh = value;
+    if (!strcmp(name, "plm_rsh_args") || !strcmp(name, "plm_ssh_args"))
+        options->ssh_arguments = value;
+    char *variable = format_text("%s_MCA_%s", prefix, name);
+    environment_set(&options->environment, variable, "%s", value);
+    free(variable);
+}
+
+static void add_hosts(struct section *section, const char *list) {
+    char *earlier = section->hosts;
+    section->hosts = format_text("%s%s%s", earlier ? earlier : "", earlier ? "," : "", list);
+    free(earlier);
 }
 
 static _Noreturn void print_and_exit(const char *text) {
     exit(fputs(text, stdout) < 0 || fflush(stdout) != 0);
 }
 
-static void take(struct options *options, int option, const char *value, const char *word) {
-    struct policy *policy = &options->policy;
+static void take_flag(struct options *options, enum option option) {
     switch (option) {
-    case 'n': options->tasks = count_of("-n", value); break;
-    case 'N': options->nodes = count_of("--nodes", value); break;
-    case 'H': options->hosts = value; break;
-    case OPTION_HOSTFILE: options->hostfile = value; break;
-    case OPTION_PER_NODE: options->per_node = count_of("--per-node", value); break;
-    case OPTION_CYCLIC: options->cyclic = true; break;
+    case OPTION_CYCLIC: options->mapping.cyclic = true; break;
+    case OPTION_REPORT_BINDINGS: options->mapping.binding.report = true; break;
     case OPTION_DRY_RUN: options->dry_run = true; break;
-    case OPTION_SSH: options->ssh = value; break;
-    case OPTION_REMOTE_PROGRAM: options->remote_program = value; break;
-    case OPTION_ROOT_HOST: options->root_host = value; break;
-    case OPTION_START_TIMEOUT:
-        options->start_timeout = duration_of("--start-timeout", value);
-        break;
-    case OPTION_SET: add_setting(options, value); break;
-    case 'x': add_variable(options, value); break;
-    case 'C': options->directory = value; break;
-    case OPTION_MPI: options->mpi = mpi_of(value); break;
-    case 'l': options->label = true; break;
-    case 'k': policy->keep_going = true; break;
-    case OPTION_GRACE: policy->grace = duration_of("--grace", value); break;
-    case OPTION_KILL_AFTER: policy->kill_after = duration_of("--kill-after", value); break;
-    case OPTION_TIME_LIMIT: policy->time_limit = duration_of("--time-limit", value); break;
-    case 'h': print_and_exit(usage);
-    case 'V': print_and_exit("convene-run " CONVENE_VERSION "\n");
-    case ':': die(STATUS_USAGE, "%s needs a value; see convene-run --help", word);
-    default: die(STATUS_USAGE, "unknown option %s; see convene-run --help", word);
+    case OPTION_VERBOSE: options->verbose = true; break;
+    case OPTION_LABEL: options->style.label = LABEL_RANK; break;
+    case OPTION_PREPEND_RANK: options->style.label = LABEL_MPICH; break;
+    case OPTION_TAG_OUTPUT: options->style.label = LABEL_OPEN_MPI; break;
+    case OPTION_KEEP_GOING: options->policy.keep_going = true; break;
+    case OPTION_HELP: print_and_exit(option_help);
+    case OPTION_VERSION: print_and_exit("convene-run " CONVENE_VERSION "\n");
+    default: break;
     }
 }
 
+static struct section *last_section(const struct options *options) {
+    return &options->sections[options->section_count - 1];
+}
+
+static void take_value(struct options *options, enum option option, const char *name,
+                       const char *value) {
+    struct section *section = last_section(options);
+    struct policy *policy = &options->policy;
+    bool is_first = section == options->sections;
+    switch (option) {
+    case OPTION_TASKS: section->tasks = count_of(name, value); break;
+    case OPTION_NODES: options->nodes = count_of(name, value); break;
+    case OPTION_HOSTS: add_hosts(section, value); break;
+    case OPTION_HOSTFILE: section->hostfile = value; break;
+    case OPTION_PER_NODE: options->mapping.per_node = count_of(name, value); break;
+    case OPTION_MAP_BY: mapping_map_by(&options->mapping, value); break;
+    case OPTION_BIND_TO: mapping_bind_to(&options->mapping, value); break;
+    case OPTION_SSH: options->ssh = value; break;
+    case OPTION_SSH_FANOUT: options->ssh_fanout = count_of(name, value); break;
+    case OPTION_REMOTE_PROGRAM: options->remote_program = value; break;
+    case OPTION_ROOT_HOST: options->root_host = value; break;
+    case OPTION_START_TIMEOUT: options->start_timeout = duration_of(name, value); break;
+    case OPTION_SET: take_setting(options, value); break;
+    case OPTION_INTERFACE:
+        add_setting(options, "interface", value);
+        environment_set(&options->environment, "MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE", "%s", value);
+        break;
+    case OPTION_EXPORT:
+        add_variable(is_first ? &options->environment : &section->environment, name, value);
+        break;
+    case OPTION_ENV: add_variable(&section->environment, name, value); break;
+    case OPTION_GENV: add_variable(&options->environment, name, value); break;
+    case OPTION_CHDIR: section->directory = value; break;
+    case OPTION_MPI: options->mpi = mpi_of(value); break;
+    case OPTION_OUTFILE: options->style.files.patterns[0] = file_pattern(name, value); break;
+    case OPTION_ERRFILE: options->style.files.patterns[1] = file_pattern(name, value); break;
+    case OPTION_OUTPUT_FOLDER: file_names_in_folder(&options->style.files, value); break;
+    case OPTION_GRACE: policy->grace = duration_of(name, value); break;
+    case OPTION_KILL_AFTER: policy->kill_after = duration_of(name, value); break;
+    case OPTION_TIME_LIMIT: policy->time_limit = duration_of(name, value); break;
+    default: break;
+    }
+}
+
+static void take_pair(struct options *options, enum option option, const char *name,
+                      const char *key, const char *value) {
+    if (option == OPTION_MCA || option == OPTION_PMIX_MCA) {
+        add_parameter(options, option == OPTION_MCA ? "OMPI" : "PMIX", key, value);
+        return;
+    }
+    char *assignment = format_text("%s=%s", key, value);
+    take_value(options, option, name, assignment);
+    free(assignment);
+}
+
+static const char *next_value(char ***words, const char *name, const char *what) {
+    if (!**words) die(STATUS_USAGE, "%s needs %s; see convene-run --help", name, what);
+    return *(*words)++;
+}
+
+/* Only whole names count, so that no option of another launcher passes for one of ours. */
+static void take_option(struct options *options, char ***words) {
+    const char *word = *(*words)++;
+    bool has_number = strchr("nN", word[1]) && isdigit((unsigned char)word[2]); /* as in -n4 */
+    char *name = must(strndup(word, has_number ? 2 : strcspn(word, "=")));
+    const char *value = word[strlen(name)] ? word + strlen(name) + !has_number : NULL;
+    enum option option = option_named(name);
+    if (!option) die(STATUS_USAGE, "unknown option %s; see convene-run --help", name);
+    if (option < OPTION_TASKS) {
+        if (value) die(STATUS_USAGE, "%s takes no value", name);
+        take_flag(options, option);
+    } else {
+        if (!value) value = next_value(words, name, "a value");
+        if (option < OPTION_ENV || (option < OPTION_MCA && strchr(value, '=')))
+            take_value(options, option, name, value);
+        else
+            take_pair(options, option, name, value, next_value(words, name, "a name and a value"));
+    }
+    free(name);
+}
+
+/* Returns the colon that ends it, or the end of the words. */
+static char **take_section(struct options *options, char **words) {
+    struct section *section = &options->sections[options->section_count++];
+    while (*words && (*words)[0] == '-' && (*words)[1] && strcmp(*words, "--") != 0)
+        take_option(options, &words);
+    bool takes_all = *words && !strcmp(*words, "--");
+    for (words += takes_all; *words && (takes_all || strcmp(*words, ":") != 0); words++)
+        strings_add(&section->command, "%s", *words);
+    if (!section->command.count && !options->dry_run)
+        die(STATUS_USAGE, "no program was given%s; see convene-run --help",
+            section == options->sections ? "" : " after ':', which is an argument only after --");
+    if (!!options->nodes + !!section->hosts + !!section->hostfile > 1)
+        die(STATUS_USAGE, "--nodes, --hosts and --hostfile exclude each other");
+    return words;
+}
+
 void options_parse(struct options *options, int argc, char **argv) {
-    *options = (struct options){.mpi = MPI_BOTH,
+    *options = (struct options){.sections = must(calloc((size_t)argc, sizeof *options->sections)),
+                                .ssh_fanout = 64,
+                                .mpi = MPI_BOTH,
                                 .start_timeout = 60 * SECOND,
                                 .policy = {.grace = SECOND, .kill_after = 3 * SECOND}};
-    for (;;) {
-        const char *word = argv[optind];
-        int option = getopt_long_only(argc, argv, "+:n:N:H:x:C:lkhV", long_options, NULL);
-        if (option == -1) break;
-        take(options, option, optarg, word);
-    }
-    options->command = argv + optind;
-    if (!*options->command && !options->dry_run)
-        die(STATUS_USAGE, "no program was given; see convene-run --help");
-    if (!!options->nodes + !!options->hosts + !!options->hostfile > 1)
-        die(STATUS_USAGE, "--nodes, --hosts and --hostfile exclude each other");
+    const char *limit = getenv("MPIEXEC_TIMEOUT");
+    if (limit && *limit && *limit != '-')
+        options->policy.time_limit = duration_of("MPIEXEC_TIMEOUT", limit);
+    for (char **words = argv; *words;) words = take_section(options, words + 1);
     if (!options->start_timeout) die(STATUS_USAGE, "--start-timeout must be above 0");
     if (options->ssh && !options->ssh[strspn(options->ssh, " \t")])
         die(STATUS_USAGE, "--ssh needs a command");

@@ -2,20 +2,33 @@
 #ifndef RUN_OPTIONS_H
 #define RUN_OPTIONS_H
 
+#include "run/mapping.h"
 #include "run/outcome.h"
+#include "run/output.h"
+
+/* What stands between two colons. */
+struct section {
+    int tasks; /* 0 unless given */
+    char *hosts;
+    const char *hostfile, *directory;
+    struct strings environment; /* for this program alone */
+    struct strings command;
+};
 
 struct options {
-    int tasks, nodes, per_node; /* 0 unless given */
-    bool cyclic;
-    const char *hosts, *hostfile;
-    const char *ssh, *remote_program;
-    const char *root_host, *directory;
-    struct strings environment; /* by --env and --set */
+    struct section *sections;
+    int section_count;
+    int nodes; /* 0 unless given */
+    struct mapping mapping;
+    const char *ssh, *ssh_arguments, *remote_program;
+    int ssh_fanout;
+    const char *root_host;
+    struct strings environment; /* for all programs */
     int64_t start_timeout;
     unsigned mpi;
-    bool label, dry_run;
+    struct output_style style;
+    bool dry_run, verbose;
     struct policy policy; /* its join_timeout is 0 unless given */
-    char **command;
 };
 
 /* Exits after --help, --version or a mistake. */

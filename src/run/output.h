@@ -3,10 +3,17 @@
 #ifndef RUN_OUTPUT_H
 #define RUN_OUTPUT_H
 
-#include "run/program.h"
+#include "run/files.h"
 #include "run/queue.h"
 
 enum { FROM_LAUNCHER = -1 };
+
+enum label { LABEL_NONE, LABEL_RANK, LABEL_MPICH, LABEL_OPEN_MPI };
+
+struct output_style {
+    enum label label;
+    struct file_names files;
+};
 
 struct sink {
     struct loop *loop;
@@ -21,11 +28,14 @@ struct sink {
 struct output {
     struct sink sinks[2];
     bool is_merged; /* both lead to the same place, so that the first sink serves both */
+    struct output_style style;
     int label_width;
+    struct sink *files[2]; /* by rank; NULL where a stream goes to no files */
+    int file_error;
 };
 
-/* Labels lines by rank unless `label_width` is 0. */
-void output_open(struct output *output, struct loop *loop, int label_width);
+void output_open(struct output *output, struct loop *loop, const struct output_style *style,
+                 const struct job *job);
 /* `number` is 1 or 2. */
 void output_add(struct output *output, int rank, int number, const char *bytes, size_t size);
 /* A line of the launcher's own. */

@@ -20,7 +20,9 @@ void die(int status, const char *format, ...) {
     va_start(args, format);
     vsnprintf(line, sizeof line, format, args);
     va_end(args);
-    fprintf(stderr, "convene-run: %s\n", line);
+    char shown[sizeof line];
+    error_printable(shown, sizeof shown, line, strlen(line));
+    fprintf(stderr, "convene-run: %s\n", shown);
     _exit(status);
 }
 
@@ -42,11 +44,26 @@ char *format_text(const char *format, ...) {
     return text;
 }
 
+char *format_ranks(const struct rankset *ranks) {
+    size_t capacity = 20 * (size_t)ranks->length + 1;
+    struct text text = text_in(must(ranks->failed ? NULL : malloc(capacity)), capacity);
+    rankset_format(ranks, INT_MAX, &text);
+    return text.data;
+}
+
 bool parse_number(const char *text, int least, int most, int *number) {
     int64_t value;
     if (!parse_count(text, &value) || value < least || value > most) return false;
     *number = (int)value;
     return true;
+}
+
+int count_of(const char *option, const char *text) {
+    int count;
+    if (!parse_number(text, 1, CONVENE_MEMBERS_MAX, &count))
+        die(STATUS_USAGE, "%s takes a number from 1 to %d, not '%s'", option, CONVENE_MEMBERS_MAX,
+            text);
+    return count;
 }
 
 const char *own_host_name(void) {
@@ -68,6 +85,23 @@ void strings_add(struct strings *list, const char *format, ...) {
     va_start(args, format);
     append(list, format_list(format, args));
     va_end(args);
+}
+
+void strings_add_all(struct strings *list, const struct strings *more) {
+    for (int i = 0; i < more->count; i++) append(list, must(strdup(more->items[i])));
+}
+
+void strings_split(struct strings *list, const char *text, const char *separators) {
+    while (*(text += strspn(text, separators))) {
+        size_t length = strcspn(text, separators);
+        append(list, must(strndup(text, length)));
+        text += length;
+    }
+}
+
+bool begins_with_any(const char *text, const char *const *prefixes) {
+    while (*prefixes && strncmp(text, *prefixes, strlen(*prefixes)) != 0) prefixes++;
+    return *prefixes;
 }
 
 void strings_clear(struct strings *list) {
@@ -95,20 +129,56 @@ void environment_put(struct strings *list, const char *assignment) {
     }
 }
 
-void environment_set(struct strings *list, const char *name, const char *format, ...) {
-    va_list args;
-    va_start(args, format);
-    char *value = format_list(format, args);
-    va_end(args);
+static void put_value(struct strings *list, const char *name, char *value) {
     char *assignment = format_text("%s=%s", name, value);
     environment_put(list, assignment);
     free(assignment);
     free(value);
 }
 
+void environment_set(struct strings *list, const char *name, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    put_value(list, name, format_list(format, args));
+    va_end(args);
+}
+
+void environment_default(struct strings *list, const char *name, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    if (!find_variable(list, name)) put_value(list, name, format_list(format, args));
+    va_end(args);
+}
+
+void environment_put_all(struct strings *list, const struct strings *more) {
+    for (int i = 0; i < more->count; i++) environment_put(list, more->items[i]);
+}
+
+void environment_unset(struct strings *list, const char *name) {
+    char **slot = find_variable(list, name);
+    if (!slot) return;
+    free(*slot);
+    memmove(slot, slot + 1, (size_t)(list->items + list->count-- - slot) * sizeof *slot);
+}
+
 const char *environment_get(const struct strings *list, const char *name) {
     char **slot = find_variable(list, name);
     return slot ? strchr(*slot, '=') + 1 : NULL;
+}
+
+struct strings environment_of_process(void) {
+    struct strings list = {0};
+    for (char **variable = environ; *variable; variable++)
+        if (strchr(*variable, '=')) strings_add(&list, "%s", *variable);
+    return list;
+}
+
+void environment_adopt(const struct strings *list) {
+    static struct strings own;
+    static char *none[1];
+    strings_clear(&own);
+    strings_add_all(&own, list);
+    environ = own.count ? own.items : none;
 }
 
 int open_member(convene_config *config, const struct setting *settings, convene_context **context,
@@ -185,4 +255,9 @@ void restore_signals(void) {
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+void execute(char *const *command) {
+    execvp(command[0], command);
+    die(STATUS_NOT_FOUND, "cannot run %s: %s", command[0], strerror(errno));
 }

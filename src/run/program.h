@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 
 #include "base/loop.h"
+#include "base/rankset.h"
 
 enum {
     STATUS_USAGE = 2,
@@ -22,8 +23,12 @@ _Noreturn void die(int status, const char *format, ...) PRINTF_LIKE(2);
 void *must(void *memory);
 /* The caller frees it. */
 char *format_text(const char *format, ...) PRINTF_LIKE(1);
+/* As in "0-3,7". The caller frees it. */
+char *format_ranks(const struct rankset *ranks);
 /* A whole decimal number from `least` to `most`. */
 bool parse_number(const char *text, int least, int most, int *number);
+/* A count of tasks or the like that the user gave to `option`; exits on a mistake. */
+int count_of(const char *option, const char *text);
 const char *own_host_name(void);
 
 /* Starts zeroed and owns its strings. Once one was added, `items` ends with NULL. */
@@ -33,13 +38,26 @@ struct strings {
 };
 
 void strings_add(struct strings *list, const char *format, ...) PRINTF_LIKE(2);
+void strings_add_all(struct strings *list, const struct strings *more);
+/* Adds each run of bytes that are not among `separators`. */
+void strings_split(struct strings *list, const char *text, const char *separators);
 void strings_clear(struct strings *list);
+/* Whether a word of the list, which ends with NULL, begins `text`. */
+bool begins_with_any(const char *text, const char *const *prefixes);
 
 /* As an environment: each string is NAME=VALUE, and no name stands twice. */
 void environment_put(struct strings *list, const char *assignment);
 void environment_set(struct strings *list, const char *name, const char *format, ...)
     PRINTF_LIKE(3);
+/* Unless the name is there. */
+void environment_default(struct strings *list, const char *name, const char *format, ...)
+    PRINTF_LIKE(3);
+void environment_put_all(struct strings *list, const struct strings *more);
+void environment_unset(struct strings *list, const char *name);
 const char *environment_get(const struct strings *list, const char *name);
+/* A copy of this process's, and the reverse. */
+struct strings environment_of_process(void);
+void environment_adopt(const struct strings *list);
 
 struct setting {
     const char *key, *value;
@@ -67,5 +85,7 @@ struct rlimit raise_file_limit(void);
 int catch_signals(const int *signals);
 /* For a child, before exec. */
 void restore_signals(void);
+/* Becomes a program from PATH. */
+_Noreturn void execute(char *const *command);
 
 #endif

@@ -33,28 +33,31 @@ bool frame_take(struct queue *queue, struct frame *frame) {
     return true;
 }
 
-void lines_put(struct queue *lines, int node, struct queue *frames) {
-    while (frames->size) {
-        char *line = queue_room(lines, LINE_MOST);
-        size_t length = (size_t)snprintf(line, LINE_MOST, "%c%d:", MARK, node);
-        size_t taken = 0;
-        while (taken < frames->size && length < LINE_MOST - 2) {
-            char byte = frames->data[taken++];
+/* What follows the node's number, by kind. */
+static const char signs[] = {[LINE_FRAMES] = ':', [LINE_END] = '.', [LINE_UNREACHED] = '!'};
+
+void line_put(struct queue *lines, const struct line *line) {
+    if (line->kind == LINE_FOREIGN) {
+        queue_add(lines, line->bytes, line->size);
+        return;
+    }
+    if (line->kind == LINE_END) queue_add(lines, "\n", 1);
+    size_t taken = 0;
+    do {
+        char *text = queue_room(lines, LINE_MOST);
+        size_t length =
+            (size_t)snprintf(text, LINE_MOST, "%c%d%c", MARK, line->node, signs[line->kind]);
+        while (taken < line->size && length < LINE_MOST - 2) {
+            char byte = line->bytes[taken++];
             if (byte == '\n' || byte == '\0' || byte == ESCAPE || byte == MARK) {
-                line[length++] = ESCAPE;
+                text[length++] = ESCAPE;
                 byte ^= FLIP;
             }
-            line[length++] = byte;
+            text[length++] = byte;
         }
-        line[length++] = '\n';
+        text[length++] = '\n';
         lines->size += length;
-        queue_take(frames, taken);
-    }
-}
-
-void lines_put_end(struct queue *lines, int node) {
-    char line[32];
-    queue_add(lines, line, (size_t)snprintf(line, sizeof line, "\n%c%d.\n", MARK, node));
+    } while (taken < line->size);
 }
 
 static size_t unescape(char *bytes, size_t size) {
@@ -78,9 +81,9 @@ bool line_take(struct queue *lines, int nodes, struct line *line) {
     char *at = start + 1;
     int node = 0;
     while (*at >= '0' && *at <= '9' && node < nodes) node = 10 * node + (*at++ - '0');
-    if (at == start + 1 || node >= nodes) return true;
-    if (*at == '.') *line = (struct line){.kind = LINE_END, .node = node};
-    if (*at == ':')
-        *line = (struct line){LINE_FRAMES, node, at + 1, unescape(at + 1, (size_t)(end - at - 1))};
+    const char *sign = memchr(signs, *at, sizeof signs);
+    if (at > start + 1 && node < nodes && sign)
+        *line = (struct line){(enum line_kind)(sign - signs), node, at + 1,
+                              unescape(at + 1, (size_t)(end - at - 1))};
     return true;
 }

@@ -11,11 +11,15 @@
 
 enum frame_type {
     DOWN_JOB,    /* bytes: see job_encode */
-    DOWN_START,  /* once all are ready; bytes: those of node 0's UP_READY */
+    DOWN_KEYS,   /* rank: the node that they are for; bytes: job_encode_keys, sealed */
+    DOWN_START,  /* once all are ready; bytes: those of UP_ROOTS */
     DOWN_SIGNAL, /* number: for every task */
     DOWN_INPUT,  /* bytes: for rank 0, none at the end; the next wait for UP_INPUT */
+    DOWN_PAUSE,  /* number: 1 while the tasks' output must wait, then 0 */
 
-    UP_READY,     /* on node 0, bytes: a struct roots */
+    UP_ROOTS,     /* from node 0; bytes: a struct roots */
+    UP_READY,     /* bytes: the daemon's public key, unless the job is on one machine */
+    UP_NOTE,      /* bytes: a line for the user */
     UP_INPUT,     /* rank 0 took its input */
     UP_OUTPUT,    /* rank; number: 1 or 2; bytes */
     UP_JOINED,    /* rank: began to use PMI or PMIx */
@@ -37,18 +41,22 @@ void frame_put(struct queue *queue, const struct frame *frame);
 /* Takes the first frame, if it is whole. Its bytes last until more are added to the queue. */
 bool frame_take(struct queue *queue, struct frame *frame);
 
-/* Moves all of `frames` into lines. */
-void lines_put(struct queue *lines, int node, struct queue *frames);
-/* Says that a node's daemon is gone, even if it went in the middle of a line. */
-void lines_put_end(struct queue *lines, int node);
+enum line_kind {
+    LINE_FRAMES,    /* some bytes of the node's frames */
+    LINE_END,       /* its daemon is gone, perhaps in the middle of a line; bytes: how, or none */
+    LINE_UNREACHED, /* a relay cannot log in to it, and leaves it to the launcher */
+    LINE_FOREIGN    /* anybody else's text */
+};
 
 struct line {
-    enum { LINE_FRAMES, LINE_END, LINE_FOREIGN } kind;
+    enum line_kind kind;
     int node;
     const char *bytes;
     size_t size;
 };
 
+/* Takes as many lines as the bytes need. */
+void line_put(struct queue *lines, const struct line *line);
 /* Takes the first line, if it is whole. Its bytes last until more are added to the queue. */
 bool line_take(struct queue *lines, int nodes, struct line *line);
 

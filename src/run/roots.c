@@ -36,10 +36,10 @@ static int resolve_nothing(int rank, char *address, size_t capacity, void *arg) 
 
 /* A host's name may be an alias that only ssh or Slurm knows. A member that listens on the port
  * tells what addresses it would give its peers, and that serves as a root. */
-static int list_addresses(const struct job *job, const char *port, char *root,
-                          convene_error *error) {
+static int list_addresses(const char *port, char *root, convene_error *error) {
+    char *key = random_hex(32); /* nobody is to join it */
     const struct setting settings[] = {{"size", "1"},
-                                       {"key", job->key},
+                                       {"key", key},
                                        {"listen", port},
                                        {"interface", getenv("CONVENE_INTERFACE")},
                                        {0}};
@@ -47,6 +47,7 @@ static int list_addresses(const struct job *job, const char *port, char *root,
     convene_config_set_resolver(config, resolve_nothing, NULL);
     convene_context *context;
     int status = open_member(config, settings, &context, error);
+    free(key);
     if (status != CONVENE_OK) return status;
     snprintf(root, CONVENE_ADDRESS_MAX, "%s", convene_address(context));
     convene_close(context);
@@ -58,7 +59,7 @@ static int reserve(const struct job *job, char *root, convene_error *error) {
     const char *host = job->root_host;
     int status = reserve_port(port, error);
     if (status != CONVENE_OK) return status;
-    if (!*host) return list_addresses(job, port, root, error);
+    if (!*host) return list_addresses(port, root, error);
     snprintf(root, CONVENE_ADDRESS_MAX, strchr(host, ':') && *host != '[' ? "[%s]:%s" : "%s:%s",
              host, port);
     return CONVENE_OK;
@@ -66,5 +67,6 @@ static int reserve(const struct job *job, char *root, convene_error *error) {
 
 int roots_reserve(struct roots *roots, const struct job *job, convene_error *error) {
     int status = reserve(job, roots->tasks, error);
+    if (status == CONVENE_OK) status = reserve(job, roots->torch, error);
     return status == CONVENE_OK ? reserve(job, roots->daemons, error) : status;
 }

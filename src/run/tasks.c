@@ -13,10 +13,14 @@
 
 #include "base/util.h"
 #include "run/bootstrap.h"
+#include "run/nesting.h"
+#include "run/variables.h"
 
 #define LONGEST_LINE (4 * MIB)
 /* At a terminal an unfinished line may be a prompt, and is shown after this long. */
 #define PROMPT_DELAY (250 * MILLISECOND)
+/* A line that redraws itself is shown this often. The wait keeps a CR with the LF after it. */
+#define REDRAW_DELAY (100 * MILLISECOND)
 
 struct stream {
     struct daemon *daemon;
@@ -24,6 +28,7 @@ struct stream {
     int number; /* 1 or 2 */
     int fd;
     struct queue held; /* holds no newline between events */
+    bool redraws;      /* it holds a carriage return */
     int64_t read_at;
 };
 
@@ -38,10 +43,11 @@ struct inheritance {
     int standard[3];
     int pmi;
     struct strings environment;
+    const struct affinity *affinity;
 };
 
 struct exec_error {
-    int rank, number;
+    int rank, number, in_chdir;
 };
 
 static void forward(struct stream *stream, size_t size) {
@@ -49,6 +55,7 @@ static void forward(struct stream *stream, size_t size) {
     daemon_send(stream->daemon,
                 &(struct frame){UP_OUTPUT, stream->rank, stream->number, stream->held.data, size});
     queue_take(&stream->held, size);
+    stream->redraws = false;
 }
 
 static void close_stream(struct stream *stream) {
@@ -71,6 +78,9 @@ static size_t read_stream(struct stream *stream) {
     else if (newline)
         forward(stream, (size_t)(newline + 1 - held->data));
     stream->read_at = daemon->loop.now;
+    size_t fresh = MIN(held->size, (size_t)got);
+    stream->redraws |= memchr(held->data + held->size - fresh, '\r', fresh) != NULL;
+    if (stream->redraws) loop_within(&daemon->loop, &daemon->prompts, REDRAW_DELAY);
     if (held->size && daemon->job.terminal)
         loop_within(&daemon->loop, &daemon->prompts, PROMPT_DELAY);
     return (size_t)got;
@@ -99,8 +109,9 @@ static void on_prompts(struct timer *timer) {
     struct daemon *daemon = CONTAINER_OF(timer, struct daemon, prompts);
     struct stream *stream;
     for (int i = 0; (stream = nth_stream(daemon, i)); i++) {
-        if (!stream->held.size) continue;
-        if (!daemon->is_paused && daemon->loop.now - stream->read_at >= PROMPT_DELAY)
+        if (!stream->held.size || !(stream->redraws || daemon->job.terminal)) continue;
+        if (!daemon->is_paused &&
+            (stream->redraws || daemon->loop.now - stream->read_at >= PROMPT_DELAY))
             forward(stream, stream->held.size);
         else
             loop_within(&daemon->loop, timer, PROMPT_DELAY);
@@ -181,6 +192,10 @@ static bool open_streams(struct daemon *daemon, struct task *task, int standard[
     return true;
 }
 
+static const struct app *app_of(const struct daemon *daemon, int rank) {
+    return &daemon->job.apps[job_app_of(&daemon->job, rank)];
+}
+
 /* The daemon may have threads, so this takes no lock. */
 static _Noreturn void become_task(const struct daemon *daemon, int rank, pid_t parent,
                                   const struct inheritance *inheritance) {
@@ -193,19 +208,38 @@ static _Noreturn void become_task(const struct daemon *daemon, int rank, pid_t p
     setrlimit(RLIMIT_NOFILE, &daemon->files);
     restore_signals();
 
-    char **command = daemon->job.command.items;
+    const struct affinity *affinity = inheritance->affinity;
+    if (affinity->set) sched_setaffinity(0, affinity->size, affinity->set);
+
+    const struct app *app = app_of(daemon, rank);
+    char **command = app->command.items;
     environ = inheritance->environment.items;
-    execvp(command[0], command);
+    bool entered = !*app->directory || chdir(app->directory) == 0;
+    if (entered) execvp(command[0], command);
     /* As with mpirun and srun, a bare name may also be a program in the working directory. */
-    if (errno == ENOENT && !strchr(command[0], '/')) execv(command[0], command);
-    struct exec_error error = {rank, errno};
+    if (entered && errno == ENOENT && !strchr(command[0], '/')) execv(command[0], command);
+    struct exec_error error = {rank, errno, !entered};
     bool told = write(daemon->exec_errors[1], &error, sizeof error) == sizeof error;
     _exit(told && error.number == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
 }
 
-static bool fork_task(struct daemon *daemon, struct task *task, struct inheritance *inheritance) {
-    if (!bootstrap_add_task(daemon, task->rank, &inheritance->environment, &inheritance->pmi))
+/* A task that is itself a launcher gets no place in this job. */
+static bool describe_task(struct daemon *daemon, int rank, int local_rank,
+                          struct inheritance *inheritance) {
+    struct strings *environment = &inheritance->environment;
+    const struct app *app = app_of(daemon, rank);
+    strings_add_all(environment, &daemon->environment);
+    variables_add_task(daemon, rank, local_rank, environment);
+    bool is_launcher = nesting_is_launcher(app->command.items[0]);
+    if (!is_launcher && !bootstrap_add_task(daemon, rank, environment, &inheritance->pmi))
         return false;
+    nesting_note_added(environment, daemon->inherited);
+    if (is_launcher) nesting_forget(environment);
+    environment_put_all(environment, &app->environment);
+    return true;
+}
+
+static bool fork_task(struct daemon *daemon, struct task *task, struct inheritance *inheritance) {
     pid_t parent = getpid();
     pid_t pid = open_streams(daemon, task, inheritance->standard) ? fork() : -1;
     if (pid == 0) become_task(daemon, task->rank, parent, inheritance);
@@ -219,21 +253,17 @@ static bool fork_task(struct daemon *daemon, struct task *task, struct inheritan
     return true;
 }
 
-static bool start_task(struct daemon *daemon, int rank, int local_size) {
+static bool start_task(struct daemon *daemon, int rank) {
     int local_rank = daemon->task_count++;
     struct task *task = &daemon->tasks[local_rank];
     *task = (struct task){.rank = rank, .streams = {{daemon, .fd = -1}, {daemon, .fd = -1}}};
 
-    struct inheritance inheritance = {.standard = {-1, -1, -1}, .pmi = -1};
-    struct strings *environment = &inheritance.environment;
-    for (int i = 0; i < daemon->environment.count; i++)
-        strings_add(environment, "%s", daemon->environment.items[i]);
-    environment_set(environment, "CONVENE_RANK", "%d", rank);
-    environment_set(environment, "CONVENE_LOCAL_RANK", "%d", local_rank);
-    environment_set(environment, "CONVENE_LOCAL_SIZE", "%d", local_size);
-    bool started = fork_task(daemon, task, &inheritance);
+    struct inheritance inheritance = {
+        .standard = {-1, -1, -1}, .pmi = -1, .affinity = &daemon->affinities[local_rank]};
+    bool started = describe_task(daemon, rank, local_rank, &inheritance) &&
+                   fork_task(daemon, task, &inheritance);
 
-    strings_clear(environment);
+    strings_clear(&inheritance.environment);
     for (int fd = 0; fd < 3; fd++)
         if (inheritance.standard[fd] >= 0) close(inheritance.standard[fd]);
     if (inheritance.pmi >= 0) close(inheritance.pmi);
@@ -242,23 +272,15 @@ static bool start_task(struct daemon *daemon, int rank, int local_size) {
 
 bool tasks_start(struct daemon *daemon) {
     const struct job *job = &daemon->job;
-    struct strings *common = &daemon->environment;
-    environment_set(common, "CONVENE_SIZE", "%d", job->tasks);
-    if (!environment_get(common, "CONVENE_ROOT") && !environment_get(common, "CONVENE_PEERS"))
-        environment_set(common, "CONVENE_ROOT", "%s", daemon->roots.tasks);
-    if (job->hosts.count > 1 && !environment_get(common, "CONVENE_HOST"))
-        environment_set(common, "CONVENE_HOST", "%s", job->hosts.items[daemon->node]);
     if (pipe2(daemon->exec_errors, O_CLOEXEC | O_NONBLOCK) != 0) {
         daemon_fail(daemon, -1, STATUS_LAUNCHER, "cannot make a pipe: %s", strerror(errno));
         return false;
     }
     daemon->prompts.fire = on_prompts;
 
-    int count = 0;
-    for (int rank = 0; rank < job->tasks; rank++) count += job->node_of[rank] == daemon->node;
-    daemon->tasks = must(calloc((size_t)MAX(count, 1), sizeof *daemon->tasks));
+    daemon->tasks = must(calloc((size_t)daemon->local_size, sizeof *daemon->tasks));
     for (int rank = 0; rank < job->tasks; rank++)
-        if (job->node_of[rank] == daemon->node && !start_task(daemon, rank, count)) return false;
+        if (job->node_of[rank] == daemon->node && !start_task(daemon, rank)) return false;
     return true;
 }
 
@@ -272,8 +294,14 @@ void tasks_signal(struct daemon *daemon, int number) {
 static void report_exec_error(struct daemon *daemon) {
     struct exec_error error;
     if (read(daemon->exec_errors[0], &error, sizeof error) != sizeof error) return;
-    daemon_fail(daemon, error.rank, error.number == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN,
-                "cannot run %s: %s", daemon->job.command.items[0], strerror(error.number));
+    const struct app *app = app_of(daemon, error.rank);
+    if (error.in_chdir)
+        daemon_fail(daemon, error.rank, STATUS_LAUNCHER, "cannot enter %s: %s", app->directory,
+                    strerror(error.number));
+    else
+        daemon_fail(daemon, error.rank,
+                    error.number == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN,
+                    "cannot run %s: %s", app->command.items[0], strerror(error.number));
 }
 
 /* All that a task did is reported before its end. */

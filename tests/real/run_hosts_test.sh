@@ -29,7 +29,9 @@ an_allocation_is_used() {
     export SLURM_JOB_ID=1 SLURM_JOB_NODELIST='n[1-3]' SLURM_TASKS_PER_NODE='2(x2),1'
     places 'n1 0-1; n2 2-3; n3 4'
     places 'n1 0; n2 1; n3 2' -n 3
-    places "$HOST 0-1" --nodes 1 -n 2
+    places 'n1 0-1; n2 2-3' -N 2
+    places 'n1 0; n2 1' -N 2 -n 2
+    places "$HOST 0-1" --hosts localhost -n 2
     SLURM_TASKS_PER_NODE='2(x9)' places 'n1 0; n2 1; n3 2'
 }
 
@@ -53,7 +55,7 @@ bad_hostfiles_are_refused_by_line() {
         assert_verdict "$expected"
     done <<'END'
 a\nb slots=two|hosts:2: 'two' is no number
-a:0|hosts:1: '0' is no number
+a:0|names no host that may be used
 a 4|hosts:1: '4' is unexpected
 a slot=4|hosts:1: 'slot' is unknown
 a:2 slots=3|given twice

@@ -1,0 +1,76 @@
+#include "run/variables.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/util.h"
+#include "run/nesting.h"
+#include "run/slurm.h"
+
+/* The daemon takes the tasks' environment so that libpmix and hwloc are set up alike for both. */
+void variables_inherit(struct daemon *daemon) {
+    struct strings *list = &daemon->environment;
+    for (char **variable = environ; *variable; variable++)
+        if (!daemon->job.by_slurm || !slurm_changes(*variable)) strings_add(list, "%s", *variable);
+    nesting_forget(list);
+    environment_put_all(list, &daemon->job.environment);
+    environment_adopt(list);
+    daemon->inherited = list->count;
+}
+
+/* The user may choose where torch.distributed meets. Its address is the first of a list. */
+static void add_torch_store(struct strings *list, const char *addresses) {
+    char *address = must(strndup(addresses, strcspn(addresses, ",")));
+    char *colon = strrchr(address, ':');
+    if (colon) {
+        int bracket = *address == '[';
+        environment_default(list, "MASTER_ADDR", "%.*s", (int)(colon - address) - 2 * bracket,
+                            address + bracket);
+        environment_default(list, "MASTER_PORT", "%s", colon + 1);
+    }
+    free(address);
+}
+
+/* Sets each of `names`, unless the user has given it to the launcher. */
+static void tell(const struct job *job, struct strings *list, const char *names, int number) {
+    struct strings each = {0};
+    strings_split(&each, names, " ");
+    for (int i = 0; i < each.count; i++)
+        if (!environment_get(&job->environment, each.items[i]))
+            environment_set(list, each.items[i], "%d", number);
+    strings_clear(&each);
+}
+
+void variables_add_job(struct daemon *daemon) {
+    const struct job *job = &daemon->job;
+    struct strings *list = &daemon->environment;
+    environment_set(list, "CONVENE_SIZE", "%d", job->tasks);
+    if (*job->task_key) environment_set(list, "CONVENE_KEY", "%s", job->task_key);
+    if (!environment_get(list, "CONVENE_PEERS"))
+        environment_default(list, "CONVENE_ROOT", "%s", daemon->roots.tasks);
+    if (job->hosts.count > 1)
+        environment_default(list, "CONVENE_HOST", "%s", job->hosts.items[daemon->node]);
+    tell(job, list, "OMPI_COMM_WORLD_SIZE WORLD_SIZE ROLE_WORLD_SIZE", job->tasks);
+    tell(job, list,
+         "CONVENE_LOCAL_SIZE OMPI_COMM_WORLD_LOCAL_SIZE MPI_LOCALNRANKS LOCAL_WORLD_SIZE",
+         daemon->local_size);
+    tell(job, list, "GROUP_RANK", daemon->node);
+    tell(job, list, "GROUP_WORLD_SIZE", job->hosts.count);
+    tell(job, list, "TORCHELASTIC_RESTART_COUNT TORCHELASTIC_MAX_RESTARTS", 0);
+    environment_default(list, "TORCHELASTIC_RUN_ID", "%s", job->name);
+    environment_default(list, "ROLE_NAME", "default");
+    add_torch_store(list, daemon->roots.torch);
+    if (daemon->folder) nesting_make_links(list, daemon->folder);
+}
+
+void variables_add_task(const struct daemon *daemon, int rank, int local_rank,
+                        struct strings *environment) {
+    const struct job *job = &daemon->job;
+    environment_set(environment, "CONVENE_RANK", "%d", rank);
+    tell(job, environment, "OMPI_COMM_WORLD_RANK RANK ROLE_RANK", rank);
+    tell(job, environment,
+         "CONVENE_LOCAL_RANK OMPI_COMM_WORLD_LOCAL_RANK OMPI_COMM_WORLD_NODE_RANK MPI_LOCALRANKID "
+         "LOCAL_RANK",
+         local_rank);
+    if (job->by_slurm) slurm_describe_task(environment, job, rank, local_rank);
+}
