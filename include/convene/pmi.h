@@ -5,6 +5,7 @@
 
 #include <convene.h>
 #include <convene/platform.h>
+#include <sys/types.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -28,19 +29,47 @@ typedef enum {
 typedef void (*convene_pmi_notify_fn)(convene_pmi_event event, int rank, int code,
                                       const char *message, void *arg);
 
-/* Copied by convene_pmi_open. `name`, `tasks` and `members` must be the same on every member. */
+/* A job's programs take consecutive ranks. All but `tasks` may be NULL, and lists end with NULL. */
+typedef struct {
+    int tasks;
+    const char *const *command; /* the program and its arguments */
+    const char *directory;      /* where its tasks start */
+    const char *set;            /* a process set that its tasks belong to */
+
+    /* What a spawn asks for besides. */
+    const char *hosts;            /* to choose from, with commas between */
+    const char *path;             /* the folders to find the program in, with colons between */
+    const char *const *variables; /* NAME=VALUE */
+} convene_pmi_program;
+
+typedef struct {
+    uid_t uid;
+    gid_t gid;
+} convene_pmi_user;
+
+/* A task asks for a new job: convene_pmi_add(3). The request is bytes, for the host to send to
+ * every member, and lives until this returns. It runs where notify does. */
+typedef void (*convene_pmi_spawn_fn)(const void *request, size_t size, void *arg);
+
+/* Copied by convene_pmi_open. `name`, `tasks`, `members`, `programs` and `universe` must be the
+ * same on every member. */
 typedef struct {
     size_t size;        /* sizeof (convene_pmi_job) */
     const char *name;   /* unique to the job: 1 to 255 printable bytes, without ' ', '=' or ';' */
     int tasks;          /* in the whole job */
-    const int *members; /* for each task, the group's rank that serves it; each serves some */
+    const int *members; /* for each task, the group's rank that serves it */
     convene_pmi_notify_fn notify;
-    void *arg; /* for notify, allocate and release */
+    void *arg; /* for every callback */
 
     /* The rest may be 0. */
     size_t memory_limit; /* past it, puts are refused; the default is 1 GiB */
     convene_allocate_fn allocate;
     convene_release_fn release;
+    const convene_pmi_program *programs; /* the default is one program */
+    int program_count;
+    int universe;                 /* how many tasks there is room for; the default is `tasks` */
+    const convene_pmi_user *user; /* a request that another user wrote is MALFORMED */
+    convene_pmi_spawn_fn spawn;   /* without it, spawns are refused */
 } convene_pmi_job;
 
 /* Local. Fences run on `group`, under its timeout; the host starts no collective of its own there,
@@ -63,6 +92,29 @@ int convene_pmi_progress(convene_pmi *server);
 
 /* Whether other tasks of this node are in a fence or a ring that this one has not entered. */
 bool convene_pmi_awaits(const convene_pmi *server, int rank);
+
+/* Whether that NAME=VALUE of the host's own environment tells a process's place in some job, such
+ * as PMI_RANK or SLURM_PROCID, so that no task may inherit it. */
+bool convene_pmi_withholds(const char *variable);
+
+/* A request to spawn, decoded. Only convene_pmi_spawn_read makes one. */
+typedef struct {
+    int parent; /* the task that asked */
+    int tasks;  /* of all programs */
+    const convene_pmi_program *programs;
+    int program_count;
+} convene_pmi_spawn;
+
+int convene_pmi_spawn_read(const void *request, size_t size, convene_pmi_spawn **spawn,
+                           convene_error *error);
+void convene_pmi_spawn_free(convene_pmi_spawn *spawn);
+/* Local. Every member adds the same jobs in the same order. Returns the number by which calls and
+ * events know the new job's rank 0; its other tasks follow. They also get PMI_SPAWNED=1. */
+int convene_pmi_add(convene_pmi *server, const convene_pmi_spawn *spawn, const int *members,
+                    convene_error *error);
+/* Answers the parent: `first` is what convene_pmi_add returned, or negative if the job did not
+ * start. It does nothing unless the parent asked this server. */
+int convene_pmi_spawned(convene_pmi *server, const convene_pmi_spawn *spawn, int first);
 
 #ifdef __cplusplus
 }

@@ -4,8 +4,6 @@
  * So from the first local task to the last, a member has a call to itself open, the muster, which
  * puts that wait under the group's timeout. And a member whose operation has failed makes an
  * inquiry: it asks those that were late which of their tasks are missing. */
-#include <stdio.h>
-
 #include "base/util.h"
 #include "pmi/blame.h"
 #include "pmi/server.h"
@@ -14,73 +12,71 @@ enum { INQUIRY_MS = 1000, RANK_DIGITS = sizeof "16777216," };
 
 static const char muster_topic[] = "pmi.muster", inquiry_topic[] = "pmi.absent";
 
-static const char *name_of(const convene_pmi *server) {
-    return server->collective == PMI_FENCE ? "a PMI fence" : "a PMI ring";
+static const char *name_of(const struct pmi_world *world) {
+    return world->collective == PMI_FENCE ? "a PMI fence" : "a PMI ring";
 }
 
-void absence_fail(convene_pmi *server, int status, const char *cause) {
+void absence_fail(struct pmi_world *world, int status, const char *cause) {
     convene_error error;
-    error_set(&error, status, "%s failed: %s", name_of(server), cause);
-    pmi_fail(server, status, error.text);
+    error_set(&error, status, "%s failed: %s", name_of(world), cause);
+    pmi_fail(world, status, error.text);
 }
 
-static void add_absent(const convene_pmi *server, struct rankset *tasks) {
-    for (int i = 0; i < server->count; i++)
-        if (!server->tasks[i].entered) rankset_add(tasks, server->tasks[i].rank);
+static void add_absent(const struct pmi_world *world, struct rankset *tasks) {
+    for (int i = 0; i < world->count; i++)
+        if (!world->tasks[i].entered) rankset_add(tasks, world->tasks[i].number);
 }
 
-static void dismiss_muster(convene_pmi *server) {
-    if (server->muster_request) convene_reply(server->muster_request, 0, NULL, 0);
-    server->muster_request = NULL;
+static void dismiss_muster(struct pmi_world *world) {
+    if (world->muster_request) convene_reply(world->muster_request, 0, NULL, 0);
+    world->muster_request = NULL;
 }
 
 /* An earlier muster may reach its handler only now. */
 static void on_muster(convene_request *request, void *arg) {
-    convene_pmi *server = arg;
+    struct pmi_world *world = arg;
     size_t size;
     const void *number = convene_request_data(request, &size);
-    if (server->muster && !server->muster_request && size == sizeof server->musters &&
-        memcmp(number, &server->musters, size) == 0)
-        server->muster_request = request;
+    if (world->muster && !world->muster_request && size == sizeof world->musters &&
+        memcmp(number, &world->musters, size) == 0)
+        world->muster_request = request;
     else
         convene_reply(request, 0, NULL, 0);
 }
 
 static void on_muster_failed(convene_op *op, void *arg) {
-    convene_pmi *server = arg;
-    struct rankset absent = {.pool = server->pool};
+    struct pmi_world *world = arg;
+    struct rankset absent = {.pool = world->server->pool};
     char cause[256];
     struct text text = text_in(cause, sizeof cause);
-    add_absent(server, &absent);
+    add_absent(world, &absent);
     blame_tasks(&absent, &text);
     text_add(&text, " did not enter it in time");
     bool is_named = convene_op_status(op) == CONVENE_ETIMEDOUT && !absent.failed;
     rankset_clear(&absent);
-    pmi_hold(server);
-    absence_fail(server, convene_op_status(op), is_named ? cause : convene_op_message(op));
-    pmi_release(server);
+    pmi_hold(world->server);
+    absence_fail(world, convene_op_status(op), is_named ? cause : convene_op_message(op));
+    pmi_release(world->server);
 }
 
-int absence_begin_muster(convene_pmi *server) {
-    char own[RANK_DIGITS];
-    snprintf(own, sizeof own, "%d", convene_rank(server->group));
-    server->musters++;
-    int status = convene_call(server->group, own, muster_topic, &server->musters,
-                              sizeof server->musters, &server->muster);
-    return status == CONVENE_OK ? convene_then(server->muster, on_muster_failed, server) : status;
+int absence_begin_muster(struct pmi_world *world) {
+    world->musters++;
+    int status = pmi_call(world->group, convene_rank(world->group), muster_topic, &world->musters,
+                          sizeof world->musters, &world->muster);
+    return status == CONVENE_OK ? convene_then(world->muster, on_muster_failed, world) : status;
 }
 
-void absence_end_muster(convene_pmi *server) {
-    convene_op_free(server->muster);
-    server->muster = NULL;
-    dismiss_muster(server);
+void absence_end_muster(struct pmi_world *world) {
+    convene_op_free(world->muster);
+    world->muster = NULL;
+    dismiss_muster(world);
 }
 
 static void on_inquiry(convene_request *request, void *arg) {
-    const convene_pmi *server = arg;
-    struct rankset absent = {.pool = server->pool};
-    struct writer reply = {.pool = server->pool};
-    add_absent(server, &absent);
+    const struct pmi_world *world = arg;
+    struct rankset absent = {.pool = world->server->pool};
+    struct writer reply = {.pool = world->server->pool};
+    add_absent(world, &absent);
     write_rankset(&reply, &absent);
     convene_reply(request, 0, reply.bytes.data,
                   absent.failed || reply.failed ? 0 : reply.bytes.size);
@@ -89,63 +85,63 @@ static void on_inquiry(convene_request *request, void *arg) {
 }
 
 /* A member that does not name any of its tasks has them all blamed. */
-static void add_blamed(const convene_pmi *server, struct rankset *tasks) {
-    struct rankset silent = {.pool = server->pool}, named = {.pool = server->pool};
-    for (int member = 0; member < convene_size(server->group); member++) {
-        if (convene_op_fate(server->op, member) == CONVENE_PRESENT) continue;
+static void add_blamed(const struct pmi_world *world, struct rankset *tasks) {
+    struct rankset silent = {.pool = world->server->pool}, named = {.pool = world->server->pool};
+    for (int member = 0; member < convene_size(world->group); member++) {
+        if (convene_op_fate(world->op, member) == CONVENE_PRESENT) continue;
         size_t size;
-        const void *reply = convene_result(server->inquiry, member, &size);
+        const void *reply = convene_result(world->inquiry, member, &size);
         struct reader reader = reader_of(reply, size);
-        read_rankset(&reader, &named, server->job.tasks);
+        read_rankset(&reader, &named, world->first + world->size);
         if (reader.failed || rankset_is_empty(&named))
             rankset_add(&silent, member);
         else
             rankset_add_all(tasks, &named);
         rankset_clear(&named);
     }
-    for (int task = 0; task < server->job.tasks; task++)
-        if (rankset_has(&silent, server->job.members[task])) rankset_add(tasks, task);
+    for (int task = 0; task < world->size; task++)
+        if (rankset_has(&silent, world->members[task])) rankset_add(tasks, world->first + task);
     tasks->failed |= silent.failed;
     rankset_clear(&silent);
 }
 
 static void conclude(convene_op *inquiry, void *arg) {
     (void)inquiry;
-    convene_pmi *server = arg;
-    struct rankset tasks = {.pool = server->pool};
+    struct pmi_world *world = arg;
+    struct rankset tasks = {.pool = world->server->pool};
     convene_error error;
     struct text text = text_in(error.text, sizeof error.text);
-    add_blamed(server, &tasks);
-    blame_failure(name_of(server), "", &tasks, convene_op_message(server->op), &text);
+    add_blamed(world, &tasks);
+    blame_failure(name_of(world), "", &tasks, convene_op_message(world->op), &text);
     rankset_clear(&tasks);
-    pmi_hold(server);
-    pmi_fail(server, convene_op_status(server->op), error.text);
-    pmi_release(server);
+    pmi_hold(world->server);
+    pmi_fail(world, convene_op_status(world->op), error.text);
+    pmi_release(world->server);
 }
 
-void absence_explain(convene_pmi *server) {
-    int members = convene_size(server->group);
+void absence_explain(struct pmi_world *world) {
+    int members = convene_size(world->group);
     size_t capacity = (size_t)members * RANK_DIGITS;
-    char *late = pool_alloc(server->pool, capacity);
+    char *late = pool_alloc(world->server->pool, capacity);
     struct text text = text_in(late, late ? capacity : 0);
     for (int member = 0; late && member < members; member++)
-        if (convene_op_fate(server->op, member) == CONVENE_LATE)
+        if (convene_op_fate(world->op, member) == CONVENE_LATE)
             text_add(&text, "%s%d", text.length ? "," : "", member);
-    if (text.length) convene_call(server->group, late, inquiry_topic, NULL, 0, &server->inquiry);
+    if (text.length) convene_call(world->group, late, inquiry_topic, NULL, 0, &world->inquiry);
     pool_free(late);
-    convene_op_set_timeout(server->inquiry, INQUIRY_MS);
-    if (convene_then(server->inquiry, conclude, server) != CONVENE_OK) conclude(NULL, server);
+    convene_op_set_timeout(world->inquiry, INQUIRY_MS);
+    if (convene_then(world->inquiry, conclude, world) != CONVENE_OK) conclude(NULL, world);
 }
 
-int absence_open(convene_pmi *server) {
-    int status = convene_serve(server->group, muster_topic, on_muster, server);
-    return status == CONVENE_OK ? convene_serve(server->group, inquiry_topic, on_inquiry, server)
+int absence_open(struct pmi_world *world) {
+    int status = convene_serve(world->group, muster_topic, on_muster, world);
+    return status == CONVENE_OK ? convene_serve(world->group, inquiry_topic, on_inquiry, world)
                                 : status;
 }
 
-void absence_close(convene_pmi *server) {
-    absence_end_muster(server);
-    convene_op_free(server->inquiry);
-    convene_serve(server->group, muster_topic, NULL, NULL);
-    convene_serve(server->group, inquiry_topic, NULL, NULL);
+void absence_close(struct pmi_world *world) {
+    absence_end_muster(world);
+    convene_op_free(world->inquiry);
+    convene_serve(world->group, muster_topic, NULL, NULL);
+    convene_serve(world->group, inquiry_topic, NULL, NULL);
 }

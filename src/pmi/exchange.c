@@ -3,35 +3,36 @@
 #include "base/util.h"
 #include "pmi/server.h"
 
-static const char *set(convene_pmi *server, struct dictionary **dictionary, const char *key,
+static const char *set(struct pmi_world *world, struct dictionary **dictionary, const char *key,
                        const char *value) {
     if (!key || !value || !*key) return "key_or_value_missing";
     size_t key_size = strlen(key), value_size = strlen(value);
     if (key_size > PMI_KEY_MAX) return "key_too_long";
     if (value_size > PMI_VALUE_MAX) return "value_too_long";
-    if (pool_stats(server->pool)->used > server->job.memory_limit) return "store_is_full";
-    int status = dictionary_set(dictionary, server->pool, key, key_size, value, value_size);
+    if (pool_stats(world->server->pool)->used > world->server->job.memory_limit)
+        return "store_is_full";
+    int status = dictionary_set(dictionary, world->server->pool, key, key_size, value, value_size);
     return status == CONVENE_OK ? NULL : "out_of_memory";
 }
 
-const char *pmi_put(convene_pmi *server, const char *key, const char *value) {
-    const char *refusal = set(server, &server->store, key, value);
+const char *pmi_put(struct pmi_world *world, const char *key, const char *value) {
+    const char *refusal = set(world, &world->store, key, value);
     if (refusal) return refusal;
-    write_text(&server->fresh, key);
-    write_text(&server->fresh, value);
-    return server->fresh.failed ? "out_of_memory" : NULL;
+    write_text(&world->fresh, key);
+    write_text(&world->fresh, value);
+    return world->fresh.failed ? "out_of_memory" : NULL;
 }
 
-const char *pmi_put_attribute(convene_pmi *server, const char *key, const char *value) {
-    return set(server, &server->attributes, key, value);
+const char *pmi_put_attribute(struct pmi_world *world, const char *key, const char *value) {
+    return set(world, &world->attributes, key, value);
 }
 
-const char *pmi_get(const convene_pmi *server, const char *key) {
-    if (strcmp(key, PMI_MAPPING_KEY) == 0 && *server->mapping) return server->mapping;
-    return dictionary_get(server->store, key);
+const char *pmi_get(const struct pmi_world *world, const char *key) {
+    if (strcmp(key, PMI_MAPPING_KEY) == 0 && *world->mapping) return world->mapping;
+    return dictionary_get(world->store, key);
 }
 
-static int replay(convene_pmi *server, struct reader notes) {
+static int replay(struct pmi_world *world, struct reader notes) {
     int status = CONVENE_OK;
     while (notes.left && status == CONVENE_OK) {
         size_t key_size, value_size;
@@ -39,20 +40,21 @@ static int replay(convene_pmi *server, struct reader notes) {
         const char *value = read_blob(&notes, &value_size);
         if (notes.failed || key_size > PMI_KEY_MAX || value_size > PMI_VALUE_MAX)
             return CONVENE_EPROTOCOL;
-        status = dictionary_set(&server->store, server->pool, key, key_size, value, value_size);
+        status =
+            dictionary_set(&world->store, world->server->pool, key, key_size, value, value_size);
     }
     return status;
 }
 
-static int end_fence(convene_pmi *server, const convene_op *op) {
-    for (int member = 0, members = convene_size(server->group); member < members; member++) {
+static int end_fence(struct pmi_world *world, const convene_op *op) {
+    for (int member = 0, members = convene_size(world->group); member < members; member++) {
         size_t size = 0;
         const void *notes = convene_result(op, member, &size);
-        int status = replay(server, reader_of(notes, size));
+        int status = replay(world, reader_of(notes, size));
         if (status != CONVENE_OK) return status;
     }
-    for (int i = 0; i < server->count; i++) {
-        struct pmi_task *task = &server->tasks[i];
+    for (int i = 0; i < world->count; i++) {
+        struct pmi_task *task = &world->tasks[i];
         (task->version == 2 ? pmi2_end_fence : pmi1_end_fence)(task);
     }
     return CONVENE_OK;
@@ -63,89 +65,89 @@ static bool is_value(const char *text, size_t size) {
     return text && size > 0 && size <= PMI_VALUE_MAX + 1 && !text[size - 1];
 }
 
-static int end_ring(convene_pmi *server, const convene_op *op) {
+static int end_ring(struct pmi_world *world, const convene_op *op) {
     size_t left_size = 0, right_size = 0;
     const char *left = convene_op_left(op, &left_size), *right = convene_op_right(op, &right_size);
     if (!is_value(left, left_size) || !is_value(right, right_size)) return CONVENE_EPROTOCOL;
-    struct pmi_task *tasks = server->tasks;
-    for (int i = 0; i < server->count; i++)
+    struct pmi_task *tasks = world->tasks;
+    for (int i = 0; i < world->count; i++)
         pmi2_end_ring(&tasks[i], convene_op_position(op) + i, i ? tasks[i - 1].right : left,
-                      i + 1 < server->count ? tasks[i + 1].left : right);
+                      i + 1 < world->count ? tasks[i + 1].left : right);
     return CONVENE_OK;
 }
 
-static void let_all_go(convene_pmi *server) {
-    server->collective = PMI_NO_COLLECTIVE;
-    server->entered = 0;
-    for (int i = 0; i < server->count; i++) {
-        server->tasks[i].entered = false;
-        pmi_task_flush(&server->tasks[i]);
+static void let_all_go(struct pmi_world *world) {
+    world->collective = PMI_NO_COLLECTIVE;
+    world->entered = 0;
+    for (int i = 0; i < world->count; i++) {
+        world->tasks[i].entered = false;
+        pmi_task_flush(&world->tasks[i]);
     }
 }
 
 static void on_done(convene_op *op, void *arg) {
-    convene_pmi *server = arg;
+    struct pmi_world *world = arg;
     if (convene_op_status(op) != CONVENE_OK) {
-        absence_explain(server);
+        absence_explain(world);
         return;
     }
-    pmi_hold(server);
-    server->op = NULL;
-    int status = (server->collective == PMI_FENCE ? end_fence : end_ring)(server, op);
+    pmi_hold(world->server);
+    world->op = NULL;
+    int status = (world->collective == PMI_FENCE ? end_fence : end_ring)(world, op);
     if (status == CONVENE_OK)
-        let_all_go(server);
+        let_all_go(world);
     else
-        absence_fail(server, status, convene_strerror(status));
+        absence_fail(world, status, convene_strerror(status));
     convene_op_free(op);
-    pmi_release(server);
+    pmi_release(world->server);
 }
 
-static int start_op(convene_pmi *server) {
-    if (server->collective == PMI_RING) {
-        const char *first = server->tasks[0].left, *last = server->tasks[server->count - 1].right;
-        return convene_neighbours(server->group, server->count, first, strlen(first) + 1, last,
-                                  strlen(last) + 1, &server->op);
+static int start_op(struct pmi_world *world) {
+    if (world->collective == PMI_RING) {
+        const char *first = world->tasks[0].left, *last = world->tasks[world->count - 1].right;
+        return convene_neighbours(world->group, world->count, first, strlen(first) + 1, last,
+                                  strlen(last) + 1, &world->op);
     }
-    convene_slice *notes = &server->fresh.bytes;
-    int status = convene_allgather(server->group, notes->data, notes->size, &server->op);
+    convene_slice *notes = &world->fresh.bytes;
+    int status = convene_allgather(world->group, notes->data, notes->size, &world->op);
     slice_drop(notes);
     return status;
 }
 
-static void check_start(convene_pmi *server, int status) {
+static void check_start(struct pmi_world *world, int status) {
     if (status != CONVENE_OK)
-        absence_fail(server, status, convene_last_error(convene_group_context(server->group)));
+        absence_fail(world, status, convene_last_error(convene_group_context(world->group)));
 }
 
-static void start(convene_pmi *server) {
-    absence_end_muster(server);
-    if (server->fresh.failed) {
-        absence_fail(server, CONVENE_ENOMEM, convene_strerror(CONVENE_ENOMEM));
+static void start(struct pmi_world *world) {
+    absence_end_muster(world);
+    if (world->fresh.failed) {
+        absence_fail(world, CONVENE_ENOMEM, convene_strerror(CONVENE_ENOMEM));
         return;
     }
-    int status = start_op(server);
-    check_start(server, status == CONVENE_OK ? convene_then(server->op, on_done, server) : status);
+    int status = start_op(world);
+    check_start(world, status == CONVENE_OK ? convene_then(world->op, on_done, world) : status);
 }
 
 void pmi_enter(struct pmi_task *task, enum pmi_collective collective) {
-    convene_pmi *server = task->server;
+    struct pmi_world *world = task->world;
     if (task->entered) {
         pmi_task_reject(task, "a fence or a ring came while another was waiting");
         return;
     }
-    if (server->entered && server->collective != collective) {
+    if (world->entered && world->collective != collective) {
         pmi_task_reject(task, "a fence and a ring were begun at the same time");
         return;
     }
-    server->collective = collective;
+    world->collective = collective;
     task->entered = true;
-    if (++server->entered == 1) {
-        pmi_notify(server, CONVENE_PMI_WAITING, task->rank, 0, "");
-        for (int i = 0; i < server->count; i++) pmi_report_if_missed(&server->tasks[i]);
+    if (++world->entered == 1) {
+        pmi_notify(world->server, CONVENE_PMI_WAITING, task->number, 0, "");
+        for (int i = 0; i < world->count; i++) pmi_report_if_missed(&world->tasks[i]);
     }
-    if (server->closed || server->has_failed) return;
-    if (server->entered == server->count)
-        start(server);
-    else if (server->entered == 1)
-        check_start(server, absence_begin_muster(server));
+    if (world->server->closed || world->has_failed) return;
+    if (world->entered == world->count)
+        start(world);
+    else if (world->entered == 1)
+        check_start(world, absence_begin_muster(world));
 }

@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/util.h"
 #include "pmi/server.h"
 
 static struct pmi_reply begin(struct pmi_task *task, const char *command) {
@@ -35,7 +34,7 @@ static void on_init(struct pmi_task *task, const struct pmi_request *request) {
     pmi_reply_text(&reply, "pmi_subversion", version == 2 ? "0" : "1");
     pmi_reply_end(&reply);
     task->version = version;
-    if (version) pmi_notify(task->server, CONVENE_PMI_INIT, task->rank, 0, "");
+    if (version) pmi_notify(task->server, CONVENE_PMI_INIT, task->number, 0, "");
 }
 
 static void on_get_maxes(struct pmi_task *task, const struct pmi_request *request) {
@@ -49,35 +48,37 @@ static void on_get_maxes(struct pmi_task *task, const struct pmi_request *reques
 
 static void on_get_appnum(struct pmi_task *task, const struct pmi_request *request) {
     (void)request;
-    answer_text(task, "appnum", "appnum", "0");
+    struct pmi_reply reply = begin(task, "appnum");
+    pmi_reply_number(&reply, "appnum", task->program);
+    pmi_reply_end(&reply);
 }
 
 static void on_get_my_kvsname(struct pmi_task *task, const struct pmi_request *request) {
     (void)request;
-    answer_text(task, "my_kvsname", "kvsname", task->server->name);
+    answer_text(task, "my_kvsname", "kvsname", task->world->name);
 }
 
 static void on_get_universe_size(struct pmi_task *task, const struct pmi_request *request) {
     (void)request;
     struct pmi_reply reply = begin(task, "universe_size");
-    pmi_reply_number(&reply, "size", task->server->job.tasks);
+    pmi_reply_number(&reply, "size", task->server->job.universe);
     pmi_reply_end(&reply);
 }
 
 static bool is_own_store(const struct pmi_task *task, const struct pmi_request *request) {
     const char *name = pmi_wire_field(request, "kvsname");
-    return !name || strcmp(name, task->server->name) == 0;
+    return !name || strcmp(name, task->world->name) == 0;
 }
 
 static void on_put(struct pmi_task *task, const struct pmi_request *request) {
     const char *key = pmi_wire_field(request, "key"), *value = pmi_wire_field(request, "value");
     answer(task, "put_result",
-           is_own_store(task, request) ? pmi_put(task->server, key, value) : "unknown_kvsname");
+           is_own_store(task, request) ? pmi_put(task->world, key, value) : "unknown_kvsname");
 }
 
 static void on_get(struct pmi_task *task, const struct pmi_request *request) {
     const char *key = pmi_wire_field(request, "key");
-    const char *value = key && is_own_store(task, request) ? pmi_get(task->server, key) : NULL;
+    const char *value = key && is_own_store(task, request) ? pmi_get(task->world, key) : NULL;
     if (!value)
         answer(task, "get_result", "key_not_found");
     else if (strchr(value, '\n')) /* a PMI-2 task put it */
@@ -98,7 +99,8 @@ static void on_abort(struct pmi_task *task, const struct pmi_request *request) {
     char *end = NULL;
     long code = text ? strtol(text, &end, 10) : 1;
     if (end == text || code != (int)code) code = 1;
-    pmi_task_abort(task, (int)code, pmi_wire_field(request, "message"));
+    const char *message = pmi_wire_field(request, "message");
+    pmi_task_abort(task, (int)code, message ? message : pmi_wire_field(request, "error_msg"));
 }
 
 static void on_finalize(struct pmi_task *task, const struct pmi_request *request) {
@@ -107,12 +109,35 @@ static void on_finalize(struct pmi_task *task, const struct pmi_request *request
     answer(task, "finalize_ack", NULL);
 }
 
-/* publish_name is answered by publish_result, and so are its kin. */
+static void on_publish_name(struct pmi_task *task, const struct pmi_request *request) {
+    pmi_request_name(task, PMI_PUBLISH, pmi_wire_field(request, "service"),
+                     pmi_wire_field(request, "port"));
+}
+
+static void on_unpublish_name(struct pmi_task *task, const struct pmi_request *request) {
+    pmi_request_name(task, PMI_UNPUBLISH, pmi_wire_field(request, "service"), "");
+}
+
+static void on_lookup_name(struct pmi_task *task, const struct pmi_request *request) {
+    pmi_request_name(task, PMI_LOOKUP, pmi_wire_field(request, "service"), "");
+}
+
+void pmi1_end_request(struct pmi_task *task, const char *refusal, const char *value) {
+    static const char *const replies[] = {[PMI_PUBLISH] = "publish_result",
+                                          [PMI_UNPUBLISH] = "unpublish_result",
+                                          [PMI_LOOKUP] = "lookup_result",
+                                          [PMI_SPAWN] = "spawn_result"};
+    if (task->pending != PMI_LOOKUP || refusal)
+        answer(task, replies[task->pending], refusal);
+    else if (strchr(value, '\n'))
+        answer(task, replies[PMI_LOOKUP], "port_has_a_newline");
+    else
+        answer_text(task, replies[PMI_LOOKUP], "port", value);
+}
+
 static void refuse_unknown(struct pmi_task *task, const char *command) {
-    const char *suffix = strstr(command, "_name");
     char reply[48];
-    snprintf(reply, sizeof reply, "%.*s_result", (int)MIN(suffix ? suffix - command : 32, 32),
-             command);
+    snprintf(reply, sizeof reply, "%.32s_result", command);
     answer(task, reply, "not_supported");
 }
 
@@ -125,6 +150,9 @@ void pmi1_serve(struct pmi_task *task, const char *command, const struct pmi_req
                                                   {"get_appnum", on_get_appnum},
                                                   {"get_my_kvsname", on_get_my_kvsname},
                                                   {"get_universe_size", on_get_universe_size},
+                                                  {"publish_name", on_publish_name},
+                                                  {"unpublish_name", on_unpublish_name},
+                                                  {"lookup_name", on_lookup_name},
                                                   {"abort", on_abort},
                                                   {"finalize", on_finalize},
                                                   {0}};
@@ -141,9 +169,9 @@ void pmi1_serve(struct pmi_task *task, const char *command, const struct pmi_req
 bool pmi1_serve_spawn(struct pmi_task *task, char *line, size_t length) {
     static const char opening[] = "mcmd=spawn\n";
     if (!task->in_spawn) {
-        task->spawns = task->spawns_so_far = 0;
         task->in_spawn = length == strlen(opening) && memcmp(line, opening, length) == 0;
-        return task->in_spawn;
+        if (!task->in_spawn) return false;
+        task->spawns = task->spawns_so_far = 0;
     }
     line[length - 1] = '\0';
     char *value = line + strcspn(line, "=");
@@ -151,7 +179,7 @@ bool pmi1_serve_spawn(struct pmi_task *task, char *line, size_t length) {
     if (strcmp(line, "totspawns") == 0) task->spawns = strtol(value, NULL, 10);
     if (strcmp(line, "spawnssofar") == 0) task->spawns_so_far = strtol(value, NULL, 10);
     task->in_spawn = strcmp(line, "endcmd") != 0;
-    if (!task->in_spawn && task->spawns_so_far >= task->spawns)
-        answer(task, "spawn_result", "not_supported");
+    pmi_spawn_take_field(&task->draft, task->number, line, value);
+    if (!task->in_spawn && task->spawns_so_far >= task->spawns) pmi_request_spawn(task);
     return true;
 }

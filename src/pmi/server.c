@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -13,20 +12,10 @@ enum { BATCH = 64, LAST_READS = 256 };
 
 static void destroy(convene_pmi *server) {
     struct pool *pool = server->pool;
-    for (int i = 0; i < server->count; i++) {
-        struct pmi_task *task = &server->tasks[i];
-        pmi_task_hang_up(task);
-        pool_free(task->input);
-        pool_free(task->left);
-        pool_free(task->right);
-        slice_drop(&task->output.bytes);
-    }
-    absence_close(server);
-    convene_op_free(server->op);
+    for (int i = 0; i < server->world_count; i++) pmi_world_close(server->worlds[i]);
+    pmi_requests_close(server);
     if (server->epoll >= 0) close(server->epoll);
-    dictionary_clear(&server->store);
-    dictionary_clear(&server->attributes);
-    slice_drop(&server->fresh.bytes);
+    pool_free(server->worlds);
     pool_free(server);
     pool_close(pool);
 }
@@ -68,53 +57,20 @@ static const char *copy_job(const convene_pmi_job *given, convene_pmi_job *job) 
         return "the job needs tasks, members and notify";
     if (!job->allocate != !job->release) return "the job has only one of allocate and release";
     if (!job->memory_limit) job->memory_limit = 1024 * MIB;
+    if (job->universe < job->tasks) job->universe = job->tasks;
     return NULL;
 }
 
-/* This member's, or an error. A member without tasks would never join a fence. */
-static int count_tasks(struct pool *pool, const convene_group *group, const convene_pmi_job *job,
-                       convene_error *error) {
-    int size = convene_size(group), result = 0;
-    int *counts = pool_zalloc(pool, (size_t)size * sizeof *counts);
-    if (!counts) return error_no_memory(error);
-    for (int i = 0; i < job->tasks && !result; i++) {
-        if (job->members[i] >= 0 && job->members[i] < size)
-            counts[job->members[i]]++;
-        else
-            result = error_set(error, CONVENE_EINVAL, "task %d is on member %d of a group of %d", i,
-                               job->members[i], size);
-    }
-    for (int i = 0; i < size && !result; i++)
-        if (!counts[i]) result = error_set(error, CONVENE_EINVAL, "member %d has no task", i);
-    if (!result) result = counts[convene_rank(group)];
-    pool_free(counts);
-    return result;
-}
-
-/* The copy of `members` follows the `count` tasks. */
-static void fill(convene_pmi *server, const convene_pmi_job *job, int count) {
-    server->job = *job;
-    server->job.members =
-        memcpy(server->tasks + count, job->members, (size_t)job->tasks * sizeof *job->members);
-    server->job.name = memcpy(server->name, job->name, strlen(job->name));
-    server->fresh.pool = server->pool;
-    struct text mapping = text_in(server->mapping, sizeof server->mapping);
-    if (!pmi_mapping_format(job->members, job->tasks, &mapping)) server->mapping[0] = '\0';
-    int own = convene_rank(server->group);
-    for (int rank = 0; rank < job->tasks; rank++) {
-        if (job->members[rank] != own) continue;
-        server->tasks[server->count++] = (struct pmi_task){
-            .server = server, .rank = rank, .fd = -1, .output.pool = server->pool};
-    }
-}
-
 static int begin_serving(convene_pmi *server, convene_error *error) {
+    const convene_pmi_job *job = &server->job;
     server->epoll = epoll_create1(EPOLL_CLOEXEC);
     if (server->epoll < 0)
         return error_set_errno(error, CONVENE_ESYSTEM, errno, "cannot create an epoll descriptor");
-    int status = absence_open(server);
-    if (status == CONVENE_OK) return status;
-    return error_set(error, status, "%s", convene_last_error(convene_group_context(server->group)));
+    struct pmi_layout layout = {job->tasks, job->members, job->programs, job->program_count};
+    int status = pmi_world_open(server, job->name, &layout, NULL, error);
+    if (status != CONVENE_OK) return status;
+    status = pmi_requests_open(server);
+    return status == CONVENE_OK ? status : pmi_context_error(server->group, status, error);
 }
 
 int convene_pmi_open(convene_group *group, const convene_pmi_job *job, convene_pmi **server,
@@ -127,18 +83,12 @@ int convene_pmi_open(convene_group *group, const convene_pmi_job *job, convene_p
     if (wrong) return error_set(error, CONVENE_EINVAL, "%s", wrong);
     struct pool *pool =
         pool_new(&(struct allocator){copy.allocate, copy.release, copy.arg}, 4 * MIB);
-    if (!pool) return error_no_memory(error);
-    int count = count_tasks(pool, group, &copy, error);
-    size_t size = sizeof **server + (size_t)MAX(count, 0) * sizeof(struct pmi_task) +
-                  (size_t)copy.tasks * sizeof *copy.members;
-    convene_pmi *made = count < 0 ? NULL : pool_zalloc(pool, size);
+    convene_pmi *made = pool ? pool_alloc(pool, sizeof *made) : NULL;
     if (!made) {
-        pool_close(pool);
-        return count < 0 ? count : error_no_memory(error);
+        if (pool) pool_close(pool);
+        return error_no_memory(error);
     }
-    made->pool = pool;
-    made->group = group;
-    fill(made, &copy, count);
+    *made = (convene_pmi){pool, group, copy, copy.user, .user = copy.user ? copy.user->uid : 0};
     int status = begin_serving(made, error);
     if (status == CONVENE_OK)
         *server = made;
@@ -147,26 +97,34 @@ int convene_pmi_open(convene_group *group, const convene_pmi_job *job, convene_p
     return status;
 }
 
-static int compare_rank(const void *rank, const void *task) {
-    int wanted = *(const int *)rank, found = ((const struct pmi_task *)task)->rank;
-    return (wanted > found) - (wanted < found);
+int convene_pmi_add(convene_pmi *server, const convene_pmi_spawn *spawn, const int *members,
+                    convene_error *error) {
+    if (!server || !spawn || !members)
+        return error_set(error, CONVENE_EINVAL, "the server, the spawn or the members are NULL");
+    char name[PMI_NAME_MAX + 1];
+    struct pmi_layout layout = {spawn->tasks, members, spawn->programs, spawn->program_count};
+    int status = pmi_name_spawned(name, server->worlds[0]->name, server->world_count, error);
+    if (status == CONVENE_OK) status = pmi_world_open(server, name, &layout, spawn, error);
+    return status == CONVENE_OK ? server->worlds[server->world_count - 1]->first : status;
 }
 
-static struct pmi_task *find_task(const convene_pmi *server, int rank) {
-    if (!server) return NULL;
-    return bsearch(&rank, server->tasks, (size_t)server->count, sizeof *server->tasks,
-                   compare_rank);
+static int socket_option(int fd, int name) {
+    int value = -1;
+    getsockopt(fd, SOL_SOCKET, name, &value, &(socklen_t){sizeof value});
+    return value;
 }
 
 int convene_pmi_attach(convene_pmi *server, int rank, int fd, convene_error *error) {
-    struct pmi_task *task = find_task(server, rank);
+    struct pmi_task *task = pmi_task_find(server, rank);
     if (!task) return error_set(error, CONVENE_EINVAL, "task %d is not this member's", rank);
     if (task->fd >= 0 || task->gone)
         return error_set(error, CONVENE_EINVAL, "task %d was attached or detached before", rank);
-    int type = 0;
-    getsockopt(fd, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type});
-    if (type != SOCK_STREAM)
+    if (socket_option(fd, SO_TYPE) != SOCK_STREAM)
         return error_set(error, CONVENE_EINVAL, "descriptor %d is no stream socket", fd);
+    if (server->has_user && (socket_option(fd, SO_DOMAIN) != AF_UNIX ||
+                             setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) != 0))
+        return error_set(error, CONVENE_EINVAL,
+                         "descriptor %d is no Unix socket, so its user cannot be known", fd);
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = task};
     if (epoll_ctl(server->epoll, EPOLL_CTL_ADD, fd, &event) != 0)
         return error_set_errno(error, CONVENE_ESYSTEM, errno, "cannot watch task %d", rank);
@@ -177,7 +135,7 @@ int convene_pmi_attach(convene_pmi *server, int rank, int fd, convene_error *err
 
 /* Bounded, as a child of the task may hold the socket and go on writing. */
 int convene_pmi_detach(convene_pmi *server, int rank) {
-    struct pmi_task *task = find_task(server, rank);
+    struct pmi_task *task = pmi_task_find(server, rank);
     if (!task) return CONVENE_EINVAL;
     if (server->depth) return CONVENE_ECALLBACK;
     pmi_hold(server);
@@ -208,6 +166,6 @@ int convene_pmi_progress(convene_pmi *server) {
 }
 
 bool convene_pmi_awaits(const convene_pmi *server, int rank) {
-    const struct pmi_task *task = find_task(server, rank);
-    return task && server->entered > 0 && !task->entered;
+    const struct pmi_task *task = pmi_task_find(server, rank);
+    return task && pmi_task_is_awaited(task);
 }

@@ -1,6 +1,7 @@
-/* Inside the PMI server: server.c has the public calls, task.c a task's connection, pmi1.c and
- * pmi2.c the commands, exchange.c what tasks share, the fence and the ring included, and absence.c
- * finds the tasks that those lack. */
+/* Inside the PMI server: server.c has the public calls, world.c the jobs, task.c a task's
+ * connection, pmi1.c and pmi2.c the commands, exchange.c what a job's tasks share, the fence and
+ * the ring included, absence.c finds the tasks that those lack, and request.c serves what needs
+ * another member or the host. */
 #ifndef PMI_SERVER_H
 #define PMI_SERVER_H
 
@@ -8,18 +9,32 @@
 
 #include "base/error.h"
 #include "pmi/dictionary.h"
+#include "pmi/layout.h"
 #include "pmi/mapping.h"
+#include "pmi/names.h"
+#include "pmi/spawn.h"
 #include "pmi/wire.h"
 
-enum { PMI_NAME_MAX = 255, PMI_KEY_MAX = 64, PMI_VALUE_MAX = 1024, PMI_THREAD_MAX = 32 };
+enum { PMI_KEY_MAX = 64, PMI_VALUE_MAX = 1024, PMI_THREAD_MAX = 32 };
 
 #define PMI_MAPPING_KEY "PMI_process_mapping"
 
 enum pmi_collective { PMI_NO_COLLECTIVE, PMI_FENCE, PMI_RING };
 
+enum pmi_pending {
+    PMI_NO_REQUEST,
+    PMI_PUBLISH,
+    PMI_UNPUBLISH,
+    PMI_LOOKUP,
+    PMI_FOREIGN_GET,
+    PMI_SPAWN
+};
+
 struct pmi_task {
     convene_pmi *server;
-    int rank;
+    struct pmi_world *world;
+    int number; /* as the host knows it: its world's `first` plus its rank */
+    int program;
     int fd;        /* -1 before the attach, and once it is gone */
     int version;   /* 0 before init and after finalize */
     bool gone;     /* for good */
@@ -31,26 +46,32 @@ struct pmi_task {
     size_t written;
     bool backlogged;
 
+    struct pmi_spawn_draft draft;
     bool in_spawn; /* PMI-1's one request of many lines */
     long spawns, spawns_so_far;
 
     /* Requests whose replies are held, each with the "thrid" that PMI-2 echoes. */
-    bool entered; /* the server's collective */
+    bool entered; /* its world's collective */
     char entered_thread[PMI_THREAD_MAX + 1];
     char *left, *right; /* its values for the ring */
     bool wants_attribute;
     char attribute[PMI_KEY_MAX + 1], attribute_thread[PMI_THREAD_MAX + 1];
+    enum pmi_pending pending;
+    char pending_thread[PMI_THREAD_MAX + 1];
+    convene_op *op; /* of `pending`, unless that is a spawn */
+    int asked;      /* the member that `op` calls */
 };
 
-struct convene_pmi {
-    struct pool *pool;
-    convene_group *group;
-    convene_pmi_job job; /* its `name` and `members` are the server's own */
+/* The first job, or one that was spawned. */
+struct pmi_world {
+    convene_pmi *server;
+    const struct pmi_world *parent; /* NULL unless it was spawned */
     char name[PMI_NAME_MAX + 1];
     char mapping[PMI_MAPPING_MAX]; /* "" if it does not fit */
-    int epoll;
-    int depth;   /* of calls that may notify; a close waits for it to be 0 */
-    bool closed; /* nobody is notified any more */
+    int first, size;
+    int keeper;           /* the member of the server's group that serves rank 0 */
+    convene_group *group; /* the members that serve its tasks; NULL unless this is one */
+    const int *members;   /* for each rank, in `group` */
 
     struct dictionary *store, *attributes;
     struct writer fresh; /* this node's puts since its latest fence began */
@@ -67,6 +88,20 @@ struct convene_pmi {
 
     int count;
     struct pmi_task tasks[]; /* this node's, by rank */
+};
+
+struct convene_pmi {
+    struct pool *pool;
+    convene_group *group;
+    convene_pmi_job job; /* of its pointers, only the callbacks and `arg` are still valid */
+    bool has_user;
+    uid_t user;
+    int epoll;
+    int depth;   /* of calls that may notify; a close waits for it to be 0 */
+    bool closed; /* nobody is notified any more */
+    struct pmi_names names;
+    struct pmi_world **worlds; /* by their `first` */
+    int world_count;
 };
 
 typedef void pmi_command_fn(struct pmi_task *task, const struct pmi_request *request);
@@ -88,9 +123,23 @@ void pmi_release(convene_pmi *server);
 void pmi_notify(convene_pmi *server, convene_pmi_event event, int rank, int code,
                 const char *message);
 
-static inline void pmi_fail(convene_pmi *server, int status, const char *message) {
-    server->has_failed = true;
-    pmi_notify(server, CONVENE_PMI_FAILED, -1, status, message);
+static inline void pmi_fail(struct pmi_world *world, int status, const char *message) {
+    world->has_failed = true;
+    pmi_notify(world->server, CONVENE_PMI_FAILED, -1, status, message);
+}
+
+/* world.c */
+/* Appends a world to the server's. `spawn` is NULL for the first. */
+int pmi_world_open(convene_pmi *server, const char *name, const struct pmi_layout *layout,
+                   const convene_pmi_spawn *spawn, convene_error *error);
+void pmi_world_close(struct pmi_world *world);
+/* Each returns NULL if there is none. */
+struct pmi_world *pmi_world_of(const convene_pmi *server, int number);
+struct pmi_world *pmi_world_named(const convene_pmi *server, const char *name);
+struct pmi_task *pmi_task_find(const convene_pmi *server, int number);
+
+static inline bool pmi_task_is_awaited(const struct pmi_task *task) {
+    return task->world->entered > 0 && !task->entered;
 }
 
 /* task.c */
@@ -111,24 +160,37 @@ void pmi_task_finalize(struct pmi_task *task);
 bool pmi1_serve_spawn(struct pmi_task *task, char *line, size_t length);
 void pmi1_serve(struct pmi_task *task, const char *command, const struct pmi_request *request);
 void pmi1_end_fence(struct pmi_task *task);
+/* Each ends `pending`. `value` is what a lookup or a get found, or the name of a spawned job. */
+void pmi1_end_request(struct pmi_task *task, const char *refusal, const char *value);
+void pmi2_end_request(struct pmi_task *task, const char *refusal, const char *value);
+bool pmi2_serve_spawn(struct pmi_task *task, char *frame, size_t length);
 void pmi2_serve(struct pmi_task *task, const char *command, const struct pmi_request *request);
 void pmi2_end_fence(struct pmi_task *task);
 void pmi2_end_ring(struct pmi_task *task, int64_t position, const char *left, const char *right);
 
 /* exchange.c. The two puts return NULL, or why they refuse. */
-const char *pmi_put(convene_pmi *server, const char *key, const char *value);
-const char *pmi_put_attribute(convene_pmi *server, const char *key, const char *value);
-const char *pmi_get(const convene_pmi *server, const char *key);
+const char *pmi_put(struct pmi_world *world, const char *key, const char *value);
+const char *pmi_put_attribute(struct pmi_world *world, const char *key, const char *value);
+const char *pmi_get(const struct pmi_world *world, const char *key);
 void pmi_enter(struct pmi_task *task, enum pmi_collective collective);
 
+/* request.c. Each of the three starts `pending`, or rejects the task. */
+void pmi_request_name(struct pmi_task *task, enum pmi_pending verb, const char *name,
+                      const char *port);
+void pmi_request_get(struct pmi_task *task, const struct pmi_world *world, const char *key);
+/* Sends the task's draft to the host. */
+void pmi_request_spawn(struct pmi_task *task);
+int pmi_requests_open(convene_pmi *server);
+void pmi_requests_close(convene_pmi *server);
+
 /* absence.c */
-int absence_open(convene_pmi *server);
-void absence_close(convene_pmi *server);
-int absence_begin_muster(convene_pmi *server);
-void absence_end_muster(convene_pmi *server);
+int absence_open(struct pmi_world *world);
+void absence_close(struct pmi_world *world);
+int absence_begin_muster(struct pmi_world *world);
+void absence_end_muster(struct pmi_world *world);
 /* Tells the host, now or soon, that `op` has failed and for want of which tasks. */
-void absence_explain(convene_pmi *server);
+void absence_explain(struct pmi_world *world);
 /* Tells it of a failure with no task to blame. */
-void absence_fail(convene_pmi *server, int status, const char *cause);
+void absence_fail(struct pmi_world *world, int status, const char *cause);
 
 #endif

@@ -4,6 +4,7 @@
  *
  * The host hears of a task's failure or abort at most once. */
 #include <errno.h>
+#include <stdalign.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/epoll.h>
@@ -29,11 +30,11 @@ void pmi_task_hang_up(struct pmi_task *task) {
 static void report(struct pmi_task *task, convene_pmi_event event, int code, const char *message) {
     if (task->reported) return;
     task->reported = true;
-    pmi_notify(task->server, event, task->rank, code, message);
+    pmi_notify(task->server, event, task->number, code, message);
 }
 
 void pmi_report_if_missed(struct pmi_task *task) {
-    if (task->gone && convene_pmi_awaits(task->server, task->rank))
+    if (task->gone && pmi_task_is_awaited(task))
         report(task, CONVENE_PMI_LOST, 0, "left while other tasks wait for it in a PMI fence");
 }
 
@@ -48,12 +49,12 @@ void pmi_task_abort(struct pmi_task *task, int code, const char *message) {
 }
 
 void pmi_task_finalize(struct pmi_task *task) {
-    if (task->entered || task->wants_attribute) {
+    if (task->entered || task->wants_attribute || task->pending) {
         pmi_task_reject(task, "finalize came while another request was waiting");
         return;
     }
     task->version = 0;
-    pmi_notify(task->server, CONVENE_PMI_FINALIZE, task->rank, 0, "");
+    pmi_notify(task->server, CONVENE_PMI_FINALIZE, task->number, 0, "");
 }
 
 void pmi_task_reject(struct pmi_task *task, const char *format, ...) {
@@ -75,7 +76,7 @@ void pmi_task_reject(struct pmi_task *task, const char *format, ...) {
 static void run_out_of_memory(struct pmi_task *task) {
     pmi_task_hang_up(task);
     task->reported = true;
-    pmi_fail(task->server, CONVENE_ENOMEM, "the PMI server is out of memory");
+    pmi_fail(task->world, CONVENE_ENOMEM, "the PMI server is out of memory");
 }
 
 /* If the task has hung up, the replies are dropped, and reading finds out what it said last. */
@@ -106,6 +107,7 @@ void pmi_task_flush(struct pmi_task *task) {
 
 static void serve(struct pmi_task *task, char *data, size_t length) {
     if (task->version == 1 && pmi1_serve_spawn(task, data, length)) return;
+    if (task->version == 2 && pmi2_serve_spawn(task, data, length)) return;
     char shown[64];
     error_printable(shown, sizeof shown, data, length - (data[length - 1] == '\n'));
     struct pmi_request request;
@@ -135,6 +137,25 @@ static void serve_input(struct pmi_task *task) {
     pmi_task_flush(task);
 }
 
+/* The kernel never joins two writers' bytes in one read, and drops descriptors that do not fit. */
+static ssize_t receive(const struct pmi_task *task, void *into, uid_t *writer) {
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred))];
+    struct msghdr message = {.msg_iov = &(struct iovec){into, READ_SIZE}, .msg_iovlen = 1};
+    if (task->server->has_user) {
+        message.msg_control = control;
+        message.msg_controllen = sizeof control;
+    }
+    ssize_t got;
+    do got = recvmsg(task->fd, &message, MSG_DONTWAIT);
+    while (got < 0 && errno == EINTR);
+    struct ucred credentials = {.uid = (uid_t)-1};
+    const struct cmsghdr *header = got > 0 ? CMSG_FIRSTHDR(&message) : NULL;
+    if (header && header->cmsg_type == SCM_CREDENTIALS)
+        memcpy(&credentials, CMSG_DATA(header), sizeof credentials);
+    *writer = credentials.uid;
+    return got;
+}
+
 bool pmi_task_read(struct pmi_task *task) {
     if (task->fd < 0 || task->server->closed) return false;
     char *input = pool_grow(task->server->pool, task->input, task->input_size + READ_SIZE);
@@ -143,10 +164,12 @@ bool pmi_task_read(struct pmi_task *task) {
         return false;
     }
     task->input = input;
-    ssize_t got;
-    do got = recv(task->fd, input + task->input_size, READ_SIZE, MSG_DONTWAIT);
-    while (got < 0 && errno == EINTR);
-    if (got > 0) {
+    uid_t writer;
+    ssize_t got = receive(task, input + task->input_size, &writer);
+    if (got > 0 && task->server->has_user && writer != task->server->user) {
+        pmi_task_reject(task, "user %u wrote to the socket, and the job is user %u's", writer,
+                        task->server->user);
+    } else if (got > 0) {
         task->input_size += (size_t)got;
         serve_input(task);
     } else if (got == 0 || errno != EAGAIN) {

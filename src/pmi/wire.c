@@ -5,7 +5,7 @@
 
 #include "base/util.h"
 
-enum { HEADER = 6 };
+enum { HEADER = PMI_FRAME_HEADER };
 
 static const char too_long[] = "a request is longer than 64 KiB";
 
@@ -42,12 +42,26 @@ static void add_field(struct pmi_request *request, const char *key, const char *
     request->fields[request->count++].value = value;
 }
 
-/* A value or a message may hold blanks, if every field that goes with it came before. */
+/* A put's value and an abort's message may hold anything, if every field that goes with it came
+ * before. */
 static bool takes_the_rest(const struct pmi_request *request, const char *key) {
     if (!pmi_wire_field(request, "cmd")) return false;
     if (strcmp(key, "value") == 0)
         return pmi_wire_field(request, "key") && pmi_wire_field(request, "kvsname");
-    return strcmp(key, "message") == 0 && pmi_wire_field(request, "exitcode");
+    return (strcmp(key, "message") == 0 || strcmp(key, "error_msg") == 0) &&
+           pmi_wire_field(request, "exitcode");
+}
+
+/* Clients do not quote blanks, so a value goes on until the next word that has a '='. */
+static size_t value_length(const char *key, const char *value) {
+    const char *end = value + strcspn(value, " ");
+    while (strcmp(key, "cmd") != 0) {
+        const char *word = end + strspn(end, " ");
+        size_t size = strcspn(word, "= ");
+        if (!size || word[size] == '=') break;
+        end = word + size;
+    }
+    return (size_t)(end - value);
 }
 
 static const char *parse_line(char *at, struct pmi_request *request) {
@@ -57,7 +71,7 @@ static const char *parse_line(char *at, struct pmi_request *request) {
         if (*at != '=') return "a word is not key=value";
         *at++ = '\0';
         char *value = at;
-        at += takes_the_rest(request, key) ? strlen(at) : strcspn(at, " ");
+        at += takes_the_rest(request, key) ? strlen(at) : value_length(key, at);
         if (*at) *at++ = '\0';
         add_field(request, key, value);
     }
@@ -80,15 +94,22 @@ static char *cut_value(char *at, char *end) {
     }
 }
 
+const char *pmi_wire_cut_field(char **at, char *end, struct pmi_field *field) {
+    char *mark = *at;
+    while (mark < end && *mark != '=' && *mark != ';') mark++;
+    if (mark == end || *mark != '=') return "a field is not key=value";
+    *mark++ = '\0';
+    *field = (struct pmi_field){*at, mark};
+    *at = cut_value(mark, end);
+    return *at ? NULL : "a field does not end with ';'";
+}
+
 static const char *parse_frame(char *at, char *end, struct pmi_request *request) {
     while (at < end) {
-        char *key = at;
-        while (at < end && *at != '=' && *at != ';') at++;
-        if (at == end || *at != '=') return "a field is not key=value";
-        *at++ = '\0';
-        add_field(request, key, at);
-        at = cut_value(at, end);
-        if (!at) return "a field does not end with ';'";
+        struct pmi_field field;
+        const char *wrong = pmi_wire_cut_field(&at, end, &field);
+        if (wrong) return wrong;
+        add_field(request, field.key, field.value);
     }
     return NULL;
 }

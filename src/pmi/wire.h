@@ -5,14 +5,16 @@
 
 #include "base/codec.h"
 
-enum { PMI_MESSAGE_MAX = 64 * 1024, PMI_FIELDS_MAX = 16 };
+enum { PMI_MESSAGE_MAX = 64 * 1024, PMI_FIELDS_MAX = 16, PMI_FRAME_HEADER = 6 };
+
+struct pmi_field {
+    const char *key, *value;
+};
 
 /* Points into the bytes that it was parsed from. Only a spawn has more fields than fit. */
 struct pmi_request {
     int count;
-    struct {
-        const char *key, *value;
-    } fields[PMI_FIELDS_MAX];
+    struct pmi_field fields[PMI_FIELDS_MAX];
 };
 
 /* Each returns NULL, or what is wrong. */
@@ -21,6 +23,8 @@ struct pmi_request {
 const char *pmi_wire_measure(int version, const char *data, size_t size, size_t *length);
 /* Cuts a whole message up in place. */
 const char *pmi_wire_parse(int version, char *data, size_t length, struct pmi_request *request);
+/* Cuts the next field off the body of a frame of version 2, and moves `at` past it. */
+const char *pmi_wire_cut_field(char **at, char *end, struct pmi_field *field);
 
 /* NULL if it is absent. */
 const char *pmi_wire_field(const struct pmi_request *request, const char *key);

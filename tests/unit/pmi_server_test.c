@@ -21,6 +21,8 @@ static struct {
     int counts[CONVENE_PMI_FAILED + 1];
     char fatal[1200]; /* the latest such event, as "RANK CODE MESSAGE" */
     bool closes_in_notify;
+    convene_pmi_job extras;   /* the fields that only some tests set */
+    convene_pmi_spawn *spawn; /* the latest that a task asked for */
 } job;
 
 static void notify(convene_pmi_event event, int rank, int code, const char *message, void *arg) {
@@ -51,9 +53,27 @@ static void open_nodes(int nodes) {
 
 static convene_pmi_job describe(const int *members, int tasks) {
     struct allocator allocator = test_allocator(&job.heap);
-    return (convene_pmi_job){
-        sizeof(convene_pmi_job), "K", tasks, members, notify, &job.heap, MIB, allocator.allocate,
-        allocator.release};
+    return (convene_pmi_job){sizeof(convene_pmi_job),
+                             "K",
+                             tasks,
+                             members,
+                             notify,
+                             &job.heap,
+                             MIB,
+                             allocator.allocate,
+                             allocator.release,
+                             job.extras.programs,
+                             job.extras.program_count,
+                             job.extras.universe,
+                             job.extras.user,
+                             job.extras.spawn};
+}
+
+static void attach(int member) {
+    int pair[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, pair), 0);
+    assert_ok(convene_pmi_attach(job.servers[member], job.tasks, pair[0], NULL));
+    job.fds[job.tasks++] = pair[1];
 }
 
 static int open_servers(const int *members, int tasks) {
@@ -64,12 +84,7 @@ static int open_servers(const int *members, int tasks) {
             convene_pmi_open(convene_world(job.contexts[i]), &description, &job.servers[i], NULL);
         if (status != CONVENE_OK) return status;
     }
-    for (job.tasks = 0; job.tasks < tasks; job.tasks++) {
-        int pair[2];
-        assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, pair), 0);
-        assert_ok(convene_pmi_attach(job.servers[members[job.tasks]], job.tasks, pair[0], NULL));
-        job.fds[job.tasks] = pair[1];
-    }
+    for (int i = 0; i < tasks; i++) attach(members[i]);
     return CONVENE_OK;
 }
 
@@ -79,6 +94,7 @@ static void close_job(void) {
         convene_pmi_close(job.servers[i]);
         convene_close(job.contexts[i]);
     }
+    convene_pmi_spawn_free(job.spawn);
     assert_int_equal(job.heap.live_bytes, 0);
 }
 
@@ -170,7 +186,7 @@ TEST(pmi1_tells_about_the_job) {
         "cmd=get_result rc=0 value=(vector,(0,3,1))\n");
     ASK(4, "cmd=get kvsname=K key=absent\n", "cmd=get_result rc=1 msg=key_not_found\n");
     ASK(4, "cmd=put kvsname=L key=a value=b\n", "cmd=put_result rc=1 msg=unknown_kvsname\n");
-    ASK(4, "cmd=lookup_name service=a\n", "cmd=lookup_result rc=1 msg=not_supported\n");
+    ASK(4, "cmd=invent\n", "cmd=invent_result rc=1 msg=not_supported\n");
     say(4, "mcmd=spawn\ntotspawns=2\nspawnssofar=1\narg1=a b\nendcmd\n");
     assert_true(is_silent(4));
     ASK(4, "mcmd=spawn\ntotspawns=2\nspawnssofar=2\nendcmd\n",
@@ -222,7 +238,7 @@ TEST(pmi2_commands) {
     ASK2(0, "cmd=job-getid;thrid=7;", "cmd=job-getid-response;rc=0;thrid=7;jobid=K;");
     ASK2(0, "cmd=info-getjobattr;key=universeSize;",
          "cmd=info-getjobattr-response;rc=0;found=TRUE;value=3;");
-    ASK2(0, "cmd=spawn;ncmds=1;", "cmd=spawn-response;rc=1;errmsg=not supported;");
+    ASK2(0, "cmd=spawn;ncmds=1;", "cmd=spawn-response;rc=1;errmsg=not_supported;");
     ASK2(0, "cmd=kvs-put;key=a;value=;;x = y;;;", "cmd=kvs-put-response;rc=0;");
     ASK2(1, "cmd=kvs-put;key=b;value=;", "cmd=kvs-put-response;rc=0;");
     for (int i = 0; i < 3; i++) say2(i, "cmd=kvs-fence;thrid=f;");
@@ -272,6 +288,165 @@ TEST(an_abort_is_heard_even_from_a_task_that_is_gone) {
     assert_true(job.counts[CONVENE_PMI_ABORT] == 1 && !job.counts[CONVENE_PMI_LOST]);
     assert_string_equal(hear(0), "");
     close_job();
+}
+
+TEST(an_abort_keeps_its_code_whatever_its_message) {
+    open_job(1, one_node, 2, 1);
+    say(1, "cmd=abort exitcode=9 error_msg=rank 1: MPI_Abort(comm=0x1, 9) was called\nstack:\n");
+    await_event(CONVENE_PMI_ABORT, 1);
+    assert_string_equal(job.fatal, "1 9 rank 1: MPI_Abort(comm=0x1, 9) was called");
+    close_job();
+}
+
+TEST(tasks_learn_their_program_and_a_member_may_have_none) {
+    open_nodes(3);
+    job.extras = (convene_pmi_job){.programs = (convene_pmi_program[]){{.tasks = 1}, {.tasks = 2}},
+                                   .program_count = 2,
+                                   .universe = 12};
+    assert_ok(open_servers((int[]){2, 1, 1}, 3));
+    for (int i = 0; i < 3; i++) init(i, 1);
+    ASK(0, "cmd=get_appnum\n", "cmd=appnum rc=0 appnum=0\n");
+    ASK(2, "cmd=get_appnum\n", "cmd=appnum rc=0 appnum=1\n");
+    ASK(2, "cmd=get_universe_size\n", "cmd=universe_size rc=0 size=12\n");
+    for (int i = 0; i < 3; i++) say(i, "cmd=barrier_in\n");
+    for (int i = 0; i < 3; i++) assert_string_equal(hear(i), "cmd=barrier_out rc=0\n");
+    close_job();
+}
+
+TEST(names_are_published_to_every_node_and_protocol) {
+    open_job(3, cyclic, 3, 0);
+    init(0, 1);
+    init(1, 1);
+    init(2, 2);
+    ASK(1, "cmd=lookup_name service=my sea\n", "cmd=lookup_result rc=1 msg=service_not_found\n");
+    ASK(1, "cmd=publish_name service=my sea port=tag#0$a=b\n", "cmd=publish_result rc=0\n");
+    ASK(0, "cmd=publish_name service=my sea port=c\n",
+        "cmd=publish_result rc=1 msg=service_already_published\n");
+    ASK(0, "cmd=lookup_name service=my sea\n", "cmd=lookup_result rc=0 port=tag#0$a=b\n");
+    ASK2(2, "cmd=name-lookup;thrid=3;name=my sea;",
+         "cmd=name-lookup-response;rc=0;thrid=3;port=tag#0$a=b;found=TRUE;value=tag#0$a=b;");
+    ASK2(2, "cmd=name-unpublish;name=my sea;", "cmd=name-unpublish-response;rc=0;");
+    ASK(1, "cmd=unpublish_name service=my sea\n",
+        "cmd=unpublish_result rc=1 msg=service_not_found\n");
+    ASK2(2, "cmd=name-publish;name=my sea;port=d;", "cmd=name-publish-response;rc=0;");
+    ASK(1, "cmd=lookup_name service=my sea\n", "cmd=lookup_result rc=0 port=d\n");
+    ASK(1, "cmd=publish_name service=a\n", "cmd=publish_result rc=1 msg=service_or_port_missing\n");
+    close_job();
+}
+
+static void on_spawn(const void *request, size_t size, void *arg) {
+    (void)arg;
+    for (size_t cut = 0; cut < 14; cut++)
+        assert_status(convene_pmi_spawn_read(request, cut, &job.spawn, NULL), CONVENE_EINVAL);
+    assert_ok(convene_pmi_spawn_read(request, size, &job.spawn, NULL));
+}
+
+/* Task 1 of two, on node 1 of three, may spawn. */
+static void open_parent(int version) {
+    open_nodes(3);
+    job.extras.spawn = on_spawn;
+    assert_ok(open_servers(cyclic, 2));
+    init(1, version);
+}
+
+static void await_spawn(void) {
+    for (int i = 0; i < PATIENCE && !job.spawn; i++) turn();
+    assert_non_null(job.spawn);
+}
+
+/* The request is for one task of "a" and two of "b", which become tasks 2 to 4. */
+static void start_children(int version) {
+    static const int members[] = {2, 0, 2};
+    await_spawn();
+    const convene_pmi_program *programs = job.spawn->programs;
+    assert_true(job.spawn->parent == 1 && job.spawn->tasks == 3 && job.spawn->program_count == 2);
+    assert_string_equal(programs[0].command[1], "x y=z");
+    assert_string_equal(programs[0].directory, "/tmp");
+    assert_string_equal(programs[1].command[0], "b");
+    assert_true(!programs[0].command[2] && !programs[1].command[1] && !programs[1].directory);
+    assert_true(is_silent(1));
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(convene_pmi_add(job.servers[i], job.spawn, members, NULL), 2);
+    for (int i = 0; i < 3; i++) {
+        attach(members[i]);
+        init(2 + i, version);
+    }
+    assert_ok(convene_pmi_spawned(job.servers[1], job.spawn, 2));
+}
+
+TEST(a_job_spawned_by_pmi1_has_a_world_of_its_own) {
+    open_parent(1);
+    say(1, "mcmd=spawn\nnprocs=1\nexecname=a\ntotspawns=2\nspawnssofar=1\narg1=x y=z\nargcnt=1\n"
+           "preput_num=1\npreput_key_0=port\npreput_val_0=p\ninfo_num=2\ninfo_key_0=wdir\n"
+           "info_val_0=/tmp\ninfo_key_1=other\ninfo_val_1=o\nendcmd\n"
+           "mcmd=spawn\nnprocs=2\nexecname=b\ntotspawns=2\nspawnssofar=2\nargcnt=0\nendcmd\n");
+    start_children(1);
+    assert_string_equal(hear(1), "cmd=spawn_result rc=0\n");
+    ASK(3, "cmd=get_my_kvsname\n", "cmd=my_kvsname rc=0 kvsname=K+1\n");
+    ASK(3, "cmd=get_appnum\n", "cmd=appnum rc=0 appnum=1\n");
+    ASK(3, "cmd=get kvsname=K+1 key=port\n", "cmd=get_result rc=0 value=p\n");
+    ASK(3, "cmd=put kvsname=K+1 key=a value=b\n", "cmd=put_result rc=0\n");
+    for (int i = 2; i < 5; i++) say(i, "cmd=barrier_in\n");
+    for (int i = 2; i < 5; i++) assert_string_equal(hear(i), "cmd=barrier_out rc=0\n");
+    ASK(4, "cmd=get key=a\n", "cmd=get_result rc=0 value=b\n");
+    ASK(1, "cmd=get key=a\n", "cmd=get_result rc=1 msg=key_not_found\n");
+    say(4, "cmd=abort exitcode=3\n");
+    await_event(CONVENE_PMI_ABORT, 1);
+    assert_string_equal(job.fatal, "4 3 ");
+    close_job();
+}
+
+TEST(a_job_spawned_by_pmi2_can_be_connected_to) {
+    open_parent(2);
+    say2(1, "cmd=spawn;thrid=t;ncmds=2;preputcount=1;ppkey0=port;ppval0=p;;;subcmd=a;maxprocs=1;"
+            "argc=1;argv0=x y=z;infokeycount=1;infokey0=wdir;infoval0=/tmp;subcmd=b;maxprocs=2;"
+            "argc=0;infokeycount=0;");
+    start_children(2);
+    assert_string_equal(hear2(1), "cmd=spawn-response;rc=0;thrid=t;jobid=K+1;");
+    say2(4, "cmd=fullinit;");
+    assert_contains(hear2(4), ";rank=2;size=3;appnum=1;spawner-jobid=K;");
+    ASK2(1, "cmd=job-connect;jobid=K+1;", "cmd=job-connect-response;rc=0;kvscopy=FALSE;");
+    ASK2(1, "cmd=kvs-get;jobid=K+1;key=port;", "cmd=kvs-get-response;rc=0;found=TRUE;value=p;;;");
+    ASK2(1, "cmd=kvs-get;jobid=K+1;key=none;", "cmd=kvs-get-response;rc=0;found=FALSE;");
+    ASK2(1, "cmd=job-disconnect;jobid=L;",
+         "cmd=job-disconnect-response;rc=1;errmsg=unknown_jobid;kvscopy=FALSE;");
+    close_job();
+}
+
+TEST(a_spawn_that_cannot_be_done_is_refused) {
+    open_parent(1);
+    static const char *const wrong[] = {"nprocs=0\nexecname=a", "nprocs=-1\nexecname=a",
+                                        "nprocs=99999999999\nexecname=a", "nprocs=1"};
+    char text[128];
+    for (size_t i = 0; i < LENGTH_OF(wrong); i++) {
+        snprintf(text, sizeof text, "mcmd=spawn\n%s\nendcmd\n", wrong[i]);
+        ASK(1, text, "cmd=spawn_result rc=1 msg=malformed_or_too_large\n");
+    }
+    say(1, "mcmd=spawn\nnprocs=1\nexecname=a\nendcmd\n");
+    await_spawn();
+    assert_status(convene_pmi_add(job.servers[1], job.spawn, (int[]){3}, NULL), CONVENE_EINVAL);
+    assert_ok(convene_pmi_spawned(job.servers[1], job.spawn, CONVENE_EINVAL));
+    assert_string_equal(hear(1), "cmd=spawn_result rc=1 msg=cannot_start_the_job\n");
+    close_job();
+}
+
+TEST(only_the_jobs_user_is_served) {
+    for (uid_t other = 0; other < 2; other++) {
+        open_nodes(1);
+        job.extras.user = &(convene_pmi_user){getuid() + other, getgid()};
+        assert_ok(open_servers(one_node, 1));
+        say(0, "cmd=init pmi_version=1\n");
+        assert_contains(hear(0), other ? "wrote to the socket" : "cmd=response_to_init rc=0");
+        assert_int_equal(job.counts[CONVENE_PMI_MALFORMED], other);
+        close_job();
+    }
+}
+
+TEST(places_in_other_jobs_are_withheld) {
+    assert_true(convene_pmi_withholds("SLURM_PROCID=3") && convene_pmi_withholds("PMI_FD=5") &&
+                convene_pmi_withholds("CONVENE_KEY=k"));
+    assert_false(convene_pmi_withholds("PMIX_MCA_gds=hash") || convene_pmi_withholds("PATH=/") ||
+                 convene_pmi_withholds("RANKING=1"));
 }
 
 TEST(a_lost_task_is_reported_once_it_matters) {
@@ -400,12 +575,15 @@ TEST(each_allocation_may_fail) {
         static const char *const steps[][2] = {{"cmd=init pmi_version=1\n", "rc=0"},
                                                {"cmd=put key=a value=b\n", "rc=0"},
                                                {"cmd=barrier_in\n", "rc=0"},
-                                               {"cmd=get key=a\n", "value=b"}};
+                                               {"cmd=get key=a\n", "value=b"},
+                                               {"cmd=publish_name service=s port=p\n", "rc=0"},
+                                               {"cmd=lookup_name service=s\n", "port=p"}};
         for (size_t i = 0; i < LENGTH_OF(steps) && !failed; i++) {
             say(0, steps[i][0]);
             const char *reply = hear(0);
             failed = !strstr(reply, steps[i][1]);
-            if (failed) assert_contains(*reply ? reply : job.fatal, "memory");
+            if (failed && !strstr(reply, "store_is_full"))
+                assert_contains(*reply ? reply : job.fatal, "memory");
         }
         calls = job.heap.calls;
         assert_int_equal(failed, calls >= nth);
@@ -417,12 +595,14 @@ TEST(wrong_arguments_are_named) {
     open_job(2, cyclic, 2, 0);
     convene_pmi *server;
     convene_error error;
-    convene_pmi_job wrong[] = {describe(one_node, 2), describe(cyclic, 3), describe(cyclic, 2),
+    convene_pmi_job wrong[] = {describe(cyclic, 2), describe(cyclic, 3), describe(cyclic, 2),
                                describe(cyclic, 2)};
+    wrong[0].programs = &(convene_pmi_program){.tasks = 3};
+    wrong[0].program_count = 1;
     wrong[2].name = "a b";
     wrong[3].size = 0;
-    static const char *const why[] = {"member 1 has no task", "task 2 is on member 2", "name",
-                                      "size"};
+    static const char *const why[] = {"together they need the job's 2", "task 2 is on member 2",
+                                      "name", "size"};
     for (size_t i = 0; i < LENGTH_OF(wrong); i++) {
         assert_status(convene_pmi_open(convene_world(job.contexts[0]), &wrong[i], &server, &error),
                       CONVENE_EINVAL);
@@ -461,4 +641,10 @@ TEST_MAIN(CASE(pmi1_tells_about_the_job), CASE(fences_spread_puts_and_say_who_is
           CASE(a_ring_names_the_tasks_of_other_nodes_that_are_late),
           CASE(a_malformed_request_fails_only_its_task),
           CASE(a_greedy_task_meets_back_pressure_and_a_full_store), CASE(each_allocation_may_fail),
-          CASE(wrong_arguments_are_named), CASE(mappings))
+          CASE(an_abort_keeps_its_code_whatever_its_message),
+          CASE(tasks_learn_their_program_and_a_member_may_have_none),
+          CASE(names_are_published_to_every_node_and_protocol),
+          CASE(a_job_spawned_by_pmi1_has_a_world_of_its_own),
+          CASE(a_job_spawned_by_pmi2_can_be_connected_to),
+          CASE(a_spawn_that_cannot_be_done_is_refused), CASE(only_the_jobs_user_is_served),
+          CASE(places_in_other_jobs_are_withheld), CASE(wrong_arguments_are_named), CASE(mappings))
