@@ -44,10 +44,11 @@ static bool take_icmp_note(int fd) {
     return recvmsg(fd, &message, MSG_ERRQUEUE) >= 0;
 }
 
-/* IPv6 leaves such notes only on request, which would also make a connection less patient. */
+/* Such notes are promised only on request, which would also make a connection less patient. */
 static void want_icmp_notes(const struct dial *dial, int index, int on) {
-    if (dial->candidates.all[index].address.any.sa_family == AF_INET6)
-        setsockopt(dial->fds[index], IPPROTO_IPV6, IPV6_RECVERR, &on, sizeof on);
+    bool is_v6 = dial->candidates.all[index].address.any.sa_family == AF_INET6;
+    setsockopt(dial->fds[index], is_v6 ? IPPROTO_IPV6 : IPPROTO_IP,
+               is_v6 ? IPV6_RECVERR : IP_RECVERR, &on, sizeof on);
 }
 
 static void note_refusal(struct dial *dial, int index) {
