@@ -41,21 +41,18 @@ static int read_key(struct textfile *file, unsigned char *key, convene_error *er
     return textfile_blame(file, CONVENE_EINVAL, error);
 }
 
-static void warn_if_public(const struct platform *platform, const struct textfile *file) {
-    if (!S_ISREG(file->mode) || !(file->mode & S_IROTH)) return;
-    if (!platform->log || platform->log_most < CONVENE_LOG_WARNING) return;
-    char line[sizeof file->name + 64];
-    struct text text = text_in(line, sizeof line);
-    text_add(&text, "key_file: every user may read %s", file->name);
-    platform->log(CONVENE_LOG_WARNING, line, platform->log_arg);
+static int refuse_if_public(const struct textfile *file, convene_error *error) {
+    if (!S_ISREG(file->mode) || !(file->mode & (S_IROTH | S_IWOTH))) return CONVENE_OK;
+    return error_set(error, CONVENE_EINVAL,
+                     "every user may %s the key (mode %04o); run: chmod o-rwx %s",
+                     file->mode & S_IROTH ? "read" : "replace", file->mode & ALLPERMS, file->name);
 }
 
-int key_from_file(struct pool *pool, const struct platform *platform, const char *path,
-                  unsigned char *key, convene_error *error) {
+int key_from_file(struct pool *pool, const char *path, unsigned char *key, convene_error *error) {
     struct textfile file;
     int status = textfile_open(&file, pool, path, 64 * KIB, error);
+    if (status == CONVENE_OK) status = refuse_if_public(&file, error);
     if (status == CONVENE_OK) status = read_key(&file, key, error);
-    if (status == CONVENE_OK) warn_if_public(platform, &file);
     textfile_close(&file);
     return status;
 }

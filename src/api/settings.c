@@ -231,7 +231,7 @@ static int load_key(struct settings *settings, const convene_config *config, str
         memcpy(settings->key, config->key, sizeof settings->key);
         return CONVENE_OK;
     }
-    int status = key_from_file(pool, &config->platform, path, settings->key, error);
+    int status = key_from_file(pool, path, settings->key, error);
     return setting_blame(SETTING_KEY_FILE, status, error);
 }
 

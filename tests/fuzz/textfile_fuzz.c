@@ -24,7 +24,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     hostlist_free(list);
 
     unsigned char key[SETTINGS_KEY_SIZE];
-    if (key_from_file(pool, &(struct platform){0}, path, key, &error))
+    if (key_from_file(pool, path, key, &error))
         REQUIRE(strstr(error.text, path) && !strchr(error.text, '"'));
     fuzz_close_pool(pool);
     return 0;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/util.h"
@@ -13,6 +14,7 @@ const char *scratch_file(const void *data, size_t size) {
     static int fd = -1;
     static char path[32];
     if (fd < 0) fd = memfd_create("scratch", MFD_CLOEXEC);
+    if (fchmod(fd, 0600) != 0) abort();
     if (ftruncate(fd, 0) != 0 || pwrite(fd, data, size, 0) != (ssize_t)size) abort();
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
     return path;

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include "support/scratch.h"
 #include "support/test.h"
@@ -179,6 +180,17 @@ TEST(keys) {
     assert_memory_not_equal(settings.key, key, sizeof key);
 }
 
+TEST(a_key_file_that_is_open_to_every_user_is_refused_with_the_cure) {
+    const char *path = SCRATCH_TEXT("secret\n");
+    assert_int_equal(chmod(path, 0644), 0);
+    assert_contains(refusal(load_key_file(path)),
+                    "may read the key (mode 0644); run: chmod o-rwx /");
+    assert_int_equal(chmod(path, 0602), 0);
+    assert_contains(refusal(load_key_file(path)), "may replace the key");
+    assert_int_equal(chmod(path, 0640), 0);
+    assert_ok(load_key_file(path));
+}
+
 TEST(no_error_shows_a_key) {
     assert_contains(refusal(load_key_file(SCRATCH_TEXT("secret\n\nsecret\n"))), ":3: a second");
     assert_null(strstr(error.text, "secret"));
@@ -291,7 +303,8 @@ TEST(the_manual_has_every_setting) {
 
 TEST_MAIN(CASE(defaults), CASE(connections_follow_the_descriptor_limit), CASE(values_in_any_case),
           CASE(bad_values_are_refused_by_name_and_change_nothing), CASE(contradictions_are_refused),
-          CASE(a_group_takes_three_settings), CASE(keys), CASE(no_error_shows_a_key),
-          CASE(the_environment), CASE(pmi_yields_to_what_was_set), CASE(launchers_without_pmi),
-          CASE(tables_are_checked_and_copied), CASE(each_allocation_may_fail),
-          CASE(the_manual_has_every_setting))
+          CASE(a_group_takes_three_settings), CASE(keys),
+          CASE(a_key_file_that_is_open_to_every_user_is_refused_with_the_cure),
+          CASE(no_error_shows_a_key), CASE(the_environment), CASE(pmi_yields_to_what_was_set),
+          CASE(launchers_without_pmi), CASE(tables_are_checked_and_copied),
+          CASE(each_allocation_may_fail), CASE(the_manual_has_every_setting))
