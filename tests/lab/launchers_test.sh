@@ -47,6 +47,7 @@ mpiexec_with_a_port_needs_no_setting() { hydra -pmi-port; }
 
 a_key_file_overrides_the_launchers_key() {
     need mpiexec.mpich
+    umask 077
     echo one >"$SCRATCH/0"
     echo two >"$SCRATCH/1"
     CONVENE_TIMEOUT=3 expect_status 3 mpiexec.mpich -launcher fork -disable-auto-cleanup -n 2 \
@@ -57,7 +58,7 @@ a_key_file_overrides_the_launchers_key() {
 a_root_leaves_pmi_to_mpi() {
     need mpicc.mpich
     mpicc.mpich ${SANITIZE:+"-fsanitize=$SANITIZE"} -DWITH_CONVENE -Iinclude -o "$SCRATCH/both" \
-        tests/launch/mpi_check.c "$BUILD/lib/libconvene.a" -lsodium
+        tests/launch/mpi_check.c "$BUILD/lib/libconvene.a" -lsodium -lcrypto
     for port in '' -pmi-port; do
         CONVENE_ROOT=127.0.0.1:7001 expect_status 0 \
             timeout 120 mpiexec.mpich -launcher fork $port -n 2 "$SCRATCH/both"

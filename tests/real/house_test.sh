@@ -47,7 +47,7 @@ exports_are_what_the_headers_declare() {
 }
 
 shared_library_needs_only_libc_and_libsodium() {
-    local dynamic allowed='libc|libsodium|ld-linux.*|libpthread|libdl' # the last three are libc's
+    local dynamic allowed='libc|libcrypto|libsodium|ld-linux.*|libpthread|libdl' # the last three are libc's
     dynamic=$(readelf -d "$BUILD/lib/libconvene.so")
     assert_contains "$dynamic" 'soname: [libconvene.so.1]'
     assert_contains "$dynamic" '[libsodium.so'

@@ -16,7 +16,7 @@ $(BUILD)/obj/src/pmi/pmix/%.o: EXTRA_CPPFLAGS += $(PMIX_CFLAGS)
 $(PMIX_GLUE).$(VERSION): $(call objects_of,$(wildcard src/pmi/pmix/*.c)) $(BASE) \
 		src/pmi/pmix/convene-pmix.map $(SHARED)
 	$(LINK) -shared -Wl,-soname,libconvene-pmix.so.$(MAJOR),--version-script=$(filter %.map,$^) \
-		-Wl,-rpath,'$$ORIGIN' -o $@ $(filter %.o,$^) $(SHARED) $(PMIX_LIBS)
+		-Wl,-rpath,'$$ORIGIN' -o $@ $(filter %.o,$^) $(SHARED) $(PMIX_LIBS) $(LIBS)
 
 $(PMIX_GLUE): $(PMIX_GLUE).$(VERSION)
 	ln -sf $(<F) $@.$(MAJOR)

@@ -1,0 +1,101 @@
+#include "base/crypto.h"
+
+#include <endian.h>
+#include <limits.h>
+#include <openssl/core_names.h>
+#include <openssl/err.h>
+#include <openssl/evp.h>
+#include <string.h>
+
+/* Without its exit handler libcrypto still works when the host closes a context from one. */
+static bool start(void) { return OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL) == 1; }
+
+/* An error that stayed queued would be taken for that of the host's next TLS call. */
+static bool checked(bool succeeded) {
+    if (!succeeded) ERR_clear_error();
+    return succeeded;
+}
+
+bool sha256(unsigned char digest[KEY_SIZE], const void *data, size_t size) {
+    return checked(start() && EVP_Q_digest(NULL, "SHA256", NULL, data, size, digest, NULL));
+}
+
+bool hmac_sha256(unsigned char digest[KEY_SIZE], const unsigned char key[KEY_SIZE],
+                 const void *data, size_t size) {
+    return checked(start() && EVP_Q_mac(NULL, "HMAC", NULL, "SHA256", NULL, key, KEY_SIZE, data,
+                                        size, digest, KEY_SIZE, NULL));
+}
+
+struct keypair *keypair_new(const unsigned char secret[KEY_SIZE],
+                            unsigned char public_key[KEY_SIZE]) {
+    size_t size = KEY_SIZE;
+    EVP_PKEY *pair =
+        start() ? EVP_PKEY_new_raw_private_key_ex(NULL, "X25519", NULL, secret, KEY_SIZE) : NULL;
+    if (checked(pair && EVP_PKEY_get_raw_public_key(pair, public_key, &size) == 1))
+        return (struct keypair *)pair;
+    EVP_PKEY_free(pair);
+    return NULL;
+}
+
+bool keypair_agree(struct keypair *own, const unsigned char public_key[KEY_SIZE],
+                   unsigned char shared[KEY_SIZE]) {
+    size_t size = KEY_SIZE;
+    EVP_PKEY *peer = EVP_PKEY_new_raw_public_key_ex(NULL, "X25519", NULL, public_key, KEY_SIZE);
+    EVP_PKEY_CTX *exchange = EVP_PKEY_CTX_new_from_pkey(NULL, (EVP_PKEY *)own, NULL);
+    bool agreed = peer && exchange && EVP_PKEY_derive_init(exchange) == 1 &&
+                  EVP_PKEY_derive_set_peer_ex(exchange, peer, 0) == 1 &&
+                  EVP_PKEY_derive(exchange, shared, &size) == 1;
+    EVP_PKEY_CTX_free(exchange);
+    EVP_PKEY_free(peer);
+    return checked(agreed);
+}
+
+void keypair_free(struct keypair *keypair) { EVP_PKEY_free((EVP_PKEY *)keypair); }
+
+static EVP_CIPHER_CTX *cipher_of(struct aead *aead) { return (EVP_CIPHER_CTX *)aead; }
+
+struct aead *aead_new(const unsigned char key[KEY_SIZE], bool encrypts) {
+    EVP_CIPHER_CTX *cipher = start() ? EVP_CIPHER_CTX_new() : NULL;
+    if (checked(cipher && EVP_CipherInit_ex2(cipher, EVP_aes_256_gcm(), key, NULL, encrypts, NULL)))
+        return (struct aead *)cipher;
+    EVP_CIPHER_CTX_free(cipher);
+    return NULL;
+}
+
+bool aead_set_key(struct aead *aead, const unsigned char key[KEY_SIZE]) {
+    return checked(EVP_CipherInit_ex2(cipher_of(aead), NULL, key, NULL, -1, NULL));
+}
+
+bool aead_begin(struct aead *aead, uint64_t number) {
+    unsigned char nonce[12] = {0};
+    number = htobe64(number);
+    memcpy(nonce + 4, &number, sizeof number);
+    return checked(EVP_CipherInit_ex2(cipher_of(aead), NULL, NULL, nonce, -1, NULL));
+}
+
+bool aead_add(struct aead *aead, void *into, const void *from, size_t size) {
+    int written;
+    return size == 0 || checked(size <= INT_MAX &&
+                                EVP_CipherUpdate(cipher_of(aead), into, &written, from, (int)size));
+}
+
+static bool finish(struct aead *aead) {
+    unsigned char nothing[1];
+    int written;
+    return EVP_CipherFinal_ex(cipher_of(aead), nothing, &written) == 1;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): it is written through the parameter list */
+bool aead_end_encrypt(struct aead *aead, unsigned char tag[TAG_SIZE]) {
+    OSSL_PARAM wanted[] = {OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, tag, TAG_SIZE),
+                           OSSL_PARAM_END};
+    return checked(finish(aead) && EVP_CIPHER_CTX_get_params(cipher_of(aead), wanted));
+}
+
+bool aead_end_decrypt(struct aead *aead, const unsigned char tag[TAG_SIZE]) {
+    OSSL_PARAM given[] = {
+        OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, (void *)tag, TAG_SIZE), OSSL_PARAM_END};
+    return checked(EVP_CIPHER_CTX_set_params(cipher_of(aead), given) && finish(aead));
+}
+
+void aead_free(struct aead *aead) { EVP_CIPHER_CTX_free(cipher_of(aead)); }
