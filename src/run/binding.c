@@ -4,6 +4,7 @@
 #include <hwloc.h>
 #include <hwloc/glibc-sched.h>
 #include <strings.h>
+#include <sys/sysinfo.h>
 
 #include "base/util.h"
 
@@ -43,12 +44,15 @@ enum level level_named(const char *name) {
     return LEVEL_DEFAULT;
 }
 
-/* hwloc's plugins find only devices, and loading them would take longer than the whole launch. */
+/* hwloc's plugins find only devices, and its x86 component only adds details by running on each
+ * processor in turn. Either would take longer than the whole launch. */
 static void open_machine(struct machine *machine) {
     bool is_ours = !getenv("HWLOC_PLUGINS_PATH") && setenv("HWLOC_PLUGINS_PATH", "", 1) == 0;
     machine->allowed = must(hwloc_bitmap_alloc());
-    if (hwloc_topology_init(&machine->topology) != 0 ||
-        hwloc_topology_load(machine->topology) != 0 ||
+    must(hwloc_topology_init(&machine->topology) == 0 ? machine : NULL);
+    hwloc_topology_set_components(machine->topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST,
+                                  "x86");
+    if (hwloc_topology_load(machine->topology) != 0 ||
         hwloc_get_cpubind(machine->topology, machine->allowed, HWLOC_CPUBIND_THREAD) != 0)
         die(STATUS_LAUNCHER, "cannot list the processors of %s: %s; --bind-to none does without",
             own_host_name(), strerror(errno));
@@ -212,14 +216,16 @@ static int assign(const struct machine *machine, const struct binding *binding,
 struct affinity *binding_plan(const struct binding *wanted, int job_tasks, int tasks,
                               convene_error *error) {
     struct affinity *affinities = must(calloc((size_t)tasks, sizeof *affinities));
-    if (wanted->bind == LEVEL_NONE) return affinities;
+    bool is_asked_for = wanted->bind || wanted->width;
+    if (wanted->bind == LEVEL_NONE || (!is_asked_for && !wanted->report && tasks > get_nprocs()))
+        return affinities;
     struct machine machine;
     open_machine(&machine);
     struct parts units = list_parts(&machine, unit_of(wanted));
     struct binding binding = *wanted;
     settle(&binding, job_tasks, tasks, units.count);
     int status = CONVENE_OK;
-    if (wanted->bind || wanted->width || tasks <= units.count)
+    if (is_asked_for || tasks <= units.count)
         status = assign(&machine, &binding, &units, affinities, tasks, error);
     free_parts(units);
     close_machine(&machine);
