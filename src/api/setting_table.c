@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/amount.h"
+#include "base/port_range.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "coll/coll.h"
@@ -74,6 +75,13 @@ static bool parse_text(const struct row *row, struct value value, int64_t *numbe
     return *number >= row->least && *number <= row->most;
 }
 
+static bool parse_ports(const struct row *row, struct value value, int64_t *number) {
+    (void)row;
+    char text[SHORT];
+    *number = (int64_t)value.size;
+    return copy_short(value, text) && port_range_parse(text, &(struct port_range){0});
+}
+
 /* The host list's own parser has better words for what is wrong with one. */
 static bool parse_list(const struct row *row, struct value value, int64_t *number) {
     *number = (int64_t)value.size;
@@ -95,6 +103,7 @@ static const struct kind toggle = {"on or off", parse_word, .words = switches};
 static const struct kind transport = {"tcp or ofi", parse_word, .words = transports};
 static const struct kind algorithm = {"tree, ring, doubling", parse_word, .words = algorithms};
 static const struct kind line = {"one line of text", parse_text, NULL, NULL};
+static const struct kind ports = {"a range of ports such as 20000-20099", parse_ports, NULL, NULL};
 static const struct kind list = {"a list of addresses, or @ and a file's name", parse_list, NULL,
                                  NULL};
 
@@ -115,6 +124,8 @@ static const struct row rows[SETTING_COUNT] = {
                            "the address to tell peers, if it is not the one bound"},
     [SETTING_INTERFACE] = {"interface", &line, 1, 1023, NULL,
                            "the interfaces or subnets to use, or to avoid"},
+    [SETTING_PORTS] = {"ports", &ports, 0, 0, NULL,
+                       "the range of TCP ports to listen on, for firewalls"},
     [SETTING_HOST] = {"host", &line, 1, 255, NULL,
                       "the name of this member's host (default: the short host name)"},
     [SETTING_JOB] = {"job", &line, 1, 255, NULL,

@@ -114,6 +114,7 @@ static int open_context(struct bootstrap *bootstrap, convene_error *error) {
         {"host", job->hosts.items[daemon->node]},
         {"linger", "0"}, /* they close only once the job is over everywhere */
         {"interface", getenv("CONVENE_INTERFACE")},
+        {"ports", getenv("CONVENE_PORTS")},
         {"algorithm", algorithm_for(job)},
         {"fanout", getenv("CONVENE_FANOUT")},
         {"encrypt", getenv("CONVENE_ENCRYPT")},

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/port_range.h"
 #include "base/util.h"
 #include "run/nesting.h"
 #include "run/slurm.h"
@@ -29,6 +30,19 @@ static void add_torch_store(struct strings *list, const char *addresses) {
         environment_default(list, "MASTER_PORT", "%s", colon + 1);
     }
     free(address);
+}
+
+/* A firewall stops the listeners of MPI libraries just as it does ours. */
+static void share_ports(struct strings *list) {
+    const char *ports = environment_get(list, "CONVENE_PORTS");
+    struct port_range range;
+    if (!ports || !port_range_parse(ports, &range)) return;
+    environment_default(list, "OMPI_MCA_btl_tcp_port_min_v4", "%d", range.first);
+    environment_default(list, "OMPI_MCA_btl_tcp_port_range_v4", "%d", range.last - range.first + 1);
+    environment_default(list, "MPIR_CVAR_CH3_PORT_RANGE", "%d:%d", range.first, range.last);
+    environment_default(list, "UCX_TCP_PORT_RANGE", "%d-%d", range.first, range.last);
+    environment_default(list, "FI_TCP_PORT_LOW_RANGE", "%d", range.first);
+    environment_default(list, "FI_TCP_PORT_HIGH_RANGE", "%d", range.last);
 }
 
 /* Sets each of `names`, unless the user has given it to the launcher. */
@@ -60,6 +74,7 @@ void variables_add_job(struct daemon *daemon) {
     environment_default(list, "TORCHELASTIC_RUN_ID", "%s", job->name);
     environment_default(list, "ROLE_NAME", "default");
     add_torch_store(list, daemon->roots.torch);
+    share_ports(list);
     if (daemon->folder) nesting_make_links(list, daemon->folder);
 }
 

@@ -68,6 +68,19 @@ TEST(settings_decide_what_is_advertised) {
     assert_int_equal(names_lookups(), 0);
 }
 
+TEST(listeners_share_out_a_range_of_ports) {
+    hosts_make(1);
+    hosts_enter(0);
+    const char *const *settings =
+        SETTINGS("ports", "7000-7002", "interface", "lo", "root", "127.0.0.1:7001");
+    assert_string_equal(node_address(tcp_must_open(0, NULL, settings)), "127.0.0.1:7000");
+    assert_string_equal(node_address(tcp_must_open(1, NULL, settings)), "127.0.0.1:7002");
+    assert_status(tcp_try_open(2, NULL, settings), CONVENE_ESYSTEM);
+    assert_contains(tcp_rig_error.text, "none of 7000-7002 is free");
+    node_close(&tcp_rig->nodes[0]);
+    assert_string_equal(node_address(tcp_must_open(2, NULL, settings)), "127.0.0.1:7000");
+}
+
 TEST(bad_settings_and_addresses_are_named) {
     static const char *const table[][3] = {
         {"interface", "ib7", "eth0 10.7.0.1/24"},
@@ -276,6 +289,7 @@ TEST(a_link_that_is_down_gives_no_answer_at_either_end) {
 }
 
 TEST_MAIN(TCP_CASE(settings_decide_what_is_advertised),
+          TCP_CASE(listeners_share_out_a_range_of_ports),
           TCP_CASE(bad_settings_and_addresses_are_named),
           TCP_CASE(without_a_key_only_loopback_is_used),
           TCP_CASE(an_address_that_every_host_has_is_not_dialed),

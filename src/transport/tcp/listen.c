@@ -5,7 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/port_range.h"
 #include "base/text.h"
+#include "base/util.h"
 #include "transport/tcp/tcp.h"
 
 enum { ACCEPTS_AT_ONCE = 16, ADVERTISED_MAX = 12 };
@@ -93,12 +95,40 @@ static int listen_error(const struct tcp *tcp, int number, convene_error *error)
     return socket_error(error, number, "listen on", address_text(&tcp->listener.bound, text));
 }
 
+struct range_search {
+    struct tcp *tcp;
+    union address address;
+    int root_port; /* rank 0 may have yet to bind it */
+};
+
+static int try_port(void *arg, int port) {
+    const struct range_search *search = arg;
+    return port == search->root_port ? EADDRINUSE : bind_to(search->tcp, search->address, port);
+}
+
+/* Members of one host begin at different ports, so that most find theirs at once. */
+static int bind_in_range(struct tcp *tcp, union address address, struct port_range range) {
+    const char *root = tcp->host->setting(tcp->host, "root");
+    struct endpoint first;
+    bool has_root = root && endpoint_next(&root, "root", &first, NULL) > 0;
+    struct range_search search = {tcp, address, has_root ? first.port : NO_PORT};
+    tcp->listener.bound = address;
+    tcp->listener.claim = port_range_take(range, MAX(tcp->host->rank, 0), try_port, &search);
+    return tcp->listener.claim < 0 ? errno : 0;
+}
+
 /* Binds the first of them that this host has. */
 static int bind_first(struct tcp *tcp, const union address *addresses, int count, int port,
                       convene_error *error) {
+    const char *ports = port ? NULL : tcp->host->setting(tcp->host, "ports");
+    struct port_range range;
+    bool in_range = ports && port_range_parse(ports, &range);
     int number = EADDRNOTAVAIL;
     for (int i = 0; i < count && (number == EADDRNOTAVAIL || number == EAFNOSUPPORT); i++)
-        number = bind_to(tcp, addresses[i], port);
+        number =
+            in_range ? bind_in_range(tcp, addresses[i], range) : bind_to(tcp, addresses[i], port);
+    if (in_range && number == EADDRINUSE)
+        return error_set(error, CONVENE_ESYSTEM, "ports: none of %s is free", ports);
     return number ? listen_error(tcp, number, error) : CONVENE_OK;
 }
 
@@ -263,7 +293,7 @@ int listener_open(struct tcp *tcp, const char *known_as, convene_error *error) {
     listener->watcher.ready = on_ready;
     listener->waiter.timer.fire = on_lookup;
     listener->resume.fire = on_resume;
-    listener->fd = -1;
+    listener->fd = listener->claim = -1;
     int status = choose_endpoint(tcp, known_as, error);
     if (status == CONVENE_OK && tcp->host->setting(tcp->host, "interface"))
         status = interfaces_scan(&tcp->interfaces, tcp->host, error);
@@ -280,4 +310,5 @@ void listener_close(struct tcp *tcp) {
     lookup_stop_waiting(tcp, &tcp->listener.waiter);
     timer_stop(&tcp->listener.resume);
     socket_close(tcp, &tcp->listener.fd);
+    socket_close(tcp, &tcp->listener.claim);
 }

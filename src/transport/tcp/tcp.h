@@ -59,6 +59,7 @@ struct lookup_waiter {
 struct listener {
     struct watcher watcher;
     int fd;
+    int claim; /* on a port of the setting `ports`, or -1 */
     union address bound;
     struct endpoint wanted;
     struct lookup_waiter waiter; /* while `wanted` is a name */
