@@ -1,5 +1,6 @@
 /* A list is a row of patterns. A pattern is a row of parts, each some literal text followed by a
- * bracket of spans; its last part has no bracket. The rightmost bracket counts fastest. */
+ * bracket of spans; its last part has no bracket. The rightmost bracket counts fastest. In a name
+ * the others follow from the left, as in Slurm, and in an address from the right. */
 #include "base/hostlist.h"
 
 #include <inttypes.h>
@@ -39,6 +40,7 @@ struct array {
 struct hostlist {
     struct array patterns, parts, spans, letters;
     int count;
+    bool of_addresses;
 };
 
 struct parser {
@@ -233,6 +235,7 @@ static int parse(struct parser parser, const char *text, struct hostlist **list)
         return error_set(parser.error, CONVENE_ELIMIT, "the list is over %zu bytes", FILE_MAX);
     parser.list = pool_zalloc(parser.pool, sizeof *parser.list);
     if (!parser.list) return error_no_memory(parser.error);
+    parser.list->of_addresses = parser.addresses;
     int status = *text == '@' ? parse_file(&parser, text + 1) : parse_line(&parser, text);
     if (status == CONVENE_OK && !parser.list->count)
         status = error_set(parser.error, CONVENE_EINVAL, "the list names no host");
@@ -283,15 +286,16 @@ void hostlist_nth(const struct hostlist *list, int index, struct text *text) {
         find(list->patterns.items, list->patterns.length, sizeof *pattern, index);
     const struct part *part = (const struct part *)list->parts.items + pattern->first_part;
     const struct span *spans = list->spans.items;
-    int stride = 1;
-    for (const struct part *each = part; each->spans; each++) stride *= each->count;
+    int after = 1, before = 1, last = 1; /* how many entries the other brackets make */
+    for (const struct part *each = part; each->spans; each++) after *= last = each->count;
     for (index -= pattern->before;; part++) {
         text_add(text, "%.*s", part->length, (const char *)list->letters.items + part->text);
         if (!part->spans) return;
-        stride /= part->count;
-        int place = index / stride;
+        after /= part->count;
+        int stride = list->of_addresses || !part[1].spans ? after : before * last;
+        int place = index / stride % part->count;
         const struct span *span = find(spans + part->first_span, part->spans, sizeof *span, place);
         text_add(text, "%0*" PRIu64, span->width, span->first + (uint64_t)(place - span->before));
-        index %= stride;
+        before *= part->count;
     }
 }
