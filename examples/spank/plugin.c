@@ -1,5 +1,6 @@
 /* A SPANK plugin that serves PMI to a step's tasks over convene: convene-spank(7).
- * srun makes the step's key. On each node, slurmstepd becomes one member. */
+ * The nodes share a key file, or else srun makes a key for the step. On each node, slurmstepd
+ * becomes one member. */
 #include <fcntl.h>
 #include <slurm/slurm.h>
 #include <slurm/spank.h>
@@ -14,7 +15,8 @@
 
 SPANK_PLUGIN(convene, 1)
 
-#define KEY_VARIABLE "SPANK_CONVENE_KEY"
+/* With --export=NONE, srun passes on only names that begin like this one. */
+#define KEY_VARIABLE "SLURM_CONVENE_KEY"
 enum { KEY_BYTES = 32 };
 
 /* Slurm passes no argument from hook to hook; a slurmstepd has one step. */
@@ -27,7 +29,9 @@ static int fail(const char *why) {
     return -1;
 }
 
-static int make_key(void) {
+static int make_key(int argc, char **argv) {
+    for (int i = 0; i < argc; i++)
+        if (strncmp(argv[i], "key_file=", strlen("key_file=")) == 0) return 0;
     unsigned char bytes[KEY_BYTES];
     char key[2 * KEY_BYTES + 1];
     if (getentropy(bytes, sizeof bytes) != 0) return fail("cannot get random bytes");
@@ -78,7 +82,11 @@ static int read_arguments(spank_t spank, int argc, char **argv) {
             return fail("ports must be a range such as 20000-29999");
         }
     }
-    return set_root(spank, first, last);
+    /* The lower half is for roots, whose ports cannot give way, and the upper for the rest. */
+    unsigned middle = first + (last - first) / 2;
+    char rest[16];
+    snprintf(rest, sizeof rest, "%u-%u", middle + (middle < last), last);
+    return set("ports", rest) ? -1 : set_root(spank, first, middle);
 }
 
 static int configure(spank_t spank, const char *key, int argc, char **argv) {
@@ -89,7 +97,7 @@ static int configure(spank_t spank, const char *key, int argc, char **argv) {
         return fail("Slurm does not describe the step");
     step.config = convene_config_new();
     if (!step.config) return fail("out of memory");
-    if (set_number("rank", node) || set_number("size", nodes) || set("key", key) ||
+    if (set_number("rank", node) || set_number("size", nodes) || (*key && set("key", key)) ||
         set("timeout", "5m"))
         return -1;
     return read_arguments(spank, argc, argv);
@@ -108,10 +116,11 @@ static int make_sockets(spank_t spank) {
 }
 
 int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv) {
-    if (spank_context() == S_CTX_LOCAL) return make_key();
+    if (spank_context() == S_CTX_LOCAL) return make_key(argc, argv);
+    if (spank_context() != S_CTX_REMOTE) return 0;
+    /* A step without any key is served too: it must fail, and not run as worlds of one. */
     char key[2 * KEY_BYTES + 1];
-    if (spank_context() != S_CTX_REMOTE || spank_getenv(spank, KEY_VARIABLE, key, sizeof key))
-        return 0;
+    if (spank_getenv(spank, KEY_VARIABLE, key, sizeof key)) *key = '\0';
     spank_unsetenv(spank, KEY_VARIABLE);
     if (spank_get_item(spank, S_JOB_STEPID, &step.id) || step.id >= SLURM_MAX_NORMAL_STEP_ID)
         return 0;

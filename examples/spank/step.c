@@ -16,7 +16,10 @@ static void end_step(struct step *step, const char *why) {
     if (step->failed) return;
     step->failed = true;
     slurm_error("convene: %s", why);
-#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(24, 5, 0)
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(25, 11, 0)
+    slurm_step_id_t id = {.job_id = step->job, .step_id = step->id, .step_het_comp = NO_VAL};
+    slurm_kill_job_step(&id, SIGKILL, 0);
+#elif SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(23, 11, 0)
     slurm_kill_job_step(step->job, step->id, SIGKILL, 0);
 #else
     slurm_kill_job_step(step->job, step->id, SIGKILL);

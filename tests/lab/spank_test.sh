@@ -41,8 +41,13 @@ convene_programs_start_too() {
     assert_lines {0..5}' of 6'
 }
 
+a_step_may_export_nothing() {
+    expect_status 0 step --mpi=none --export=NONE "$BUILD/tests/pmi/member"
+    assert_lines {0..5}' of 6'
+}
+
 other_steps_are_left_alone() {
-    expect_status 0 step --mpi=none sh -c 'echo "$PMI_RANK${SPANK_CONVENE_KEY-}"'
+    expect_status 0 step --mpi=none sh -c 'echo "$PMI_RANK${SLURM_CONVENE_KEY-}"'
     assert_lines {0..5}
     expect_status 0 step --mpi=pmi2 "$BUILD/tests/pmi/member"
     assert_lines {0..5}' of 6'
@@ -71,5 +76,5 @@ only_the_first_fence_has_a_deadline() {
 }
 
 run_cases mpich_starts_without_slurms_pmi libpmi2_sees_the_placement convene_programs_start_too \
-    other_steps_are_left_alone an_abort_ends_the_step a_task_that_never_comes_is_named \
+    a_step_may_export_nothing other_steps_are_left_alone an_abort_ends_the_step a_task_that_never_comes_is_named \
     only_the_first_fence_has_a_deadline
