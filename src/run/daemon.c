@@ -84,7 +84,11 @@ static void report_bindings(struct daemon *daemon) {
 static int plan_bindings(struct daemon *daemon, convene_error *error) {
     const struct job *job = &daemon->job;
     int sharers = job->one_machine ? job->tasks : daemon->local_size;
-    daemon->affinities = binding_plan(&job->binding, job->tasks, sharers, error);
+    struct binding binding = job->binding;
+    binding.shares_all =
+        job->by_slurm &&
+        slurm_cpus_per_task(&daemon->environment, job->routes[daemon->node].component) > 1;
+    daemon->affinities = binding_plan(&binding, job->tasks, sharers, error);
     if (!daemon->affinities) return CONVENE_EINVAL;
     for (int rank = 0, local = 0; job->one_machine && rank < job->tasks; rank++) {
         if (job->node_of[rank] != daemon->node) continue;

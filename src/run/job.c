@@ -78,7 +78,6 @@ static void write_binding(struct writer *writer, const struct binding *binding) 
     write_u32(writer, binding->bind);
     write_u32(writer, (uint32_t)binding->run);
     write_u32(writer, (uint32_t)binding->width);
-    write_u8(writer, binding->shares_all);
     write_u8(writer, binding->report);
 }
 
@@ -87,7 +86,6 @@ static void read_binding(struct reader *reader, struct binding *binding) {
     binding->bind = (enum level)read_below(reader, LEVEL_COUNT);
     binding->run = read_below(reader, INT_MAX);
     binding->width = read_below(reader, INT_MAX);
-    binding->shares_all = read_u8(reader);
     binding->report = read_u8(reader);
 }
 

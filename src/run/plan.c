@@ -81,7 +81,6 @@ void plan_complete(struct job *job, const struct options *options) {
         directory || !job->one_machine ? find_directory(directory) : format_text("%s", "");
     job->mpi = options->mpi;
     job->binding = options->mapping.binding;
-    job->binding.shares_all = job->by_slurm && slurm_cpus_per_task() > 1;
     job->terminal = isatty(STDOUT_FILENO);
     fill_access(job, options);
     fill_environment(job, options);

@@ -13,36 +13,54 @@
 /* srun reads these as options, also with a component's suffix, and sets some for its tasks. They
  * are meant for the job's tasks, whereas a daemon needs all that the job has on its node. */
 bool slurm_changes(const char *variable) {
-    static const char *const prefixes[] = {"SLURM_CPUS_PER_",
-                                           "SRUN_CPUS_PER_TASK",
-                                           "SLURM_TRES_",
-                                           "SLURM_GPUS_PER_TASK",
-                                           "SLURM_GPU_BIND",
-                                           "SLURM_NTASKS",
-                                           "SLURM_NPROCS",
-                                           "SLURM_CPU_BIND",
-                                           "SLURM_MEM_BIND",
-                                           "SLURM_HINT",
-                                           "SLURM_EXACT",
-                                           "SLURM_EXCLUSIVE",
-                                           "SLURM_DISTRIBUTION",
-                                           "SLURM_DIST_PLANESIZE",
-                                           "SLURM_HOSTFILE",
-                                           "SLURM_WAIT",
-                                           "SLURM_LABELIO",
-                                           "SLURM_UNBUFFEREDIO",
-                                           "SLURM_STDOUTMODE",
-                                           "SLURM_STDERRMODE",
-                                           "SRUN_OUTPUT",
-                                           "SRUN_ERROR",
-                                           "SLURM_BCAST",
-                                           "SLURM_SRUN_MULTI",
-                                           "SLURM_MPI_TYPE",
-                                           "SLURM_TASKS_PER_NODE",
-                                           "SLURM_NNODES",
-                                           "SLURM_JOB_NUM_NODES",
-                                           NULL};
+    static const char *const prefixes[] = {"SLURM_CPUS_PER_",      "SRUN_CPUS_PER_TASK",
+                                           "SLURM_TRES_",          "SLURM_GPUS_PER_TASK",
+                                           "SLURM_GPU_BIND",       "SLURM_GPUS=",
+                                           "SLURM_GPUS_HET_",      "SLURM_NTASKS",
+                                           "SLURM_NPROCS",         "SLURM_CPU_BIND",
+                                           "SLURM_MEM_BIND",       "SLURM_HINT",
+                                           "SLURM_EXACT",          "SLURM_EXCLUSIVE",
+                                           "SLURM_DISTRIBUTION",   "SLURM_DIST_PLANESIZE",
+                                           "SLURM_HOSTFILE",       "SLURM_WAIT",
+                                           "SLURM_LABELIO",        "SLURM_UNBUFFEREDIO",
+                                           "SLURM_STDOUTMODE",     "SLURM_STDERRMODE",
+                                           "SRUN_OUTPUT",          "SRUN_ERROR",
+                                           "SLURM_BCAST",          "SLURM_SRUN_MULTI",
+                                           "SLURM_MPI_TYPE",       "SLURM_EXTERNAL_LAUNCHER",
+                                           "SLURM_TASKS_PER_NODE", "SLURM_NNODES",
+                                           "SLURM_JOB_NUM_NODES",  NULL};
     return begins_with_any(variable, prefixes);
+}
+
+/* The number that ends a text such as "2" or "volta:2", or 0. */
+static int count_in(const char *text) {
+    if (!text) return 0;
+    const char *end = text + strcspn(text, ","), *start = end;
+    while (start > text && start[-1] >= '0' && start[-1] <= '9') start--;
+    return start < end ? (int)MIN(strtol(start, NULL, 10), INT16_MAX) : 0;
+}
+
+static const char *for_component(const struct strings *environment, const char *name,
+                                 int component) {
+    if (component == NO_COMPONENT) return environment_get(environment, name);
+    char *full = format_text("%s_HET_GROUP_%d", name, component);
+    const char *value = environment_get(environment, full);
+    free(full);
+    return value;
+}
+
+int slurm_cpus_per_task(const struct strings *environment, int component) {
+    return count_in(for_component(environment, "SLURM_CPUS_PER_TASK", component));
+}
+
+static int gpus_per_task(const struct strings *environment, int component) {
+    const char *resources = for_component(environment, "SLURM_TRES_PER_TASK", component);
+    int count = count_in(for_component(environment, "SLURM_GPUS_PER_TASK", component));
+    return count || !resources ? count : count_in(strstr(resources, "gpu"));
+}
+
+static int tasks_per_gpu(const struct strings *environment, int component) {
+    return count_in(for_component(environment, "SLURM_NTASKS_PER_GPU", component));
 }
 
 /* Before release 23.11, Slurm cannot read a range in the middle of a name, as in n[1-2]-ib. */
@@ -62,16 +80,23 @@ static char *list_nodes(const struct job *job, const struct rankset *nodes) {
     return folded.data;
 }
 
+/* From release 23.11 on, a step for an external launcher gets all that the job has on its nodes.
+ * Before, a step inherits the job's counts of GPUs for each task or in all, unless it names a count
+ * itself; and for a count by socket it gets every GPU. */
 void slurm_become_srun(const struct job *job, const struct rankset *nodes) {
-    struct strings environment = {0}, command = {0};
-    for (char **variable = environ; *variable; variable++)
-        if (!slurm_changes(*variable)) strings_add(&environment, "%s", *variable);
-    environ = environment.items;
+    int component = job->routes[rankset_next(nodes, -1)].component;
+    struct strings given = environment_of_process(), environment = {0}, command = {0};
+    for (int i = 0; i < given.count; i++)
+        if (!slurm_changes(given.items[i])) strings_add(&environment, "%s", given.items[i]);
+    environment_put(&environment, "SLURM_EXTERNAL_LAUNCHER=1");
+    environment_adopt(&environment);
     strings_split(&command,
                   "srun --ntasks-per-node=1 --overlap --cpu-bind=none --mpi=none --input=all "
                   "--export=ALL --quiet --kill-on-bad-exit=1",
                   " ");
-    int component = job->routes[rankset_next(nodes, -1)].component;
+    if (gpus_per_task(&given, component) || tasks_per_gpu(&given, component) ||
+        count_in(for_component(&given, "SLURM_GPUS", component)))
+        strings_add(&command, "--gpus-per-socket=1");
     if (component != NO_COMPONENT) strings_add(&command, "--het-group=%d", component);
     strings_add(&command, "--nodes=%d", rankset_count(nodes));
     strings_add(&command, "--ntasks=%d", rankset_count(nodes));
@@ -100,25 +125,6 @@ int slurm_find_node(const struct job *job, const char *text) {
     return -1;
 }
 
-/* The number that ends a text such as "2" or "volta:2", or 0. */
-static int count_in(const char *text) {
-    if (!text) return 0;
-    const char *end = text + strcspn(text, ","), *start = end;
-    while (start > text && start[-1] >= '0' && start[-1] <= '9') start--;
-    return start < end ? (int)MIN(strtol(start, NULL, 10), INT16_MAX) : 0;
-}
-
-int slurm_cpus_per_task(void) { return count_in(getenv("SLURM_CPUS_PER_TASK")); }
-
-static const char *for_component(const struct strings *environment, const char *name,
-                                 int component) {
-    if (component == NO_COMPONENT) return environment_get(environment, name);
-    char *full = format_text("%s_HET_GROUP_%d", name, component);
-    const char *value = environment_get(environment, full);
-    free(full);
-    return value;
-}
-
 /* Tasks beyond the GPUs begin again at the first. */
 static void narrow_devices(struct strings *environment, const char *name, int first, int count) {
     const char *all = environment_get(environment, name);
@@ -139,10 +145,8 @@ static void bind_gpus(struct strings *environment, int component, int local_rank
     const char *binding = for_component(environment, "SLURM_GPU_BIND", component);
     if (!binding) binding = for_component(environment, "SLURM_TRES_BIND", component);
     if (binding && strstr(binding, "none")) return;
-    const char *resources = for_component(environment, "SLURM_TRES_PER_TASK", component);
-    int each = count_in(for_component(environment, "SLURM_GPUS_PER_TASK", component));
-    if (!each && resources) each = count_in(strstr(resources, "gpu"));
-    int sharing = count_in(for_component(environment, "SLURM_NTASKS_PER_GPU", component));
+    int each = gpus_per_task(environment, component),
+        sharing = tasks_per_gpu(environment, component);
     if (!each && !sharing) return;
     static const char *const names[] = {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
                                         "ZE_AFFINITY_MASK", "GPU_DEVICE_ORDINAL"};

@@ -13,7 +13,7 @@ int slurm_find_node(const struct job *job, const char *text);
 /* Whether NAME=VALUE describes the daemons' step. Tasks get the allocation's value instead. */
 bool slurm_changes(const char *variable);
 /* What the allocation asked for, or 0. */
-int slurm_cpus_per_task(void);
+int slurm_cpus_per_task(const struct strings *environment, int component);
 /* Tells a task its place, and gives it the GPUs that srun would. */
 void slurm_describe_task(struct strings *environment, const struct job *job, int rank,
                          int local_rank);

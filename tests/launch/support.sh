@@ -2,7 +2,7 @@
 # For the launcher's tests, in place of tests/support/tap.sh.
 # shellcheck source=tests/support/tap.sh
 source tests/support/tap.sh
-unset "${!SLURM_@}"
+unset "${!SLURM_@}" "${!LSB_@}" PBS_NODEFILE PE_HOSTFILE
 HOST=$(uname -n)
 # shellcheck disable=SC2034 # the start of a name that --nodes makes
 NODE=${HOST%%.*}
@@ -28,6 +28,7 @@ eventually() {
 
 has_lines() { [[ -e $1 && $(wc -l <"$1") -ge $2 ]]; }
 state_of() { sed -n 's/^State:\t\(.\).*/\1/p' "/proc/$1/status" 2>/dev/null; }
+parent_of() { sed -n 's/^PPid:\t//p' "/proc/$1/status"; }
 is_in_state() { [[ $(state_of "$1") == "$2" ]]; }
 
 # all_gone FILE: no process that it lists lives.

@@ -91,6 +91,17 @@ an_interrupt_works_while_nobody_reads() {
     eventually all_gone "$SCRATCH/notes"
 }
 
+a_failure_ends_the_job_while_nobody_reads() {
+    mkfifo "$SCRATCH/pipe"
+    exec 3<>"$SCRATCH/pipe"
+    convene-run -n 2 --grace 0 sh -c 'echo $$ >>"$0"; [ $CONVENE_RANK = 0 ] && exec yes
+        sleep 0.5; exit 3' "$SCRATCH/notes" >"$SCRATCH/pipe" 2>"$SCRATCH/err" 3>&- &
+    eventually grep -q "rank 1 on $HOST exited with status 3" "$SCRATCH/err"
+    all_gone "$SCRATCH/notes"
+    exec 3>&-
+    await_status 3
+}
+
 the_job_can_be_suspended() {
     start_job 'echo $$ >>"$0"; exec sleep 300'
     kill -TSTP $!
@@ -126,7 +137,7 @@ nothing_outlives_a_killed_daemon_or_guard() {
     assert_verdict "$NODE-1"
 
     LINES_EACH=3 start_job --kill-after 0 "$note $BROOD; wait"
-    kill -KILL "$(sed -n 's/^PPid:\t//p' "/proc/$(<"$NOTES.daemon")/status")"
+    kill -KILL "$(parent_of "$(<"$NOTES.daemon")")"
     await_status 143
     all_gone "$NOTES"
 }
@@ -168,6 +179,7 @@ a_task_that_finishes_while_others_wait_in_a_fence() {
 run_cases the_first_failure_gives_the_status a_program_that_cannot_run survivors_get_to_speak \
     survivors_may_go_on a_time_limit signals_are_forwarded an_interrupt_ends_the_job_quietly \
     tasks_that_ignore_it_are_killed an_interrupt_works_while_nobody_reads the_job_can_be_suspended \
+    a_failure_ends_the_job_while_nobody_reads \
     nothing_outlives_a_job_that_ends_well nothing_outlives_a_killed_launcher \
     nothing_outlives_a_killed_daemon_or_guard a_task_that_never_reaches_mpi_init \
     a_task_that_leaves_mpi_badly a_task_that_finishes_while_others_wait_in_a_fence

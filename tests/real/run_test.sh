@@ -64,6 +64,15 @@ labels_and_streams() {
     assert_lines {0,1}': b'
 }
 
+a_line_that_redraws_is_shown_before_its_end() {
+    convene-run -n 2 sh -c '[ $CONVENE_RANK = 0 ] || exit 0; printf "10%%\r20%%"
+        until [ -e "$0" ]; do sleep 0.05; done; echo' "$SCRATCH/seen" >"$SCRATCH/out" &
+    eventually grep -q 20% "$SCRATCH/out"
+    touch "$SCRATCH/seen"
+    await_status 0
+    assert_equal "$(<"$SCRATCH/out")" $'10%\r20%'
+}
+
 input_goes_to_rank_0_and_bytes_stay_bytes() {
     head -c 6000000 /dev/urandom >"$SCRATCH/in"
     convene-run -n 3 --nodes 2 sh -c '[ $CONVENE_RANK = 0 ] && exec cat; ! read -r line' \
@@ -111,6 +120,17 @@ mistakes_are_named() {
 -n|-n needs a value
 -n 2|no program
 --frobnicate true|unknown option --frobnicate
+-d true|unknown option -d
+--time 1 true|unknown option --time
+-nolocal true|unknown option -nolocal
+--label=yes true|--label takes no value
+-genv NAME|-genv needs a name and a value
+true :|no program was given after ':'
+--bind-to board7 true|not 'board7'
+--map-by ppr:2 true|not 'ppr:2'
+--map-by socket:span true|'span' is not supported
+--outfile-pattern out.%j true|'%j' is unknown
+--set ports=9-8 true|ports
 -n 2 --nodes 3 true|3 nodes need at least as many tasks
 --nodes 2 --hosts a true|exclude each other
 --mpi pmi3 true|not 'pmi3'
@@ -126,6 +146,7 @@ END
 run_cases tasks_form_a_world tasks_learn_their_place arguments_arrive_unchanged \
     settings_variables_and_folder each_job_has_a_key_of_its_own \
     tasks_inherit_no_stray_descriptor_or_signal_mask lines_stay_whole labels_and_streams \
+    a_line_that_redraws_is_shown_before_its_end \
     input_goes_to_rank_0_and_bytes_stay_bytes a_terminal_is_passed_on \
     output_that_cannot_be_written_ends_the_job more_tasks_than_the_soft_limit_has_descriptors \
     mistakes_are_named
