@@ -4,7 +4,7 @@ source tests/fabric/jobs.sh
 
 collectives_large_blocks_and_a_death() {
     need_module
-    whole_job 'tcp;ofi_rxm' was_read registers_once
+    whole_job 'tcp;ofi_rxm' was_read
 }
 
 sealed_over_the_best_provider() {

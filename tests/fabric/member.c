@@ -109,15 +109,6 @@ static void was_read(void) {
     REQUIRE(rank == 1 || convene_count(context, CONVENE_COUNT_RDMA_READS) >= 19);
 }
 
-/* Which buffers overlap depends on timing, so a few more may join the pool. */
-static void registers_once(void) {
-    for (int i = 0; i < 10; i++) allgather(20000);
-    uint64_t warm = convene_count(context, CONVENE_COUNT_REGISTRATIONS);
-    for (int i = 0; i < 60; i++) allgather(20000);
-    REQUIRE(convene_count(context, CONVENE_COUNT_REGISTRATIONS) - warm < 20);
-    REQUIRE(rank != 1 || warm > 0);
-}
-
 /* As a host's loop would. Returns how often it woke. */
 static int sleep_for(int64_t duration) {
     int turns = 0;
@@ -135,6 +126,31 @@ static int sleep_for(int64_t duration) {
 static void idle(void) {
     int attempts = 0;
     while (sleep_for(200 * MILLISECOND) > 30) REQUIRE(++attempts < 25);
+}
+
+/* What the device can reach, since the kernel pins that. */
+static size_t pinned_bytes(void) {
+    char line[200];
+    size_t kib = SIZE_MAX;
+    FILE *status = fopen("/proc/self/status", "re");
+    REQUIRE(status);
+    while (fgets(line, sizeof line, status))
+        if (strncmp(line, "VmPin:", 6) == 0) kib = strtoul(line + 6, NULL, 10);
+    fclose(status);
+    REQUIRE(kib != SIZE_MAX);
+    return kib * KIB;
+}
+
+/* After `collectives`, which makes the connections. */
+static void large_leaves_nothing_pinned(void) {
+    size_t before = pinned_bytes();
+    REQUIRE(before > 0);
+    large();
+    barrier();
+    for (int tries = 0; pinned_bytes() > before + 8 * MIB; tries++) {
+        REQUIRE(tries < 50);
+        sleep_for(100 * MILLISECOND);
+    }
 }
 
 static void idle_cpu(void) {
@@ -205,12 +221,12 @@ static void take_step(const char *name) {
     } steps[] = {{"barrier", barrier},
                  {"collectives", collectives},
                  {"large", large},
+                 {"large_leaves_nothing_pinned", large_leaves_nothing_pinned},
                  {"was_read", was_read},
                  {"idle", idle},
                  {"idle_cpu", idle_cpu},
                  {"death", death},
-                 {"sudden_death", sudden_death},
-                 {"registers_once", registers_once}};
+                 {"sudden_death", sudden_death}};
     size_t i = 0;
     while (strcmp(steps[i].name, name) != 0) REQUIRE(++i < LENGTH_OF(steps));
     steps[i].take();

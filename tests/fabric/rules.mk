@@ -5,7 +5,7 @@ STRICT_OBJECTS := $(patsubst $(BUILD)/obj/%,$(BUILD)/obj/strict/%,$(OFI_OBJECTS)
 FABRIC_TEST_FLAGS := -DHAVE_FABRIC=$(if $(HAVE_FABRIC),1,0)
 TIDY_FLAGS += $(FABRIC_TEST_FLAGS)
 TEST_NEEDS += $(if $(HAVE_FABRIC),$(STRICT_MODULE)) $(BUILD)/tests/fabric/member \
-	$(BUILD)/tests/fabric/conformance_test
+	$(addprefix $(BUILD)/tests/fabric/,conformance_test rules_test choice_test)
 
 $(BUILD)/obj/tests/fabric/%.o: EXTRA_CPPFLAGS += -Itests $(FABRIC_CFLAGS) $(FABRIC_TEST_FLAGS)
 
@@ -19,10 +19,11 @@ $(STRICT_MODULE): $(STRICT_OBJECTS) $(BUILD)/obj/tests/fabric/strict.o $(OFI_SHA
 .PHONY: check-verbs check-libfabric2
 
 FABRIC_JOB_NEEDS := all $(BUILD)/tests/fabric/member $(BUILD)/tests/fabric/conformance_test
+STRICT_NEEDS := $(STRICT_MODULE) $(BUILD)/tests/fabric/rules_test $(BUILD)/tests/fabric/choice_test
 
 check-verbs: $(FABRIC_JOB_NEEDS) ## test verbs on soft-RoCE (first: tests/lab/rdma-lab --install)
 	@BUILD=$(BUILD) VERBS_CONFORMANCE=1 TEST_SECONDS=600 tests/run tests/lab/verbs_test.sh
 
-check-libfabric2: $(FABRIC_JOB_NEEDS) ## test on conda-forge's libfabric 2.x (needs micromamba)
+check-libfabric2: $(FABRIC_JOB_NEEDS) $(STRICT_NEEDS) ## test on conda-forge's libfabric 2.x (needs micromamba)
 	@tests/lab/libfabric2 --install >/dev/null
 	@BUILD=$(BUILD) tests/run tests/lab/libfabric2_test.sh

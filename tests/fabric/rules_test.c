@@ -21,7 +21,9 @@ static void join_as(struct strict wanted) {
     *strict = wanted;
     convene_error error;
     for (int rank = 0; rank < 2; rank++)
-        if (open_with(rank, "tcp;ofi_rxm", &error) != CONVENE_OK) fail_msg("%s", error.text);
+        if (open_with(rank, wanted.posing_as ? wanted.posing_as : "tcp;ofi_rxm", &error) !=
+            CONVENE_OK)
+            fail_msg("%s", error.text);
     rig_join(rig, 0, 1, NULL, &a, &b);
 }
 
@@ -64,37 +66,59 @@ static void stop_clock(struct node *node) {
     node->loop.platform.clock_arg = &node->loop;
 }
 
-TEST(memory_is_registered_once_under_every_mode) {
+TEST(memory_is_registered_as_each_mode_demands) {
     static const int modes[] = {0, 1, 2, 4, 8, 7, 15};
     for (size_t i = 0; i < LENGTH_OF(modes); i++) {
         int mode = modes[i];
         join_as((struct strict){mode & 1, mode & 2, mode & 4, mode & 8, .message_max = 0});
-        uint64_t warm = 0;
         for (int round = 0; round < 8; round++) {
-            if (round == 4) warm = count_of(a, CONVENE_COUNT_REGISTRATIONS);
             pass(1000, 1);
             pass(300000, 3);
         }
-        assert_int_not_equal(warm, 0);
-        assert_int_equal(count_of(a, CONVENE_COUNT_REGISTRATIONS), warm);
         assert_int_equal(count_of(b, CONVENE_COUNT_REGISTRATIONS) > 0, mode & 1);
         assert_int_equal(count_of(b, CONVENE_COUNT_RDMA_READS), 8 * 3);
         assert_int_equal(count_of(b, CONVENE_COUNT_RDMA_BYTES), 8 * 300000);
         assert_int_equal(b->placed, 16);
+        end_send(a, 32, MIB, 1); /* so that a region is open at the close */
         node_close(a->node);
         node_close(b->node);
         assert_int_equal(strict->regions, 0);
     }
 }
 
-TEST(a_buffer_that_leaves_the_pool_is_deregistered) {
+TEST(a_peer_can_read_only_what_is_offered_and_only_until_it_has) {
+    join_as((struct strict){.local = true});
+    pass(1000, 1);
+    assert_int_equal(strict->readable, 0);
+    b->node->paused = true;
+    end_send(a, 32, 300001, 3);
+    rig_run_for(rig, 5 * MILLISECOND);
+    assert_int_equal(strict->readable, 300001);
+    b->node->paused = false;
+    RIG_UNTIL(rig, a->left == a->queued);
+    assert_int_equal(strict->readable, 0);
+}
+
+TEST(a_peer_that_never_answers_loses_its_offer) {
     join_as((struct strict){0});
-    pass(MIB, 1);
-    assert_int_equal(strict->regions, 1);
-    pool_charge(a->node->loop.pool, 64 * MIB);
-    assert_int_equal(strict->regions, 0);
-    pool_refund(a->node->loop.pool, 64 * MIB);
-    pass(MIB, 1);
+    stop_clock(a->node);
+    b->node->paused = true;
+    end_send(a, 32, MIB, 1);
+    end_disconnect(a);
+    assert_int_equal(strict->readable, MIB);
+    RIG_UNTIL(rig, (skip_a_second(a->node), strict->readable == 0));
+}
+
+TEST(a_provider_that_may_hold_sends_back_must_say_when_they_have_left) {
+    static const char *const providers[] = {"opx", "efa", "cxi", "unheard_of"};
+    for (size_t i = 0; i < LENGTH_OF(providers); i++) {
+        join_as((struct strict){.posing_as = providers[i], .is_lazy = true});
+        pass(8, 1);
+        assert_int_not_equal(strict->sends, 0);
+        assert_int_equal(strict->declined_shm, strcmp(providers[i], "efa") == 0);
+        node_close(a->node);
+        node_close(b->node);
+    }
 }
 
 TEST(transfers_are_split_at_the_limit) {
@@ -252,8 +276,10 @@ TEST(an_address_that_cannot_work_is_refused) {
 
 int main(void) {
     const struct CMUnitTest cases[] = {
-        STEP(memory_is_registered_once_under_every_mode),
-        STEP(a_buffer_that_leaves_the_pool_is_deregistered),
+        STEP(memory_is_registered_as_each_mode_demands),
+        STEP(a_peer_can_read_only_what_is_offered_and_only_until_it_has),
+        STEP(a_peer_that_never_answers_loses_its_offer),
+        STEP(a_provider_that_may_hold_sends_back_must_say_when_they_have_left),
         STEP(transfers_are_split_at_the_limit),
         STEP(without_rma_bodies_go_as_messages),
         STEP(a_small_exchange_is_one_inject_for_each_frame),

@@ -4,27 +4,73 @@
 
 #undef NDEBUG
 #include <assert.h>
+#include <fnmatch.h>
 #include <rdma/fi_errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <utlist.h>
+
+#include "base/util.h"
 
 struct region {
     struct region *prev, *next;
     struct fid_mr *mr;
     uintptr_t start;
     size_t size;
-    uint64_t key;
-    bool bound, enabled;
+    uint64_t key, access;
+    struct fid *bound;
+    bool enabled;
 };
 
 struct strict convene_module_strict;
 static struct strict *const strict = &convene_module_strict;
 static struct region *regions;
 static uint64_t last_key;
+static bool completes_on_transmit;
+static char beneath[] = "tcp;ofi_rxm";
 
 static int failure(const char *call) {
     return strict->failing && strcmp(strict->failing, call) == 0 ? -strict->error : 0;
+}
+
+static void rename_to(char **name, const char *new_name) {
+    free(*name);
+    *name = strdup(new_name);
+}
+
+static int keep_nic(struct fid *fid) { return fid ? 0 : -FI_EINVAL; }
+
+static int share_nic(struct fid *fid, int command, void *arg) {
+    if (command != FI_DUP) return -FI_ENOSYS;
+    *(struct fid **)arg = fid;
+    return 0;
+}
+
+static struct fid_nic *nic_on_bus(uint8_t bus) {
+    static struct fi_ops ops = {sizeof ops, .close = keep_nic, .control = share_nic};
+    static struct fi_bus_attr buses[LENGTH_OF(strict->cpus)];
+    static struct fid_nic nics[LENGTH_OF(buses)];
+    buses[bus] = (struct fi_bus_attr){FI_BUS_PCI, .attr.pci.bus_id = bus};
+    nics[bus] = (struct fid_nic){.fid.ops = &ops, .bus_attr = &buses[bus]};
+    return &nics[bus];
+}
+
+static int list_in_pose(uint32_t version, const struct fi_info *hints, struct fi_info **list) {
+    struct fi_info *wanted = fi_dupinfo(hints), *found;
+    rename_to(&wanted->fabric_attr->prov_name, beneath);
+    wanted->addr_format = FI_SOCKADDR_IN;
+    int result = fi_getinfo(version, "127.0.0.1", NULL, FI_SOURCE, wanted, &found);
+    assert(result == 0);
+    for (uint8_t i = 0; i < LENGTH_OF(strict->cpus) && (i == 0 || strict->cpus[i]); i++) {
+        struct fi_info *entry = *list = fi_dupinfo(found);
+        list = &entry->next;
+        rename_to(&entry->fabric_attr->prov_name, strict->posing_as);
+        rename_to(&entry->domain_attr->name, (char[]){'n', 'i', 'c', (char)('0' + i), '\0'});
+        if (strict->cpus[i]) entry->nic = nic_on_bus(i);
+    }
+    fi_freeinfo(wanted);
+    fi_freeinfo(found);
+    return result;
 }
 
 int strict_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
@@ -35,7 +81,9 @@ int strict_getinfo(uint32_t version, const char *node, const char *service, uint
                (strict->bound_to_endpoint ? FI_MR_ENDPOINT : 0);
     if (mode & ~hints->domain_attr->mr_mode || (strict->lacks_rma && hints->caps & FI_RMA))
         return -FI_ENODATA;
-    int result = fi_getinfo(version, node, service, flags, hints, list);
+    bool poses = strict->posing_as && !strcmp(hints->fabric_attr->prov_name, strict->posing_as);
+    int result = poses ? list_in_pose(version, hints, list)
+                       : fi_getinfo(version, node, service, flags, hints, list);
     for (struct fi_info *entry = result == 0 ? *list : NULL; entry; entry = entry->next) {
         entry->domain_attr->mr_mode = mode;
         if (strict->message_max) entry->ep_attr->max_msg_size = strict->message_max;
@@ -43,22 +91,56 @@ int strict_getinfo(uint32_t version, const char *node, const char *service, uint
     return result;
 }
 
+static bool is_pose(const char *provider) {
+    return strict->posing_as && strcmp(provider, strict->posing_as) == 0;
+}
+
+int strict_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **fabric, void *context) {
+    struct fi_fabric_attr real = *attributes;
+    if (is_pose(real.prov_name)) real.prov_name = beneath;
+    return fi_fabric(&real, fabric, context);
+}
+
+/* The entry as the provider beneath gave it. */
+static struct fi_info *unmasked(const struct fi_info *info) {
+    struct fi_info *real = fi_dupinfo(info);
+    real->domain_attr->mr_mode = 0;
+    if (!is_pose(real->fabric_attr->prov_name)) return real;
+    rename_to(&real->fabric_attr->prov_name, beneath);
+    rename_to(&real->domain_attr->name, "lo");
+    return real;
+}
+
 int strict_domain(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
                   void *context) {
-    int mode = info->domain_attr->mr_mode;
-    info->domain_attr->mr_mode = 0;
-    int result = fi_domain(fabric, info, domain, context);
-    info->domain_attr->mr_mode = mode;
+    if (strict->failing_domain && fnmatch(strict->failing_domain, info->domain_attr->name, 0) == 0)
+        return -strict->error;
+    struct fi_info *real = unmasked(info);
+    int result = fi_domain(fabric, real, domain, context);
+    fi_freeinfo(real);
     return result;
 }
 
 int strict_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **endpoint,
                     void *context) {
-    int mode = info->domain_attr->mr_mode;
-    info->domain_attr->mr_mode = 0;
-    int result = fi_endpoint(domain, info, endpoint, context);
-    info->domain_attr->mr_mode = mode;
+    completes_on_transmit = info->tx_attr->op_flags & FI_TRANSMIT_COMPLETE;
+    struct fi_info *real = unmasked(info);
+    int result = fi_endpoint(domain, real, endpoint, context);
+    fi_freeinfo(real);
     return result;
+}
+
+FILE *strict_fopen(const char *path, const char *mode) {
+    static const char prefix[] = "/sys/bus/pci/devices/0000:";
+    assert(strncmp(path, prefix, sizeof prefix - 1) == 0);
+    const char *cpus = strict->cpus[strtoul(path + sizeof prefix - 1, NULL, 16)];
+    return fmemopen((void *)cpus, strlen(cpus), mode);
+}
+
+int strict_setopt(struct fid *fid, int level, int name, const void *value, size_t size) {
+    assert(fid->fclass == FI_CLASS_EP && level == FI_OPT_ENDPOINT && size == sizeof(bool));
+    strict->declined_shm = name == 11 && !*(const bool *)value;
+    return 0;
 }
 
 int strict_enable(struct fid_ep *endpoint) {
@@ -72,8 +154,11 @@ static struct region *region_of(const struct fid *fid) {
 }
 
 int strict_close(struct fid *fid) {
+    for (const struct region *other = regions; other; other = other->next)
+        assert(other->bound != fid && "a bound region is closed before its endpoint");
     struct region *region = region_of(fid);
     if (region) {
+        if (region->access & FI_REMOTE_READ) strict->readable -= region->size;
         DL_DELETE(regions, region);
         free(region);
         strict->regions--;
@@ -86,14 +171,14 @@ int strict_mr_reg(struct fid_domain *domain, const void *start, size_t size, uin
                   void *context) {
     if (failure("fi_mr_reg")) return failure("fi_mr_reg");
     assert(!(access & FI_REMOTE_WRITE));
-    for (const struct region *other = regions; other; other = other->next)
-        assert(other->start != (uintptr_t)start && "memory is registered once");
     if (strict->provider_keys) key = ++last_key;
     int result = fi_mr_reg(domain, start, size, access, offset, key, flags, mr, context);
     if (result != 0) return result;
     struct region *region = malloc(sizeof *region);
     assert(region);
     *region = (struct region){.mr = *mr, .start = (uintptr_t)start, .size = size, .key = key};
+    region->access = access;
+    if (access & FI_REMOTE_READ) strict->readable += size;
     region->enabled = !strict->bound_to_endpoint;
     DL_APPEND(regions, region);
     strict->regions++;
@@ -102,7 +187,7 @@ int strict_mr_reg(struct fid_domain *domain, const void *start, size_t size, uin
 
 int strict_mr_bind(struct fid_mr *mr, struct fid *endpoint, uint64_t flags) {
     assert(strict->bound_to_endpoint && endpoint->fclass == FI_CLASS_EP && flags == 0);
-    region_of(&mr->fid)->bound = true;
+    region_of(&mr->fid)->bound = endpoint;
     return 0;
 }
 
@@ -115,18 +200,20 @@ int strict_mr_enable(struct fid_mr *mr) {
 
 void *strict_mr_desc(struct fid_mr *mr) { return region_of(&mr->fid); }
 
-static void check_extent(const struct region *region, uintptr_t start, size_t size) {
-    assert(region && region->enabled);
+static void check_extent(const struct region *region, uintptr_t start, size_t size,
+                         uint64_t access) {
+    assert(region && region->enabled && region->access & access);
     assert(start >= region->start && start + size <= region->start + region->size);
 }
 
-static void check_local(const void *data, size_t size, const void *descriptor) {
+static void check_local(const void *data, size_t size, const void *descriptor, uint64_t access) {
     assert(!strict->message_max || size <= strict->message_max);
-    if (strict->local) check_extent(descriptor, (uintptr_t)data, size);
+    if (strict->local) check_extent(descriptor, (uintptr_t)data, size, access);
 }
 
 ssize_t strict_inject(struct fid_ep *endpoint, const void *data, size_t size, fi_addr_t peer) {
     if (failure("fi_send")) return failure("fi_send");
+    assert(!strict->is_lazy);
     strict->injects++;
     if (strict->losses == 0) return fi_inject(endpoint, data, size, peer);
     strict->losses--;
@@ -136,7 +223,8 @@ ssize_t strict_inject(struct fid_ep *endpoint, const void *data, size_t size, fi
 ssize_t strict_send(struct fid_ep *endpoint, const void *data, size_t size, void *descriptor,
                     fi_addr_t peer, void *context) {
     if (failure("fi_send")) return failure("fi_send");
-    check_local(data, size, descriptor);
+    assert(!strict->is_lazy || completes_on_transmit);
+    check_local(data, size, descriptor, FI_SEND);
     strict->sends++;
     /* A single byte is too short to be taken for a packet. */
     ssize_t result = fi_send(endpoint, data, strict->losses ? 1 : size, NULL, peer, context);
@@ -146,7 +234,7 @@ ssize_t strict_send(struct fid_ep *endpoint, const void *data, size_t size, void
 
 ssize_t strict_recv(struct fid_ep *endpoint, void *data, size_t size, void *descriptor,
                     fi_addr_t peer, void *context) {
-    check_local(data, size, descriptor);
+    check_local(data, size, descriptor, FI_RECV);
     return fi_recv(endpoint, data, size, NULL, peer, context);
 }
 
@@ -154,12 +242,12 @@ ssize_t strict_read(struct fid_ep *endpoint, void *data, size_t size, void *desc
                     fi_addr_t peer, uint64_t address, uint64_t key, void *context) {
     if (failure("fi_read")) return failure("fi_read");
     assert(!strict->lacks_rma);
-    check_local(data, size, descriptor);
+    check_local(data, size, descriptor, FI_READ);
     strict->reads++;
     struct region *remote;
     DL_SEARCH_SCALAR(regions, remote, key, key);
-    if (!remote) return -FI_EACCES; /* its endpoint is closed */
+    if (!remote) return -FI_EACCES; /* it is closed */
     if (strict->virtual_addresses) address -= remote->start;
-    check_extent(remote, remote->start + (uintptr_t)address, size);
+    check_extent(remote, remote->start + (uintptr_t)address, size, FI_REMOTE_READ);
     return fi_read(endpoint, data, size, NULL, peer, address, key, context);
 }

@@ -12,19 +12,31 @@ struct strict {
     bool lacks_rma;
     size_t message_max; /* 0 leaves it */
 
-    const char *failing; /* this libfabric call returns -error */
+    /* tcp;ofi_rxm is also listed under this name, with a domain "nicN" for each of `cpus`. */
+    const char *posing_as;
+    const char *cpus[4]; /* near that domain, as sysfs lists them */
+    bool is_lazy;        /* only FI_TRANSMIT_COMPLETE says that a send has left */
+
+    const char *failing;        /* this libfabric call returns -error */
+    const char *failing_domain; /* a pattern of those that fi_domain refuses with it */
     int error;
     int losses; /* so many sends complete without being sent */
 
     long injects, sends, reads, regions;
+    size_t readable; /* bytes that a peer could read now */
+    bool declined_shm;
 };
 
 #ifdef STRICT_MODULE
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_rma.h>
+#include <stdio.h>
 
 int strict_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
                    const struct fi_info *hints, struct fi_info **list);
+int strict_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **fabric, void *context);
+FILE *strict_fopen(const char *path, const char *mode);
+int strict_setopt(struct fid *fid, int level, int name, const void *value, size_t size);
 int strict_domain(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
                   void *context);
 int strict_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_ep **endpoint,
@@ -46,6 +58,9 @@ ssize_t strict_read(struct fid_ep *endpoint, void *data, size_t size, void *desc
 
 #if STRICT_MODULE
 #define fi_getinfo strict_getinfo
+#define fi_fabric strict_fabric
+#define fopen strict_fopen
+#define fi_setopt strict_setopt
 #define fi_domain strict_domain
 #define fi_endpoint strict_endpoint
 #define fi_enable strict_enable

@@ -16,7 +16,7 @@ if [[ ${1-} != --inside ]]; then
 fi
 
 it_is_chosen_and_reads_large_blocks() {
-    job 0 3 timeout=5m collectives large was_read death
+    job 0 3 timeout=5m collectives large_leaves_nothing_pinned was_read death
     assert_contains "$OUTPUT" 'provider verbs;ofi_rxm on rxe0'
     assert_equal "$(grep -c '^allgather.*rank 2.* dead' <<<"$OUTPUT")" 2
 }

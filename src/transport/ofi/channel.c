@@ -27,7 +27,7 @@ static void channel_free(struct ofi *ofi, struct channel *channel) {
     if (channel->prev) DL_DELETE(ofi->due, channel);
     HASH_DEL(ofi->channels, channel);
     receive_free(ofi, channel);
-    send_unpin(ofi, channel);
+    send_unexpose(ofi, channel);
     host->release(channel);
 }
 
@@ -113,9 +113,9 @@ bool channel_posted(struct ofi *ofi, struct channel *channel, const char *call, 
 }
 
 static void finish_closing(struct ofi *ofi, struct channel *channel) {
-    if (channel->peer_closed) send_unpin(ofi, channel);
+    if (channel->peer_closed) send_unexpose(ofi, channel);
     if (channel->reads == 0) receive_free(ofi, channel);
-    if (!channel->owed && !channel->pending && !channel->pinned) channel_free(ofi, channel);
+    if (!channel->owed && !channel->pending && !channel->exposed) channel_free(ofi, channel);
 }
 
 static void serve(struct ofi *ofi, struct channel *channel) {
@@ -146,7 +146,8 @@ void channels_serve(struct ofi *ofi) {
 }
 
 static bool awaits_peer(const struct channel *channel) {
-    if (channel->state == CHANNEL_CLOSING) return channel->owed;
+    if (channel->state == CHANNEL_CLOSING)
+        return channel->owed || (channel->exposed && channel->exposed->region.mr);
     return channel->state == CHANNEL_CONNECTING || channel->acked != channel->numbered ||
            channel->blocked_at >= 0 || channel->reads;
 }
@@ -154,6 +155,7 @@ static bool awaits_peer(const struct channel *channel) {
 /* Audits are counted rather than seconds, so that this process's own absence breaks nothing. */
 static void audit(struct ofi *ofi, struct channel *channel) {
     if (++channel->stalls > STALLS_MAX) {
+        send_revoke(ofi, channel);
         channel->owed &= ~(1U << PACKET_CLOSE);
         channel_break(ofi, channel, "no answer over %s for %d s", ofi->info->fabric_attr->prov_name,
                       STALLS_MAX);

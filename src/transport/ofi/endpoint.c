@@ -60,6 +60,17 @@ static int open_queue(struct ofi *ofi) {
     return fi_cq_open(ofi->domain, &wanted, &ofi->queue, NULL);
 }
 
+/* On shm a peer that is killed can leave its lock held, and the queue has no wait descriptor. */
+static void decline_shm(const struct ofi *ofi) {
+    enum { SHARED_MEMORY_PERMITTED = 11 }; /* FI_OPT_, which older headers lack */
+    bool permitted = false;
+    if (fi_setopt(&ofi->endpoint->fid, FI_OPT_ENDPOINT, SHARED_MEMORY_PERMITTED, &permitted,
+                  sizeof permitted) != 0)
+        ofi->host->log(ofi->host, CONVENE_LOG_WARNING,
+                       "this efa may use shm within a host, where a member that is killed can hang "
+                       "its peers: set FI_EFA_ENABLE_SHM_TRANSFER=0, or use a current libfabric");
+}
+
 /* Returns the name of the call that failed, or NULL. */
 static const char *open_objects(struct ofi *ofi, int *result) {
     struct fi_av_attr vector = {.type = FI_AV_TABLE};
@@ -74,6 +85,7 @@ static const char *open_objects(struct ofi *ofi, int *result) {
     if (*result) return "fi_cq_open";
     *result = fi_endpoint(ofi->domain, ofi->info, &ofi->endpoint, NULL);
     if (*result) return "fi_endpoint";
+    if (ofi->traits & PROVIDER_ADDS_SHM) decline_shm(ofi);
     *result = fi_ep_bind(ofi->endpoint, &ofi->vector->fid, 0);
     if (!*result) *result = fi_ep_bind(ofi->endpoint, &ofi->queue->fid, FI_TRANSMIT | FI_RECV);
     if (*result) return "fi_ep_bind";
@@ -86,11 +98,18 @@ static const char *open_objects(struct ofi *ofi, int *result) {
 static void read_limits(struct ofi *ofi) {
     const struct fi_info *info = ofi->info;
     size_t inject = info->tx_attr->inject_size;
-    ofi->has_rma = info->caps & FI_RMA;
+    ofi->traits = provider_traits(info);
+    ofi->is_tagged = !(info->caps & FI_MSG);
+    ofi->has_rma = info->caps & FI_RMA && !ofi->is_tagged;
+    /* lnx lists a longer queue of receives than it then accepts. */
+    if (ofi->is_tagged) info->rx_attr->size = MIN(info->rx_attr->size, SLOTS);
     ofi->packet_size = MIN(info->ep_attr->max_msg_size, PACKET_MAX);
     ofi->inject_size = MIN(inject, INJECT_MAX);
-    /* rxd resends only while this process makes progress. */
-    if (info->ep_attr->protocol == FI_PROTO_RXD) ofi->inject_size = 0;
+    /* By the manual, only this completion says that a send needs no more of this process. */
+    if (!(ofi->traits & PROVIDER_PROMPT)) {
+        ofi->inject_size = 0;
+        info->tx_attr->op_flags |= FI_TRANSMIT_COMPLETE;
+    }
     if (info->ep_attr->protocol != FI_PROTO_SHM) return;
     /* shm injects straight into the peer's queue. A larger message it reads from this process
      * later, even after the endpoint is closed. */
@@ -99,10 +118,10 @@ static void read_limits(struct ofi *ofi) {
     if (fi_version() >= FI_VERSION(2, 5)) ofi->has_rma = false;
 }
 
-static void log_choice(const struct ofi *ofi) {
+void endpoint_log(const struct ofi *ofi) {
     char name[128] = "", line[400];
     size_t size = sizeof name - 1;
-    fi_av_straddr(ofi->vector, ofi->name, name, &size);
+    if (!ofi->is_tagged) fi_av_straddr(ofi->vector, ofi->name, name, &size); /* lnx has none */
     snprintf(line, sizeof line,
              "provider %s on %s, at %s, of libfabric %u.%u; large bodies go by %s; %s",
              ofi->info->fabric_attr->prov_name, ofi->info->domain_attr->name, name,
@@ -113,28 +132,31 @@ static void log_choice(const struct ofi *ofi) {
         ofi->host->log(ofi->host, CONVENE_LOG_WARNING,
                        "on shm of libfabric 1.x, a member that is killed in mid-transfer can hang "
                        "its peers: use another provider, or a current libfabric");
+    if (ofi->traits & PROVIDER_FRAGILE)
+        ofi->host->log(ofi->host, CONVENE_LOG_WARNING,
+                       "this provider can block or abort the process when a peer dies");
 }
 
-int endpoint_open(struct ofi *ofi, const char *provider, convene_error *error) {
-    int result, status = provider_find(ofi->host, provider, &ofi->info, error);
-    if (status != CONVENE_OK) return status;
+int endpoint_open(struct ofi *ofi, const struct fi_info *entry, convene_error *error) {
+    ofi->info = fi_dupinfo(entry);
+    if (!ofi->info) return error_no_memory(error);
     read_limits(ofi);
+    int result;
     const char *call = open_objects(ofi, &result);
-    status = call ? endpoint_error(ofi, error, call, result) : progress_open(ofi, error);
-    if (status != CONVENE_OK) {
-        endpoint_close(ofi);
-        return status;
-    }
-    peers_publish(ofi);
-    log_choice(ofi);
-    return CONVENE_OK;
+    int status = call ? endpoint_error(ofi, error, call, result) : progress_open(ofi, error);
+    if (status == CONVENE_OK) status = peers_publish(ofi, error);
+    if (status != CONVENE_OK) endpoint_close(ofi);
+    return status;
 }
 
-/* The endpoint goes first, and pending operations with it. After a peer's death the domain may
- * stay busy; it is then left alone, since a second close can assert. */
+/* Pending operations end with the endpoint, so it goes before the regions that they use, unless
+ * those are bound to it. After a peer's death the domain may stay busy; it is then left alone,
+ * since a second close can assert. */
 void endpoint_close(struct ofi *ofi) {
     progress_watch(ofi, false);
+    if (ofi->endpoint && ofi_needs(ofi, FI_MR_ENDPOINT)) regions_close(ofi);
     if (ofi->endpoint) fi_close(&ofi->endpoint->fid);
+    regions_close(ofi);
     channels_free(ofi);
     memory_free(ofi);
     peers_free(ofi);
@@ -143,5 +165,6 @@ void endpoint_close(struct ofi *ofi) {
     bool is_busy = ofi->domain && fi_close(&ofi->domain->fid) != 0;
     if (ofi->fabric && !is_busy) fi_close(&ofi->fabric->fid);
     fi_freeinfo(ofi->info);
-    *ofi = (struct ofi){.host = ofi->host};
+    size_t kept = offsetof(struct ofi, failure);
+    memset((char *)ofi + kept, 0, sizeof *ofi - kept);
 }

@@ -1,17 +1,15 @@
-/* Registered memory. A pooled buffer is registered whole, when it is first needed, and stays so
- * until it leaves the pool. Also the operations, each with its packet. */
+/* Registered memory. Each use has a region of its own, with just the extent and the access that it
+ * needs, so a peer can reach only the bytes that are offered, and only until the offer ends. Also
+ * the operations, each with its packet. */
 #include <sys/random.h>
 
 #include "transport/ofi/ofi.h"
 
 enum { SPARE_OPERATIONS = 64, KEY_ATTEMPTS = 8 };
 
-struct region {
-    struct region *prev, *next;
-    struct fid_mr *mr;
-    void **word;
-    const unsigned char *start;
-};
+/* A region in verbs' cache stays open after fi_close, for any peer to read and write. The manual's
+ * only switch is for the whole process; this is the flag by which rxm bypasses that cache. */
+#define VERBS_NO_CACHE (UINT64_C(1) << 60)
 
 /* Over a software provider a key is all that guards the memory, so it is hard to guess. */
 static int draw_key(const struct ofi *ofi, uint64_t *key) {
@@ -23,13 +21,15 @@ static int draw_key(const struct ofi *ofi, uint64_t *key) {
     return 0;
 }
 
-static int register_extent(struct ofi *ofi, const convene_slice *whole, struct fid_mr **mr) {
-    uint64_t key, access = FI_SEND | FI_RECV | (ofi->has_rma ? FI_READ | FI_REMOTE_READ : 0);
+static int register_slice(struct ofi *ofi, const convene_slice *slice, uint64_t access,
+                          struct fid_mr **mr) {
+    uint64_t key, flags = ofi->traits & PROVIDER_CACHES ? VERBS_NO_CACHE : 0;
     int result = -FI_ENOKEY;
     for (int attempt = 0; result == -FI_ENOKEY && attempt < KEY_ATTEMPTS; attempt++) {
         result = draw_key(ofi, &key);
         if (result == 0)
-            result = fi_mr_reg(ofi->domain, whole->data, whole->size, access, 0, key, 0, mr, NULL);
+            result =
+                fi_mr_reg(ofi->domain, slice->data, slice->size, access, 0, key, flags, mr, NULL);
     }
     if (result != 0 || !ofi_needs(ofi, FI_MR_ENDPOINT)) return result;
     result = fi_mr_bind(*mr, &ofi->endpoint->fid, 0);
@@ -38,58 +38,36 @@ static int register_extent(struct ofi *ofi, const convene_slice *whole, struct f
     return result;
 }
 
-/* A lack of pooled memory is -FI_EAGAIN: it is no fault of the provider, and may pass. */
-static int region_of(struct ofi *ofi, convene_buffer *buffer, struct region **found) {
-    const convene_transport_host *host = ofi->host;
-    convene_slice whole;
-    void **word = host->buffer_region(buffer, &whole);
-    if (!*word) {
-        struct region *region = host->allocate(host, sizeof *region);
-        if (!region) return -FI_EAGAIN;
-        *region = (struct region){.word = word, .start = whole.data};
-        int result = register_extent(ofi, &whole, &region->mr);
-        if (result != 0) {
-            host->release(region);
-            endpoint_fail(ofi, "fi_mr_reg", result);
-            return result;
-        }
-        DL_APPEND(ofi->regions, region);
-        host->count(host, CONVENE_COUNT_REGISTRATIONS, 1);
-        *word = region;
+int region_open(struct ofi *ofi, struct region *region, const convene_slice *slice,
+                uint64_t access) {
+    *region = (struct region){0};
+    if (access != FI_REMOTE_READ && !ofi_needs(ofi, FI_MR_LOCAL)) return 0;
+    struct fid_mr *mr;
+    int result = register_slice(ofi, slice, access, &mr);
+    if (result != 0) {
+        endpoint_fail(ofi, "fi_mr_reg", result);
+        return result;
     }
-    *found = *word;
+    region->mr = mr;
+    region->descriptor = fi_mr_desc(mr);
+    DL_APPEND(ofi->regions, region);
+    ofi->host->count(ofi->host, CONVENE_COUNT_REGISTRATIONS, 1);
     return 0;
 }
 
-int memory_describe(struct ofi *ofi, convene_buffer *buffer, void **descriptor) {
-    *descriptor = NULL;
-    if (!ofi_needs(ofi, FI_MR_LOCAL)) return 0;
-    struct region *region;
-    int result = region_of(ofi, buffer, &region);
-    if (result == 0) *descriptor = fi_mr_desc(region->mr);
-    return result;
-}
-
-int memory_expose(struct ofi *ofi, const convene_slice *slice, uint64_t *address, uint64_t *key) {
-    struct region *region;
-    int result = region_of(ofi, slice->buffer, &region);
-    if (result != 0) return result;
-    *key = fi_mr_key(region->mr);
-    *address = (uintptr_t)slice->data;
-    if (!ofi_needs(ofi, FI_MR_VIRT_ADDR)) *address -= (uintptr_t)region->start;
-    return 0;
-}
-
-void memory_forget(void *self, void *word) {
-    struct ofi *ofi = self;
-    struct region *region = word;
+void region_close(struct ofi *ofi, struct region *region) {
+    if (!region->mr) return;
     fi_close(&region->mr->fid);
-    *region->word = NULL;
     DL_DELETE(ofi->regions, region);
-    ofi->host->release(region);
+    *region = (struct region){0};
+}
+
+void regions_close(struct ofi *ofi) {
+    while (ofi->regions) region_close(ofi, ofi->regions);
 }
 
 static void operation_free(struct ofi *ofi, struct operation *operation) {
+    region_close(ofi, &operation->source);
     ofi->host->buffer_drop(operation->packet.buffer);
     ofi->host->release(operation);
 }
@@ -104,9 +82,12 @@ struct operation *operation_take(struct ofi *ofi) {
     }
     operation = host_zalloc(host, sizeof *operation);
     if (!operation) return NULL;
-    if (host->buffer_new(host, ofi->packet_size, &operation->packet) == CONVENE_OK &&
-        memory_describe(ofi, operation->packet.buffer, &operation->descriptor) == 0)
-        return operation;
+    if (host->buffer_new(host, ofi->packet_size, &operation->packet) == CONVENE_OK) {
+        /* rxm lets peers read whatever is registered for sending. */
+        memset(operation->packet.data, 0, operation->packet.size);
+        if (region_open(ofi, &operation->source, &operation->packet, FI_SEND) == 0)
+            return operation;
+    }
     operation_free(ofi, operation);
     return NULL;
 }
@@ -124,6 +105,7 @@ void operation_completed(struct ofi *ofi, struct operation *operation) {
 }
 
 void operation_put_back(struct ofi *ofi, struct operation *operation) {
+    region_close(ofi, &operation->target);
     if (ofi->spares == SPARE_OPERATIONS) {
         operation_free(ofi, operation);
         return;
@@ -133,7 +115,6 @@ void operation_put_back(struct ofi *ofi, struct operation *operation) {
 }
 
 void memory_free(struct ofi *ofi) {
-    while (ofi->regions) memory_forget(ofi, ofi->regions);
     struct operation *operation, *next;
     LL_FOREACH_SAFE (ofi->busy, operation, next) operation_free(ofi, operation);
     LL_FOREACH_SAFE (ofi->spare, operation, next) operation_free(ofi, operation);

@@ -11,7 +11,7 @@ static int choose(void *self, const char *provider, convene_error *error) {
     if (ofi->info) return CONVENE_OK;
     struct signals signals;
     signals_enter(&signals);
-    int status = endpoint_open(ofi, provider, error);
+    int status = choose_provider(ofi, provider, error);
     signals_leave(&signals);
     return status;
 }
@@ -19,7 +19,7 @@ static int choose(void *self, const char *provider, convene_error *error) {
 static int list_offers(struct ofi *ofi, convene_error *error) {
     struct signals signals;
     signals_enter(&signals);
-    int status = provider_list(ofi->host, ofi->offers, sizeof ofi->offers, error);
+    int status = choose_offers(ofi, error);
     signals_leave(&signals);
     return status;
 }
@@ -87,7 +87,6 @@ const convene_transport convene_module_transport = {
     .progress = progress_run,
     .deadline = progress_deadline,
     .poll = poll_for,
-    .forget = memory_forget,
     .offers = offers,
     .choose = choose,
 };

@@ -16,9 +16,43 @@
 #include "transport/ofi/packet.h"
 
 enum {
-    NAME_SIZE = 192, /* of an endpoint, at most */
-    SLOTS = 64,      /* posted receives */
-    OFFERS = 4       /* unread on a channel; a dead peer pins as many bodies */
+    NAME_SIZE = 1024, /* of an endpoint, at most */
+    DOMAINS_MAX = 32,
+    OFFERS_SIZE = 200,
+    SLOTS = 64, /* posted receives */
+    OFFERS = 4  /* unread on a channel; a dead peer pins as many bodies */
+};
+
+/* What is known of a provider. */
+enum {
+    PROVIDER_UNASKED = 1, /* it may be chosen unasked: it reaches other hosts and survives deaths */
+    PROVIDER_DEVICE = 2,  /* its domains are NICs of a fabric, not IP interfaces */
+    PROVIDER_PROMPT = 4,  /* a small send that it has taken needs no more progress to leave */
+    PROVIDER_CACHES = 8,  /* it keeps closed regions open, in verbs' cache */
+    PROVIDER_ADDS_SHM = 16, /* within a host it goes over to shm, unless told not to */
+    PROVIDER_FRAGILE = 32   /* it may block or abort the process when a peer dies */
+};
+
+/* Entries of a provider that may be opened, in the order to try them. */
+struct domains {
+    struct fi_info *list; /* all of the provider's, for fi_freeinfo */
+    const struct fi_info *entries[DOMAINS_MAX];
+    size_t count;
+};
+
+/* A registration. It stays in place while it is open, and is all zeros otherwise. */
+struct region {
+    struct region *prev, *next;
+    struct fid_mr *mr;
+    void *descriptor;
+};
+
+/* A slice that the peer is to read. It holds the slice's buffer. */
+struct exposure {
+    struct exposure *prev, *next;
+    struct region region;
+    convene_buffer *buffer;
+    uint16_t number; /* of the packet that offers it */
 };
 
 /* Something posted. It stays in place until it completes or the endpoint is closed. */
@@ -29,7 +63,7 @@ struct operation {
     struct channel *channel;
     convene_frame *frame; /* of a send; no longer valid once the channel is CHANNEL_CLOSING */
     convene_slice packet;
-    void *descriptor;
+    struct region source, target; /* the packet of a send, and where a read lands */
 };
 
 /* An entry of the address vector. None is removed: that is undefined with operations pending. */
@@ -69,8 +103,7 @@ struct channel {
     uint16_t numbered, acked;  /* packets posted, and those that the peer has consumed */
     unsigned owed;             /* a bit for each kind of packet without a frame that is due */
     int offers;                /* in `posted` */
-    convene_buffer **exposed;  /* those that the peer may still read after the disconnect */
-    size_t pinned;             /* how many of them */
+    struct exposure *exposed;  /* oldest first; they outlast the disconnect */
     bool reporting;            /* inside the library's `sent` */
     int64_t blocked_at, retry; /* since when the provider refuses posts (-1: not), the next try */
     int stalls;                /* audits since the peer last consumed something */
@@ -90,13 +123,17 @@ struct channel {
 
 struct ofi {
     const convene_transport_host *host;
+    char offers[OFFERS_SIZE];
+    convene_error unopened; /* why none of them opens, if so */
+
+    /* Closing the endpoint clears the rest. */
     convene_error failure; /* for the library, once `status` is set */
     bool failure_told;
     bool closing; /* the library is to hear nothing more */
-    char offers[200];
     char address[CONVENE_ADDRESS_MAX];
 
     struct fi_info *info; /* NULL until a provider is chosen */
+    unsigned traits;
     struct fid_fabric *fabric;
     struct fid_domain *domain;
     struct fid_av *vector;
@@ -105,12 +142,13 @@ struct ofi {
     unsigned char name[NAME_SIZE];
     size_t name_size;
     size_t packet_size, inject_size;
-    bool has_rma;
+    bool has_rma, is_tagged;
 
     struct peer *peers;
     struct channel *channels, *due;
     struct region *regions;
     convene_slice slab; /* the receives' packets */
+    struct region slab_region;
     struct operation slots[SLOTS];
     struct operation *unposted, *busy, *spare;
     int spares;
@@ -123,15 +161,26 @@ struct ofi {
 };
 
 /* provider.c */
-/* The entry to open for that provider, for fi_freeinfo. */
-int provider_find(const convene_transport_host *host, const char *name, struct fi_info **info,
-                  convene_error *error);
-/* Those that work here and can reach other hosts, best first. */
-int provider_list(const convene_transport_host *host, char *list, size_t capacity,
-                  convene_error *error);
+unsigned provider_traits(const struct fi_info *entry);
+/* Those that may be chosen unasked, best first, and then NULL. */
+const char *provider_unasked(size_t index);
+/* For fi_freeinfo. */
+struct fi_info *provider_entries(const char *name);
+
+/* domain.c */
+/* Finding none is no error. Unless `exact`, "verbs" also finds "verbs;ofi_rxm". */
+int domains_find(struct domains *domains, const convene_transport_host *host, const char *provider,
+                 bool exact, convene_error *error);
+
+/* choose.c */
+/* Lists the providers that work here and may be chosen unasked, best first. If none opens, it
+ * lists those that did not and leaves the error to choose_provider: a host may go on without. */
+int choose_offers(struct ofi *ofi, convene_error *error);
+int choose_provider(struct ofi *ofi, const char *name, convene_error *error);
 
 /* endpoint.c */
-int endpoint_open(struct ofi *ofi, const char *provider, convene_error *error);
+int endpoint_open(struct ofi *ofi, const struct fi_info *entry, convene_error *error);
+void endpoint_log(const struct ofi *ofi);
 void endpoint_close(struct ofi *ofi);
 /* Explains the result of a libfabric call, with the cure if one is known. */
 int endpoint_error(const struct ofi *ofi, convene_error *error, const char *call, ssize_t result);
@@ -139,18 +188,18 @@ int endpoint_error(const struct ofi *ofi, convene_error *error, const char *call
 void endpoint_fail(struct ofi *ofi, const char *call, ssize_t result);
 
 /* peers.c */
-void peers_publish(struct ofi *ofi);
+int peers_publish(struct ofi *ofi, convene_error *error);
 int peers_by_name(struct ofi *ofi, const void *name, size_t size, fi_addr_t *address,
                   convene_error *error);
 int peers_by_address(struct ofi *ofi, const char *address, fi_addr_t *peer, convene_error *error);
 void peers_free(struct ofi *ofi);
 
 /* memory.c. Results are libfabric's. */
-/* For use as a local buffer; registers it only if the provider wants that. */
-int memory_describe(struct ofi *ofi, convene_buffer *buffer, void **descriptor);
-/* For a peer to read. */
-int memory_expose(struct ofi *ofi, const convene_slice *slice, uint64_t *address, uint64_t *key);
-void memory_forget(void *self, void *word);
+/* For any access but FI_REMOTE_READ it registers only if the provider wants that. */
+int region_open(struct ofi *ofi, struct region *region, const convene_slice *slice,
+                uint64_t access);
+void region_close(struct ofi *ofi, struct region *region);
+void regions_close(struct ofi *ofi);
 /* With room for a packet, or NULL. */
 struct operation *operation_take(struct ofi *ofi);
 void operation_posted(struct ofi *ofi, struct operation *operation, struct channel *channel);
@@ -180,9 +229,13 @@ void send_frame(void *self, void *connection, convene_frame *frame);
 void send_flush(struct ofi *ofi, struct channel *channel);
 void send_completed(struct ofi *ofi, struct channel *channel, convene_frame *frame);
 void send_acknowledged(struct ofi *ofi, struct channel *channel, uint16_t consumed);
-/* Gives the frames back, and pins what the peer may still read. */
+/* Gives the frames back. What the peer may still read stays exposed. */
 void send_abandon(struct ofi *ofi, struct channel *channel);
-void send_unpin(struct ofi *ofi, struct channel *channel);
+/* For a peer that does not answer: it loses its access, but the buffers stay held, since the
+ * provider may be in the middle of a read. */
+void send_revoke(struct ofi *ofi, struct channel *channel);
+/* The peer reads no more. */
+void send_unexpose(struct ofi *ofi, struct channel *channel);
 
 /* receive.c */
 void receive_packet(struct ofi *ofi, const unsigned char *packet, size_t size);

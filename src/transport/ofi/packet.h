@@ -35,7 +35,7 @@ struct header {
     uint16_t number, consumed;
     enum packet_kind kind;
     size_t head_size;
-    size_t body_size; /* in a CLOSE: how many buffers stay pinned until a CLOSE comes back */
+    size_t body_size; /* in a CLOSE: 1 if buffers stay exposed until a CLOSE comes back */
 };
 
 /* Packed tightly, since providers inject as little as 64 bytes. */

@@ -1,5 +1,7 @@
-/* Addresses, as "provider/format/name in hexadecimal", and the address vector. */
+/* Addresses, as "provider/format/name", and the address vector. The name is in hexadecimal, with
+ * "z" and a count for each run of zeros, of which lnx's names mostly consist. */
 #include <stdio.h>
+#include <sys/socket.h>
 
 #include "base/text.h"
 #include "transport/ofi/ofi.h"
@@ -11,10 +13,16 @@ static void add_prefix(const struct ofi *ofi, struct text *text) {
     text_add(text, "%.64s/%u/", ofi->info->fabric_attr->prov_name, ofi->info->addr_format);
 }
 
-void peers_publish(struct ofi *ofi) {
+int peers_publish(struct ofi *ofi, convene_error *error) {
     struct text text = text_in(ofi->address, sizeof ofi->address);
     add_prefix(ofi, &text);
-    for (size_t i = 0; i < ofi->name_size; i++) text_add(&text, "%02x", ofi->name[i]);
+    for (size_t at = 0, zeros; at < ofi->name_size; at += MAX(zeros, 1)) {
+        zeros = 0;
+        while (at + zeros < ofi->name_size && zeros < UINT8_MAX && !ofi->name[at + zeros]) zeros++;
+        text_add(&text, zeros ? "z%02x" : "%02x", zeros ? (unsigned)zeros : ofi->name[at]);
+    }
+    if (text.length < sizeof ofi->address) return CONVENE_OK;
+    return endpoint_error(ofi, error, "fi_getname", -FI_ETOOSMALL);
 }
 
 static bool is_name(const struct ofi *ofi, const unsigned char *name, size_t size) {
@@ -36,7 +44,7 @@ int peers_by_name(struct ofi *ofi, const void *name, size_t size, fi_addr_t *add
     if (HASH_COUNT(ofi->peers) >= (unsigned)host->members + EXTRA_PEERS)
         return error_set(error, CONVENE_ELIMIT, "too many libfabric addresses have been seen");
 
-    peer = host_zalloc(host, sizeof *peer + NAME_SIZE);
+    peer = host_zalloc(host, sizeof *peer + MAX(size, sizeof(struct sockaddr_storage)));
     if (!peer) return error_no_memory(error);
     memcpy(peer->name, name, size);
     HASH_ADD_KEYPTR(hh, ofi->peers, peer->name, size, peer);
@@ -56,6 +64,22 @@ int peers_by_name(struct ofi *ofi, const void *name, size_t size, fi_addr_t *add
 
 static int digit_of(char letter) { return letter <= '9' ? letter - '0' : letter - 'a' + 10; }
 
+/* Returns its size, or 0 if the text is malformed. */
+static size_t parse_name(const char *text, unsigned char name[NAME_SIZE]) {
+    size_t size = 0;
+    for (; *text; text += 2) {
+        bool is_run = *text == 'z';
+        text += is_run;
+        if (strspn(text, "0123456789abcdef") < 2) return 0;
+        int value = digit_of(text[0]) * 16 + digit_of(text[1]);
+        size_t count = is_run ? (size_t)value : 1;
+        if (count > NAME_SIZE - size) return 0;
+        memset(name + size, is_run ? 0 : value, count);
+        size += count;
+    }
+    return size;
+}
+
 int peers_by_address(struct ofi *ofi, const char *address, fi_addr_t *peer, convene_error *error) {
     char prefix[96], shown[80];
     struct text text = text_in(prefix, sizeof prefix);
@@ -67,12 +91,8 @@ int peers_by_address(struct ofi *ofi, const char *address, fi_addr_t *peer, conv
                          "members the same `provider`, and an `interface` of the same family",
                          shown, prefix);
     }
-    const char *digits = address + text.length;
-    size_t count = strspn(digits, "0123456789abcdef");
     unsigned char name[NAME_SIZE];
-    size_t size = digits[count] || count % 2 || count > 2 * sizeof name ? 0 : count / 2;
-    for (size_t i = 0; i < size; i++)
-        name[i] = (unsigned char)(digit_of(digits[2 * i]) * 16 + digit_of(digits[2 * i + 1]));
+    size_t size = parse_name(address + text.length, name);
     return peers_by_name(ofi, name, size, peer, error);
 }
 

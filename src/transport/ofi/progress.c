@@ -1,5 +1,7 @@
 /* Reads the completion queue, which is also what moves data, and says how long the host may
  * sleep: on the wait descriptor where that works, else on a timer that slows down when idle. */
+#include <rdma/fi_tagged.h>
+
 #include "transport/ofi/ofi.h"
 
 enum {
@@ -17,8 +19,12 @@ enum {
 static void post_receives(struct ofi *ofi) {
     while (ofi->unposted) {
         struct operation *slot = ofi->unposted;
-        ssize_t result = fi_recv(ofi->endpoint, slot->packet.data, slot->packet.size,
-                                 slot->descriptor, FI_ADDR_UNSPEC, &slot->context);
+        void *descriptor = ofi->slab_region.descriptor;
+        ssize_t result = ofi->is_tagged
+                             ? fi_trecv(ofi->endpoint, slot->packet.data, slot->packet.size,
+                                        descriptor, FI_ADDR_UNSPEC, 0, 0, &slot->context)
+                             : fi_recv(ofi->endpoint, slot->packet.data, slot->packet.size,
+                                       descriptor, FI_ADDR_UNSPEC, &slot->context);
         if (result != 0) {
             if (result != -FI_EAGAIN) endpoint_fail(ofi, "fi_recv", result);
             return;
@@ -38,13 +44,10 @@ int progress_open(struct ofi *ofi, convene_error *error) {
     size_t count = MIN(SLOTS, MAX(ofi->info->rx_attr->size, 1));
     if (host->buffer_new(host, count * PACKET_MAX, &ofi->slab) != CONVENE_OK)
         return error_no_memory(error);
-    void *descriptor;
-    int result = memory_describe(ofi, ofi->slab.buffer, &descriptor);
-    if (result == -FI_EAGAIN) return error_no_memory(error);
+    int result = region_open(ofi, &ofi->slab_region, &ofi->slab, FI_RECV);
     for (size_t i = 0; i < count && result == 0; i++) {
         struct operation *slot = &ofi->slots[i];
         slot->packet = (convene_slice){NULL, ofi->slab.data + i * PACKET_MAX, ofi->packet_size};
-        slot->descriptor = descriptor;
         LL_PREPEND(ofi->unposted, slot);
     }
     post_receives(ofi);

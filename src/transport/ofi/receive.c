@@ -51,15 +51,16 @@ static bool post_read(struct ofi *ofi, struct channel *channel) {
     const unsigned char *extent = channel->offer->bytes + channel->extent_at;
     size_t left = (size_t)load64(extent + 16) - channel->extent_done;
     size_t size = MIN(left, ofi->info->ep_attr->max_msg_size);
-    void *descriptor;
-    ssize_t result = memory_describe(ofi, arrival->body.buffer, &descriptor);
-    struct operation *operation = result == 0 ? operation_take(ofi) : NULL;
-    if (!operation) return channel_posted(ofi, channel, "fi_read", result ? result : -FI_EAGAIN);
+    struct operation *operation = operation_take(ofi);
+    if (!operation) return channel_posted(ofi, channel, "fi_read", -FI_EAGAIN);
 
     operation->kind = OPERATION_READ;
-    result = fi_read(ofi->endpoint, arrival->body.data + arrival->filled, size, descriptor,
-                     channel->peer, load64(extent) + channel->extent_done, load64(extent + 8),
-                     &operation->context);
+    convene_slice into = slice_part(arrival->body, arrival->filled, size);
+    ssize_t result = region_open(ofi, &operation->target, &into, FI_READ);
+    if (result == 0)
+        result =
+            fi_read(ofi->endpoint, into.data, size, operation->target.descriptor, channel->peer,
+                    load64(extent) + channel->extent_done, load64(extent + 8), &operation->context);
     if (!channel_posted(ofi, channel, "fi_read", result)) {
         operation_put_back(ofi, operation);
         return false;

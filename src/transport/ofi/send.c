@@ -1,9 +1,12 @@
 /* Sending. A small body is copied into packets; a large one is offered for the peer to read.
  * Frames are reported in order, since none has left while an earlier one needs this process. */
+#include <rdma/fi_tagged.h>
+
 #include "transport/ofi/ofi.h"
 
-/* Below these sizes a copy costs less than a round trip, or than a read for each slice. */
-enum { OFFER_BODY_MIN = 48 * 1024, OFFER_SLICE_MIN = 4096 };
+/* Below these sizes a copy costs less than a round trip, or than a region and a read for each
+ * slice. */
+enum { OFFER_BODY_MIN = 48 * 1024, OFFER_SLICE_MIN = 32 * 1024 };
 
 /* The words of a frame's scratch. */
 enum {
@@ -11,6 +14,13 @@ enum {
     UNREAD, /* for an offer: IS_UNREAD and its packet's number, until the peer has consumed it */
     IS_UNREAD = 1 << 16
 };
+
+static ssize_t start_send(struct ofi *ofi, struct operation *operation, size_t size, fi_addr_t to) {
+    void *packet = operation->packet.data, *descriptor = operation->source.descriptor;
+    return ofi->is_tagged
+               ? fi_tsend(ofi->endpoint, packet, size, descriptor, to, 0, &operation->context)
+               : fi_send(ofi->endpoint, packet, size, descriptor, to, &operation->context);
+}
 
 /* Sends `size` bytes of the operation's packet, whose header this fills in. */
 static bool post(struct ofi *ofi, struct channel *channel, struct operation *operation,
@@ -24,8 +34,7 @@ static bool post(struct ofi *ofi, struct channel *channel, struct operation *ope
 
     bool inject = size <= ofi->inject_size;
     ssize_t result = inject ? fi_inject(ofi->endpoint, packet, size, channel->peer)
-                            : fi_send(ofi->endpoint, packet, size, operation->descriptor,
-                                      channel->peer, &operation->context);
+                            : start_send(ofi, operation, size, channel->peer);
     if (result == 0 && !inject) {
         if (operation->frame) operation->frame->scratch[SENDS]++;
         operation_posted(ofi, operation, channel);
@@ -56,7 +65,8 @@ static bool post_if_owed(struct ofi *ofi, struct channel *channel, enum packet_k
     size_t extra = kind == PACKET_CONNECT ? ofi->name_size : 0;
     memcpy(operation->packet.data + HEADER_SIZE, ofi->name, extra);
     return post(ofi, channel, operation,
-                (struct header){.kind = kind, .body_size = channel->pinned}, HEADER_SIZE + extra);
+                (struct header){.kind = kind, .body_size = channel->exposed != NULL},
+                HEADER_SIZE + extra);
 }
 
 static struct header first_header(enum packet_kind kind, const convene_frame *frame,
@@ -66,33 +76,54 @@ static struct header first_header(enum packet_kind kind, const convene_frame *fr
         .kind = kind, .head_size = frame->head_size, .body_size = frame->body_size};
 }
 
-static bool post_offer(struct ofi *ofi, struct channel *channel, convene_frame *frame) {
-    if (channel->offers == OFFERS) return false;
-    /* The disconnect cannot fail, so its room to pin is set aside now. */
-    if (!channel->exposed)
-        channel->exposed =
-            host_zalloc(ofi->host, sizeof *channel->exposed * OFFERS * CONVENE_SLICES_MAX);
-    if (!channel->exposed) return channel_posted(ofi, channel, "fi_send", -FI_EAGAIN);
+static void unexpose(struct ofi *ofi, struct channel *channel, struct exposure *exposure) {
+    region_close(ofi, &exposure->region);
+    ofi->host->buffer_drop(exposure->buffer);
+    DL_DELETE(channel->exposed, exposure);
+    ofi->host->release(exposure);
+}
+
+/* For the next packet to offer. A lack of pooled memory may pass, so it is -FI_EAGAIN. */
+static int expose(struct ofi *ofi, struct channel *channel, const convene_slice *slice,
+                  unsigned char *extent) {
+    struct exposure *exposure = host_zalloc(ofi->host, sizeof *exposure);
+    if (!exposure) return -FI_EAGAIN;
+    exposure->number = channel->numbered;
+    exposure->buffer = slice->buffer;
+    ofi->host->buffer_hold(slice->buffer);
+    DL_APPEND(channel->exposed, exposure);
+    int result = region_open(ofi, &exposure->region, slice, FI_REMOTE_READ);
+    if (result != 0) return result;
+    store64(extent, ofi_needs(ofi, FI_MR_VIRT_ADDR) ? (uintptr_t)slice->data : 0);
+    store64(extent + 8, fi_mr_key(exposure->region.mr));
+    store64(extent + 16, slice->size);
+    return 0;
+}
+
+static bool expose_and_post(struct ofi *ofi, struct channel *channel, convene_frame *frame) {
     struct operation *operation = prepare(ofi, channel, frame);
     if (!operation) return false;
-
     size_t size = HEADER_SIZE + frame->head_size;
     for (size_t i = 0; i < frame->slice_count; i++) {
         if (frame->slices[i].size == 0) continue;
-        uint64_t address, key;
-        int result = memory_expose(ofi, &frame->slices[i], &address, &key);
+        int result = expose(ofi, channel, &frame->slices[i], operation->packet.data + size);
         if (result != 0) {
             operation_put_back(ofi, operation);
             return channel_posted(ofi, channel, "fi_mr_reg", result);
         }
-        store64(operation->packet.data + size, address);
-        store64(operation->packet.data + size + 8, key);
-        store64(operation->packet.data + size + 16, frame->slices[i].size);
         size += EXTENT_SIZE;
     }
+    return post(ofi, channel, operation, first_header(PACKET_OFFER, frame, operation), size);
+}
+
+static bool post_offer(struct ofi *ofi, struct channel *channel, convene_frame *frame) {
+    if (channel->offers == OFFERS) return false;
     uint16_t number = channel->numbered;
-    if (!post(ofi, channel, operation, first_header(PACKET_OFFER, frame, operation), size))
+    if (!expose_and_post(ofi, channel, frame)) {
+        while (channel->exposed && channel->exposed->prev->number == number)
+            unexpose(ofi, channel, channel->exposed->prev);
         return false;
+    }
     frame->scratch[UNREAD] = (uint64_t)IS_UNREAD | number;
     channel->offers++;
     channel->offset = frame->body_size;
@@ -183,6 +214,8 @@ void send_acknowledged(struct ofi *ofi, struct channel *channel, uint16_t consum
         frame->scratch[UNREAD] = 0;
         channel->offers--;
     }
+    while (channel->exposed && distance(channel->acked, channel->exposed->number) < gain)
+        unexpose(ofi, channel, channel->exposed);
     channel->acked = consumed;
     channel->stalls = 0;
 }
@@ -192,18 +225,17 @@ void send_abandon(struct ofi *ofi, struct channel *channel) {
     bool left = true;
     while (channel->posted.first) {
         convene_frame *frame = frames_pop(&channel->posted);
-        for (size_t i = 0; frame->scratch[UNREAD] && i < frame->slice_count; i++) {
-            host->buffer_hold(frame->slices[i].buffer);
-            channel->exposed[channel->pinned++] = frame->slices[i].buffer;
-        }
         left = left && has_left(frame);
         host->sent(frame, left);
     }
     frames_give_up(host, &channel->queued);
 }
 
-void send_unpin(struct ofi *ofi, struct channel *channel) {
-    while (channel->pinned) ofi->host->buffer_drop(channel->exposed[--channel->pinned]);
-    ofi->host->release(channel->exposed);
-    channel->exposed = NULL;
+void send_revoke(struct ofi *ofi, struct channel *channel) {
+    for (struct exposure *exposure = channel->exposed; exposure; exposure = exposure->next)
+        region_close(ofi, &exposure->region);
+}
+
+void send_unexpose(struct ofi *ofi, struct channel *channel) {
+    while (channel->exposed) unexpose(ofi, channel, channel->exposed);
 }

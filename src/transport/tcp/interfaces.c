@@ -31,17 +31,19 @@ static bool rule_parse(struct rule *rule, const char *item, size_t length) {
     return end > slash + 1 && !*end && bits >= 0 && bits <= most;
 }
 
-static bool rule_matches(const struct rule *rule, const struct interface *interface) {
-    return rule->bits < 0 ? fnmatch(rule->pattern, interface->name, 0) == 0
-                          : address_in_subnet(&interface->address, &rule->subnet, rule->bits);
-}
+/* What the setting says of one name and address. */
+struct match {
+    int place; /* of the first item that includes it, or NOT_CHOSEN */
+    int inclusions;
+    bool excluded;
+};
 
 /* A '!' excludes one item. A '^' also excludes those after it, as in Open MPI and NCCL. */
-static int choose(struct interface *interface, const char *setting, convene_error *error) {
-    bool excluding = false, excluded = false;
-    int inclusions = 0;
+static int match_setting(const char *setting, const char *name, const union address *address,
+                         struct match *match, convene_error *error) {
+    bool excluding = false;
     const char *item;
-    interface->choice = NOT_CHOSEN;
+    *match = (struct match){.place = NOT_CHOSEN};
     for (size_t length; (length = list_next(&setting, &item));) {
         size_t mark = *item == '^' || *item == '!';
         excluding |= *item == '^';
@@ -51,17 +53,26 @@ static int choose(struct interface *interface, const char *setting, convene_erro
             return error_set(error, CONVENE_EINVAL,
                              "interface: \"%s\" is neither a name nor a subnet", rule.pattern);
         }
-        bool matches = rule_matches(&rule, interface);
+        bool matches = rule.bits < 0
+                           ? fnmatch(rule.pattern, name, 0) == 0
+                           : address && address_in_subnet(address, &rule.subnet, rule.bits);
         if (excluding || mark) {
-            excluded |= matches;
+            match->excluded |= matches;
         } else {
-            if (matches) interface->choice = MIN(interface->choice, inclusions);
-            inclusions++;
+            if (matches) match->place = MIN(match->place, match->inclusions);
+            match->inclusions++;
         }
     }
-    if (!inclusions) interface->choice = 0;
-    if (excluded) interface->choice = NOT_CHOSEN;
     return CONVENE_OK;
+}
+
+enum mention interfaces_mention(const convene_transport_host *host, const char *name) {
+    const char *setting = host->setting(host, "interface");
+    struct match match;
+    if (!setting || !name || match_setting(setting, name, NULL, &match, NULL) != CONVENE_OK)
+        return MENTION_NONE;
+    if (match.excluded) return MENTION_EXCLUDED;
+    return match.place == NOT_CHOSEN ? MENTION_NONE : MENTION_INCLUDED;
 }
 
 /* Only the order rests on these names: a dialer sees through any address that it has itself. */
@@ -106,8 +117,11 @@ static int fill(struct interfaces *interfaces, const struct ifaddrs *entries, co
     for (; entries; entries = entries->ifa_next) {
         struct interface next;
         if (!describe(&next, entries)) continue;
-        int status = choose(&next, setting, error);
+        struct match match;
+        int status = match_setting(setting, next.name, &next.address, &match, error);
         if (status != CONVENE_OK) return status;
+        next.choice = match.inclusions && !interfaces->names_only_domains ? match.place : 0;
+        if (match.excluded) next.choice = NOT_CHOSEN;
         int at = interfaces->count++;
         for (; at > 0 && is_better(&next, &interfaces->all[at - 1]); at--)
             interfaces->all[at] = interfaces->all[at - 1];
@@ -146,6 +160,12 @@ int interfaces_scan(struct interfaces *interfaces, const convene_transport_host 
     struct interfaces found = {.all = host->allocate(host, most * sizeof *found.all)};
     int status =
         found.all ? fill(&found, entries, setting ? setting : "", error) : error_no_memory(error);
+    const char *transport = host->setting(host, "transport");
+    if (status == CONVENE_OK && setting && !found.chosen && transport &&
+        strcasecmp(transport, "ofi") == 0) {
+        found = (struct interfaces){.all = found.all, .names_only_domains = true};
+        status = fill(&found, entries, setting, error);
+    }
     freeifaddrs(entries);
     if (status == CONVENE_OK && setting && !found.chosen)
         status = error_no_match(&found, setting, error);

@@ -24,9 +24,15 @@ struct interfaces {
     struct interface *all;
     int count;
     int chosen;
+    bool names_only_domains; /* of libfabric: no interface here is among those that it asks for */
 };
 
-/* Keeps what it had on an error, which it also gives if `interface` leaves nothing. */
+/* What the `interface` setting says of a name that is not an IP interface's. */
+enum mention { MENTION_NONE, MENTION_INCLUDED, MENTION_EXCLUDED };
+enum mention interfaces_mention(const convene_transport_host *host, const char *name);
+
+/* Keeps what it had on an error, which it also gives if `interface` leaves nothing.
+ * With transport=ofi, names that match nothing are left to libfabric. */
 int interfaces_scan(struct interfaces *interfaces, const convene_transport_host *host,
                     convene_error *error);
 bool interfaces_own(const struct interfaces *interfaces, const union address *address);
