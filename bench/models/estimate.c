@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "coll/algorithms/algorithms.h"
 #include "coll/plan.h"
 #include "sim/world.h"
 
@@ -64,8 +65,8 @@ static double tree_time(const struct job *job, int width) {
 }
 
 static double pass_time(const struct job *job, const struct plan *plan) {
-    if (plan->top == TOP_TREE) return tree_time(job, plan->width);
-    return plan->top == TOP_RING ? ring_time(job) : doubling_time(job, plan->top_width);
+    if (plan->among == &tree_algorithm) return tree_time(job, plan->among_width);
+    return plan->among == &ring_algorithm ? ring_time(job) : doubling_time(job, plan->among_width);
 }
 
 static struct layout *own_hosts(struct pool *pool, int members) {
@@ -123,8 +124,10 @@ int main(int argc, char **argv) {
         fputs("estimate: out of memory\n", stderr);
         return 1;
     }
-    struct plan plan = plan_first(&call, job.members, layout);
-    assert(plan.small == NEVER_ANNOUNCE); /* there is no formula for a second pass */
+    struct situation situation = {&call, PATTERN_ALLGATHER, job.members, .layout = layout};
+    struct plan plan = plan_pass(&situation);
+    assert(plan_small_limit(&situation) ==
+           NEVER_ANNOUNCE); /* there is no formula for a second pass */
     job.record = 8 + (double)align8((size_t)size);
     printf("%.0f\n", pass_time(&job, &plan));
     pool_free(layout);

@@ -26,7 +26,8 @@ struct convene_buffer {
     convene_buffer *next_idle;
     void *word;
     uint32_t references;
-    uint32_t size_class;
+    uint16_t size_class;
+    bool is_loan;
 };
 
 struct pool {
@@ -135,25 +136,30 @@ void pool_copy(struct pool *pool, void *into, const void *from, size_t size) {
     if (size) memcpy(into, from, size);
 }
 
+/* The rare paths stand apart, so that the common ones need to save no registers. */
+static __attribute__((noinline)) void *allocate(struct pool *pool, uint32_t size_class) {
+    pool->stats.allocations++;
+    convene_buffer *buffer =
+        pool->allocator.allocate(footprint_of(size_class), pool->allocator.arg);
+    if (!buffer) {
+        trim(pool, 0); /* so that a second try may succeed */
+        return NULL;
+    }
+    *buffer = (convene_buffer){.pool = pool, .references = 1, .size_class = (uint16_t)size_class};
+    pool->stats.used += footprint_of(size_class);
+    return bytes_of(buffer);
+}
+
 void *pool_alloc(struct pool *pool, size_t size) {
     if (size > (size_t)1 << LARGEST_LOG) return NULL;
     uint32_t size_class = class_of(size);
-    size_t footprint = footprint_of(size_class);
     convene_buffer *buffer = pool->idle[size_class];
-    if (buffer) {
-        pool->idle[size_class] = buffer->next_idle;
-        pool->stats.idle -= footprint;
-    } else {
-        pool->stats.allocations++;
-        buffer = pool->allocator.allocate(footprint, pool->allocator.arg);
-        if (!buffer) {
-            trim(pool, 0); /* so that a second try may succeed */
-            return NULL;
-        }
-        *buffer = (convene_buffer){.pool = pool, .size_class = size_class};
-    }
+    if (!buffer) return allocate(pool, size_class);
+    pool->idle[size_class] = buffer->next_idle;
+    pool->stats.idle -= footprint_of(size_class);
+    pool->stats.used += footprint_of(size_class);
     buffer->references = 1;
-    pool->stats.used += footprint;
+    buffer->is_loan = false;
     ASAN_UNPOISON_MEMORY_REGION(bytes_of(buffer), capacity_of(size_class));
     return bytes_of(buffer);
 }
@@ -188,26 +194,51 @@ void buffer_hold(convene_buffer *buffer) {
     if (buffer) buffer->references++;
 }
 
-void buffer_drop(convene_buffer *buffer) {
-    if (!buffer) return;
-    assert(buffer->references > 0);
-    if (--buffer->references > 0) return;
-    struct pool *pool = buffer->pool;
+static void make_idle(struct pool *pool, convene_buffer *buffer) {
+    ASAN_POISON_MEMORY_REGION(bytes_of(buffer), capacity_of(buffer->size_class));
+    buffer->next_idle = pool->idle[buffer->size_class];
+    pool->idle[buffer->size_class] = buffer;
+    pool->stats.idle += footprint_of(buffer->size_class);
+}
+
+static __attribute__((noinline)) void return_to_full_pool(struct pool *pool,
+                                                          convene_buffer *buffer) {
     size_t footprint = footprint_of(buffer->size_class);
-    pool->stats.used -= footprint;
     if (footprint > idle_limit(pool)) {
         give_back(pool, buffer);
         end_if_unused(pool);
         return;
     }
-    if (pool->stats.idle + footprint > idle_limit(pool)) trim(pool, idle_limit(pool) - footprint);
-    ASAN_POISON_MEMORY_REGION(bytes_of(buffer), capacity_of(buffer->size_class));
-    buffer->next_idle = pool->idle[buffer->size_class];
-    pool->idle[buffer->size_class] = buffer;
-    pool->stats.idle += footprint;
+    trim(pool, idle_limit(pool) - footprint);
+    make_idle(pool, buffer);
+}
+
+static __attribute__((noinline)) void return_to_pool(convene_buffer *buffer) {
+    struct pool *pool = buffer->pool;
+    size_t footprint = footprint_of(buffer->size_class);
+    pool->stats.used -= footprint;
+    if (pool->stats.idle + footprint + pool->stats.early > pool->limit)
+        return_to_full_pool(pool, buffer);
+    else
+        make_idle(pool, buffer);
+}
+
+void buffer_drop(convene_buffer *buffer) {
+    if (!buffer) return;
+    assert(buffer->references > 0);
+    if (--buffer->references == 0) return_to_pool(buffer);
 }
 
 bool buffer_is_shared(const convene_buffer *buffer) { return buffer->references > 1; }
+
+convene_buffer *buffer_new_loan(struct pool *pool) {
+    void *memory = pool_alloc(pool, 0);
+    if (!memory) return NULL;
+    buffer_of(memory)->is_loan = true;
+    return buffer_of(memory);
+}
+
+bool buffer_is_loan(const convene_buffer *buffer) { return buffer && buffer->is_loan; }
 
 void **buffer_region(convene_buffer *buffer, convene_slice *whole) {
     *whole = (convene_slice){buffer, bytes_of(buffer), capacity_of(buffer->size_class)};

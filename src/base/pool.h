@@ -50,6 +50,9 @@ void pool_free(void *memory);
 void buffer_hold(convene_buffer *buffer);
 void buffer_drop(convene_buffer *buffer);
 bool buffer_is_shared(const convene_buffer *buffer);
+/* A buffer without bytes, for slices that point into a caller's memory. NULL without memory. */
+convene_buffer *buffer_new_loan(struct pool *pool);
+bool buffer_is_loan(const convene_buffer *buffer); /* takes NULL */
 void **buffer_region(convene_buffer *buffer, convene_slice *whole);
 
 /* A slice owns one reference only where its holder says so; these two make such slices. */

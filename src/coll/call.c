@@ -5,8 +5,9 @@
 
 #include "base/util.h"
 
-static const char *const kinds[] = {"barrier", "bcast",     "gather",
-                                    "scatter", "allgather", "allreduce"};
+static const char *const kinds[] = {"barrier",   "bcast",     "gather",         "scatter",
+                                    "allgather", "allreduce", "allgather_into", "bcast_into",
+                                    "alltoall",  "split"};
 static const char *const algorithms[] = {"auto", "tree", "ring", "doubling"};
 static const char *const types[] = {"int8",   "uint8", "int16",  "uint16", "int32",
                                     "uint32", "int64", "uint64", "float",  "double"};
@@ -17,14 +18,13 @@ static const char *const reductions[] = {"sum",    "product", "min",         "ma
     ((number) < LENGTH_OF(names) ? (names)[number] : (otherwise))
 
 bool coll_synchronizes(const struct coll_call *call) {
-    return call->kind == COLL_BARRIER || call->kind == COLL_ALLGATHER ||
-           call->kind == COLL_ALLREDUCE;
+    return call->kind != COLL_BCAST && call->kind != COLL_BCAST_INTO && call->kind != COLL_GATHER &&
+           call->kind != COLL_SCATTER;
 }
 
 const char *coll_kind_name(unsigned kind) { return NAME_IN(kinds, kind, "unknown operation"); }
 
 static void describe_reduction(const struct coll_call *call, struct text *text) {
-    text_add(text, " of %" PRIu64 " bytes", call->size);
     if (call->reduction == COLL_OWN_FUNCTION)
         text_add(text, " (own function)");
     else
@@ -33,7 +33,10 @@ static void describe_reduction(const struct coll_call *call, struct text *text) 
 }
 
 void coll_describe(const struct coll_call *call, struct text *text) {
-    if (call->kind == COLL_BCAST || call->kind == COLL_SCATTER)
+    if (call->kind == COLL_ALLREDUCE || call->kind == COLL_ALLGATHER_INTO ||
+        call->kind == COLL_BCAST_INTO)
+        text_add(text, " of %" PRIu64 " bytes", call->size);
+    if (call->kind == COLL_BCAST || call->kind == COLL_BCAST_INTO || call->kind == COLL_SCATTER)
         text_add(text, " from root %d", call->root);
     if (call->kind == COLL_GATHER) text_add(text, " to root %d", call->root);
     if (call->kind == COLL_ALLREDUCE) describe_reduction(call, text);

@@ -1,100 +1,218 @@
-/* A machine's life, and what can be asked of it. Its events are in auto.c. */
-#include "coll/auto.h"
+/* A machine's life: which passes a call has, and the events that drive them. */
+#include "base/table.h"
+#include "coll/algorithms/algorithms.h"
+#include "coll/payloads/payloads.h"
+
+static const struct payload no_payload;
+
+static const struct kind {
+    enum pattern pattern;
+    int (*init)(struct coll *coll, const struct coll_input *input);
+    const struct payload *first;
+    const struct payload *second; /* for what the first pass announces */
+} kinds[COLL_KINDS] = {
+    [COLL_BARRIER] = {PATTERN_BARRIER, NULL, &no_payload, NULL},
+    [COLL_BCAST] = {PATTERN_BCAST, records_init, &records_payload, &value_payload},
+    [COLL_GATHER] = {PATTERN_GATHER, records_init, &records_payload, NULL},
+    [COLL_SCATTER] = {PATTERN_SCATTER, records_init, &records_payload, NULL},
+    [COLL_ALLGATHER] = {PATTERN_ALLGATHER, records_init, &records_payload, &records_payload},
+    [COLL_ALLREDUCE] = {PATTERN_ALLREDUCE, value_init, &value_payload, NULL},
+    [COLL_ALLGATHER_INTO] = {PATTERN_ALLGATHER, array_init, &array_payload, NULL},
+    [COLL_BCAST_INTO] = {PATTERN_BCAST, value_init, &value_payload, NULL},
+    [COLL_ALLTOALL] = {PATTERN_ALLTOALL, routed_init, &routed_payload, &direct_payload},
+    [COLL_SPLIT] = {PATTERN_ALLGATHER, records_init, &records_payload, &records_payload},
+};
+
+struct parked {
+    struct parked *prev, *next;
+    int from;
+    struct coll_tag tag;
+    convene_slice body;
+};
+
+static struct situation situation_of(const struct coll *coll) {
+    return (struct situation){.call = &coll->call,
+                              .pattern = kinds[coll->call.kind].pattern,
+                              .members = coll->places.members,
+                              .layout = coll->layout};
+}
 
 struct coll *coll_new(struct pool *pool, const struct coll_call *call,
                       const struct coll_input *input) {
+    const struct kind *kind = &kinds[call->kind];
     struct coll *coll = pool_alloc(pool, sizeof *coll);
     if (!coll) return NULL;
-    coll->state = AUTO_IDLE;
+    memset(coll, 0, offsetof(struct coll, schedule));
+    coll->pool = pool;
+    coll->call = *call;
     coll->rank = input->rank;
-    coll->parked = NULL;
-    if (pass_init(&coll->pass, pool, call, input) == CONVENE_OK) return coll;
+    coll->payload = kind->first;
+    coll->announcer = -1;
+    coll->small = NEVER_ANNOUNCE;
+    coll->places.members = input->members;
+    schedule_init(&coll->schedule, pool, &coll->places, kind->pattern);
+    if (!kind->init) return coll;
+    if (kind->pattern == PATTERN_BCAST || kind->pattern == PATTERN_ALLTOALL) {
+        struct situation situation = situation_of(coll);
+        coll->small = plan_small_limit(&situation);
+    }
+    if (kind->init(coll, input) == CONVENE_OK) return coll;
     coll_free(coll);
     return NULL;
 }
 
+static void unpark(struct coll *coll, struct parked *parked) {
+    DL_DELETE(coll->parked, parked);
+    slice_drop(&parked->body);
+    pool_free(parked);
+}
+
 void coll_free(struct coll *coll) {
     if (!coll) return;
-    auto_drop_parked(coll);
-    pass_close(&coll->pass);
+    while (coll->parked) unpark(coll, coll->parked);
+    for (convene_slice *body = coll->kept; body && body->buffer; body++) buffer_drop(body->buffer);
+    pool_free(coll->kept);
+    schedule_clear(&coll->schedule);
+    if (coll->records.own.buffer || coll->records.index) records_close(&coll->records);
+    if (coll->buffers.output.buffer) buffers_close(&coll->buffers);
+    if (coll->routed) routed_close(coll);
+    buffer_drop(coll->value.aside.buffer);
+    pool_free(coll->layout);
     pool_free(coll);
 }
 
-bool coll_is_done(const struct coll *coll) { return coll->state == AUTO_DONE; }
-
-const char *coll_state_name(const struct coll *coll) {
-    if (coll->state == AUTO_IDLE) return "idle";
-    if (coll->state == AUTO_DONE) return "done";
-    bool second = coll->pass.blocks.second;
-    if (coll->state == AUTO_AMONG_LEADERS && coll->top == TOP_RING)
-        return second ? "forwarding large blocks" : "forwarding";
-    if (coll->state == AUTO_AMONG_LEADERS) return second ? "exchanging large blocks" : "exchanging";
-    if (coll->tree.state == TREE_GATHERING) return second ? "gathering large blocks" : "gathering";
-    return second ? "awaiting large blocks from its parent" : "awaiting its parent";
+static int begin_schedule(struct coll *coll, const struct situation *situation) {
+    struct plan plan = plan_pass(situation);
+    if (plan.is_striped) {
+        struct places before = coll->places;
+        places_make_stripes(&coll->places, coll->rank);
+        if (coll->records.index && records_reorder(coll, &before) != CONVENE_OK)
+            return CONVENE_ENOMEM;
+    }
+    coll->is_large = situation->is_large;
+    coll->among = plan.among;
+    places_form_teams(&coll->places, plan.team_size);
+    write_pass(&coll->schedule, plan.width, plan.among, plan.among_width);
+    if (coll->schedule.failed) return CONVENE_ENOMEM;
+    executor_rewind(coll);
+    return coll->payload->begin ? coll->payload->begin(coll) : CONVENE_OK;
 }
 
-void coll_awaited(const struct coll *coll, struct rankset *ranks) {
-    const struct pass *pass = &coll->pass;
-    for (int i = 1; i < pass->slot_count; i++)
-        if (!pass->slots[i].filled) rankset_add(ranks, pass->slots[i].from);
+static int begin_first_pass(struct coll *coll) {
+    const struct coll_call *call = &coll->call;
+    struct situation situation = situation_of(coll);
+    places_init(&coll->places, plan_follows_hosts(&situation) ? coll->layout : NULL, call->root,
+                coll->rank);
+    if (situation.pattern == PATTERN_ALLGATHER) coll->small = plan_small_limit(&situation);
+    if (call->size > coll->small) { /* all know the size, so nothing needs announcing */
+        uint64_t blocks = situation.pattern == PATTERN_BCAST ? 1 : (uint64_t)situation.members;
+        situation.is_large = true;
+        situation.largest = call->size;
+        situation.total = call->size * blocks;
+    }
+    return begin_schedule(coll, &situation);
 }
 
-/* What comes down a one-way tree speaks only for its sender and the root. */
-static void vouch_one_way(const struct pass *pass, const struct slot *slot, struct rankset *ranks) {
-    if (!slot->filled) return;
-    rankset_add(ranks, slot->from);
-    rankset_add(ranks, pass->call.root);
+/* Results point into the bodies of the first pass, which therefore outlive its schedule. */
+static int keep_bodies(struct coll *coll) {
+    struct schedule *schedule = &coll->schedule;
+    convene_slice *kept = coll->kept =
+        pool_zalloc(coll->pool, ((size_t)schedule->receive_count + 1) * sizeof *kept);
+    if (!kept) return CONVENE_ENOMEM;
+    for (int i = 0; i < schedule->receive_count; i++) {
+        if (schedule->receives[i].body.buffer) *kept++ = slice_hold(schedule->receives[i].body);
+        coll->announcer = schedule->receives[i].from;
+    }
+    schedule_clear(schedule);
+    schedule_init(schedule, coll->pool, &coll->places, schedule->pattern);
+    return CONVENE_OK;
 }
 
-void coll_vouched(const struct coll *coll, struct rankset *ranks) {
-    const struct pass *pass = &coll->pass;
-    if (pass->call.kind == COLL_BCAST || pass->call.kind == COLL_SCATTER) {
-        if (coll->rank == pass->call.root) return;
-        if (pass->first_slots)
-            vouch_one_way(pass, &pass->first_slots[pass->first_slot_count - 1], ranks);
-        if (pass->slots) vouch_one_way(pass, &pass->slots[pass->slot_count - 1], ranks);
-    } else if (pass->blocks.second || (coll_is_done(coll) && coll_synchronizes(&pass->call))) {
-        rankset_add_range(ranks, 0, pass->places.members - 1);
+static int begin_second_pass(struct coll *coll) {
+    struct situation situation = situation_of(coll);
+    situation.is_large = true;
+    situation.total = coll->announced.total;
+    situation.largest = coll->announced.largest;
+    coll->payload = kinds[coll->call.kind].second;
+    int status = keep_bodies(coll);
+    return status == CONVENE_OK ? begin_schedule(coll, &situation) : status;
+}
+
+static int file_parked(struct coll *coll) {
+    struct parked *parked, *next;
+    DL_FOREACH_SAFE (coll->parked, parked, next) {
+        if (parked->tag.words[BLOCK_TAG_PASS] != coll->pass) continue;
+        int status = executor_file(coll, parked->from, &parked->tag, &parked->body);
+        unpark(coll, parked);
+        if (status != CONVENE_OK) return status;
+    }
+    return CONVENE_OK;
+}
+
+static int end_pass(struct coll *coll) {
+    int status = CONVENE_OK;
+    if (coll->payload->repeats && coll->payload->repeats(coll)) {
+        coll->has_repeated = true;
+        executor_rewind(coll);
+    } else if (coll->announced.count > 0 && !coll->is_large) {
+        status = begin_second_pass(coll);
+    } else if (coll->parked) {
+        return CONVENE_EPROTOCOL;
     } else {
-        for (int i = 1; i < pass->slot_count; i++)
-            if (pass->slots[i].filled)
-                places_add_ranks(&pass->places, pass->slots[i].first, pass->slots[i].count, ranks);
+        coll->state = COLL_DONE;
+        buffers_finish(coll);
+        return CONVENE_OK;
     }
+    coll->pass++;
+    return status == CONVENE_OK ? file_parked(coll) : status;
 }
 
-int coll_next_sender(const struct coll *coll) {
-    if (coll->state == AUTO_IN_TREE) return tree_next_sender(&coll->tree, &coll->pass);
-    if (coll->state != AUTO_AMONG_LEADERS) return -1;
-    if (coll->top == TOP_RING) return coll->ring.after;
-    return doubling_next_sender(&coll->doubling, &coll->pass);
-}
-
-/* The offset of that rank's block, or -1 if this member does not get it. */
-static int offset_of(const struct coll *coll, int rank) {
-    const struct pass *pass = &coll->pass;
-    switch (pass->call.kind) {
-    case COLL_BARRIER: return -1;
-    case COLL_BCAST: return rank == pass->call.root ? 0 : -1;
-    case COLL_SCATTER: return rank == coll->rank ? 0 : -1;
-    default:
-        if (pass->call.kind == COLL_GATHER && coll->rank != pass->call.root) return -1;
-        return places_offset(&pass->places, places_position(&pass->places, rank));
+static int run(struct coll *coll, const struct coll_actions *out) {
+    int status = CONVENE_OK;
+    while (status == CONVENE_OK && coll->state == COLL_RUNNING) {
+        status = executor_run(coll, out);
+        if (status != CONVENE_OK || coll->taken < coll->schedule.receive_count) break;
+        status = end_pass(coll);
     }
+    return status;
 }
 
-static const void *reduced_value(const struct coll *coll, size_t *size) {
-    const struct pass *pass = &coll->pass;
-    *size = pass->own.size;
-    if (coll->tree.parent < 0 || *size == 0) return pass->own.data;
-    return pass->slots[pass->lanes[LANE_DOWN].first].body.data;
+int coll_on_start(struct coll *coll, const struct layout *layout, const struct coll_actions *out) {
+    coll->state = COLL_RUNNING;
+    if (layout) coll->layout = layout_hold(layout);
+    int status = begin_first_pass(coll);
+    return status == CONVENE_OK ? run(coll, out) : status;
 }
 
-const void *coll_result(const struct coll *coll, int rank, size_t *size) {
-    size_t ignored;
-    if (!size) size = &ignored;
-    *size = 0;
-    if (!coll_is_done(coll) || rank < 0 || rank >= coll->pass.places.members) return NULL;
-    if (coll->pass.call.kind == COLL_ALLREDUCE) return reduced_value(coll, size);
-    int offset = offset_of(coll, rank);
-    return offset < 0 ? NULL : blocks_get(&coll->pass.blocks, offset, size);
+static int park(struct coll *coll, int from, const struct coll_tag *tag,
+                const convene_slice *body) {
+    /* Only a bcast's sender can be more than one pass ahead. */
+    uint32_t limit = coll_synchronizes(&coll->call) ? coll->pass + 2 : BLOCK_PASSES_MAX;
+    bool may_follow = coll->payload->repeats || (kinds[coll->call.kind].second && !coll->is_large &&
+                                                 coll->small != NEVER_ANNOUNCE);
+    if (coll->state == COLL_DONE || !may_follow || tag->words[BLOCK_TAG_PASS] >= limit)
+        return CONVENE_EPROTOCOL;
+    struct parked *parked = pool_alloc(coll->pool, sizeof *parked);
+    if (!parked) return CONVENE_ENOMEM;
+    *parked = (struct parked){.from = from, .tag = *tag, .body = slice_hold(*body)};
+    DL_APPEND(coll->parked, parked);
+    return CONVENE_OK;
+}
+
+int coll_on_message(struct coll *coll, int from, const struct coll_tag *tag,
+                    const convene_slice *body, const struct coll_actions *out) {
+    if (tag->words[BLOCK_TAG_PASS] > coll->pass) return park(coll, from, tag, body);
+    if (tag->words[BLOCK_TAG_PASS] < coll->pass) return CONVENE_OK; /* a repeat */
+    int status = executor_file(coll, from, tag, body);
+    return status == CONVENE_OK ? run(coll, out) : status;
+}
+
+bool coll_place(const struct coll *coll, int from, const struct coll_tag *tag, size_t size,
+                convene_slice *place) {
+    if (coll->state != COLL_RUNNING || !coll->payload->place ||
+        tag->words[BLOCK_TAG_PASS] != coll->pass)
+        return false;
+    const struct receive *receive = executor_find(coll, from, tag);
+    return receive && !receive->has_arrived && coll->payload->place(coll, receive, place) &&
+           place->size == size;
 }

@@ -13,7 +13,12 @@ enum coll_kind {
     COLL_GATHER,
     COLL_SCATTER,
     COLL_ALLGATHER,
-    COLL_ALLREDUCE
+    COLL_ALLREDUCE,
+    COLL_ALLGATHER_INTO,
+    COLL_BCAST_INTO,
+    COLL_ALLTOALL,
+    COLL_SPLIT, /* an allgather by another name */
+    COLL_KINDS
 };
 enum coll_algorithm { COLL_AUTO, COLL_TREE, COLL_RING, COLL_DOUBLING };
 enum { COLL_OWN_FUNCTION = 0xff };
@@ -26,18 +31,20 @@ struct coll_call {
     uint8_t reduction; /* a convene_reduction, or COLL_OWN_FUNCTION */
     int fanout;        /* 0 leaves it to the machine */
     int root;
-    uint64_t size; /* the bytes that an allreduce combines */
+    uint64_t size; /* in bytes: of an allreduce's value, or of a block of the _INTO kinds */
 };
 
-/* This member's part, which is copied by coll_new. */
+/* This member's part. coll_new copies it, unless there is an `into`: then `data` and `into` are
+ * lent until the machine is done or freed, or until coll_detach. */
 struct coll_input {
     int rank, members;
     const void *data;
     size_t size;
-    const void *const *blocks; /* of a scatter's root */
+    const void *const *blocks; /* of a scatter's root, or of an all-to-all */
     const size_t *sizes;
     convene_combine_fn combine;
     void *arg;
+    void *into; /* where the result goes; the root of a bcast has its value there */
 };
 
 /* Says what a message's body is. Only the machines read it. */
@@ -84,6 +91,16 @@ int coll_on_start(struct coll *coll, const struct layout *layout, const struct c
 int coll_on_message(struct coll *coll, int from, const struct coll_tag *tag,
                     const convene_slice *body, const struct coll_actions *out);
 
+/* Whether the body of a message that has not come yet can land where it belongs, and then where.
+ * The slice holds no reference. Such a body still goes to coll_on_message when it is whole. */
+bool coll_place(const struct coll *coll, int from, const struct coll_tag *tag, size_t size,
+                convene_slice *place);
+/* The buffer of all slices, sent or placed, that point into lent memory; NULL if there are none. */
+convene_buffer *coll_loan(const struct coll *coll);
+/* The machine goes on with copies of what was lent, and never touches that again. Also after
+ * CONVENE_ENOMEM, when it gets no more events. */
+int coll_detach(struct coll *coll);
+
 /* It has its result and has made all its sends. */
 bool coll_is_done(const struct coll *coll);
 const char *coll_state_name(const struct coll *coll);
@@ -94,7 +111,7 @@ void coll_vouched(const struct coll *coll, struct rankset *ranks);
 /* The rank whose message is likely the next, if there is just one; else -1. Takes constant time. */
 int coll_next_sender(const struct coll *coll);
 /* Once it is done: NULL exactly when absent. A bcast's block is the root's, a scatter's is this
- * member's, and an allreduce's is every rank's. */
+ * member's, and an allreduce's is every rank's. A result that went to `into` is absent. */
 const void *coll_result(const struct coll *coll, int rank, size_t *size);
 
 #endif

@@ -2,140 +2,240 @@
  * convene-algorithms(7) states the outcome. */
 #include "coll/plan.h"
 
-#include "base/util.h"
-#include "coll/places.h"
+#include "coll/algorithms/algorithms.h"
+#include "wire/block_body.h"
 
 enum {
     WIDE = 16,      /* the wire-up tree's width: its connections exist anyway */
     TEAM_WIDTH = 4, /* of the trees below leaders that exchange */
-    RADIX = 4,      /* of doubling between hosts: half the steps, for half as many more messages */
+    RADIX = 4,      /* of exchanges between hosts: half the steps, for half as many more messages */
     FEW = 63,       /* without a layout, up to so many members are taken to share a host */
     GATHER_WIDTH = 10,     /* and a scatter's: small blocks want a narrower tree, large a wider */
     RING_PER_HOST = 8,     /* with fewer members a host, stripes beat the ring at any size */
     BARRIER_LEADERS = 256, /* more members than this form teams, which spares connections */
+    SEGMENTS = 16,         /* of a value, as far as the limits below allow */
 };
 
 /* The largest block that rides the first pass. */
 #define SMALL_ON_ONE_HOST (256 * KIB)
 #define SMALL_AMONG_FEW (16 * KIB) /* who may yet be on hosts of their own */
 #define SMALL_BCAST (16 * KIB)
+#define SMALL_ALLTOALL (2 * KIB)
+#define SMALL_ALLTOALL_AMONG_MANY 256
 /* What a leader may repeat to its host, all blocks together. */
 #define LEADER_LOAD (32 * KIB)
+/* What the root of an all-to-all's tree may pass on, all blocks together. */
+#define ROOT_LOAD (512 * KIB)
 
 /* The mean block from which the ring pays. */
 #define RING_BLOCK_ON_ONE_HOST (512 * KIB)
 #define RING_BLOCK_ON_EVEN_HOSTS (32 * KIB)
 #define RING_BLOCK_ON_UNEVEN_HOSTS (4 * KIB)
+#define RING_PART (32 * KIB)
+
+/* The largest value that an allreduce sends whole. */
+#define WHOLE_BY_RADIX (4 * KIB)
+#define WHOLE_BETWEEN_HOSTS (32 * KIB)
+#define WHOLE_ON_ONE_HOST (128 * KIB)
+
+#define BCAST_SEGMENT_LEAST (64 * KIB)
+#define BCAST_SEGMENT_MOST (512 * KIB)
+#define ALLREDUCE_SEGMENT_LEAST (512 * KIB)
+#define ALLREDUCE_SEGMENT_MOST (4 * MIB)
+
+size_t plan_segment(const struct coll_call *call, size_t size) {
+    size_t segment = size / SEGMENTS;
+    if (call->kind != COLL_ALLREDUCE)
+        segment = MIN(MAX(segment, BCAST_SEGMENT_LEAST), BCAST_SEGMENT_MOST);
+    else if (call->reduction != COLL_OWN_FUNCTION)
+        segment = MIN(MAX(segment, ALLREDUCE_SEGMENT_LEAST), ALLREDUCE_SEGMENT_MOST);
+    else
+        segment = size;
+    return (MAX(segment, size / (BLOCK_PASSES_MAX - 1) + 1) + 63) & ~(size_t)63;
+}
+
+static bool is_pair(const struct situation *s) { return s->members == 2; }
+
+static bool on_one_host(const struct situation *s) {
+    return s->layout ? layout_hosts(s->layout) == 1 : s->members <= FEW;
+}
+
+static bool has_own_function(const struct situation *s) {
+    return s->call->reduction == COLL_OWN_FUNCTION;
+}
+
+bool plan_follows_hosts(const struct situation *s) {
+    if (!s->layout || s->call->algorithm != COLL_AUTO) return false;
+    int hosts = layout_hosts(s->layout);
+    /* A function that need not commute needs the ranks in order. */
+    return hosts > 1 && hosts < s->members &&
+           (!has_own_function(s) || layout_is_in_order(s->layout));
+}
+
+uint64_t plan_small_limit(const struct situation *s) {
+    size_t members = (size_t)s->members;
+    if (members == 1) return NEVER_ANNOUNCE;
+    if (s->pattern == PATTERN_BCAST) return members > WIDE ? SMALL_BCAST : SMALL_ON_ONE_HOST;
+    if (s->pattern == PATTERN_ALLTOALL)
+        return MIN(MAX(ROOT_LOAD / (members * members), SMALL_ALLTOALL_AMONG_MANY), SMALL_ALLTOALL);
+    if (s->pattern != PATTERN_ALLGATHER || s->call->algorithm != COLL_AUTO || is_pair(s))
+        return NEVER_ANNOUNCE;
+    if (on_one_host(s)) return s->layout ? SMALL_ON_ONE_HOST : SMALL_AMONG_FEW;
+    return plan_follows_hosts(s) ? MAX(LEADER_LOAD / members, RECORD_HEAD) : NEVER_ANNOUNCE;
+}
+
+static int leaders_of(const struct situation *s) {
+    return plan_follows_hosts(s) ? layout_hosts(s->layout) : s->members;
+}
+
+/* Each step of the ring takes as long as the largest block, so it needs even ones. */
+static bool blocks_suit_ring(const struct situation *s) {
+    uint64_t mean = s->total / (uint64_t)s->members, least = RING_BLOCK_ON_ONE_HOST;
+    if (plan_follows_hosts(s)) {
+        int each = layout_per_host(s->layout);
+        if (each && each < RING_PER_HOST) return false;
+        least = each ? RING_BLOCK_ON_EVEN_HOSTS : RING_BLOCK_ON_UNEVEN_HOSTS;
+    }
+    return mean >= least && s->largest <= mean + mean / 8;
+}
+
+static bool blocks_suit_stripes(const struct situation *s) {
+    return plan_follows_hosts(s) && layout_per_host(s->layout) && s->total >= LEADER_LOAD / 2;
+}
+
+static bool parts_are_large(const struct situation *s) {
+    size_t size = (size_t)s->call->size;
+    return MIN(size, plan_segment(s->call, size)) / (size_t)leaders_of(s) >= RING_PART;
+}
+
+/* Halving takes a power of two, and moves the whole value twice more for any other count. */
+static bool value_suits_ring(const struct situation *s) {
+    return !powerof2(leaders_of(s)) && parts_are_large(s);
+}
+
+static bool value_is_large(const struct situation *s) {
+    bool is_near = on_one_host(s) || leaders_of(s) == 2;
+    return s->call->size > (is_near ? WHOLE_ON_ONE_HOST : WHOLE_BETWEEN_HOSTS);
+}
+
+static bool value_is_tiny(const struct situation *s) { return s->call->size <= WHOLE_BY_RADIX; }
+
+static bool is_few_on_one_host(const struct situation *s) {
+    return s->members <= FEW && on_one_host(s);
+}
+
+/* Who takes part in the algorithm. */
+enum leaders {
+    EVERY_MEMBER,
+    EACH_HOST,  /* where the hosts are followed; else every member */
+    SOME,       /* likewise, but else at most BARRIER_LEADERS */
+    IN_STRIPES, /* every member */
+};
+
+/* Beside a number: the width that tree_width gives. */
+enum { TREE_WIDTH = 0 };
+
+/* Which passes a rule is for. */
+enum {
+    BARRIER = 1 << PATTERN_BARRIER,
+    ALLGATHER = 1 << PATTERN_ALLGATHER,
+    ALLTOALL = 1 << PATTERN_ALLTOALL,
+    BCAST = 1 << PATTERN_BCAST,
+    ALLREDUCE = 1 << PATTERN_ALLREDUCE,
+    LARGE_SHIFT = 8,
+    LARGE_ALLGATHER = ALLGATHER << LARGE_SHIFT,
+    LARGE_ALLTOALL = ALLTOALL << LARGE_SHIFT,
+    LARGE_BCAST = BCAST << LARGE_SHIFT,
+    ANY_PASS = 0xffff
+};
+
+/* Under which values of the setting `algorithm`. */
+enum {
+    AUTO = 1 << COLL_AUTO,
+    RING = 1 << COLL_RING,
+    DOUBLING = 1 << COLL_DOUBLING,
+    ANY_SETTING = 0xff
+};
+#define WHEN(passes, settings) ((uint32_t)(passes) << 8 | (settings))
+
+/* The first rule that applies is taken. One host rewards the fewest messages, and a cluster the
+ * fewest steps. */
+static const struct rule {
+    uint32_t when;
+    bool (*suits)(const struct situation *situation); /* NULL for always */
+    const struct algorithm *algorithm;
+    enum leaders leaders;
+    int width;
+} rules[] = {
+    {WHEN(BARRIER | ALLGATHER, AUTO), is_pair, &doubling_algorithm, EVERY_MEMBER, 2},
+    {WHEN(BARRIER | ALLGATHER, AUTO), on_one_host, &tree_algorithm, EVERY_MEMBER, TREE_WIDTH},
+    {WHEN(BARRIER, AUTO), NULL, &doubling_algorithm, SOME, RADIX},
+    {WHEN(ALLGATHER, AUTO), NULL, &doubling_algorithm, EACH_HOST, RADIX},
+    {WHEN(BARRIER | ALLGATHER, DOUBLING), NULL, &doubling_algorithm, EVERY_MEMBER, 2},
+    {WHEN(ALLGATHER, RING), NULL, &ring_algorithm, EVERY_MEMBER, 1},
+    {WHEN(BARRIER | LARGE_BCAST, RING), NULL, &tree_algorithm, EVERY_MEMBER, 1},
+
+    {WHEN(ALLREDUCE, ANY_SETTING), has_own_function, &tree_algorithm, EACH_HOST, TREE_WIDTH},
+    {WHEN(ALLREDUCE, RING), parts_are_large, &ring_allreduce_algorithm, EVERY_MEMBER, 1},
+    {WHEN(ALLREDUCE, AUTO), value_suits_ring, &ring_allreduce_algorithm, EACH_HOST, 1},
+    {WHEN(ALLREDUCE, AUTO | DOUBLING), value_is_large, &halving_algorithm, EACH_HOST, 2},
+    {WHEN(ALLREDUCE, AUTO), is_pair, &butterfly_algorithm, EVERY_MEMBER, 2},
+    {WHEN(ALLREDUCE, AUTO), on_one_host, &tree_algorithm, EVERY_MEMBER, TREE_WIDTH},
+    {WHEN(ALLREDUCE, AUTO), value_is_tiny, &butterfly_algorithm, EACH_HOST, RADIX},
+    {WHEN(ALLREDUCE, AUTO | DOUBLING), NULL, &butterfly_algorithm, EACH_HOST, 2},
+
+    {WHEN(LARGE_ALLGATHER, AUTO), blocks_suit_ring, &ring_algorithm, EVERY_MEMBER, 1},
+    {WHEN(LARGE_ALLGATHER, AUTO), blocks_suit_stripes, &doubling_algorithm, IN_STRIPES, RADIX},
+    {WHEN(LARGE_ALLGATHER, AUTO), plan_follows_hosts, &doubling_algorithm, EACH_HOST, RADIX},
+    {WHEN(LARGE_ALLGATHER, AUTO), NULL, &doubling_algorithm, EVERY_MEMBER, 2},
+
+    {WHEN(ALLTOALL, AUTO), is_pair, &bruck_algorithm, EVERY_MEMBER, 2},
+    {WHEN(ALLTOALL, AUTO), is_few_on_one_host, &tree_algorithm, EVERY_MEMBER, TREE_WIDTH},
+    {WHEN(ALLTOALL, AUTO), NULL, &bruck_algorithm, EACH_HOST, RADIX},
+    {WHEN(ALLTOALL, RING | DOUBLING), NULL, &bruck_algorithm, EVERY_MEMBER, 2},
+    {WHEN(LARGE_ALLTOALL, ANY_SETTING), NULL, &pairwise_algorithm, EVERY_MEMBER, 1},
+
+    {WHEN(ANY_PASS, ANY_SETTING), NULL, &tree_algorithm, EACH_HOST, TREE_WIDTH},
+};
 
 /* Of a tree between hosts that moves `size` bytes to or from each child. */
 static int width_by_size(uint64_t size) { return size <= 2 * KIB ? 8 : size <= 128 * KIB ? 4 : 3; }
 
-static int width_for(const struct coll_call *call, int otherwise) {
-    return call->fanout ? call->fanout : otherwise;
-}
-
-static struct plan one_tree(int members, int width) {
-    return (struct plan){members, width, TOP_TREE, .small = NEVER_ANNOUNCE};
-}
-
-static struct plan exchange(const struct coll_call *call, enum top top, int radix) {
-    return (struct plan){1, width_for(call, TEAM_WIDTH), top, radix, .small = NEVER_ANNOUNCE};
-}
-
-static bool on_one_host(int members, const struct layout *layout) {
-    return layout ? layout_hosts(layout) == 1 : members <= FEW;
-}
-
-static bool shares_hosts(int members, const struct layout *layout) {
-    return layout && layout_hosts(layout) > 1 && layout_hosts(layout) < members;
-}
-
-static struct plan plan_forced(const struct coll_call *call, int members) {
-    bool barrier = call->kind == COLL_BARRIER;
-    if (call->algorithm == COLL_TREE || (!barrier && call->kind != COLL_ALLGATHER))
-        return one_tree(members, width_for(call, WIDE));
-    if (call->algorithm == COLL_DOUBLING) return exchange(call, TOP_DOUBLING, 2);
-    /* With nothing to carry, one message goes along the ring and back. */
-    return barrier ? one_tree(members, 1) : exchange(call, TOP_RING, 0);
-}
-
-static struct plan plan_rooted(const struct coll_call *call, int members) {
-    int width = call->kind == COLL_BCAST ? width_by_size(0) : GATHER_WIDTH;
-    struct plan plan = one_tree(members, width_for(call, members <= FEW ? WIDE : width));
-    if (call->kind == COLL_BCAST && !call->fanout && members > WIDE) plan.small = SMALL_BCAST;
-    return plan;
-}
-
-static struct plan plan_allreduce(const struct coll_call *call, int members,
-                                  const struct layout *layout) {
-    bool wide = on_one_host(members, layout) && call->size <= SMALL_AMONG_FEW;
-    struct plan plan = one_tree(members, width_for(call, wide ? WIDE : width_by_size(call->size)));
-    if (!shares_hosts(members, layout)) return plan;
-    /* A function that need not commute needs the ranks in order. */
-    if (call->reduction == COLL_OWN_FUNCTION && !layout_is_in_order(layout)) return plan;
-    plan.team_size = TEAM_IS_HOST;
-    plan.top_width = plan.width;
-    plan.width = width_for(call, MIN(plan.width, TEAM_WIDTH));
-    return plan;
-}
-
-/* A barrier or an allgather. One host rewards the fewest messages, a cluster the fewest steps. */
-static struct plan plan_all_to_all(const struct coll_call *call, int members,
-                                   const struct layout *layout) {
-    if (members == 2) return exchange(call, TOP_DOUBLING, 2);
-    struct plan plan = exchange(call, TOP_DOUBLING, RADIX);
-    uint64_t small = NEVER_ANNOUNCE;
-    if (on_one_host(members, layout)) {
-        plan = one_tree(members, width_for(call, WIDE));
-        small = layout ? SMALL_ON_ONE_HOST : SMALL_AMONG_FEW;
-    } else if (shares_hosts(members, layout)) {
-        plan.team_size = TEAM_IS_HOST;
-        small = MAX(LEADER_LOAD / (size_t)members, 8); /* an announcement takes 8 bytes too */
-    } else if (call->kind == COLL_BARRIER) {
-        plan.team_size = (members + BARRIER_LEADERS - 1) / BARRIER_LEADERS;
+static int tree_width(const struct situation *s) {
+    if (s->call->fanout) return s->call->fanout;
+    if (s->call->algorithm != COLL_AUTO) return WIDE;
+    switch (s->pattern) {
+    case PATTERN_BCAST:
+        if (s->is_large) return s->total > 2 * BCAST_SEGMENT_LEAST ? 2 : width_by_size(s->total);
+        return s->members <= FEW ? WIDE : width_by_size(0);
+    case PATTERN_GATHER:
+    case PATTERN_SCATTER: return s->members <= FEW ? WIDE : GATHER_WIDTH;
+    case PATTERN_ALLREDUCE:
+        return on_one_host(s) && s->call->size <= SMALL_AMONG_FEW ? WIDE
+                                                                  : width_by_size(s->call->size);
+    default: return WIDE;
     }
-    if (call->kind == COLL_ALLGATHER) plan.small = small;
-    return plan;
 }
 
-struct plan plan_first(const struct coll_call *call, int members, const struct layout *layout) {
-    if (members == 1) return one_tree(1, WIDE);
-    if (call->algorithm != COLL_AUTO) return plan_forced(call, members);
-    if (!coll_synchronizes(call)) return plan_rooted(call, members);
-    if (call->kind == COLL_ALLREDUCE) return plan_allreduce(call, members, layout);
-    return plan_all_to_all(call, members, layout);
+static int team_width(const struct situation *s) {
+    if (s->call->fanout || !coll_synchronizes(s->call)) return tree_width(s);
+    return MIN(width_by_size(s->is_large ? s->total : s->call->size), TEAM_WIDTH);
 }
 
-/* Each step of the ring takes as long as the largest block, so it needs even ones. */
-static bool suits_ring(const struct announced *announced, int members, uint64_t least) {
-    uint64_t mean = announced->total / (uint64_t)members;
-    return mean >= least && announced->largest <= mean + mean / 8;
-}
-
-/* Each of the three ways takes a block to a host once. */
-static struct plan plan_large_on_shared_hosts(const struct coll_call *call, int members,
-                                              const struct layout *layout,
-                                              const struct announced *announced) {
-    int each = layout_per_host(layout);
-    bool ring =
-        each ? each >= RING_PER_HOST && suits_ring(announced, members, RING_BLOCK_ON_EVEN_HOSTS)
-             : suits_ring(announced, members, RING_BLOCK_ON_UNEVEN_HOSTS);
-    struct plan plan = exchange(call, TOP_DOUBLING, RADIX);
-    if (ring) {
-        plan.top = TOP_RING;
-    } else if (each && announced->total >= LEADER_LOAD / 2) {
-        plan.striped = true;
-    } else {
+struct plan plan_pass(const struct situation *s) {
+    uint32_t when =
+        WHEN(1 << (s->pattern + (s->is_large ? LARGE_SHIFT : 0)), 1U << s->call->algorithm);
+    const struct rule *rule = rules;
+    while ((rule->when & when) != when || (rule->suits && !rule->suits(s))) rule++;
+    struct plan plan = {.team_size = 1,
+                        .width = 1,
+                        .among = rule->algorithm,
+                        .among_width = rule->width == TREE_WIDTH ? tree_width(s) : rule->width,
+                        .is_striped = rule->leaders == IN_STRIPES};
+    if (rule->leaders == SOME)
+        plan.team_size = (s->members + BARRIER_LEADERS - 1) / BARRIER_LEADERS;
+    if ((rule->leaders == SOME || rule->leaders == EACH_HOST) && plan_follows_hosts(s))
         plan.team_size = TEAM_IS_HOST;
-        plan.width = width_for(call, MIN(width_by_size(announced->total), TEAM_WIDTH));
-    }
+    if (plan.team_size != 1) plan.width = team_width(s);
     return plan;
-}
-
-struct plan plan_second(const struct coll_call *call, int members, const struct layout *layout,
-                        const struct announced *announced) {
-    if (call->kind == COLL_BCAST) return one_tree(members, width_by_size(announced->total));
-    if (layout) return plan_large_on_shared_hosts(call, members, layout, announced);
-    bool ring = suits_ring(announced, members, RING_BLOCK_ON_ONE_HOST);
-    return exchange(call, ring ? TOP_RING : TOP_DOUBLING, 2);
 }

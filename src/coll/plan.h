@@ -1,26 +1,37 @@
-/* Which way a call goes. Every member must come to the same plan, so it rests only on the call, the
+/* Which way a pass goes. Every member must come to the same plan, so it rests only on the call, the
  * group's size, the layout and what the first pass announced. */
 #ifndef COLL_PLAN_H
 #define COLL_PLAN_H
 
-#include "coll/blocks.h"
 #include "coll/coll.h"
+#include "coll/schedule.h"
 
-/* What the leaders of the teams do among themselves. */
-enum top { TOP_TREE, TOP_DOUBLING, TOP_RING };
+#define NEVER_ANNOUNCE UINT64_MAX
+
+struct situation {
+    const struct coll_call *call;
+    enum pattern pattern;
+    int members;
+    const struct layout *layout; /* or NULL */
+    /* Whether it is the pass for blocks above plan_small_limit, and then their sizes. */
+    bool is_large;
+    uint64_t total, largest;
+};
 
 struct plan {
     int team_size; /* or TEAM_IS_HOST */
     int width;     /* of the tree within a team */
-    enum top top;
-    int top_width; /* of a tree, or the radix of doubling */
-    bool striped;
-    uint64_t small; /* larger blocks wait for a second pass */
+    const struct algorithm *among;
+    int among_width;
+    bool is_striped;
 };
 
-struct plan plan_first(const struct coll_call *call, int members, const struct layout *layout);
-/* `layout` is the one that the first plan's teams followed, if any. */
-struct plan plan_second(const struct coll_call *call, int members, const struct layout *layout,
-                        const struct announced *announced);
+/* Whether positions run host by host. The answer holds for all passes. */
+bool plan_follows_hosts(const struct situation *situation);
+/* The largest block that rides the first pass. Only an allgather's depends on the layout. */
+uint64_t plan_small_limit(const struct situation *situation);
+struct plan plan_pass(const struct situation *situation);
+/* How much of a bcast's or an allreduce's value one pass carries: a multiple of 64 bytes. */
+size_t plan_segment(const struct coll_call *call, size_t size);
 
 #endif

@@ -1,3 +1,5 @@
+LIB_SOURCES += $(wildcard src/coll/*/*.c)
+
 ESTIMATE := $(BUILD)/bench/estimate
 
 $(ESTIMATE): $(call objects_of,bench/models/estimate.c) $(INTERNAL)

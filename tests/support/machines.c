@@ -6,6 +6,8 @@ struct member {
     struct network *network;
     struct coll *coll;
     bool started;
+    unsigned char *into, *data; /* what it has lent */
+    bool is_detached;
     struct rankset awaited; /* claimed so far, and not heard from since */
 };
 
@@ -47,15 +49,24 @@ struct layout *layout_of(struct pool *pool, const uint64_t *hosts, int members) 
     return layout;
 }
 
+bool has_one_size(const struct coll_call *call) {
+    return call->kind == COLL_ALLREDUCE || call->kind == COLL_ALLGATHER_INTO ||
+           call->kind == COLL_BCAST_INTO;
+}
+
+static bool adds_doubles(const struct trial *trial) { return trial->call.type == CONVENE_DOUBLE; }
+
 static size_t size_of(const struct trial *trial, int rank) {
-    if (trial->call.kind == COLL_ALLREDUCE) return (size_t)trial->call.size;
+    if (has_one_size(&trial->call)) return (size_t)trial->call.size;
     return trial->sizes ? trial->sizes[rank] : trial->size;
 }
 
 static void *make_block(const struct trial *trial, int rank) {
     size_t words = size_of(trial, rank) / 8 + 1;
-    uint64_t *block = malloc(8 * words), word = hash_mix(trial->seed, (uint64_t)rank) | 1;
+    uint64_t *block = malloc(8 * words), word = hash_mix(0, (uint64_t)rank) | 1;
     for (size_t i = 0; i < words; i++) block[i] = word * (2 * i + 1);
+    for (size_t i = 0; adds_doubles(trial) && i < words; i++)
+        memcpy(&block[i], &(double){1 + 1 / (double)(block[i] % 1000 + 1)}, 8);
     return block;
 }
 
@@ -82,6 +93,8 @@ static void on_send(void *arg, const struct coll_send *send) {
     const struct trial *trial = network->trial;
     struct letter letter = {
         .from = (int)(member - network->members), .to = send->to, .tag = send->tag};
+    for (size_t i = 0; member->is_detached && i < send->slice_count; i++)
+        assert_false(buffer_is_loan(send->slices[i].buffer));
     assert_in_range(send->to, 0, trial->members - 1);
     assert_int_not_equal(send->to, letter.from);
     if (send->expected && !trial->spoil) assert_true(network->members[send->to].started);
@@ -125,6 +138,28 @@ static void check_claims(struct network *network, struct member *member, int hea
     rankset_clear(&ranks);
 }
 
+/* Lends memory of exactly the right size, and on every other rank has the input in its place. */
+static void lend(const struct trial *trial, struct member *member, struct coll_input *input) {
+    bool gathers = trial->call.kind == COLL_ALLGATHER_INTO;
+    bool is_bcast = trial->call.kind == COLL_BCAST_INTO;
+    unsigned char *data = input->into = member->into =
+        calloc(MAX(input->size * (gathers ? (size_t)trial->members : 1), 1), 1);
+    if (gathers) data += input->size * (size_t)input->rank;
+    if (input->rank % 2 && !is_bcast) data = member->data = malloc(MAX(input->size, 1));
+    if (input->size && (!is_bcast || input->rank == trial->call.root))
+        memcpy(data, input->data, input->size);
+    input->data = data;
+}
+
+static int take_back(struct member *member) {
+    int status = coll_detach(member->coll);
+    free(member->into);
+    free(member->data);
+    member->into = member->data = NULL;
+    member->is_detached = true;
+    return status;
+}
+
 static int start(struct network *network, int rank, void **blocks, const size_t *sizes) {
     const struct trial *trial = network->trial;
     struct member *member = &network->members[rank];
@@ -132,10 +167,15 @@ static int start(struct network *network, int rank, void **blocks, const size_t 
     if (trial->call.kind == COLL_SCATTER && rank == trial->call.root) {
         input.blocks = (const void *const *)blocks;
         input.sizes = sizes;
+    } else if (trial->call.kind == COLL_ALLTOALL) {
+        input.blocks = (const void *const *)blocks + rank; /* both arrays run twice around */
+        input.sizes = sizes + rank;
     } else if (trial->call.kind != COLL_SCATTER && trial->call.kind != COLL_BARRIER) {
         input.data = sizes[rank] ? blocks[rank] : NULL;
         input.size = sizes[rank];
     }
+    if (has_one_size(&trial->call) && (trial->into || trial->call.kind != COLL_ALLREDUCE))
+        lend(trial, member, &input);
     member->coll = coll_new(network->pool, &trial->call, &input);
     if (!member->coll) return CONVENE_ENOMEM;
     member->started = true;
@@ -156,8 +196,19 @@ static int deliver(struct network *network, int index) {
     if (trial->spoil && network->deliveries++ == trial->spoil_at)
         trial->spoil(&letter, &network->seed);
     long before = network->outcome.messages;
-    int status = coll_on_message(member->coll, letter.from, &letter.tag, &letter.body,
+    convene_slice body;
+    if (letter.body.size && (trial->quick || test_random(&network->seed, 4)) &&
+        coll_place(member->coll, letter.from, &letter.tag, letter.body.size, &body)) {
+        memcpy(body.data, letter.body.data, body.size);
+        network->outcome.placed += body.size;
+    } else {
+        body = letter.body;
+    }
+    int status = coll_on_message(member->coll, letter.from, &letter.tag, &body,
                                  &(struct coll_actions){on_send, member});
+    if (status == CONVENE_OK && trial->detaches && member->into && letter.to % 3 == 1 &&
+        test_random(&network->seed, 3) == 0)
+        status = take_back(member);
     slice_drop(&letter.body);
     if (letter.repeat && !trial->spoil) assert_int_equal(network->outcome.messages, before);
     if (status == CONVENE_OK && !trial->quick)
@@ -192,6 +243,7 @@ static int run(struct network *network, void **blocks, const size_t *sizes) {
 static bool gets(const struct coll_call *call, int rank, int of) {
     switch (call->kind) {
     case COLL_BARRIER: return false;
+    case COLL_BCAST_INTO:
     case COLL_BCAST: return of == call->root;
     case COLL_GATHER: return rank == call->root;
     case COLL_SCATTER: return of == rank;
@@ -203,27 +255,55 @@ static void reduce_into_first(const struct trial *trial, void **blocks) {
     for (int rank = 1; rank < trial->members; rank++) {
         if (trial->call.reduction == COLL_OWN_FUNCTION)
             compose(blocks[0], blocks[rank], trial->call.size, blocks);
+        else if (adds_doubles(trial))
+            for (size_t i = 0; i < trial->call.size / 8; i++)
+                ((double *)blocks[0])[i] += ((double *)blocks[rank])[i];
         else
             for (size_t i = 0; i < trial->call.size / 8; i++)
                 ((uint64_t *)blocks[0])[i] += ((uint64_t *)blocks[rank])[i];
     }
 }
 
-static void check_results(const struct network *network, void **blocks, const size_t *sizes) {
+static const void *result_of(const struct member *member, int of, size_t *size) {
+    const struct coll_call *call = &member->network->trial->call;
+    const void *result = coll_result(member->coll, of, size);
+    if (!member->into) return result;
+    assert_null(result);
+    *size = (size_t)call->size;
+    if (call->kind == COLL_BCAST_INTO && of != call->root) return NULL;
+    return member->into + (call->kind == COLL_ALLGATHER_INTO ? *size * (size_t)of : 0);
+}
+
+/* Rounding depends on the order, so the first member's sum, if it is near, is what all must have.
+ */
+static void adopt_sum(struct network *network, double *wanted) {
+    size_t size;
+    const double *sum = result_of(&network->members[0], 0, &size);
+    for (size_t i = 0; i < size / 8; i++) {
+        assert_true(sum[i] > wanted[i] - 1e-9 && sum[i] < wanted[i] + 1e-9);
+        wanted[i] = sum[i];
+        network->outcome.digest = hash_mix(network->outcome.digest, load64(&sum[i]));
+    }
+}
+
+static void check_results(struct network *network, void **blocks, const size_t *sizes) {
     const struct trial *trial = network->trial;
     bool reduces = trial->call.kind == COLL_ALLREDUCE;
     if (reduces) reduce_into_first(trial, blocks);
+    if (adds_doubles(trial)) adopt_sum(network, blocks[0]);
+    int results = trial->call.kind == COLL_BARRIER || reduces ? 1 : trial->members;
     for (int rank = 0; rank < trial->members; rank++) {
         const struct member *member = &network->members[rank];
         assert_true(coll_is_done(member->coll));
         assert_true(rankset_is_empty(&member->awaited));
-        for (int of = 0; of < (trial->call.kind == COLL_BARRIER ? 1 : trial->members); of++) {
+        for (int of = 0; of < results && !member->is_detached; of++) {
             size_t size;
-            const void *result = coll_result(member->coll, of, &size);
+            const void *result = result_of(member, reduces ? rank : of, &size);
             assert_int_equal(result != NULL, gets(&trial->call, rank, of));
             if (!result) continue;
-            assert_true(size == sizes[of] && (uintptr_t)result % 8 == 0);
-            assert_int_equal(memcmp(result, blocks[reduces ? 0 : of], size), 0);
+            int block = trial->call.kind == COLL_ALLTOALL ? of + rank : of;
+            assert_true(size == sizes[block] && (member->into || (uintptr_t)result % 8 == 0));
+            assert_int_equal(memcmp(result, blocks[block], size), 0);
         }
     }
 }
@@ -236,16 +316,15 @@ struct outcome run_trial(const struct trial *trial) {
     network.wire = pool_new(&wire, MIB);
     heap.calls = 0;
     heap.fail_at = trial->fail_at;
-    if (trial->hosts && coll_synchronizes(&trial->call))
-        network.layout = layout_of(network.wire, trial->hosts, trial->members);
+    if (trial->hosts) network.layout = layout_of(network.wire, trial->hosts, trial->members);
     size_t members = (size_t)trial->members;
     network.members = calloc(members, sizeof *network.members);
-    void **blocks = calloc(members, sizeof *blocks);
-    size_t *sizes = calloc(members, sizeof *sizes);
+    void **blocks = calloc(2 * members, sizeof *blocks);
+    size_t *sizes = calloc(2 * members, sizeof *sizes);
     for (int rank = 0; rank < trial->members; rank++) {
         network.members[rank] = (struct member){&network, .awaited.pool = network.wire};
-        blocks[rank] = make_block(trial, rank);
-        sizes[rank] = size_of(trial, rank);
+        blocks[rank] = blocks[rank + trial->members] = make_block(trial, rank);
+        sizes[rank] = sizes[rank + trial->members] = size_of(trial, rank);
     }
 
     network.outcome.status = run(&network, blocks, sizes);
@@ -259,6 +338,8 @@ struct outcome run_trial(const struct trial *trial) {
     for (size_t rank = 0; rank < members; rank++) {
         coll_free(network.members[rank].coll);
         rankset_clear(&network.members[rank].awaited);
+        free(network.members[rank].into);
+        free(network.members[rank].data);
         free(blocks[rank]);
     }
     for (int i = 0; i < network.letter_count; i++) slice_drop(&network.letters[i].body);

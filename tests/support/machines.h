@@ -6,7 +6,7 @@
 #include "coll/coll.h"
 #include "support/test.h"
 
-#define LAST_KIND ((uint8_t)COLL_ALLREDUCE)
+#define LAST_KIND ((uint8_t)COLL_ALLTOALL)
 #define LAST_ALGORITHM ((uint8_t)COLL_DOUBLING)
 
 enum placement { NO_LAYOUT, ONE_HOST, OWN_HOSTS, BLOCKS, ROUND_ROBIN, UNEVEN, RANDOM, PLACEMENTS };
@@ -16,6 +16,9 @@ void place_ranks(enum placement placement, uint64_t *hosts, int members, uint64_
 /* Through the codec; for pool_free. */
 struct layout *layout_of(struct pool *pool, const uint64_t *hosts, int members);
 
+/* Whether the call says the size of every block. */
+bool has_one_size(const struct coll_call *call);
+
 struct letter {
     int from, to;
     struct coll_tag tag;
@@ -24,16 +27,19 @@ struct letter {
 };
 
 struct trial {
-    /* An allreduce is a sum of uint64, or else by a function that does not commute. */
+    /* An allreduce is a sum of uint64 or of doubles, or else by a function that does not commute.
+     */
     struct coll_call call;
     int members;
     uint64_t seed;
-    const size_t *sizes; /* by rank, or else ... */
+    const size_t *sizes; /* by rank, or by the sum of two ranks in an all-to-all, or else ... */
     size_t size;         /* ... the same for all */
     const uint64_t *hosts;
     bool repeats;
-    bool quick;   /* skips the checks that cost O(members) for each event */
-    long fail_at; /* which of the machines' allocations fails */
+    bool into;     /* an allreduce uses the caller's buffers too */
+    bool detaches; /* some members take their buffers back, at any time */
+    bool quick;    /* skips the checks that cost O(members) for each event */
+    long fail_at;  /* which of the machines' allocations fails */
     /* Called once, before the delivery with that number. Results then go unchecked. */
     void (*spoil)(struct letter *letter, uint64_t *seed);
     long spoil_at;
@@ -44,7 +50,9 @@ struct outcome {
     long messages, expected, crossings;
     uint64_t bytes, crossed_bytes, copied;
     size_t most_slices;
-    size_t memory; /* that the machines hold at the end, without messages */
+    uint64_t placed; /* bytes that landed where they belong */
+    uint64_t digest; /* of an allreduce's result */
+    size_t memory;   /* that the machines hold at the end, without messages */
     long allocations;
 };
 

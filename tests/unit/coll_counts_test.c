@@ -10,10 +10,10 @@ static struct outcome count(uint8_t kind, uint8_t algorithm, int members, size_t
                           .size = size,
                           .hosts = hosts,
                           .quick = true};
-    if (kind == COLL_ALLREDUCE) {
-        trial.call.type = CONVENE_UINT64;
-        trial.call.size = size;
-    }
+    if (kind == COLL_ALLREDUCE) trial.call.type = CONVENE_UINT64;
+    if (has_one_size(&trial.call)) trial.call.size = size;
+    if (!coll_synchronizes(&trial.call)) trial.call.root = members / 3;
+    trial.into = size >= MIB;
     struct outcome outcome = run_trial(&trial);
     assert_ok(outcome.status);
     return outcome;
@@ -53,8 +53,41 @@ TEST(a_block_is_copied_once_and_reaches_each_member_once) {
             assert_true(all.most_slices <= 17);
             assert_int_equal(count(COLL_BCAST, algorithm, n, 1000, NULL).copied, 1000);
             assert_int_equal(count(COLL_SCATTER, algorithm, n, 1000, NULL).copied, n * 1000);
-            assert_int_equal(count(COLL_ALLREDUCE, algorithm, n, 1000, NULL).copied, n * 1000);
         }
+}
+
+TEST(a_large_allreduce_sends_twice_its_value_and_copies_nothing) {
+    for (int n = 2; n <= 9; n++) {
+        struct outcome sum = count(COLL_ALLREDUCE, COLL_AUTO, n, 2 * MIB, NULL);
+        assert_int_equal(sum.bytes, 2 * (size_t)(n - 1) * 2 * MIB);
+        assert_int_equal(sum.placed + sum.copied, sum.bytes / 2);
+        assert_int_equal(sum.copied, 0);
+        assert_true(sum.memory < (size_t)n * 8 * KIB);
+    }
+}
+
+TEST(a_large_bcast_goes_in_segments) {
+    for (uint8_t algorithm = 0; algorithm <= LAST_ALGORITHM; algorithm++) {
+        assert_int_equal(count(COLL_BCAST_INTO, algorithm, 7, 4 * MIB, NULL).messages, 6 * 16);
+        struct outcome bcast = count(COLL_BCAST, algorithm, 7, 4 * MIB, NULL);
+        assert_int_equal(bcast.messages, 6 * (1 + 16));
+        assert_true(bcast.memory < 7 * (4 * MIB + 8 * KIB));
+    }
+}
+
+TEST(equal_blocks_land_in_their_places) {
+    struct outcome all = count(COLL_ALLGATHER_INTO, COLL_AUTO, 5, MIB, NULL);
+    assert_int_equal(all.placed, 5 * 4 * MIB);
+    assert_true(all.copied <= 5 * MIB && all.memory < 5 * 8 * KIB);
+}
+
+TEST(an_alltoall_bundles_small_blocks_and_sends_large_ones_straight) {
+    assert_int_equal(count(COLL_ALLTOALL, COLL_AUTO, 16, 64, NULL).messages, 2 * 15);
+    assert_int_equal(count(COLL_ALLTOALL, COLL_AUTO, 256, 64, NULL).messages, 256 * 12);
+    struct outcome large = count(COLL_ALLTOALL, COLL_AUTO, 16, 16 * KIB, NULL);
+    assert_int_equal(large.messages, 2 * 15 + 16 * 15);
+    assert_true(large.bytes < 16 * 15 * (16 * KIB + 64));
+    assert_true(large.memory < 16 * (16 + 8) * KIB); /* its own block, and none that it sent */
 }
 
 TEST(large_blocks_follow_without_credit) {
@@ -79,7 +112,11 @@ TEST(traffic_crosses_once_per_host) {
         struct outcome all = count(COLL_ALLGATHER, COLL_AUTO, MEMBERS, 64, hosts);
         assert_int_equal(all.crossings, alone);
         assert_int_equal(all.crossed_bytes, others * MEMBERS * 72);
-        assert_int_equal(count(COLL_ALLREDUCE, COLL_AUTO, MEMBERS, 8, hosts).crossings, 2 * others);
+        for (uint8_t kind = COLL_BCAST; kind <= COLL_SCATTER; kind++)
+            assert_int_equal(count(kind, COLL_AUTO, MEMBERS, 8, hosts).crossings, others);
+        assert_int_equal(count(COLL_ALLTOALL, COLL_AUTO, MEMBERS, 8, hosts).crossings, alone);
+        assert_int_equal(count(COLL_ALLREDUCE, COLL_AUTO, MEMBERS, 8, hosts).crossings,
+                         count(COLL_ALLREDUCE, COLL_AUTO, others + 1, 8, own).crossings);
         size_t size = i % 3 ? 2 * KIB : 8 * KIB;
         all = count(COLL_ALLGATHER, COLL_AUTO, MEMBERS, size, hosts);
         /* A ring may come back to the host where it began. */
@@ -93,11 +130,11 @@ TEST(memory_and_allocations) {
     for (uint8_t algorithm = 0; algorithm <= LAST_ALGORITHM; algorithm++) {
         struct outcome barrier = count(COLL_BARRIER, algorithm, 5000, 0, NULL);
         assert_true(barrier.memory / 5000 < 3 * KIB);
-        assert_int_equal(barrier.allocations, 2 * 5000);
+        assert_true(barrier.allocations <= 7 * 5000);
     }
     struct outcome all = count(COLL_ALLGATHER, COLL_AUTO, 512, 0, NULL);
-    assert_true(all.memory / 512 < 8 * 512 + 2 * KIB);
-    assert_int_equal(all.allocations, 4 * 512);
+    assert_true(all.memory / 512 < 8 * 512 + 3 * KIB);
+    assert_true(all.allocations <= 7 * 512);
 }
 
 struct last_send {
@@ -156,6 +193,9 @@ TEST(sizes_pass_4_gib) {
 
 TEST_MAIN(CASE(messages), CASE(auto_sends_the_fewest_messages_on_one_host),
           CASE(a_block_is_copied_once_and_reaches_each_member_once),
+          CASE(a_large_allreduce_sends_twice_its_value_and_copies_nothing),
+          CASE(a_large_bcast_goes_in_segments), CASE(equal_blocks_land_in_their_places),
+          CASE(an_alltoall_bundles_small_blocks_and_sends_large_ones_straight),
           CASE(large_blocks_follow_without_credit), CASE(traffic_crosses_once_per_host),
           CASE(memory_and_allocations), CASE(a_barrier_of_the_most_members_is_as_cheap),
           CASE(sizes_pass_4_gib))

@@ -1,6 +1,6 @@
 /* The collectives give the right results in any order of events, and survive what goes wrong. */
-#include "coll/blocks.h"
 #include "support/machines.h"
+#include "wire/block_body.h"
 
 enum { MOST = 70 };
 
@@ -15,10 +15,15 @@ static void make_sample(struct sample *sample, struct coll_call call, int member
                         uint64_t *seed) {
     if (!coll_synchronizes(&call)) call.root = test_random(seed, members);
     if (call.kind == COLL_ALLREDUCE) {
-        call.type = CONVENE_UINT64;
-        call.reduction = test_random(seed, 2) ? CONVENE_SUM : COLL_OWN_FUNCTION;
-        call.size = 8 * (uint64_t)test_random(seed, 4) + large / 64 * 8;
+        call.reduction = test_random(seed, 3) ? CONVENE_SUM : COLL_OWN_FUNCTION;
+        bool floats = call.reduction == CONVENE_SUM && test_random(seed, 2);
+        call.type = floats ? CONVENE_DOUBLE : CONVENE_UINT64;
+        call.size = 8 * (uint64_t)test_random(seed, 4) + large / 8 * 8;
+    } else if (has_one_size(&call)) {
+        call.size = (uint64_t)test_random(seed, 30) +
+                    large / (call.kind == COLL_BCAST_INTO ? 1 : (size_t)(members + 3) / 4);
     }
+    if (call.kind == COLL_ALLTOALL) large /= 8;
     for (int rank = 0; rank < members; rank++)
         sample->sizes[rank] = (size_t)test_random(seed, 4) * (size_t)test_random(seed, 20);
     if (large) {
@@ -32,7 +37,9 @@ static void make_sample(struct sample *sample, struct coll_call call, int member
                                    .seed = *seed,
                                    .sizes = sample->sizes,
                                    .hosts = placement == NO_LAYOUT ? NULL : sample->hosts,
-                                   .repeats = true};
+                                   .repeats = true,
+                                   .into = call.reduction == CONVENE_SUM && test_random(seed, 2),
+                                   .detaches = test_random(seed, 3) == 0};
 }
 
 static void try_call(struct coll_call call, int members, size_t large, uint64_t *seed) {
@@ -42,8 +49,8 @@ static void try_call(struct coll_call call, int members, size_t large, uint64_t 
 }
 
 static struct coll_call any_call(uint64_t *seed) {
-    struct coll_call call = {.kind = (uint8_t)test_random(seed, COLL_ALLREDUCE + 1)};
-    if (test_random(seed, 2)) call.kind = COLL_ALLGATHER;
+    struct coll_call call = {.kind = (uint8_t)test_random(seed, LAST_KIND + 1)};
+    if (test_random(seed, 4) == 0) call.kind = COLL_ALLGATHER;
     if (test_random(seed, 2)) call.algorithm = (uint8_t)test_random(seed, COLL_DOUBLING + 1);
     if (test_random(seed, 3) == 0) call.fanout = 1 + test_random(seed, 5);
     return call;
@@ -77,16 +84,32 @@ TEST(trees_of_every_width_and_root) {
 
 TEST(auto_on_any_placement) {
     uint64_t seed = 3;
-    static const uint8_t kinds[] = {COLL_BARRIER, COLL_ALLGATHER, COLL_ALLREDUCE};
-    for (int i = 0; i < 900; i++)
-        try_call((struct coll_call){kinds[i % 3], .fanout = test_random(&seed, 4)},
-                 1 + test_random(&seed, MOST), 0, &seed);
+    for (int i = 0; i < 1600; i++)
+        try_call(
+            (struct coll_call){(uint8_t)(i % (LAST_KIND + 1)), .fanout = test_random(&seed, 4)},
+            1 + test_random(&seed, MOST), 0, &seed);
 }
 
 TEST(large_blocks_beside_small_ones) {
     uint64_t seed = 4;
     for (int i = 0; i < 280; i++)
         try_call(any_call(&seed), 1 + i % MOST, i % 9 ? 40 * KIB + 3 : 600 * KIB + 5, &seed);
+}
+
+TEST(an_allreduce_gives_the_same_bits_in_any_order_of_events) {
+    uint64_t seed = 10;
+    for (int i = 0; i < 90; i++) {
+        struct sample sample;
+        make_sample(&sample, (struct coll_call){.kind = COLL_ALLREDUCE}, 2 + i % 18, 0, &seed);
+        static const size_t sizes[] = {24, 8 * KIB, 136 * KIB, 24, 600 * KIB + 8};
+        sample.trial.call = (struct coll_call){COLL_ALLREDUCE, i % 7 < 4 ? (uint8_t)(i % 7) : 0,
+                                               CONVENE_DOUBLE, .size = sizes[i % 5]};
+        struct outcome first = run_trial(&sample.trial);
+        sample.trial.seed++;
+        sample.trial.into = !sample.trial.into;
+        assert_ok(first.status);
+        assert_true(first.digest != 0 && run_trial(&sample.trial).digest == first.digest);
+    }
 }
 
 TEST(all_blocks_large) {
@@ -134,6 +157,7 @@ TEST(each_allocation_fails_in_turn) {
         struct sample sample;
         make_sample(&sample, any_call(&seed), i % 10 ? 1 + i % 7 : 20, i % 3 ? 40 * KIB : 0, &seed);
         sample.trial.quick = true;
+        sample.trial.detaches = i % 2;
         long allocations = run_trial(&sample.trial).allocations;
         assert_true(allocations > 0);
         for (sample.trial.fail_at = 1; sample.trial.fail_at <= allocations; sample.trial.fail_at++)
@@ -185,7 +209,7 @@ static int try_spoiled(void (*spoil)(struct letter *, uint64_t *), uint64_t *see
     struct sample sample;
     make_sample(&sample, any_call(seed), 2 + test_random(seed, 19),
                 test_random(seed, 3) ? 0 : 40 * KIB, seed);
-    sample.trial.repeats = false;
+    sample.trial.repeats = sample.trial.detaches = false;
     sample.trial.quick = true;
     sample.trial.spoil_at = test_random(seed, (int)run_trial(&sample.trial).messages);
     sample.trial.spoil = spoil;
@@ -204,23 +228,22 @@ TEST(garbled_messages_do_no_harm) {
     int refused = 0;
     for (int i = 0; i < 1000; i++) {
         int status = try_spoiled(garble, &seed);
-        assert_true(status == CONVENE_OK || status == CONVENE_EPROTOCOL);
+        /* A bcast may announce more than there is memory for. */
+        assert_true(status == CONVENE_OK || status == CONVENE_EPROTOCOL ||
+                    status == CONVENE_ENOMEM);
         refused += status == CONVENE_EPROTOCOL;
     }
     assert_true(refused > 300);
 }
 
 TEST(padding_shows_nothing_of_an_earlier_use) {
-    struct pool *pool = pool_new(NULL, MIB);
-    void *earlier = memset(pool_alloc(pool, 64), 0xff, 64);
-    pool_free(earlier);
-    convene_slice records;
-    assert_ok(blocks_pack(pool, (const void *[]){"abc", NULL}, (size_t[]){3, 0}, 1, 2, &records));
-    assert_ptr_equal(records.data, earlier);
+    struct pool *pool = pool_new(NULL, 0);
+    unsigned char records[24];
+    memset(records, 0xff, sizeof records);
+    unsigned char *end = record_write(pool, record_write(pool, records, NULL, 0), "abc", 3);
     const unsigned char wanted[24] = {[8] = 3, [16] = 'a', 'b', 'c'};
-    assert_int_equal(records.size, sizeof wanted);
-    assert_memory_equal(records.data, wanted, sizeof wanted);
-    slice_drop(&records);
+    assert_ptr_equal(end, records + sizeof records);
+    assert_memory_equal(records, wanted, sizeof wanted);
     pool_close(pool);
 }
 
@@ -243,7 +266,8 @@ TEST(calls_are_described) {
 }
 
 TEST_MAIN(CASE(every_kind_by_every_algorithm), CASE(trees_of_every_width_and_root),
-          CASE(auto_on_any_placement), CASE(large_blocks_beside_small_ones), CASE(all_blocks_large),
+          CASE(auto_on_any_placement), CASE(large_blocks_beside_small_ones),
+          CASE(an_allreduce_gives_the_same_bits_in_any_order_of_events), CASE(all_blocks_large),
           CASE(large_blocks_on_hosts_of_one_size), CASE(nothing_beside_100_megabytes),
           CASE(each_allocation_fails_in_turn), CASE(invalid_messages_are_refused),
           CASE(garbled_messages_do_no_harm), CASE(padding_shows_nothing_of_an_earlier_use),

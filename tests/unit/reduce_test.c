@@ -4,14 +4,19 @@
 
 #include <math.h>
 
-/* Three elements, so that a wrong stride or length shows. */
+/* Runs too short and too long for vectors, and an element more, so that a wrong length shows. */
 #define CHECK(c_type, type, reduction, a, b, wanted)                                  \
-    do {                                                                              \
-        c_type left[] = {a, a, a}, right[] = {b, b, b}, all[] = {wanted, wanted, a};  \
+    for (size_t count = 2; count < 100; count = 2 * count + 1) {                      \
+        c_type left[100], right[100], all[100];                                       \
+        for (size_t i = 0; i <= count; i++) {                                         \
+            left[i] = a;                                                              \
+            right[i] = b;                                                             \
+            all[i] = i < count ? wanted : a;                                          \
+        }                                                                             \
         assert_int_equal(coll_element_size(type, CONVENE_##reduction), sizeof *left); \
-        reduce(type, CONVENE_##reduction, left, right, 2 * sizeof *left);             \
-        assert_memory_equal(left, all, sizeof all);                                   \
-    } while (0)
+        reduce(type, CONVENE_##reduction, left, left, right, count * sizeof *left);   \
+        assert_memory_equal(left, all, (count + 1) * sizeof *all);                    \
+    }
 
 #define CHECK_INTEGERS(c_type, type, least, most)    \
     CHECK(c_type, type, SUM, most, 1, least);        \
@@ -27,14 +32,16 @@
     CHECK(c_type, type, LOGICAL_OR, 0, most - 1, 1); \
     CHECK(c_type, type, LOGICAL_OR, 0, 0, 0)
 
-#define CHECK_FLOATS(c_type, type)             \
-    CHECK(c_type, type, SUM, 1.5, 0.25, 1.75); \
-    CHECK(c_type, type, PRODUCT, 1.5, -2, -3); \
-    CHECK(c_type, type, MIN, 1, -2, -2);       \
-    CHECK(c_type, type, MAX, -2, 1, 1);        \
-    CHECK(c_type, type, MIN, NAN, 1, NAN);     \
-    CHECK(c_type, type, MIN, 1, NAN, NAN);     \
-    CHECK(c_type, type, MAX, NAN, 1, NAN);     \
+#define CHECK_FLOATS(c_type, type)                  \
+    CHECK(c_type, type, SUM, 1.5, 0.25, 1.75);      \
+    CHECK(c_type, type, PRODUCT, 1.5, -2, -3);      \
+    CHECK(c_type, type, SUM, -NAN, 1, NAN);         \
+    CHECK(c_type, type, PRODUCT, INFINITY, 0, NAN); \
+    CHECK(c_type, type, MIN, 1, -2, -2);            \
+    CHECK(c_type, type, MAX, -2, 1, 1);             \
+    CHECK(c_type, type, MIN, NAN, 1, NAN);          \
+    CHECK(c_type, type, MIN, 1, NAN, NAN);          \
+    CHECK(c_type, type, MAX, NAN, 1, NAN);          \
     CHECK(c_type, type, MAX, 1, NAN, NAN)
 
 TEST(integers_wrap) {

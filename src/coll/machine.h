@@ -1,0 +1,127 @@
+/* One member's part in one call. It runs one or more passes, each by a schedule. The executor walks
+ * the schedule, and a payload turns its steps into bytes and back.
+ *
+ * A call needs further passes for blocks that the first one only announced, and for each further
+ * segment of a large value. A message for a later pass is parked until that begins.
+ *
+ * Invariant: between events, every send whose receives have been taken has been made, and the
+ * receive at `taken` has not arrived, unless the call is done. */
+#ifndef COLL_MACHINE_H
+#define COLL_MACHINE_H
+
+#include "coll/plan.h"
+
+/* The slices of a message that is being put together. */
+struct load {
+    convene_slice *slices;
+    size_t count;
+    convene_slice made; /* for this message alone; holds a reference */
+};
+
+/* Any function may be NULL. */
+struct payload {
+    /* Before each new schedule runs. */
+    int (*begin)(struct coll *coll);
+    /* Whether a step has anything to move; without this function all have. */
+    bool (*moves)(const struct coll *coll, int peer, bool is_send);
+    /* The most slices that the send needs; without this function, one. */
+    size_t (*slices)(const struct coll *coll, const struct send *send);
+    int (*load)(struct coll *coll, const struct send *send, struct load *load);
+    /* Where the body belongs, if it can land there as it is. */
+    bool (*place)(const struct coll *coll, const struct receive *receive, convene_slice *place);
+    /* As a body arrives; without this function it must be empty. */
+    int (*check)(struct coll *coll, const struct receive *receive, const convene_slice *body);
+    /* In the schedule's order. It may drop the body. */
+    int (*take)(struct coll *coll, struct receive *receive);
+    /* After a pass: whether the same schedule runs again. */
+    bool (*repeats)(struct coll *coll);
+};
+
+struct announced {
+    int count;
+    uint64_t total, largest;
+};
+
+/* payloads/records.c: blocks of any size that stay in the messages that brought them. */
+struct records {
+    convene_slice own;           /* the input; holds a reference */
+    convene_slice carried;       /* what this pass carries of it */
+    int own_count;               /* how many offsets that speaks for */
+    const unsigned char **index; /* by offset; set for those that have arrived */
+};
+
+/* payloads/buffers.c: the memory of a value or of equal blocks. Each slice holds a reference. */
+struct buffers {
+    convene_slice input, output; /* the same, unless both are the caller's */
+    convene_buffer *loan;        /* stands for the caller's memory in slices of it */
+    void *copy_to;               /* the caller's, if the output goes there at the end */
+    bool is_callers;             /* the result is not asked of the machine */
+};
+
+/* payloads/value.c: a bcast's or an allreduce's value, a segment to a pass. */
+struct value {
+    size_t start, segment;
+    convene_slice aside;
+    convene_combine_fn combine;
+    void *arg;
+};
+
+struct parked;
+struct routed;
+
+enum coll_state { COLL_IDLE, COLL_RUNNING, COLL_DONE };
+
+struct coll {
+    struct pool *pool;
+    struct coll_call call;
+    int rank;
+    enum coll_state state;
+    const struct payload *payload;
+    const struct algorithm *among;
+    uint32_t pass;
+    int taken, sent;
+    bool is_large;     /* the schedule is the one for large blocks */
+    bool has_repeated; /* it has run before */
+    int announcer;     /* the rank that announced a bcast's value, or -1 */
+    uint64_t small;    /* larger blocks are announced */
+    struct announced announced;
+    struct parked *parked;
+    convene_slice *kept;   /* the first pass's bodies, up to an empty slice */
+    struct layout *layout; /* or NULL; holds a reference, as results are found by it */
+    struct places places;
+    struct records records;
+    struct buffers buffers;
+    struct value value;
+    struct routed *routed;
+    struct schedule schedule; /* last, as it needs no clearing */
+};
+
+static inline void load_add(struct load *load, convene_slice slice) {
+    if (slice.size) load->slices[load->count++] = slice;
+}
+
+/* Makes the message one new slice, which the caller fills. */
+static inline int load_make(struct coll *coll, struct load *load, size_t size) {
+    int status = size ? slice_new(coll->pool, size, &load->made) : CONVENE_OK;
+    load_add(load, load->made);
+    return status;
+}
+
+static inline void announced_add(struct announced *announced, uint64_t size) {
+    announced->count++;
+    announced->total += size;
+    if (size > announced->largest) announced->largest = size;
+}
+
+/* executor.c */
+/* The receive that a tag of this pass names, or NULL if the sender can have none such. */
+struct receive *executor_find(const struct coll *coll, int from, const struct coll_tag *tag);
+/* Checks a message of this pass and files it. A repeat is ignored. */
+int executor_file(struct coll *coll, int from, const struct coll_tag *tag,
+                  const convene_slice *body);
+/* Puts the schedule back to its first step. */
+void executor_rewind(struct coll *coll);
+/* Takes and sends all that it can. */
+int executor_run(struct coll *coll, const struct coll_actions *out);
+
+#endif

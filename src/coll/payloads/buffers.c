@@ -1,0 +1,55 @@
+/* The memory that a value or an array of equal blocks lives in: the pool's, or the caller's. */
+#include "coll/payloads/payloads.h"
+
+/* Up to this size, a copy in and a copy out cost less than keeping track of a loan. */
+#define COPIED_MOST (32 * KIB)
+
+int buffers_open(struct coll *coll, void *into, size_t size) {
+    struct buffers *buffers = &coll->buffers;
+    if (into && size > COPIED_MOST) {
+        buffers->loan = buffer_new_loan(coll->pool);
+        if (!buffers->loan) return CONVENE_ENOMEM;
+        buffers->output = (convene_slice){buffers->loan, into, size};
+    } else {
+        if (slice_new(coll->pool, size, &buffers->output) != CONVENE_OK) return CONVENE_ENOMEM;
+        buffers->copy_to = into;
+    }
+    buffers->is_callers = into;
+    buffers->input = slice_hold(buffers->output);
+    return CONVENE_OK;
+}
+
+void buffers_finish(struct coll *coll) {
+    struct buffers *buffers = &coll->buffers;
+    if (buffers->copy_to)
+        pool_copy(coll->pool, buffers->copy_to, buffers->output.data, buffers->output.size);
+}
+
+void buffers_close(struct buffers *buffers) {
+    slice_drop(&buffers->input);
+    slice_drop(&buffers->output);
+    buffers->loan = NULL;
+}
+
+convene_buffer *coll_loan(const struct coll *coll) { return coll->buffers.loan; }
+
+int coll_detach(struct coll *coll) {
+    struct buffers *buffers = &coll->buffers, lent = *buffers;
+    buffers->copy_to = NULL;
+    if (!lent.loan) return CONVENE_OK;
+    *buffers = (struct buffers){.is_callers = true};
+    int status = CONVENE_OK;
+    if (coll->state != COLL_DONE) {
+        status = slice_copy(coll->pool, lent.output.data, lent.output.size, &buffers->output);
+        if (lent.input.data == lent.output.data)
+            buffers->input = slice_hold(buffers->output);
+        else if (status == CONVENE_OK)
+            status = slice_copy(coll->pool, lent.input.data, lent.input.size, &buffers->input);
+    }
+    /* A body that has landed in its place is in the copy already. */
+    for (int i = 0; i < coll->schedule.receive_count; i++)
+        if (coll->schedule.receives[i].body.buffer == lent.loan)
+            slice_drop(&coll->schedule.receives[i].body);
+    buffers_close(&lent);
+    return status;
+}
