@@ -113,27 +113,26 @@ static void greet(struct daemon *daemon) {
     if (daemon->node == 0)
         daemon_send(daemon, &(struct frame){UP_ROOTS, .bytes = (const char *)&daemon->roots,
                                             .size = sizeof daemon->roots});
-    unsigned char public_key[PUBLIC_KEY_SIZE];
-    if (!job->one_machine) daemon->keys = key_pair_new(public_key);
-    daemon_send(daemon, &(struct frame){UP_READY, .bytes = (const char *)public_key,
-                                        .size = daemon->keys ? sizeof public_key : 0});
+    if (!job->one_machine) exchange_begin(&daemon->exchange);
+    daemon_send(daemon,
+                &(struct frame){UP_READY, .bytes = (const char *)daemon->exchange.public_key,
+                                .size = daemon->exchange.pair ? KEY_SIZE : 0});
 }
 
 static void take_keys(struct daemon *daemon, const struct frame *frame) {
     struct queue opened = {0};
-    bool is_sound =
-        secret_open(daemon->keys, daemon->job.public_key, frame->bytes, frame->size, &opened);
+    bool is_sound = exchange_open(&daemon->exchange, daemon->job.public_key, frame->bytes,
+                                  frame->size, &opened);
     struct reader reader = reader_of(opened.data, opened.size);
     if (!is_sound || !job_decode_keys(&daemon->job, &reader))
         daemon_fail(daemon, -1, STATUS_LAUNCHER, "the job's keys were changed on their way");
     queue_clear(&opened);
-    key_pair_free(daemon->keys);
-    daemon->keys = NULL;
+    exchange_end(&daemon->exchange);
 }
 
 static void obey(struct daemon *daemon) {
     for (struct frame frame; frame_take(&daemon->inbox, &frame);) {
-        if (frame.type == DOWN_KEYS && frame.rank == daemon->node && daemon->keys) {
+        if (frame.type == DOWN_KEYS && frame.rank == daemon->node && daemon->exchange.pair) {
             take_keys(daemon, &frame);
         } else if (frame.type == DOWN_START && frame.size == sizeof daemon->roots) {
             memcpy(&daemon->roots, frame.bytes, frame.size);

@@ -12,8 +12,8 @@ struct daemon {
     struct loop loop;
     struct job job;
     int node;
-    int local_size;        /* how many tasks it has */
-    struct key_pair *keys; /* until the job's keys have come */
+    int local_size;           /* how many tasks it has */
+    struct exchange exchange; /* until the job's keys have come */
     struct roots roots;
     char *folder;                /* private to this node's tasks, or NULL */
     struct strings environment;  /* what all its tasks have in common */

@@ -55,7 +55,7 @@ struct job {
     /* A description that leaves the machine has the launcher's public key in place of the keys. */
     char *key;      /* the daemons' own secret */
     char *task_key; /* "" where the tasks have a key file */
-    unsigned char public_key[PUBLIC_KEY_SIZE];
+    unsigned char public_key[KEY_SIZE];
 };
 
 /* Where the daemons' rank 0 listens, the tasks', and the store of torch.distributed. */

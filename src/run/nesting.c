@@ -1,5 +1,6 @@
 #include "run/nesting.h"
 
+#include <convene/pmi.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -20,42 +21,11 @@ static const char *const launchers[] = {"mpiexec",        "mpirun",       "mpiex
                                         "oshrun",         "srun",         "sbatch",
                                         "salloc",         "torchrun"};
 
-/* What convene-run, MPICH's mpiexec, Open MPI's mpirun, srun's plugins and torchrun tell a task. */
+/* A nested srun still needs the kind of MPI that the user chose. */
 static bool tells_place(const char *variable) {
-    static const char *const prefixes[] = {"CONVENE_RANK=",
-                                           "CONVENE_SIZE=",
-                                           "CONVENE_LOCAL_",
-                                           "CONVENE_ROOT=",
-                                           "CONVENE_PEERS=",
-                                           "CONVENE_ID=",
-                                           "CONVENE_JOB=",
-                                           "CONVENE_KEY=",
-                                           "CONVENE_KEY_FILE=",
-                                           "CONVENE_HOST=",
-                                           "PMI_",
-                                           "PMIX_",
-                                           "MPI_LOCALRANKID=",
-                                           "MPI_LOCALNRANKS=",
-                                           "OMPI_COMM_WORLD_",
-                                           "OMPI_APP_CTX_",
-                                           "OMPI_UNIVERSE_SIZE=",
-                                           "OMPI_NUM_APP_CTX=",
-                                           "OMPI_FIRST_RANKS=",
-                                           "OMPI_COMMAND=",
-                                           "OMPI_ARGV=",
-                                           "OMPI_FILE_LOCATION=",
-                                           "OMPI_WORLD_",
-                                           "RANK=",
-                                           "LOCAL_RANK=",
-                                           "GROUP_RANK=",
-                                           "ROLE_RANK=",
-                                           "WORLD_SIZE=",
-                                           "LOCAL_WORLD_SIZE=",
-                                           "GROUP_WORLD_SIZE=",
-                                           "ROLE_WORLD_SIZE=",
-                                           NULL};
-    static const char *const parameter[] = {"PMIX_MCA_", NULL};
-    return begins_with_any(variable, prefixes) && !begins_with_any(variable, parameter);
+    return begins_with_any(variable, (const char *[]){"CONVENE_JOB=", NULL}) ||
+           (convene_pmi_withholds(variable) &&
+            !begins_with_any(variable, (const char *[]){"SLURM_MPI_TYPE=", NULL}));
 }
 
 /* Users set some of these too, so they go only where the launcher's own mark shows. */
@@ -94,13 +64,14 @@ void nesting_forget(struct strings *environment) {
     forget_links(environment);
     forget_marked(environment, "OMPI_COMM_WORLD_RANK",
                   (const char *[]){
-                      "OMPI_MCA_orte_", "OMPI_MCA_ess",
+                      "OMPI_WORLD_", "OMPI_COMMAND=", "OMPI_ARGV=", "OMPI_FILE_LOCATION=",
                       "OMPI_MCA_pmix=", "OMPI_MCA_num_procs=", "OMPI_MCA_initial_wdir=",
                       "OMPI_MCA_cpu_type=", "OMPI_MCA_mpi_oversubscribe=", "PRTE_LAUNCHED=", NULL});
     forget_marked(environment, "MPI_LOCALRANKID",
                   (const char *[]){"MPIR_CVAR_CH3_INTERFACE_HOSTNAME=", NULL});
     forget_marked(environment, "TORCHELASTIC_RUN_ID",
-                  (const char *[]){"TORCHELASTIC_", "MASTER_ADDR=", "MASTER_PORT=", NULL});
+                  (const char *[]){"TORCHELASTIC_", "ROLE_",
+                                   "GROUP_WORLD_SIZE=", "MASTER_ADDR=", "MASTER_PORT=", NULL});
     for (int i = environment->count; i-- > 0;)
         if (tells_place(environment->items[i]))
             environment_unset(environment, environment->items[i]);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "run/nesting.h"
 #include "run/slurm.h"
 
 /* What describes this login or this machine would mislead on another. */
@@ -54,6 +55,11 @@ static void fill_app(struct job *job, struct app *app, const struct section *sec
     if (has_directory) environment_set(&app->environment, "PWD", "%s", app->directory);
     environment_put_all(&app->environment, &section->environment);
     take_key(job, &app->environment);
+    /* A launcher's own tasks would all be confined to its share. */
+    struct binding *binding = &job->binding;
+    if (nesting_is_launcher(app->command.items[0]) && !binding->bind && !binding->map &&
+        !binding->width)
+        binding->bind = LEVEL_NONE;
 }
 
 static void fill_access(struct job *job, const struct options *options) {

@@ -7,10 +7,9 @@ PROGRAMS += $(BUILD)/bin/convene-run
 $(BUILD)/bin/convene-run: $(call objects_of,$(wildcard src/run/*.c)) $(BASE) $(STATIC)
 	@mkdir -p $(@D)
 	$(BRIEFLY) $(LINK) -o $@ $^ -Wl,--dynamic-list=src/run/exports.list $(LIBS) \
-		$(or $(call libs_of,hwloc),-lhwloc) $(or $(call libs_of,libcrypto),-lcrypto)
+		$(or $(call libs_of,hwloc),-lhwloc)
 
 $(BUILD)/obj/src/run/binding.o: private EXTRA_CPPFLAGS += $(call cflags_of,hwloc)
-$(BUILD)/obj/src/run/secret.o: private EXTRA_CPPFLAGS += $(call cflags_of,libcrypto)
 
 $(BUILD)/obj/src/run/pmix_host.o: $(BUILD)/libdir
 $(BUILD)/obj/src/run/pmix_host.o: private EXTRA_CPPFLAGS += -DLIBRARY_DIR='"$(LIBDIR)"'

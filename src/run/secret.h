@@ -3,23 +3,22 @@
 #ifndef RUN_SECRET_H
 #define RUN_SECRET_H
 
-#include <stdbool.h>
-
+#include "base/crypto.h"
 #include "run/queue.h"
 
-enum { PUBLIC_KEY_SIZE = 32 };
+struct exchange {
+    struct keypair *pair; /* NULL before the begin and after the end */
+    unsigned char public_key[KEY_SIZE];
+};
 
-struct key_pair;
-
-struct key_pair *key_pair_new(unsigned char public_key[PUBLIC_KEY_SIZE]);
-void key_pair_free(struct key_pair *pair);
-
-/* Both append to `into`, and fail on a bad public key or an altered message. Two key pairs must
- * seal only one message, since the nonce is fixed. */
-bool secret_seal(struct key_pair *own, const void *peer, const void *bytes, size_t size,
-                 struct queue *into);
-bool secret_open(struct key_pair *own, const void *peer, const void *bytes, size_t size,
-                 struct queue *into);
+void exchange_begin(struct exchange *exchange);
+void exchange_end(struct exchange *exchange);
+/* Both append to `into`, and fail on a bad public key or an altered message. Only one message may
+ * be sealed for each peer, since the nonce is fixed. */
+bool exchange_seal(const struct exchange *own, const void *peer, const void *bytes, size_t size,
+                   struct queue *into);
+bool exchange_open(const struct exchange *own, const void *peer, const void *bytes, size_t size,
+                   struct queue *into);
 
 /* `size` random bytes, at most 32, in hexadecimal. The caller frees it. */
 char *random_hex(size_t size);

@@ -50,7 +50,8 @@ void startup_begin(struct startup *startup, struct job *job, struct carriers *ca
     struct loop *loop = carriers->loop;
     *startup = (struct startup){carriers, outcome, .awaited = {.pool = loop->pool},
                                 .limit = {.fire = on_limit}, .redraw = {.fire = on_redraw}};
-    if (!job->one_machine) startup->keys = key_pair_new(job->public_key);
+    if (!job->one_machine) exchange_begin(&startup->exchange);
+    memcpy(job->public_key, startup->exchange.public_key, KEY_SIZE);
     struct writer writer = {.pool = loop->pool};
     job_encode(job, &writer);
     rankset_add_range(&startup->awaited, 0, job->hosts.count - 1);
@@ -68,8 +69,8 @@ static void send_keys(struct startup *startup, int node, const struct frame *rea
     job_encode_keys(carriers->job, &keys);
     must(keys.failed ? NULL : &keys);
     struct queue sealed = {0};
-    if (ready->size == PUBLIC_KEY_SIZE &&
-        secret_seal(startup->keys, ready->bytes, keys.bytes.data, keys.bytes.size, &sealed))
+    if (ready->size == KEY_SIZE &&
+        exchange_seal(&startup->exchange, ready->bytes, keys.bytes.data, keys.bytes.size, &sealed))
         carriers_send(carriers, &(struct frame){DOWN_KEYS, node, 0, sealed.data, sealed.size});
     else
         outcome_fail(startup->outcome, STATUS_LAUNCHER, "%s sent no usable public key",
@@ -84,7 +85,7 @@ bool startup_on_frame(struct startup *startup, int node, const struct frame *fra
     if (frame->type == UP_ROOTS && frame->size == sizeof startup->roots)
         memcpy(&startup->roots, frame->bytes, frame->size);
     if (frame->type != UP_READY) return false;
-    if (startup->keys) send_keys(startup, node, frame);
+    if (startup->exchange.pair) send_keys(startup, node, frame);
     if (startup->outcome->state != JOB_RUNNING) return false;
     rankset_remove(&startup->awaited, node);
     must(startup->awaited.failed ? NULL : startup);
@@ -100,6 +101,5 @@ void startup_end(struct startup *startup) {
     timer_stop(&startup->limit);
     timer_stop(&startup->redraw);
     progress_hide(&startup->progress);
-    key_pair_free(startup->keys);
-    startup->keys = NULL;
+    exchange_end(&startup->exchange);
 }

@@ -12,8 +12,8 @@ enum { NODE_NAMES_SIZE = 600 };
 struct startup {
     struct carriers *carriers;
     struct outcome *outcome;
-    struct key_pair *keys;  /* NULL on one machine */
-    struct rankset awaited; /* the nodes that have not answered */
+    struct exchange exchange; /* not begun on one machine */
+    struct rankset awaited;   /* the nodes that have not answered */
     struct roots roots;
     struct timer limit, redraw;
     struct progress progress;

@@ -74,6 +74,8 @@ a_launcher_inside_a_task_sees_no_place() {
     assert_equal "$OUTPUT" "$outside"
     expect_status 0 convene-run "$SCRATCH/bin/mpiexec" -n 3 'a b'
     assert_equal "$OUTPUT" "$outside"
+    expect_status 0 convene-run --report-bindings mpiexec
+    assert_contains "$OUTPUT" 'is not bound'
     expect_status 0 convene-run -n 2 sh -c 'convene-run -n 3 "$0"' "$MEMBER"
     assert_lines {0..2}' of 3' {0..2}' of 3'
 }
