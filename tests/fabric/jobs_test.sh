@@ -32,6 +32,15 @@ members_agree_on_a_provider_that_all_have() {
     [[ $OUTPUT != *'after 20'* ]] || fail "it waited for the deadline: $OUTPUT"
 }
 
+listeners_stay_within_ports() {
+    need_module
+    local provider
+    for provider in 'tcp;ofi_rxm' sockets 'udp;ofi_rxd'; do
+        job 0 2 "provider=$provider ports=23400-23499" barrier
+        assert_equal "$(grep -c '127.0.0.1:234[0-9][0-9], of' <<<"$OUTPUT")" 2
+    done
+}
+
 errors_reach_the_user() {
     CONVENE_MODULE_DIR=$SCRATCH job 1 1 '' barrier
     assert_contains "$OUTPUT" "convene-ofi.so, which is not in $SCRATCH"
@@ -44,4 +53,4 @@ errors_reach_the_user() {
 }
 
 run_cases collectives_large_blocks_and_a_death sealed_over_the_best_provider \
-    members_agree_on_a_provider_that_all_have errors_reach_the_user
+    members_agree_on_a_provider_that_all_have listeners_stay_within_ports errors_reach_the_user

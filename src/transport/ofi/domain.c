@@ -26,7 +26,7 @@ static int choice_open(struct choice *choice, convene_error *error) {
     return interfaces_scan(&choice->interfaces, host, error);
 }
 
-static bool ip_of(const struct fi_info *entry, union address *ip) {
+bool domain_ip(const struct fi_info *entry, union address *ip) {
     return (entry->addr_format == FI_SOCKADDR || entry->addr_format == FI_SOCKADDR_IN ||
             entry->addr_format == FI_SOCKADDR_IN6) &&
            entry->src_addr && address_from(ip, entry->src_addr);
@@ -50,7 +50,7 @@ static int merit_of_address(const struct choice *choice, const union address *ip
 /* Higher is better, and 0 is not allowed. */
 static int merit_of(const struct choice *choice, const struct fi_info *entry) {
     union address ip;
-    bool has_ip = ip_of(entry, &ip);
+    bool has_ip = domain_ip(entry, &ip);
     if (choice->exact && strcasecmp(entry->fabric_attr->prov_name, choice->provider) != 0) return 0;
     if (entry->ep_attr->max_msg_size < PACKET_MIN) return 0;
     if (entry->ep_attr->protocol == FI_PROTO_SHM) return NATIVE;
@@ -98,7 +98,7 @@ static bool is_equal(const struct choice *choice, const struct fi_info *best,
         !same_text(network_of(entry), network_of(best)) || (merit > OTHER_IP) != (most > OTHER_IP))
         return false;
     union address ip, other;
-    if (!ip_of(best, &ip) || !ip_of(entry, &other)) return true;
+    if (!domain_ip(best, &ip) || !domain_ip(entry, &other)) return true;
     const struct interface *subnet = interfaces_toward(&choice->interfaces, &ip);
     return subnet && address_in_subnet(&other, &subnet->address, subnet->bits);
 }

@@ -2,7 +2,9 @@
 #include <rdma/fi_cm.h>
 #include <stdio.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
+#include "base/port_range.h"
 #include "base/text.h"
 #include "transport/ofi/ofi.h"
 
@@ -137,16 +139,56 @@ void endpoint_log(const struct ofi *ofi) {
                        "this provider can block or abort the process when a peer dies");
 }
 
-int endpoint_open(struct ofi *ofi, const struct fi_info *entry, convene_error *error) {
-    ofi->info = fi_dupinfo(entry);
-    if (!ofi->info) return error_no_memory(error);
+struct opening {
+    struct ofi *ofi;
+    const struct fi_info *entry;
+    convene_error *error;
+    int status;
+};
+
+/* Port 0 leaves the entry's. Returns EADDRINUSE if another port may do. */
+static int open_on(void *arg, int port) {
+    struct opening *opening = arg;
+    struct ofi *ofi = opening->ofi;
+    convene_error *error = opening->error;
+    if (port && port == endpoint_root_port(ofi->host)) return EADDRINUSE;
+    ofi->info = fi_dupinfo(opening->entry);
+    if (!ofi->info) {
+        opening->status = error_no_memory(error);
+        return ENOMEM;
+    }
+    union address ip;
+    if (port && domain_ip(ofi->info, &ip)) {
+        ip = address_with_port(ip, port);
+        memcpy(ofi->info->src_addr, &ip, address_size(&ip));
+    }
     read_limits(ofi);
     int result;
     const char *call = open_objects(ofi, &result);
     int status = call ? endpoint_error(ofi, error, call, result) : progress_open(ofi, error);
-    if (status == CONVENE_OK) status = peers_publish(ofi, error);
-    if (status != CONVENE_OK) endpoint_close(ofi);
-    return status;
+    opening->status = status == CONVENE_OK ? peers_publish(ofi, error) : status;
+    if (opening->status == CONVENE_OK) return 0;
+    endpoint_close(ofi);
+    return result == -FI_EADDRINUSE ? EADDRINUSE : EIO;
+}
+
+int endpoint_open(struct ofi *ofi, const struct fi_info *entry, convene_error *error) {
+    struct opening opening = {ofi, entry, error, CONVENE_OK};
+    const char *ports = ofi->host->setting(ofi->host, "ports");
+    struct port_range range;
+    union address ip;
+    if (!ports || !port_range_parse(ports, &range) || provider_traits(entry) & PROVIDER_DEVICE ||
+        !domain_ip(entry, &ip)) {
+        open_on(&opening, 0);
+        return opening.status;
+    }
+    int claim = port_range_take(range, MAX(ofi->host->rank, 0), open_on, &opening);
+    if (claim < 0 && (errno == EADDRINUSE || opening.status == CONVENE_OK))
+        return error_set_errno(error, CONVENE_ESYSTEM, errno, "ports: provider %s got none of %s",
+                               entry->fabric_attr->prov_name, ports);
+    ofi->claim = claim;
+    ofi->has_claim = claim >= 0;
+    return opening.status;
 }
 
 /* Pending operations end with the endpoint, so it goes before the regions that they use, unless
@@ -165,6 +207,7 @@ void endpoint_close(struct ofi *ofi) {
     bool is_busy = ofi->domain && fi_close(&ofi->domain->fid) != 0;
     if (ofi->fabric && !is_busy) fi_close(&ofi->fabric->fid);
     fi_freeinfo(ofi->info);
+    if (ofi->has_claim) close(ofi->claim);
     size_t kept = offsetof(struct ofi, failure);
     memset((char *)ofi + kept, 0, sizeof *ofi - kept);
 }

@@ -14,6 +14,7 @@
 #include "transport/frames.h"
 #include "transport/host_table.h"
 #include "transport/ofi/packet.h"
+#include "transport/tcp/address.h"
 
 enum {
     NAME_SIZE = 1024, /* of an endpoint, at most */
@@ -133,6 +134,8 @@ struct ofi {
     char address[CONVENE_ADDRESS_MAX];
 
     struct fi_info *info; /* NULL until a provider is chosen */
+    int claim;            /* on a port of the setting `ports`, if `has_claim` */
+    bool has_claim;
     unsigned traits;
     struct fid_fabric *fabric;
     struct fid_domain *domain;
@@ -168,6 +171,7 @@ const char *provider_unasked(size_t index);
 struct fi_info *provider_entries(const char *name);
 
 /* domain.c */
+bool domain_ip(const struct fi_info *entry, union address *ip);
 /* Finding none is no error. Unless `exact`, "verbs" also finds "verbs;ofi_rxm". */
 int domains_find(struct domains *domains, const convene_transport_host *host, const char *provider,
                  bool exact, convene_error *error);

@@ -11,7 +11,7 @@ FABRIC_LIBS := $(call libs_of,libfabric)
 OFI_MODULE := $(BUILD)/lib/convene/convene-ofi.so
 OFI_OBJECTS := $(call objects_of,$(wildcard src/transport/ofi/*.c))
 OFI_SHARED_PARTS := src/transport/ofi/module.map $(call objects_of,src/base/error.c \
-	src/base/text.c src/transport/tcp/address.c src/transport/tcp/interfaces.c)
+	src/base/port_range.c src/base/text.c src/transport/tcp/address.c src/transport/tcp/interfaces.c)
 LINK_OFI_MODULE = mkdir -p $(@D) && $(LINK) -shared -Wl,--version-script=$(filter %.map,$^) \
 	-o $@ $(filter %.o,$^) $(FABRIC_LIBS)
 

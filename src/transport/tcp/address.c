@@ -196,3 +196,9 @@ int error_needs_key(convene_error *error, const char *what, const char *host) {
                      "set key or key_file (or key=none on a network that you trust)",
                      what, host);
 }
+
+int endpoint_root_port(const convene_transport_host *host) {
+    const char *root = host->setting(host, "root");
+    struct endpoint first;
+    return root && endpoint_next(&root, "root", &first, NULL) > 0 ? first.port : NO_PORT;
+}

@@ -2,6 +2,7 @@
 #ifndef TCP_ADDRESS_H
 #define TCP_ADDRESS_H
 
+#include <convene/transport.h>
 #include <netinet/in.h>
 
 #include "base/error.h"
@@ -50,5 +51,7 @@ int endpoint_next(const char **list, const char *what, struct endpoint *endpoint
 /* A name is not, until it has been looked up. */
 bool endpoint_is_remote(const struct endpoint *endpoint);
 int error_needs_key(convene_error *error, const char *what, const char *host);
+/* The port that the setting `root` gives, or NO_PORT. */
+int endpoint_root_port(const convene_transport_host *host);
 
 #endif

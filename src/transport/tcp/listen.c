@@ -108,10 +108,7 @@ static int try_port(void *arg, int port) {
 
 /* Members of one host begin at different ports, so that most find theirs at once. */
 static int bind_in_range(struct tcp *tcp, union address address, struct port_range range) {
-    const char *root = tcp->host->setting(tcp->host, "root");
-    struct endpoint first;
-    bool has_root = root && endpoint_next(&root, "root", &first, NULL) > 0;
-    struct range_search search = {tcp, address, has_root ? first.port : NO_PORT};
+    struct range_search search = {tcp, address, endpoint_root_port(tcp->host)};
     tcp->listener.bound = address;
     tcp->listener.claim = port_range_take(range, MAX(tcp->host->rank, 0), try_port, &search);
     return tcp->listener.claim < 0 ? errno : 0;
