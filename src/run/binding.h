@@ -43,7 +43,7 @@ enum level level_named(const char *name);
 /* How many such parts this process may use. */
 int binding_count(enum level level);
 /* One for each of a machine's `tasks`, inside this process's own CPU set. NULL after an error. */
-struct affinity *binding_plan(const struct binding *binding, int job_tasks, int tasks,
+struct affinity *binding_plan(const struct binding *wanted, int job_tasks, int tasks,
                               convene_error *error);
 
 #endif

@@ -100,13 +100,6 @@ static void on_errors(void *owner, void *token, unsigned events) {
         loop_within(loop, &carrier->hold, HOLD);
 }
 
-static void on_limit(struct timer *timer) {
-    struct carrier *carrier = CONTAINER_OF(timer, struct carrier, limit);
-    if (carrier->pid) kill(carrier->pid, SIGKILL);
-    /* A proxy command may keep the pipe open. */
-    unwatch_and_close(carrier->set->loop, &carrier->up);
-}
-
 static void enter(struct carrier *carrier, enum carrier_state state) {
     struct carriers *set = carrier->set;
     if (carrier->kind == CARRIER_SSH)
@@ -225,12 +218,21 @@ static void retire(struct carrier *carrier) {
     start_logins(set);
 }
 
+static void on_limit(struct timer *timer) {
+    struct carrier *carrier = CONTAINER_OF(timer, struct carrier, limit);
+    if (carrier->pid) kill(carrier->pid, SIGKILL);
+    /* A proxy command may keep the pipe open. */
+    unwatch_and_close(carrier->set->loop, &carrier->up);
+    retire(carrier);
+}
+
 static void take_line(struct carrier *carrier, const struct line *line) {
     struct carriers *set = carrier->set;
     if (line->kind != LINE_FOREIGN && set->by_node[line->node] != carrier) return;
     if (line->kind != LINE_FOREIGN && carrier->state == CARRIER_CONNECTING) {
         enter(carrier, CARRIER_CONNECTED);
         release_held(carrier, true);
+        set->width += set->width < PACED_WIDTH;
         start_logins(set);
     }
     if (line->kind == LINE_UNREACHED) {

@@ -33,18 +33,18 @@ struct carriers {
     bool is_paused, has_hung_up;
 };
 
-void carriers_open(struct carriers *carriers, const void *description, size_t size);
+void carriers_open(struct carriers *set, const void *description, size_t size);
 /* Starts what leads to these nodes. */
-void carriers_add(struct carriers *carriers, const struct rankset *nodes);
+void carriers_add(struct carriers *set, const struct rankset *nodes);
 /* Sends a frame towards the daemons that it is for. */
-void carriers_send(struct carriers *carriers, const struct frame *frame);
+void carriers_send(struct carriers *set, const struct frame *frame);
 /* While paused, no lines are read. */
-void carriers_pause(struct carriers *carriers, bool pause);
+void carriers_pause(struct carriers *set, bool pause);
 /* After SIGCHLD. */
-void carriers_reap(struct carriers *carriers);
+void carriers_reap(struct carriers *set);
 /* Ends the job on every node. */
-void carriers_hang_up(struct carriers *carriers);
+void carriers_hang_up(struct carriers *set);
 /* Kills those that are left. */
-void carriers_abandon(struct carriers *carriers);
+void carriers_abandon(struct carriers *set);
 
 #endif

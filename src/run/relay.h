@@ -3,7 +3,7 @@
 #ifndef RUN_RELAY_H
 #define RUN_RELAY_H
 
-/* `nodes` is a list such as "4-9", whose first is this host. */
-_Noreturn void relay_run(const char *nodes);
+/* `text` lists nodes, as in "4-9". The first is this host. */
+_Noreturn void relay_run(const char *text);
 
 #endif

@@ -50,7 +50,10 @@ int main(int argc, char **argv) {
     CALL(PMI2_Info_PutNodeAttr("here", "yes"));
     CALL(PMI2_Info_GetNodeAttr("here", value, sizeof value, &found, 1));
     CHECK(found && strcmp(value, "yes") == 0);
-    CHECK(PMI2_Nameserv_publish("service", NULL, "port") != PMI2_SUCCESS);
+    char service[32];
+    snprintf(service, sizeof service, "service%d", rank);
+    CALL(PMI2_Nameserv_publish(service, NULL, "port"));
+    CHECK(PMI2_Nameserv_publish(service, NULL, "other") != PMI2_SUCCESS);
     check_store(rank, size);
     check_ring(size);
     CALL(PMI2_Finalize());

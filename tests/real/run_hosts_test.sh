@@ -62,6 +62,14 @@ an_allocation_is_used() {
     SLURM_TASKS_PER_NODE='2(x9)' places 'n1 0; n2 1; n3 2'
 }
 
+srun_gets_names_that_old_releases_can_read() {
+    printf '#!/bin/sh\necho "$@" >&2; exit 1\n' >"$SCRATCH/srun"
+    chmod +x "$SCRATCH/srun"
+    PATH=$SCRATCH:$PATH SLURM_JOB_ID=1 SLURM_JOB_NODELIST='n[1-2]-ib' expect_status 125 convene-run true
+    assert_contains "$OUTPUT" ' --nodelist=n1-ib,n2-ib '
+    assert_verdict 'cannot start on n[1-2]-ib: srun exited with status 1'
+}
+
 hostfiles_in_every_form() {
     local text
     for text in 'a slots=2\nb slots=1\n' 'a:2\nb:1' 'a\na\nb\n' 'a:2,b\n' 'a max_slots=2\nb\n' \
@@ -229,6 +237,7 @@ a_host_that_cannot_be_reached() {
 }
 
 run_cases ranks_are_placed programs_share_hosts_or_have_their_own an_allocation_is_used \
+    srun_gets_names_that_old_releases_can_read \
     other_schedulers_give_the_hosts hostfiles_in_every_form bad_hostfiles_are_refused_by_line \
     remote_tasks_get_arguments_environment_and_folder input_reaches_a_remote_rank_0 \
     many_hosts_are_reached_through_each_other the_launcher_reaches_what_a_host_cannot \
