@@ -19,7 +19,7 @@ bool port_range_parse(const char *text, struct port_range *range);
 typedef int port_bind_fn(void *arg, int port);
 
 /* Binds the first free port from `offset` on, going round the range. Returns the claim, which is a
- * descriptor to close when the port is given up; or -1, with EADDRINUSE in errno if none is free. */
+ * descriptor to close with the port; or -1, with EADDRINUSE in errno if none is free. */
 int port_range_take(struct port_range range, int offset, port_bind_fn *bind_port, void *arg);
 
 #endif

@@ -29,7 +29,7 @@ void progress_show(struct progress *progress, const char *text) {
         memcpy(line + width - sizeof "...", "...", sizeof "...");
     if (!strcmp(line, progress->shown)) return;
     memcpy(progress->shown, line, sizeof line);
-    fprintf(stderr, DOWN UP SAVE_CURSOR DOWN "\r%s" ERASE_BELOW RESTORE_CURSOR, line);
+    fprintf(stderr, ERASE_BELOW DOWN UP SAVE_CURSOR DOWN "\r%s" RESTORE_CURSOR, line);
 }
 
 void progress_hide(struct progress *progress) {
