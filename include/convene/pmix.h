@@ -1,6 +1,6 @@
 /* Hosts libpmix's server over convene: convene_pmix_open(3), in libconvene-pmix.
  * One member serves all the tasks of its node. The thread that owns the context owns the server.
- * libpmix allows one server in a process, and runs threads of its own. */
+ * libpmix itself runs in a child process for each server, as the job's user. */
 #ifndef CONVENE_PMIX_H
 #define CONVENE_PMIX_H
 
@@ -13,17 +13,32 @@ extern "C" {
 
 typedef struct convene_pmix convene_pmix;
 
+/* A task logs `size` bytes of any kind for its stream 1 or 2. It runs where notify does. */
+typedef void (*convene_pmix_print_fn)(int rank, int stream, const char *text, size_t size,
+                                      void *arg);
+
 /* Copied by convene_pmix_open. Up to `hosts`, it must be the same on every member. */
 typedef struct {
     size_t size;              /* sizeof (convene_pmix_job) */
     const char *name;         /* the namespace, unique to the job: 1 to 255 bytes */
     int tasks;                /* in the whole job */
-    const int *members;       /* for each task, the group's rank that serves it; each serves some */
+    const int *members;       /* for each task, the group's rank that serves it */
     const char *const *hosts; /* for each rank of the group, a name of its own, without commas */
     const char *folder; /* for this member and its tasks alone; the host makes and removes it */
-    /* Runs inside convene_progress or convene_pmix_detach. WAITING and MALFORMED never come. */
+    /* Runs inside convene_progress, convene_pmix_progress or convene_pmix_detach. WAITING and
+     * MALFORMED never come. */
     convene_pmi_notify_fn notify;
-    void *arg;
+    void *arg; /* for every callback */
+
+    /* The rest may be 0. The first three must be the same on every member. */
+    const convene_pmi_program *programs;
+    int program_count;
+    int universe;
+    const convene_pmi_user *user; /* nobody else can connect; the default is this process's */
+    convene_pmi_spawn_fn spawn;   /* without it, spawns are refused */
+    convene_pmix_print_fn print;  /* without it, tasks' logs are refused */
+    const char *const *cpus; /* for each task of this member, as in "0-3,8"; NULL if it is unbound */
+    bool polled; /* the host polls convene_pmix_fd; otherwise a thread does, and posts the work */
 } convene_pmix_job;
 
 /* Local. Fences run on subgroups of `group`, under its timeout; the host makes none of its own
@@ -33,12 +48,21 @@ int convene_pmix_open(convene_group *group, const convene_pmix_job *job, convene
 /* Takes NULL, and may be called inside notify. */
 void convene_pmix_close(convene_pmix *server);
 
-/* Admits a task of this member, which runs as this process's user and group. `variables` are for
- * its environment: NAME=VALUE texts, then NULL, valid until the next attach or the close. */
+/* Admits a task of this member. `variables` are for its environment: NAME=VALUE texts, then NULL,
+ * valid until the next attach or the close. */
 int convene_pmix_attach(convene_pmix *server, int rank, const char *const **variables,
                         convene_error *error);
 /* The task has exited: tells what it still did, and LOST if it did not finalize. */
 int convene_pmix_detach(convene_pmix *server, int rank);
+
+/* For a job that is `polled`: as convene_pmi_fd and convene_pmi_progress. */
+int convene_pmix_fd(const convene_pmix *server);
+int convene_pmix_progress(convene_pmix *server);
+
+/* As convene_pmi_add and convene_pmi_spawned. */
+int convene_pmix_add(convene_pmix *server, const convene_pmi_spawn *spawn, const int *members,
+                     convene_error *error);
+int convene_pmix_spawned(convene_pmix *server, const convene_pmi_spawn *spawn, int first);
 
 #ifdef __cplusplus
 }

@@ -140,15 +140,40 @@ static int open_groups(struct bootstrap *bootstrap, convene_error *error) {
     return error_set(error, status, "%s", convene_last_error(bootstrap->context));
 }
 
-static int open_pmi(struct bootstrap *bootstrap, convene_error *error) {
+/* The caller frees them. */
+static convene_pmi_program *list_programs(const struct job *job, const char *here) {
+    convene_pmi_program *programs = must(calloc((size_t)job->app_count, sizeof *programs));
+    for (int i = 0; i < job->app_count; i++) {
+        const struct app *app = &job->apps[i];
+        programs[i] = (convene_pmi_program){app->tasks, (const char *const *)app->command.items,
+                                            .directory = *app->directory ? app->directory : here};
+    }
+    return programs;
+}
+
+static bool open_servers(struct bootstrap *bootstrap) {
     struct daemon *daemon = bootstrap->daemon;
+    char *here = getcwd(NULL, 0);
+    convene_pmi_program *programs = list_programs(&daemon->job, here);
     convene_pmi_job job = {.size = sizeof job,
                            .name = daemon->job.name,
                            .tasks = daemon->job.tasks,
                            .members = daemon->job.node_of,
                            .notify = on_event,
-                           .arg = daemon};
-    return convene_pmi_open(bootstrap->groups[FOR_PMI], &job, &bootstrap->pmi, error);
+                           .arg = daemon,
+                           .programs = programs,
+                           .program_count = daemon->job.app_count,
+                           .user = &(convene_pmi_user){getuid(), getgid()}};
+    convene_error error;
+    if (open_context(bootstrap, &error) == CONVENE_OK &&
+        open_groups(bootstrap, &error) == CONVENE_OK &&
+        convene_pmi_open(bootstrap->groups[FOR_PMI], &job, &bootstrap->pmi, &error) == CONVENE_OK)
+        bootstrap->pmix = pmix_host_open(daemon, bootstrap->groups[FOR_PMIX], &job);
+    else
+        daemon_fail(daemon, -1, STATUS_LAUNCHER, "cannot serve PMI: %s", error.text);
+    free(programs);
+    free(here);
+    return bootstrap->pmix;
 }
 
 static void set_default(struct strings *environment, const char *assignment) {
@@ -176,18 +201,12 @@ bool bootstrap_open(struct daemon *daemon) {
     if (!daemon->job.mpi) return true;
     struct bootstrap *bootstrap = daemon->bootstrap = must(malloc(sizeof *bootstrap));
     *bootstrap = (struct bootstrap){daemon, .loss = {.fire = on_loss}};
-    convene_error error;
-    if (open_context(bootstrap, &error) != CONVENE_OK ||
-        open_groups(bootstrap, &error) != CONVENE_OK || open_pmi(bootstrap, &error) != CONVENE_OK) {
-        daemon_fail(daemon, -1, STATUS_LAUNCHER, "cannot serve PMI: %s", error.text);
-        return false;
-    }
+    if (!open_servers(bootstrap)) return false;
     watch(&daemon->loop, convene_fd(bootstrap->context), CONVENE_READABLE, on_context,
           bootstrap->context);
     watch(&daemon->loop, convene_pmi_fd(bootstrap->pmi), CONVENE_READABLE, on_pmi, bootstrap->pmi);
     advise_mpi(daemon);
-    bootstrap->pmix = pmix_host_open(daemon, bootstrap->groups[FOR_PMIX], on_event);
-    return bootstrap->pmix;
+    return true;
 }
 
 bool bootstrap_add_task(struct daemon *daemon, int rank, struct strings *environment, int *fd) {

@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/peer.h"
 #include "base/util.h"
 
 #ifndef LIBRARY_DIR
@@ -23,6 +24,8 @@ struct pmix_host {
     __typeof__(convene_pmix_close) *close;
     __typeof__(convene_pmix_attach) *attach;
     __typeof__(convene_pmix_detach) *detach;
+    __typeof__(convene_pmix_fd) *fd;
+    __typeof__(convene_pmix_progress) *progress;
 
     convene_error why_not;
     int decoy, caller;
@@ -39,7 +42,7 @@ static bool load(struct pmix_host *host) {
     void *library = dlopen(found, RTLD_LAZY | RTLD_LOCAL);
     if (!library && access(found, F_OK) != 0)
         error_set(&host->why_not, CONVENE_EUNSUPPORTED,
-                  "libconvene-pmix is not installed; install libpmix's headers (libpmix-dev) and "
+                  "libconvene-pmix is not installed; install libpmix-dev 4.1 or later and "
                   "build convene again");
     else if (!library)
         error_set(&host->why_not, CONVENE_EUNSUPPORTED, "%s", dlerror());
@@ -50,31 +53,51 @@ static bool load(struct pmix_host *host) {
     *(void **)&host->close = must(dlsym(library, "convene_pmix_close"));
     *(void **)&host->attach = must(dlsym(library, "convene_pmix_attach"));
     *(void **)&host->detach = must(dlsym(library, "convene_pmix_detach"));
+    *(void **)&host->fd = must(dlsym(library, "convene_pmix_fd"));
+    *(void **)&host->progress = must(dlsym(library, "convene_pmix_progress"));
     return true;
 }
 
-static bool serve(struct pmix_host *host, convene_group *group, convene_pmi_notify_fn notify) {
+static void on_print(int rank, int stream, const char *text, size_t size, void *daemon) {
+    if (size) daemon_send(daemon, &(struct frame){UP_OUTPUT, rank, stream, text, size});
+}
+
+static void on_readable(void *owner, void *token, unsigned events) {
+    (void)token, (void)events;
+    const struct pmix_host *host = owner;
+    host->progress(host->server);
+}
+
+static bool serve(struct pmix_host *host, convene_group *group, const convene_pmi_job *like) {
     struct daemon *daemon = host->daemon;
     if (!(daemon->job.mpi & MPI_PMIX))
         return !error_set(&host->why_not, CONVENE_EUNSUPPORTED, "--mpi has ruled it out");
     if (!daemon->folder)
         return !error_set(&host->why_not, CONVENE_ESYSTEM,
                           "no folder can be made in /dev/shm, $TMPDIR or /tmp");
-    /* libpmix would spend nine tenths of its start on mapping the hardware, for a map that it never
-     * hands to our tasks. They do not inherit these. */
-    setenv("HWLOC_SYNTHETIC", "numa:1 pu:1", 1);
-    setenv("HWLOC_PLUGINS_PATH", "", 1);
-    /* Its stores in shared memory are slower for a fence, and not every client can read them. */
-    setenv("PMIX_MCA_gds", "hash", 0);
+    if (!load(host)) return false;
+    const char **cpus = must(calloc((size_t)daemon->local_size, sizeof *cpus));
+    for (int i = 0; i < daemon->local_size; i++) cpus[i] = daemon->affinities[i].cpus;
     convene_pmix_job job = {.size = sizeof job,
-                            .name = daemon->job.name,
-                            .tasks = daemon->job.tasks,
-                            .members = daemon->job.node_of,
+                            .name = like->name,
+                            .tasks = like->tasks,
+                            .members = like->members,
                             .hosts = (const char *const *)daemon->job.hosts.items,
                             .folder = daemon->folder,
-                            .notify = notify,
-                            .arg = daemon};
-    return load(host) && host->open(group, &job, &host->server, &host->why_not) == CONVENE_OK;
+                            .notify = like->notify,
+                            .arg = daemon,
+                            .programs = like->programs,
+                            .program_count = like->program_count,
+                            .universe = like->universe,
+                            .spawn = like->spawn,
+                            .print = on_print,
+                            .cpus = cpus,
+                            .polled = true};
+    host->open(group, &job, &host->server, &host->why_not);
+    free(cpus);
+    if (host->server)
+        watch(&daemon->loop, host->fd(host->server), CONVENE_READABLE, on_readable, host);
+    return host->server;
 }
 
 static loop_ready_fn on_caller;
@@ -105,6 +128,9 @@ static void on_caller(void *owner, void *token, unsigned events) {
     (void)token, (void)events;
     struct pmix_host *host = owner;
     host->caller = accept4(host->decoy, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    uid_t user;
+    if (host->caller >= 0 && !(peer_user(host->caller, &user) && user == geteuid()))
+        unwatch_and_close(&host->daemon->loop, &host->caller);
     if (host->caller < 0) return;
     watch(&host->daemon->loop, host->decoy, 0, NULL, NULL);
     watch(&host->daemon->loop, host->caller, CONVENE_READABLE, on_greeting, host);
@@ -123,10 +149,10 @@ static void open_decoy(struct pmix_host *host) {
 }
 
 struct pmix_host *pmix_host_open(struct daemon *daemon, convene_group *group,
-                                 convene_pmi_notify_fn notify) {
+                                 const convene_pmi_job *like) {
     struct pmix_host *host = must(malloc(sizeof *host));
     *host = (struct pmix_host){daemon, .decoy = -1, .caller = -1};
-    if (serve(host, group, notify)) return host;
+    if (serve(host, group, like)) return host;
     if (daemon->job.mpi != MPI_PMIX) open_decoy(host);
     if (host->port) return host;
     daemon_fail(daemon, -1, STATUS_LAUNCHER, "cannot serve PMIx: %s", host->why_not.text);
@@ -169,7 +195,10 @@ void pmix_host_detach(struct pmix_host *host, int rank) {
 
 void pmix_host_close(struct pmix_host *host) {
     if (!host) return;
-    if (host->server) host->close(host->server);
+    if (host->server) {
+        watch(&host->daemon->loop, host->fd(host->server), 0, NULL, NULL);
+        host->close(host->server);
+    }
     unwatch_and_close(&host->daemon->loop, &host->caller);
     unwatch_and_close(&host->daemon->loop, &host->decoy);
     free(host);

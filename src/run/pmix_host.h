@@ -9,9 +9,9 @@
 
 struct pmix_host;
 
-/* These two fail only after daemon_fail. `notify` is given the daemon. */
+/* These two fail only after daemon_fail. It serves the job that the PMI server does. */
 struct pmix_host *pmix_host_open(struct daemon *daemon, convene_group *group,
-                                 convene_pmi_notify_fn notify);
+                                 const convene_pmi_job *like);
 bool pmix_host_attach(struct pmix_host *host, int rank, struct strings *environment);
 void pmix_host_detach(struct pmix_host *host, int rank);
 /* Takes NULL. */

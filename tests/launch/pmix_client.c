@@ -1,26 +1,13 @@
 /* usage: pmix_client SCENE
  * A PMIx client that plays one scene, checks all that it gets, and prints "RANK of SIZE". */
-#include <pmix.h>
+#include "pmix_client.h"
+
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 
-#include "check.h"
-
-static pmix_proc_t self, job;
-static unsigned size;
-
-static pmix_proc_t task(unsigned rank) {
-    pmix_proc_t proc = self;
-    proc.rank = rank;
-    return proc;
-}
-
-static pmix_value_t *get(pmix_proc_t proc, const char *key) {
-    pmix_value_t *value;
-    CHECK(PMIx_Get(&proc, key, NULL, 0, &value) == PMIX_SUCCESS);
-    return value;
-}
+pmix_proc_t self, job;
+unsigned size;
+const char *program;
 
 static size_t size_of(unsigned rank) { return rank == 1 ? 300000 : 1 + 7 * rank; }
 static char byte_of(unsigned rank, size_t at) { return (char)(at * at / 3 + rank); }
@@ -43,12 +30,6 @@ static void verify(unsigned rank, const char *key, bool at_hand) {
     CHECK(value->type == PMIX_BYTE_OBJECT && value->data.bo.size == size_of(rank));
     for (size_t at = 0; at < size_of(rank); at++)
         CHECK(value->data.bo.bytes[at] == byte_of(rank, at));
-}
-
-static pmix_status_t fence(const pmix_proc_t *procs, size_t count, bool collect) {
-    pmix_info_t info;
-    PMIX_INFO_LOAD(&info, PMIX_COLLECT_DATA, &collect, PMIX_BOOL);
-    return PMIx_Fence(procs, count, &info, 1);
 }
 
 static void place(void) {
@@ -103,22 +84,47 @@ static void subsets(void) {
 }
 
 static void unoffered(void) {
-    pmix_info_t info;
-    PMIX_INFO_LOAD(&info, "service", "port", PMIX_STRING);
-    CHECK(PMIx_Publish(&info, 1) == PMIX_ERR_NOT_SUPPORTED);
-    CHECK(PMIx_Lookup(&(pmix_pdata_t){.key = "service"}, 1, NULL, 0) == PMIX_ERR_NOT_SUPPORTED);
-    pmix_nspace_t child;
-    pmix_app_t app = {.cmd = "true", .argv = (char *[]){"true", NULL}, .maxprocs = 1};
-    CHECK(PMIx_Spawn(NULL, 0, &app, 1, child) == PMIX_ERR_NOT_SUPPORTED);
-    CHECK(PMIx_Connect(&job, 1, NULL, 0) == PMIX_ERR_NOT_SUPPORTED);
-    CHECK(PMIx_Disconnect(&job, 1, NULL, 0) == PMIX_ERR_NOT_SUPPORTED);
-    pmix_info_t *results;
-    size_t count;
-    pmix_nspace_t group = "group";
-    /* libpmix 5.0 turns the refusal into another error. */
-    CHECK(PMIx_Group_construct(group, &job, 1, NULL, 0, &results, &count) != PMIX_SUCCESS);
     pmix_proc_t with_nobody[] = {self, task(size)};
     CHECK(fence(with_nobody, 2, false) != PMIX_SUCCESS);
+    pmix_proc_t stranger = {"another-job", 0};
+    CHECK(PMIx_Get(&stranger, "first", NULL, 0, &(pmix_value_t *){NULL}) != PMIX_SUCCESS);
+}
+
+/* The last task commits a second key only after the others have asked for it. */
+static void late_key(void) {
+    publish("first");
+    CHECK(fence(&job, 1, false) == PMIX_SUCCESS);
+    if (self.rank == size - 1) {
+        usleep(100000);
+        publish("second");
+    }
+    verify(size - 1, "second", false);
+    CHECK(fence(&job, 1, false) == PMIX_SUCCESS);
+}
+
+/* The last task has exited, with or without having connected. Its data outlive it. */
+static void outlive(bool has_connected) {
+    if (has_connected) {
+        publish("key");
+        CHECK(fence(&job, 1, false) == PMIX_SUCCESS);
+    }
+    if (self.rank == size - 1) return;
+    pmix_proc_t gone = task(size - 1), pair[] = {self, gone};
+    CHECK(PMIx_Get(&gone, "never", NULL, 0, &(pmix_value_t *){NULL}) != PMIX_SUCCESS);
+    CHECK(fence(&job, 1, false) != PMIX_SUCCESS);
+    CHECK(fence(pair, 2, false) != PMIX_SUCCESS);
+    if (has_connected) verify(size - 1, "key", false);
+}
+
+static void outlive_client(void) { outlive(true); }
+static void outlive_absent(void) { outlive(false); }
+
+/* Only rank 0 has a second session. */
+static void again(void) {
+    CHECK(fence(&job, 1, false) == PMIX_SUCCESS);
+    if (self.rank) return;
+    CHECK(PMIx_Finalize(NULL, 0) == PMIX_SUCCESS && PMIx_Init(&self, NULL, 0) == PMIX_SUCCESS);
+    usleep(1200000);
 }
 
 /* In the scenes below, the last rank misbehaves and the others wait for it. */
@@ -148,10 +154,28 @@ int main(int argc, char **argv) {
     static const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {{"place", place},     {"collect", collect},     {"modex", modex},
-                  {"subsets", subsets}, {"unoffered", unoffered}, {"abort", aborts},
-                  {"crash", crashes},   {"vanish", vanishes},     {"desert", deserts}};
+    } scenes[] = {{"place", place},
+                  {"collect", collect},
+                  {"modex", modex},
+                  {"subsets", subsets},
+                  {"unoffered", unoffered},
+                  {"late-key", late_key},
+                  {"outlive-client", outlive_client},
+                  {"outlive-absent", outlive_absent},
+                  {"again", again},
+                  {"abort", aborts},
+                  {"crash", crashes},
+                  {"vanish", vanishes},
+                  {"desert", deserts},
+                  {"facts", facts},
+                  {"names", names},
+                  {"groups", groups},
+                  {"events", events},
+                  {"log", logs},
+                  {"spawn", spawns},
+                  {"child", child}};
     CHECK(argc == 2 && PMIx_Init(&self, NULL, 0) == PMIX_SUCCESS);
+    program = argv[0];
     job = task(PMIX_RANK_WILDCARD);
     size = get(job, PMIX_JOB_SIZE)->data.uint32;
     size_t index = 0;

@@ -29,9 +29,6 @@ static void expect_refusal(convene_group *group, convene_pmix_job job, int statu
 
 static void check_refusals(convene_group *group, const convene_pmix_job *good) {
     convene_pmix_job job = *good;
-    expect_refusal(group, job, CONVENE_ELIMIT, "already");
-    job.members = (const int[MOST]){0};
-    expect_refusal(group, job, CONVENE_EINVAL, "member 1 serves no task");
     job.members = (const int[MOST]){0, -1};
     expect_refusal(group, job, CONVENE_EINVAL, "task 1");
     job = *good;
@@ -66,7 +63,7 @@ static void barrier(convene_group *group) {
     convene_op_free(op);
 }
 
-/* Servers without tasks fail the fences of others, and must not keep each other busy with that. */
+/* Servers whose tasks are gone must not keep each other busy. */
 static void check_that_servers_rest(convene_context *context) {
     enum { BARRIERS = 50 };
     uint64_t before = convene_count(context, CONVENE_COUNT_OPS_STARTED);

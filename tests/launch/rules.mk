@@ -3,17 +3,18 @@
 TEST_NEEDS += $(BUILD)/tests/launch/member
 TIDY_FLAGS += $(call cflags_of,mpich)
 
-ifneq ($(call have,pmix),)
-PMIX_TESTERS := $(BUILD)/tests/launch/pmix_client $(BUILD)/tests/launch/pmix_host
+ifneq ($(PMIX_GLUE),)
+PMIX_TESTERS := $(addprefix $(BUILD)/tests/launch/,pmix_client pmix_host pmix_jobs)
 TEST_NEEDS += $(PMIX_TESTERS)
-$(BUILD)/obj/tests/launch/pmix_client.o: private EXTRA_CPPFLAGS += $(PMIX_CFLAGS)
+PMIX_CLIENT_OBJECTS := $(addprefix $(BUILD)/obj/tests/launch/,pmix_client.o pmix_scenes.o)
+$(PMIX_CLIENT_OBJECTS): private EXTRA_CPPFLAGS += $(PMIX_CFLAGS)
 
-# These two are linked as their users would link them.
-$(BUILD)/tests/launch/pmix_client: $(BUILD)/obj/tests/launch/pmix_client.o
+# These are linked as their users would link them.
+$(BUILD)/tests/launch/pmix_client: $(PMIX_CLIENT_OBJECTS)
 	@mkdir -p $(@D)
-	$(LINK) -o $@ $< $(PMIX_LIBS)
+	$(LINK) -o $@ $^ $(PMIX_LIBS)
 
-$(BUILD)/tests/launch/pmix_host: $(BUILD)/obj/tests/launch/pmix_host.o $(PMIX_GLUE) $(SHARED)
+$(filter-out %_client,$(PMIX_TESTERS)): $(BUILD)/%: $(BUILD)/obj/%.o $(PMIX_GLUE) $(SHARED)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ -Wl,-rpath,'$$ORIGIN/../../lib'
 endif

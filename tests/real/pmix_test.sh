@@ -43,6 +43,33 @@ what_is_not_offered_is_refused() {
     assert_lines {0..1}' of 2'
 }
 
+clients_get_the_keys_that_the_standard_requires() {
+    play 0 facts -n 1 --nodes 2 --bind-to core --chdir /tmp "$CLIENT" facts : -n 2
+    assert_lines {0..2}' of 3' '0 is 0 of 1 in program 0 of 2, led by 0, in /tmp, 2 on its node' \
+        '1 is 0 of 2 in program 1 of 2, led by 1, in /tmp, 2 on its node' \
+        '2 is 1 of 2 in program 1 of 2, led by 1, in /tmp, 1 on its node'
+}
+
+a_get_waits_for_its_key() {
+    play 0 late-key -n 2 --nodes 2
+    assert_lines {0..1}' of 2'
+}
+
+names_groups_events_and_logs_cross_nodes() {
+    local scene
+    for scene in names groups events; do
+        play 0 "$scene" -n 3 --nodes 2
+        assert_lines {0..2}' of 3'
+    done
+    play 0 log -n 2 --nodes 2
+    assert_lines {0..1}' of 2' {0..1}' has a %s complaint'
+}
+
+nothing_waits_for_a_task_that_has_exited() {
+    play 0 outlive-client -n 3 --nodes 2 --cyclic
+    assert_lines {0..2}' of 3'
+}
+
 a_client_that_leaves_badly_ends_the_job() {
     play 7 abort -n 3 --nodes 2
     assert_verdict "rank 2 on $NODE-1 aborted the job with code 7: out of %s?luck"
@@ -85,8 +112,50 @@ a_failed_fence_names_the_tasks() {
     grep -qE "^a PMIx fence failed without $tasks; among the nodes, " <<<"$OUTPUT" || fail "$OUTPUT"
 }
 
+nothing_waits_for_a_task_that_never_connected() {
+    embed '[ $CONVENE_RANK = 2 ] && host /bin/true absent; host "$CLIENT" outlive-absent'
+    assert_lines {0..1}' of 3' {init,finalize}' '{0..1}
+}
+
+# run_daemon SCENE [USER...]: one daemon of the test's own, which other users can reach.
+run_daemon() {
+    [[ -x $CLIENT ]] || skip "this build has no libpmix"
+    chmod 755 "$SCRATCH"
+    cp "$CLIENT" "$SCRATCH"
+    expect_status 0 "$BUILD/tests/launch/pmix_jobs" "$SCRATCH" "$SCRATCH/pmix_client" "$@"
+    drop_libpmix_lines
+}
+
+one_daemon_serves_jobs_at_once_and_in_turn() {
+    run_daemon many
+    assert_equal "$(grep -c '^[01] of 2$' <<<"$OUTPUT")" 24
+}
+
+a_host_starts_what_a_client_spawns() {
+    run_daemon spawn
+    assert_lines '0 of 1' {0..2}' of 3'
+}
+
+a_daemon_that_is_root_keeps_users_apart() {
+    ((EUID == 0)) || skip "only root can run tasks as other users"
+    run_daemon users 61001 61002
+    assert_lines {0,1,0,1}' of 2'
+}
+
+# The task is root's, and hands its PMI socket to another user.
+another_user_cannot_use_a_pmi_socket() {
+    ((EUID == 0)) || skip "only root can run tasks as other users"
+    expect_status 1 convene-run -n 1 setpriv --reuid 61001 \
+        bash -c 'echo cmd=init pmi_version=1 >&"$PMI_FD"; sleep 100'
+    assert_verdict "user 61001 wrote to the socket, and the job is user 0's"
+}
+
 run_cases clients_learn_their_place fences_collect fences_over_subsets_overlap \
     data_is_fetched_without_a_fence what_is_not_offered_is_refused \
     a_client_that_leaves_badly_ends_the_job a_fence_with_a_node_that_has_finished_fails \
     no_client_runs_alone_where_pmix_is_not_served another_host_embeds_the_glue \
-    a_failed_fence_names_the_tasks
+    a_failed_fence_names_the_tasks clients_get_the_keys_that_the_standard_requires \
+    a_get_waits_for_its_key names_groups_events_and_logs_cross_nodes \
+    nothing_waits_for_a_task_that_has_exited nothing_waits_for_a_task_that_never_connected \
+    one_daemon_serves_jobs_at_once_and_in_turn a_host_starts_what_a_client_spawns \
+    a_daemon_that_is_root_keeps_users_apart another_user_cannot_use_a_pmi_socket

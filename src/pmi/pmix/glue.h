@@ -1,107 +1,101 @@
-/* The parts of the PMIx host glue. Only upcall.c runs on libpmix's thread. Memory comes from
- * malloc, since it passes between that thread and the context's. */
+/* Inside libconvene-pmix: server.c has the public calls, jobs.c the tasks, child.c starts
+ * convene-pmixd, channel.c carries the messages, and collective.c and relay.c do over the group
+ * what those ask for, each as an action. */
 #ifndef PMI_PMIX_GLUE_H
 #define PMI_PMIX_GLUE_H
 
 #include <convene/pmix.h>
-#include <pmix_server.h>
 
-#include "base/rankset.h"
+#include "pmi/layout.h"
+#include "pmi/names.h"
+#include "pmi/pmix/channel.h"
 
 /* A task's process may run one client after another. */
 struct task {
     enum { TASK_ELSEWHERE, TASK_NEW, TASK_ATTACHED, TASK_DETACHED } process;
     enum { CLIENT_NONE, CLIENT_CONNECTED, CLIENT_LOST } client;
     int member;
+    int job, rank;
+    bool has_names; /* some that end with it, or a lookup that waits */
 };
 
 struct convene_pmix {
+    struct pool *pool;
     convene_group *group;
-    pmix_nspace_t name;
-    int task_count;
-    struct task *tasks; /* by rank */
-    int tasks_left;     /* of this member, those that were not detached */
-    bool was_used;
-    char *folder;
-    char **variables; /* of the latest attach */
-    convene_pmi_notify_fn notify;
-    void *arg;
+    convene_pmix_job job; /* of its pointers, only the callbacks and `arg` are still valid */
+    char name[PMI_NAME_MAX + 1];
+    int depth;   /* of calls that go on after a callback; a close waits for it to be 0 */
+    bool closed; /* nobody is notified any more */
 
+    struct task *tasks; /* by number */
+    int task_count, job_count;
+    struct rankset gone; /* this member's tasks that were detached or lost */
+
+    pid_t child;
+    struct channel channel;
+    struct waker *waker;
+    char **variables; /* the first two tell the latest attached task's job and rank */
+    char namespace_variable[PMI_NAME_MAX + 32], rank_variable[32];
+
+    struct pmi_names names;
     struct party *parties;
-    struct upcall *pending; /* those that wait for an operation */
-    struct lookup *lookups; /* other members' requests that libpmix has yet to answer */
+    struct action *actions;
+    struct visit *visits; /* other members' requests that convene-pmixd has yet to answer */
+    uint64_t visit_count;
 };
 
-enum upcall_kind {
-    UPCALL_CONNECTED,
-    UPCALL_FINALIZED,
-    UPCALL_ABORT,
-    UPCALL_LOST,
-    UPCALL_REFUSAL, /* to be answered with its status */
-    UPCALL_FENCE,
-    UPCALL_MODEX, /* a client wants a remote task's data */
-    UPCALL_ANSWER /* libpmix has a local task's data for a lookup */
-};
-
-/* A copy of what libpmix asked for. It owns `ranks` and `data`. */
-struct upcall {
-    enum upcall_kind kind;
-    int rank;
-    int status;
-    int *ranks; /* of a fence, sorted; none means the whole job */
-    int count;
-    int timeout; /* seconds; 0 unless the client gave one */
-    char *data;
-    size_t size;
-    pmix_modex_cbfunc_t done; /* libpmix waits for one of these two, or for nothing */
-    pmix_op_cbfunc_t done_plain;
-    void *done_arg;
-
-    struct lookup *lookup;
-    struct party *party;
-    convene_op *op;
+/* An operation that convene-pmixd waits for. */
+struct action {
     convene_pmix *server;
-    struct upcall *prev, *next;
+    uint64_t ticket;
+    convene_op *op;
+    int seconds;         /* the client's timeout, or 0 */
+    struct party *party; /* of a collective */
+    uint64_t round;      /* which of the party's it is */
+    int task;            /* of a call: whose data it wants, or -1 */
+    int member;          /* of a call: whose reply is the answer */
+    struct action *prev, *next;
 };
 
-/* upcall.c */
-extern pmix_server_module_t upcall_module;
-/* False if this process has a server already. */
-bool upcalls_open(convene_pmix *server);
-void upcalls_listen_for_losses(void);
-/* Serves those that have come. Returns false if the host closed the server meanwhile. */
-bool upcalls_serve(void);
-/* From now on upcalls are refused, and those queued are failed. */
-void upcalls_close(void);
-/* For PMIx_server_dmodex_request, with a lookup as its argument. */
-void upcall_answer(pmix_status_t status, char *data, size_t size, void *lookup);
-/* Answers libpmix if it waits, handing it `data`, and frees the upcall. */
-void upcall_finish(struct upcall *upcall, pmix_status_t status, char *data, size_t size);
+/* action.c */
+void glue_tell(convene_pmix *server, convene_pmi_event event, int task, int code, const void *text,
+               size_t size);
+void glue_answer(convene_pmix *server, uint64_t ticket, enum outcome outcome, int number,
+                 const void *data, size_t size);
+/* NULL, after an answer that says so, if memory runs out. */
+struct action *action_new(convene_pmix *server, uint64_t ticket, int seconds);
+/* Waits for the action's operation. */
+void action_await(struct action *action, void (*done)(convene_op *op, void *action));
+/* Answers, frees the action and `blamed`, and tells the host unless the deadline was the
+ * client's own. The server may be closed when it returns. */
+void action_fail(struct action *action, int status, const char *what, struct rankset *blamed);
+void action_free(struct action *action);
 
-/* server.c. Takes over the upcall. */
-void server_serve(convene_pmix *server, struct upcall *upcall);
-/* Waits for the upcall's operation, which was started with that result. */
-void server_await(convene_pmix *server, struct upcall *upcall, int status,
-                  void (*done)(convene_op *op, void *upcall));
-/* Fails the upcall, as its operation did. The server may be closed when it returns. */
-void server_fail(struct upcall *upcall);
+/* jobs.c */
+/* Appends the tasks, and tells convene-pmixd. Returns the first one's number. */
+int jobs_add(convene_pmix *server, const struct pmi_layout *layout, int parent,
+             const char *const *cpus, convene_error *error);
+void jobs_set_variables(convene_pmix *server, const struct task *task);
 
-/* namespace.c */
-pmix_status_t namespace_start_server(const convene_pmix_job *job, int member);
-pmix_status_t namespace_register(const convene_pmix *server, const convene_pmix_job *job);
+/* child.c */
+/* Sends it the setup. The first job follows, and then the wait. */
+int child_start(convene_pmix *server, const convene_pmix_job *job, convene_error *error);
+int child_await(convene_pmix *server, const char *folder, convene_error *error);
+void child_end(convene_pmix *server);
 
-/* fence.c */
-void fence_start(convene_pmix *server, struct upcall *upcall);
-/* Adds those of a failed fence's tasks whose members are to blame. */
-void fence_add_blamed(const struct upcall *upcall, struct rankset *tasks);
-/* This member has no task left, so it fails the fences that others still start. */
-void fence_desert(convene_pmix *server);
-void fence_close(convene_pmix *server);
+/* collective.c. Here and below, false means that the message is malformed. */
+int collectives_open(convene_pmix *server);
+bool collective_start(convene_pmix *server, const struct message *message, struct reader data);
+void collective_on_slow(convene_pmix *server, uint64_t ticket);
+void collectives_on_gone(convene_pmix *server);
+void collectives_close(convene_pmix *server);
 
-/* modex.c */
-int modex_open(convene_pmix *server);
-void modex_ask(convene_pmix *server, struct upcall *upcall);
-void modex_answer(convene_pmix *server, struct upcall *upcall);
-void modex_close(convene_pmix *server);
+/* relay.c */
+int relay_open(convene_pmix *server);
+bool relay_call(convene_pmix *server, const struct message *message, struct reader data);
+bool relay_name(convene_pmix *server, const struct message *message, struct reader data);
+void relay_reply(convene_pmix *server, const struct message *message, struct reader data);
+void relay_forget_names(convene_pmix *server, int task);
+void relay_close(convene_pmix *server);
 
 #endif

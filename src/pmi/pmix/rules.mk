@@ -1,22 +1,34 @@
-# libconvene-pmix. Nothing but this library links libpmix.
+# libconvene-pmix, and convene-pmixd, which it runs. Nothing but that program links libpmix.
 
-ifneq ($(call have,pmix),)
+ifneq ($(and $(call have,pmix),$(call have,'pmix >= 4.1')),)
 
 PMIX_CFLAGS := $(call cflags_of,pmix)
 PMIX_LIBS := $(call libs_of,pmix)
 PMIX_GLUE := $(BUILD)/lib/libconvene-pmix.so
+PMIXD := $(BUILD)/lib/convene/convene-pmixd
 EXTRAS += $(PMIX_GLUE)
+MODULES += $(PMIXD)
 TIDY_FLAGS += $(PMIX_CFLAGS)
 INSTALLS += install-pmix
 INSTALLED += $(addprefix $(LIBDIR)/,pkgconfig/convene-pmix.pc libconvene-pmix.so \
 	libconvene-pmix.so.$(MAJOR) libconvene-pmix.so.$(VERSION))
 
-$(BUILD)/obj/src/pmi/pmix/%.o: EXTRA_CPPFLAGS += $(PMIX_CFLAGS)
+$(BUILD)/obj/src/pmi/pmixd/%.o: EXTRA_CPPFLAGS += $(PMIX_CFLAGS)
 
-$(PMIX_GLUE).$(VERSION): $(call objects_of,$(wildcard src/pmi/pmix/*.c)) $(BASE) \
-		src/pmi/pmix/convene-pmix.map $(SHARED)
-	$(LINK) -shared -Wl,-soname,libconvene-pmix.so.$(MAJOR),--version-script=$(filter %.map,$^) \
-		-Wl,-rpath,'$$ORIGIN' -o $@ $(filter %.o,$^) $(SHARED) $(PMIX_LIBS) $(LIBS)
+# Every job loads both, so they take only what they use.
+PMIX_SHARED_SOURCES := $(addprefix src/base/,codec.c error.c pool.c rankset.c text.c) \
+	$(addprefix src/pmi/,name_codec.c spawn.c)
+
+$(PMIXD): $(call objects_of,$(wildcard src/pmi/pmixd/*.c) src/base/peer.c \
+		src/pmi/withheld.c $(PMIX_SHARED_SOURCES))
+	@mkdir -p $(@D)
+	$(BRIEFLY) $(LINK) -o $@ $^ $(PMIX_LIBS)
+
+$(PMIX_GLUE).$(VERSION): $(call objects_of,$(wildcard src/pmi/pmix/*.c) \
+		src/pmi/layout.c src/pmi/names.c $(PMIX_SHARED_SOURCES)) \
+		src/pmi/pmix/convene-pmix.map $(SHARED) | $(PMIXD)
+	$(BRIEFLY) $(LINK) -shared -Wl,-soname,libconvene-pmix.so.$(MAJOR) \
+		-Wl,--version-script=$(filter %.map,$^),-rpath,'$$ORIGIN' -o $@ $(filter %.o,$^) $(SHARED)
 
 $(PMIX_GLUE): $(PMIX_GLUE).$(VERSION)
 	ln -sf $(<F) $@.$(MAJOR)
@@ -34,5 +46,5 @@ install-pmix: $(PMIX_GLUE) $(BUILD)/convene-pmix.pc
 	ln -sf libconvene-pmix.so.$(VERSION) $(DESTDIR)$(LIBDIR)/libconvene-pmix.so
 
 else
-LEFT_OUT += "libconvene-pmix, so convene-run cannot start Open MPI programs (needs libpmix-dev)"
+LEFT_OUT += "libconvene-pmix, so convene-run cannot start Open MPI programs (needs libpmix-dev 4.1 or later)"
 endif

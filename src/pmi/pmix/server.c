@@ -1,196 +1,180 @@
-#include <pmix.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <utlist.h>
 
-#include "pmi/blame.h"
+#include "base/util.h"
 #include "pmi/pmix/glue.h"
+#include "pmi/pmix/waker.h"
+#include "pmi/spawn.h"
 
-static void tell(convene_pmix *server, convene_pmi_event event, int rank, int code,
+/* How many reads a progress and a detach make at most. */
+enum { READS = 4, LAST_READS = 256 };
+
+static void destroy(convene_pmix *server) {
+    struct pool *pool = server->pool;
+    waker_stop(server->waker);
+    child_end(server);
+    while (server->actions) action_free(server->actions);
+    collectives_close(server);
+    relay_close(server);
+    rankset_clear(&server->gone);
+    pool_free(server->tasks);
+    pool_free(server);
+    pool_close(pool);
+}
+
+static void release(convene_pmix *server) {
+    if (--server->depth == 0 && server->closed) destroy(server);
+}
+
+void convene_pmix_close(convene_pmix *server) {
+    if (!server) return;
+    server->closed = true;
+    if (server->depth == 0) destroy(server);
+}
+
+static void tell(convene_pmix *server, convene_pmi_event event, int task, int code,
                  const char *text) {
-    char line[1020];
-    error_printable(line, sizeof line, text, strlen(text));
-    server->notify(event, rank, code, line, server->arg);
+    glue_tell(server, event, task, code, text, strlen(text));
 }
 
-static void lose(convene_pmix *server, int rank) {
-    server->tasks[rank].client = CLIENT_LOST;
-    tell(server, CONVENE_PMI_LOST, rank, 0, "went without finalizing PMIx");
+static void note_gone(convene_pmix *server, int number) {
+    rankset_add(&server->gone, number);
+    collectives_on_gone(server);
+    if (server->tasks[number].client != CLIENT_CONNECTED) return;
+    server->tasks[number].client = CLIENT_LOST;
+    tell(server, CONVENE_PMI_LOST, number, 0, "went without finalizing PMIx");
 }
 
-static void serve_client(convene_pmix *server, const struct upcall *upcall) {
-    struct task *task = &server->tasks[upcall->rank];
-    if (upcall->kind == UPCALL_ABORT) {
-        tell(server, CONVENE_PMI_ABORT, upcall->rank, upcall->status,
-             upcall->data ? upcall->data : "");
-    } else if (upcall->kind == UPCALL_CONNECTED && task->client == CLIENT_NONE) {
+static bool is_task(const convene_pmix *server, int number) {
+    return server && number >= 0 && number < server->task_count;
+}
+
+/* What comes for a detached task is from the client that convene-pmixd runs in its place. */
+static void serve_client(convene_pmix *server, const struct message *message, struct reader data) {
+    int number = message->task;
+    struct task *task = &server->tasks[number];
+    if (task->process != TASK_ATTACHED) return;
+    if (message->type == UP_ABORT) {
+        glue_tell(server, CONVENE_PMI_ABORT, number, message->code, data.at, data.left);
+    } else if (message->type == UP_CONNECTED && task->client == CLIENT_NONE) {
         task->client = CLIENT_CONNECTED;
-        server->was_used = true;
-        tell(server, CONVENE_PMI_INIT, upcall->rank, 0, "");
-    } else if (upcall->kind == UPCALL_FINALIZED && task->client == CLIENT_CONNECTED) {
+        tell(server, CONVENE_PMI_INIT, number, 0, "");
+    } else if (message->type == UP_FINALIZED && task->client == CLIENT_CONNECTED) {
         task->client = CLIENT_NONE;
-        tell(server, CONVENE_PMI_FINALIZE, upcall->rank, 0, "");
-    } else if (upcall->kind == UPCALL_LOST && task->client == CLIENT_CONNECTED) {
-        lose(server, upcall->rank);
+        tell(server, CONVENE_PMI_FINALIZE, number, 0, "");
+    } else if (message->type == UP_LOST && task->client == CLIENT_CONNECTED) {
+        note_gone(server, number);
     }
 }
 
-void server_serve(convene_pmix *server, struct upcall *upcall) {
-    upcall->server = server;
-    switch (upcall->kind) {
-    case UPCALL_REFUSAL: upcall_finish(upcall, upcall->status, NULL, 0); break;
-    case UPCALL_FENCE: fence_start(server, upcall); break;
-    case UPCALL_MODEX: modex_ask(server, upcall); break;
-    case UPCALL_ANSWER: modex_answer(server, upcall); break;
-    default: serve_client(server, upcall); upcall_finish(upcall, PMIX_SUCCESS, NULL, 0);
+static void print(convene_pmix *server, const struct message *message, struct reader data) {
+    glue_answer(server, message->ticket, server->job.print ? OUTCOME_DONE : OUTCOME_NOT_OFFERED, 0,
+                NULL, 0);
+    if (server->job.print)
+        server->job.print(message->task, message->code == STDOUT_FILENO ? 1 : 2,
+                          (const char *)data.at, data.left, server->job.arg);
+}
+
+static void request_spawn(convene_pmix *server, const struct message *message, struct reader data) {
+    convene_pmi_spawn *spawn;
+    bool is_sound = convene_pmi_spawn_read(data.at, data.left, &spawn, NULL) == CONVENE_OK &&
+                    spawn->parent == message->task && pmi_spawn_inside(spawn)->ticket;
+    convene_pmi_spawn_free(spawn);
+    if (is_sound && server->job.spawn)
+        server->job.spawn(data.at, data.left, server->job.arg);
+    else
+        glue_answer(server, message->ticket, is_sound ? OUTCOME_NOT_OFFERED : OUTCOME_FAILED, 0,
+                    NULL, 0);
+}
+
+/* False if the message is malformed. */
+static bool serve(convene_pmix *server, const struct message *message, struct reader data) {
+    switch (message->type) {
+    case UP_COLLECT: return collective_start(server, message, data);
+    case UP_SLOW: collective_on_slow(server, message->ticket); return true;
+    case UP_CALL: return relay_call(server, message, data);
+    case UP_NAME: return relay_name(server, message, data);
+    case UP_REPLY: relay_reply(server, message, data); return true;
+    default: break;
     }
+    if (!is_task(server, message->task) || server->tasks[message->task].process == TASK_ELSEWHERE)
+        return false;
+    if (message->type == UP_PRINT)
+        print(server, message, data);
+    else if (message->type == UP_SPAWN)
+        request_spawn(server, message, data);
+    else
+        serve_client(server, message, data);
+    return true;
 }
 
-/* libpmix does not tell which of a member's tasks it still waits for. */
-static void describe_failure(const struct upcall *upcall, const char *cause, struct text *text) {
-    struct rankset tasks = {.pool = pool_new(NULL, 0)};
-    if (tasks.pool && upcall->kind == UPCALL_FENCE) fence_add_blamed(upcall, &tasks);
-    if (tasks.pool && upcall->kind == UPCALL_MODEX) rankset_add(&tasks, upcall->rank);
-    blame_failure(upcall->kind == UPCALL_FENCE ? "a PMIx fence" : "a PMIx request for data",
-                  "some of ", &tasks, cause, text);
-    rankset_clear(&tasks);
-    if (tasks.pool) pool_close(tasks.pool);
-}
-
-static void fail_with(struct upcall *upcall, int status, const char *cause) {
-    convene_pmix *server = upcall->server;
-    char line[1020];
-    struct text text = text_in(line, sizeof line);
-    describe_failure(upcall, cause, &text);
-    /* A deadline that the client set is the client's business. */
-    bool is_news = upcall->done && !(status == CONVENE_ETIMEDOUT && upcall->timeout > 0);
-    upcall_finish(upcall, status == CONVENE_ETIMEDOUT ? PMIX_ERR_TIMEOUT : PMIX_ERR_UNREACH, NULL,
-                  0);
-    if (is_news) tell(server, CONVENE_PMI_FAILED, -1, status, line);
-}
-
-void server_fail(struct upcall *upcall) {
-    fail_with(upcall, convene_op_status(upcall->op), convene_op_message(upcall->op));
-}
-
-void server_await(convene_pmix *server, struct upcall *upcall, int status,
-                  void (*done)(convene_op *op, void *upcall)) {
-    upcall->server = server;
-    if (status != CONVENE_OK) {
-        upcall->op = NULL;
-        fail_with(upcall, status, convene_strerror(status));
-        return;
+static void serve_channel(convene_pmix *server, int reads) {
+    struct channel *channel = &server->channel;
+    if (channel->socket < 0) return;
+    channel_flush(channel);
+    bool has_more = true, is_sound = true;
+    while (has_more && is_sound && reads--) {
+        has_more = channel_read(channel);
+        struct message message;
+        for (struct reader data;
+             is_sound && !server->closed && channel_take(channel, &message, &data);)
+            is_sound = serve(server, &message, data);
     }
-    DL_APPEND(server->pending, upcall);
-    if (upcall->timeout > 0) convene_op_set_timeout(upcall->op, INT64_C(1000) * upcall->timeout);
-    convene_then(upcall->op, done, upcall);
+    if (is_sound && !channel->is_broken) return;
+    channel->is_broken = true;
+    channel_hang_up(channel);
+    tell(server, CONVENE_PMI_FAILED, -1, CONVENE_ESYSTEM,
+         "convene-pmixd, the process that serves PMIx, was lost");
 }
 
-static int check_members(const convene_pmix_job *job, int size, convene_error *error) {
-    int *counts = calloc((size_t)size, sizeof *counts);
-    if (!counts) return error_no_memory(error);
-    int status = CONVENE_OK;
-    for (int rank = 0; status == CONVENE_OK && rank < job->tasks; rank++) {
-        int member = job->members[rank];
-        if (member < 0 || member >= size)
-            status = error_set(error, CONVENE_EINVAL, "task %d is given to member %d of %d", rank,
-                               member, size);
-        else if (++counts[member] > UINT16_MAX)
-            status = error_set(error, CONVENE_ELIMIT, "member %d has more than %d tasks", member,
-                               UINT16_MAX);
-    }
-    for (int member = 0; status == CONVENE_OK && member < size; member++) {
-        const char *host = job->hosts[member];
-        if (!counts[member])
-            status = error_set(error, CONVENE_EINVAL, "member %d serves no task", member);
-        else if (!host || !*host || strchr(host, ','))
-            status = error_set(error, CONVENE_EINVAL,
-                               "the host name of member %d is empty or has a comma", member);
-    }
-    free(counts);
-    return status;
+int convene_pmix_fd(const convene_pmix *server) { return server ? server->channel.epoll : -1; }
+
+int convene_pmix_progress(convene_pmix *server) {
+    if (!server) return CONVENE_EINVAL;
+    if (server->depth) return CONVENE_ECALLBACK;
+    server->depth++;
+    serve_channel(server, READS);
+    release(server);
+    return CONVENE_OK;
 }
 
-static int check_job(const convene_group *group, const convene_pmix_job *job,
-                     convene_error *error) {
-    if (job->size < sizeof *job)
+static void on_readable(void *server) { convene_pmix_progress(server); }
+
+static int copy_job(const convene_group *group, const convene_pmix_job *given,
+                    convene_pmix_job *job, convene_error *error) {
+    if (given->size < offsetof(convene_pmix_job, programs))
         return error_set(error, CONVENE_EINVAL, "the job's size is not sizeof (convene_pmix_job)");
-    if (!job->name || !*job->name || strlen(job->name) > PMIX_MAX_NSLEN)
+    memcpy(job, given, MIN(given->size, sizeof *job));
+    job->universe = MAX(job->universe, job->tasks);
+    if (!job->name || !*job->name || strlen(job->name) > PMI_NAME_MAX)
         return error_set(error, CONVENE_EINVAL, "the job's name needs 1 to 255 bytes");
-    if (job->tasks < 1 || job->tasks > CONVENE_MEMBERS_MAX)
-        return error_set(error, CONVENE_EINVAL, "a job cannot have %d tasks", job->tasks);
     if (!job->members || !job->hosts || !job->folder || !job->notify)
         return error_set(error, CONVENE_EINVAL, "the job lacks members, hosts, folder or notify");
     struct stat folder;
     if (stat(job->folder, &folder) != 0 || !S_ISDIR(folder.st_mode))
         return error_set(error, CONVENE_EINVAL, "there is no folder %s", job->folder);
-    return check_members(job, convene_size(group), error);
-}
-
-static void free_variables(convene_pmix *server) {
-    for (char **variable = server->variables; variable && *variable; variable++) free(*variable);
-    free(server->variables);
-    server->variables = NULL;
-}
-
-static void free_server(convene_pmix *server) {
-    free_variables(server);
-    free(server->tasks);
-    free(server->folder);
-    free(server);
-}
-
-static convene_pmix *new_server(convene_group *group, const convene_pmix_job *job) {
-    convene_pmix *server = malloc(sizeof *server);
-    if (!server) return NULL;
-    *server = (convene_pmix){.group = group,
-                             .task_count = job->tasks,
-                             .tasks = calloc((size_t)job->tasks, sizeof *server->tasks),
-                             .folder = strdup(job->folder),
-                             .notify = job->notify,
-                             .arg = job->arg};
-    if (!server->tasks || !server->folder) {
-        free_server(server);
-        return NULL;
+    for (int member = 0; member < convene_size(group); member++) {
+        const char *host = job->hosts[member];
+        if (!host || !*host || strchr(host, ','))
+            return error_set(error, CONVENE_EINVAL,
+                             "the host name of member %d is empty or has a comma", member);
     }
-    snprintf(server->name, sizeof server->name, "%s", job->name);
-    for (int rank = 0; rank < job->tasks; rank++) {
-        server->tasks[rank].member = job->members[rank];
-        if (job->members[rank] != convene_rank(group)) continue;
-        server->tasks[rank].process = TASK_NEW;
-        server->tasks_left++;
-    }
-    return server;
+    return CONVENE_OK;
 }
 
-static int refused(convene_error *error, const char *what, pmix_status_t status) {
-    return error_set(error, status == PMIX_ERR_NOMEM ? CONVENE_ENOMEM : CONVENE_ESYSTEM,
-                     "libpmix cannot %s: %s", what, PMIx_Error_string(status));
-}
-
-/* Closes the server if it fails. */
-static int start(convene_pmix *server, const convene_pmix_job *job, convene_error *error) {
-    if (!upcalls_open(server)) {
-        free_server(server);
-        return error_set(error, CONVENE_ELIMIT, "this process has a PMIx server already");
-    }
-    pmix_status_t outcome = namespace_start_server(job, convene_rank(server->group));
-    if (outcome != PMIX_SUCCESS) {
-        upcalls_close();
-        free_server(server);
-        return refused(error, "start its server", outcome);
-    }
-    upcalls_listen_for_losses();
-    outcome = namespace_register(server, job);
-    int status = modex_open(server);
-    if (outcome != PMIX_SUCCESS)
-        status = refused(error, "register the job", outcome);
-    else if (status != CONVENE_OK)
-        error_set(error, status, "%s", convene_last_error(convene_group_context(server->group)));
-    if (status != CONVENE_OK) convene_pmix_close(server);
-    return status;
+static int start(convene_pmix *server, convene_error *error) {
+    const convene_pmix_job *job = &server->job;
+    struct pmi_layout layout = {job->tasks, job->members, job->programs, job->program_count};
+    int status = child_start(server, job, error);
+    if (status == CONVENE_OK) status = jobs_add(server, &layout, -1, job->cpus, error);
+    if (status == CONVENE_OK) status = child_await(server, job->folder, error);
+    if (status != CONVENE_OK) return status;
+    status = relay_open(server);
+    if (status == CONVENE_OK) status = collectives_open(server);
+    if (status != CONVENE_OK) return pmi_context_error(server->group, status, error);
+    if (job->polled) return CONVENE_OK;
+    return waker_start(convene_group_context(server->group), server->channel.epoll, on_readable,
+                       server, &server->waker, error);
 }
 
 int convene_pmix_open(convene_group *group, const convene_pmix_job *job, convene_pmix **server,
@@ -198,40 +182,23 @@ int convene_pmix_open(convene_group *group, const convene_pmix_job *job, convene
     if (server) *server = NULL;
     if (!group || !job || !server)
         return error_set(error, CONVENE_EINVAL, "convene_pmix_open: an argument is NULL");
-    int status = check_job(group, job, error);
+    convene_pmix_job copy = {0};
+    int status = copy_job(group, job, &copy, error);
     if (status != CONVENE_OK) return status;
-    convene_pmix *made = new_server(group, job);
-    if (!made) return error_no_memory(error);
-    status = start(made, job, error);
-    if (status == CONVENE_OK) *server = made;
+    struct pool *pool = pool_new(NULL, 4 * MIB);
+    convene_pmix *made = pool ? pool_alloc(pool, sizeof *made) : NULL;
+    if (!made) {
+        if (pool) pool_close(pool);
+        return error_no_memory(error);
+    }
+    *made = (convene_pmix){pool, group, copy, .gone.pool = pool};
+    memcpy(made->name, job->name, strlen(job->name));
+    status = start(made, error);
+    if (status == CONVENE_OK)
+        *server = made;
+    else
+        destroy(made);
     return status;
-}
-
-void convene_pmix_close(convene_pmix *server) {
-    if (!server) return;
-    upcalls_close();
-    while (server->pending) upcall_finish(server->pending, PMIX_ERR_UNREACH, NULL, 0);
-    PMIx_server_deregister_nspace(server->name, NULL, NULL);
-    PMIx_server_finalize();
-    modex_close(server);
-    fence_close(server);
-    free_server(server);
-}
-
-static bool add_variable(convene_pmix *server, const char *start, const char *rest) {
-    size_t count = 0;
-    while (server->variables && server->variables[count]) count++;
-    char **grown = reallocarray(server->variables, count + 2, sizeof *grown);
-    if (!grown) return false;
-    server->variables = grown;
-    grown[count + 1] = NULL;
-    if (asprintf(&grown[count], "%s%s", start, rest) >= 0) return true;
-    grown[count] = NULL;
-    return false;
-}
-
-static bool is_task(const convene_pmix *server, int rank) {
-    return server && rank >= 0 && rank < server->task_count;
 }
 
 int convene_pmix_attach(convene_pmix *server, int rank, const char *const **variables,
@@ -241,32 +208,38 @@ int convene_pmix_attach(convene_pmix *server, int rank, const char *const **vari
     if (!is_task(server, rank) || server->tasks[rank].process != TASK_NEW)
         return error_set(error, CONVENE_EINVAL,
                          "task %d is not this member's, or was attached before", rank);
-    pmix_proc_t proc = {.rank = (pmix_rank_t)rank};
-    memcpy(proc.nspace, server->name, sizeof proc.nspace);
-    pmix_status_t status =
-        PMIx_server_register_client(&proc, geteuid(), getegid(), NULL, NULL, NULL);
-    free_variables(server);
-    if (status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED)
-        status = PMIx_server_setup_fork(&proc, &server->variables);
-    if (status != PMIX_SUCCESS) return refused(error, "admit a task", status);
     server->tasks[rank].process = TASK_ATTACHED;
-    /* Without the first, Open MPI 4 knows only its own launcher and Slurm, and runs alone under any
-     * other. Without the others, members on one machine would share its segments. */
-    if (!add_variable(server, "OMPI_MCA_schizo=", "^orte") ||
-        !add_variable(server, "OMPI_MCA_btl_vader_backing_directory=", server->folder) ||
-        !add_variable(server, "OMPI_MCA_osc_sm_backing_directory=", server->folder) ||
-        !add_variable(server, "OMPI_MCA_osc_rdma_backing_directory=", server->folder))
-        return error_no_memory(error);
+    jobs_set_variables(server, &server->tasks[rank]);
     *variables = (const char *const *)server->variables;
     return CONVENE_OK;
 }
 
+/* convene-pmixd writes what a client did before it lets the client go on, so it is all there. */
 int convene_pmix_detach(convene_pmix *server, int rank) {
     if (!is_task(server, rank) || server->tasks[rank].process != TASK_ATTACHED)
         return CONVENE_EINVAL;
-    if (!upcalls_serve()) return CONVENE_OK;
+    if (server->depth++ == 0) serve_channel(server, LAST_READS);
     server->tasks[rank].process = TASK_DETACHED;
-    if (--server->tasks_left == 0 && server->was_used) fence_desert(server);
-    if (server->tasks[rank].client == CLIENT_CONNECTED) lose(server, rank);
+    channel_send(&server->channel, (struct message){.type = DOWN_EXITED, .task = rank}, NULL, 0);
+    relay_forget_names(server, rank);
+    note_gone(server, rank);
+    release(server);
+    return CONVENE_OK;
+}
+
+int convene_pmix_add(convene_pmix *server, const convene_pmi_spawn *spawn, const int *members,
+                     convene_error *error) {
+    if (!server || !spawn || !members)
+        return error_set(error, CONVENE_EINVAL, "convene_pmix_add: an argument is NULL");
+    struct pmi_layout layout = {spawn->tasks, members, spawn->programs, spawn->program_count};
+    return jobs_add(server, &layout, spawn->parent, NULL, error);
+}
+
+int convene_pmix_spawned(convene_pmix *server, const convene_pmi_spawn *spawn, int first) {
+    if (!server || !spawn) return CONVENE_EINVAL;
+    if (first >= 0 && (!is_task(server, first) || server->tasks[first].rank)) return CONVENE_EINVAL;
+    if (is_task(server, spawn->parent) && server->tasks[spawn->parent].process != TASK_ELSEWHERE)
+        glue_answer(server, pmi_spawn_inside(spawn)->ticket,
+                    first < 0 ? OUTCOME_FAILED : OUTCOME_DONE, first, NULL, 0);
     return CONVENE_OK;
 }

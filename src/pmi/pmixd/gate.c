@@ -1,0 +1,38 @@
+/* libpmix listens on a loopback port, takes a client's word for its user, and has no hook for a
+ * check. So this program defines the calls by which libpmix accepts, and a stranger's connection is
+ * closed before libpmix has read from it. */
+#include <errno.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/peer.h"
+#include "pmi/pmixd/pmixd.h"
+
+enum { PAUSE_MICROSECONDS = 200 };
+
+/* Under names of their own, as C libraries differ in the types that they declare. */
+int admit(int listener, void *address, socklen_t *size, int flags) __asm__("accept4");
+int admit_plainly(int listener, void *address, socklen_t *size) __asm__("accept");
+
+/* libpmix tries again after EAGAIN. It cannot be kept waiting, since in some releases the thread
+ * that accepts is the one that registers jobs. */
+int admit(int listener, void *address, socklen_t *size, int flags) {
+    struct pollfd gate = {PMIXD_GATE, POLLIN, 0};
+    if (poll(&gate, 1, 0) != 0) {
+        usleep(PAUSE_MICROSECONDS);
+        errno = EAGAIN;
+        return -1;
+    }
+    int fd = (int)syscall(SYS_accept4, listener, address, size, flags | SOCK_CLOEXEC);
+    uid_t user;
+    if (fd < 0 || (peer_user(fd, &user) && user == setup.uid)) return fd;
+    close(fd);
+    errno = EAGAIN;
+    return -1;
+}
+
+int admit_plainly(int listener, void *address, socklen_t *size) {
+    return admit(listener, address, size, 0);
+}
