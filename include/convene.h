@@ -15,6 +15,7 @@
 #define CONVENE_VERSION "1.0.0"
 
 #define CONVENE_MEMBERS_MAX 16777216
+#define CONVENE_ID_SIZE 128
 
 #ifdef __cplusplus
 extern "C" {
@@ -83,6 +84,8 @@ int convene_shutdown(convene_context *context, convene_op **op);
 void convene_close(convene_context *context);
 /* Where this member listens, with the port that was really bound. */
 const char *convene_address(const convene_context *context);
+/* For a context with the setting `id`: what the other members set it to. It holds the job's key. */
+int convene_id(const convene_context *context, char id[CONVENE_ID_SIZE]);
 /* Why the latest call on this context, its groups or its operations was refused. */
 const char *convene_last_error(const convene_context *context);
 

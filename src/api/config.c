@@ -3,14 +3,22 @@
 #include <sodium.h>
 #include <stdlib.h>
 
+#include "api/id.h"
 #include "api/key.h"
 #include "base/util.h"
+#include "bootstrap/launcher.h"
 
 convene_config *convene_config_new(void) { return calloc(1, sizeof(convene_config)); }
 
+/* An id holds a key. */
+static void free_text(char *text) {
+    if (text) explicit_bzero(text, strlen(text));
+    free(text);
+}
+
 void convene_config_free(convene_config *config) {
     if (!config) return;
-    for (int i = 0; i < SETTING_COUNT; i++) free(config->texts[i]);
+    for (int i = 0; i < SETTING_COUNT; i++) free_text(config->texts[i]);
     sodium_memzero(config, sizeof *config);
     free(config);
 }
@@ -33,6 +41,13 @@ static int check_peers(const char *text, convene_error *error) {
     return setting_blame(SETTING_PEERS, status, error);
 }
 
+static int check_id(const char *text, convene_error *error) {
+    unsigned char secret[ID_SECRET_SIZE];
+    int status = value_is(value_of(text), "new") ? CONVENE_OK : id_parse(text, secret, NULL, error);
+    explicit_bzero(secret, sizeof secret);
+    return status;
+}
+
 static int set(convene_config *config, enum setting setting, const char *given,
                convene_error *error) {
     struct value value = given ? value_of(given) : (struct value){0};
@@ -46,13 +61,15 @@ static int set(convene_config *config, enum setting setting, const char *given,
     char *text = given ? strndup(value.text, value.size) : NULL;
     if (given && !text) return error_no_memory(error);
     if (text && setting == SETTING_PEERS) status = check_peers(text, error);
+    if (text && setting == SETTING_ID) status = check_id(text, error);
     if (status != CONVENE_OK) {
-        free(text);
+        free_text(text);
         return status;
     }
-    free(config->texts[setting]);
+    free_text(config->texts[setting]);
     config->texts[setting] = text;
     config->numbers[setting] = number;
+    config->is_from_environment[setting] = false;
     return CONVENE_OK;
 }
 
@@ -63,9 +80,19 @@ int convene_config_set(convene_config *config, const char *key, const char *valu
     return setting < 0 ? setting : set(config, (enum setting)setting, value, error);
 }
 
+static bool is_told_by_own_launcher(int setting) {
+    return setting == SETTING_RANK || setting == SETTING_SIZE || setting == SETTING_ROOT ||
+           setting == SETTING_JOB || setting == SETTING_KEY || setting == SETTING_HOST;
+}
+
+/* What convene-run told a task is not meant for the tasks of a launcher inside it. */
 int convene_config_from_env(convene_config *config, convene_error *error) {
     if (!config) return error_set(error, CONVENE_EINVAL, "the config is NULL");
+    enum launcher_kind innermost = LAUNCHER_OWN;
+    if (launcher_own_is_present() && launcher_choose(&innermost, error) != CONVENE_OK)
+        return CONVENE_EINVAL;
     for (int i = 0; i < SETTING_COUNT; i++) {
+        if (innermost != LAUNCHER_OWN && is_told_by_own_launcher(i)) continue;
         char name[32] = "CONVENE_";
         char *end = name + strlen(name);
         for (const char *at = convene_setting_name(i); *at; at++)
@@ -75,6 +102,7 @@ int convene_config_from_env(convene_config *config, convene_error *error) {
         convene_error cause;
         int status = set(config, (enum setting)i, value, &cause);
         if (status != CONVENE_OK) return error_set(error, status, "%s (from %s)", cause.text, name);
+        config->is_from_environment[i] = true;
     }
     return CONVENE_OK;
 }

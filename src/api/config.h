@@ -10,6 +10,7 @@ enum key_state { KEY_UNSET, KEY_NONE, KEY_GIVEN };
 struct convene_config {
     char *texts[SETTING_COUNT];     /* NULL if unset, and always for the key */
     int64_t numbers[SETTING_COUNT]; /* of those that have a text */
+    bool is_from_environment[SETTING_COUNT];
     enum key_state key_state;
     unsigned char key[SETTINGS_KEY_SIZE]; /* only its hash is kept */
 

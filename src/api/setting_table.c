@@ -119,6 +119,8 @@ static const struct row rows[SETTING_COUNT] = {
                       "host:port where rank 0 listens and the others check in"},
     [SETTING_PEERS] = {"peers", &list, 1, 0, NULL,
                        "instead of root, every member's address: node[01-64]:7000 or @file"},
+    [SETTING_ID] = {"id", &line, 1, CONVENE_ID_SIZE - 1, NULL,
+                    "instead of root, job and key: new on rank 0, and its convene_id elsewhere"},
     [SETTING_LISTEN] = {"listen", &line, 1, CONVENE_ADDRESS_MAX - 1, NULL, "the address to bind"},
     [SETTING_ADVERTISE] = {"advertise", &line, 1, CONVENE_ADDRESS_MAX - 1, NULL,
                            "the address to tell peers, if it is not the one bound"},
@@ -210,8 +212,8 @@ int setting_parse(enum setting setting, struct value value, int64_t *number, con
     char expected[128], shown[80];
     struct text text = text_in(expected, sizeof expected);
     describe(row, &text);
-    if (setting == SETTING_KEY)
-        return error_set(error, CONVENE_EINVAL, "key: expected %s", expected);
+    if (setting == SETTING_KEY || setting == SETTING_ID)
+        return error_set(error, CONVENE_EINVAL, "%s: expected %s", row->key, expected);
     error_printable(shown, sizeof shown, value.text, value.size);
     return error_set(error, CONVENE_EINVAL, "%s: expected %s, not \"%s\"", row->key, expected,
                      shown);

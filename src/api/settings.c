@@ -6,10 +6,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "api/config.h"
-#include "api/key.h"
+#include "api/placement.h"
 #include "base/util.h"
-#include "bootstrap/launcher.h"
 
 enum { CONNECTIONS_LEAST = 24, CONNECTIONS_MOST = 512, SMALL_JOB = 256 };
 
@@ -36,13 +34,13 @@ static void find_host_name(char *name, size_t capacity) {
 }
 
 static int keep_texts(struct settings *settings, const convene_config *config, struct pool *pool,
-                      const char *launchers_job, convene_error *error) {
+                      const char *job, convene_error *error) {
     char host[HOST_NAME_MAX + 1];
     const char *texts[TAGS] = {[TAG_HOST] = config->texts[SETTING_HOST],
-                               [TAG_JOB] = config->texts[SETTING_JOB],
+                               [TAG_JOB] = job,
                                [TAG_TRANSPORT_NAME] = config->transport.name};
     for (int i = 0; i < SETTING_COUNT; i++) texts[i + 1] = config->texts[i];
-    if (!texts[TAG_JOB]) texts[TAG_JOB] = launchers_job;
+    texts[SETTING_ID + 1] = NULL; /* it is secret */
     if (!texts[TAG_HOST]) {
         find_host_name(host, sizeof host);
         texts[TAG_HOST] = host;
@@ -132,127 +130,17 @@ static void take_plain_values(struct settings *settings, const convene_config *c
         settings->connections = default_connections(&config->platform);
 }
 
-static int load_peers(struct settings *settings, const char *text, struct pool *pool,
-                      convene_error *error) {
-    int status = (settings->transport.size ? hostlist_parse : hostlist_parse_addresses)(
-        pool, text, CONVENE_MEMBERS_MAX, &settings->peers, error);
-    if (status != CONVENE_OK) return setting_blame(SETTING_PEERS, status, error);
-    int count = hostlist_count(settings->peers);
-    if (settings->size != SETTING_UNSET && settings->size != count)
-        return error_set(error, CONVENE_EINVAL, "size is %d, but peers names %d members",
-                         settings->size, count);
-    settings->size = count;
-    return CONVENE_OK;
-}
-
-/* The transport reads the rest, but by then it could not name the setting. */
-static int check_root(const char *root, convene_error *error) {
-    const char *colon = strrchr(root, ':');
-    size_t digits = colon ? strspn(colon + 1, "0123456789") : 0;
-    if (digits && colon > root && !colon[1 + digits] && strtol(colon + 1, NULL, 10) <= UINT16_MAX)
-        return CONVENE_OK;
-    return error_set(error, CONVENE_EINVAL, "root: expected host:port, not \"%s\"", root);
-}
-
-/* Leaves WIREUP_ALONE if the config names no way to find the others. */
-static int choose_source(struct settings *settings, const convene_config *config, struct pool *pool,
-                         convene_error *error) {
-    const char *root = config->texts[SETTING_ROOT], *peers = config->texts[SETTING_PEERS];
-    if (config->transport.flags & CONVENE_TRANSPORT_BY_RANK) {
-        settings->source = WIREUP_BY_RANK;
-    } else if (config->resolve) {
-        settings->source = WIREUP_RESOLVER;
-    } else if (root && peers) {
-        return error_set(error, CONVENE_EINVAL, "root and peers are both set; choose one");
-    } else if (root) {
-        settings->source = WIREUP_ROOT;
-        if (!config->transport.size) return check_root(root, error);
-    } else if (peers) {
-        settings->source = WIREUP_PEERS;
-        return load_peers(settings, peers, pool, error);
-    }
-    return CONVENE_OK;
-}
-
-static bool lacks_source(const struct settings *settings) {
-    return settings->source == WIREUP_ALONE && settings->size != 1;
-}
-
-static bool is_placed(const struct settings *settings) {
-    return settings->rank != SETTING_UNSET && settings->size != SETTING_UNSET &&
-           !lacks_source(settings);
-}
-
-static int name_the_missing(const struct settings *settings, const convene_config *config,
-                            const struct launcher *launcher, convene_error *error) {
-    char missing[200];
-    struct text text = text_in(missing, sizeof missing);
-    if (settings->rank == SETTING_UNSET) text_add(&text, ", rank (CONVENE_RANK)");
-    if (settings->size == SETTING_UNSET) text_add(&text, ", size (CONVENE_SIZE)");
-    if (lacks_source(settings)) text_add(&text, ", root or peers (CONVENE_ROOT, CONVENE_PEERS)");
-    if (lacks_source(settings) && config->key_state == KEY_UNSET &&
-        !config->texts[SETTING_KEY_FILE])
-        text_add(&text, ", and between hosts key or key_file (CONVENE_KEY_FILE)");
-    return error_set(error, CONVENE_EINVAL, "missing settings: %s; %s", missing + 2,
-                     launcher->advice);
-}
-
-/* The launcher fills in what the config leaves open. */
-static int ask_launcher(struct settings *settings, const convene_config *config,
-                        struct launcher *launcher, convene_error *error) {
-    int status = launcher_detect(launcher, error);
-    if (status != CONVENE_OK) return status;
-    if (launcher->size) {
-        if (settings->rank == SETTING_UNSET) settings->rank = launcher->rank;
-        if (settings->size == SETTING_UNSET) settings->size = launcher->size;
-    }
-    bool agrees = settings->rank == launcher->rank && settings->size == launcher->size;
-    if (!agrees) launcher->job[0] = '\0';
-    if (lacks_source(settings) && launcher->has_pmi) {
-        if (!agrees)
-            return error_set(error, CONVENE_EINVAL,
-                             "the settings say rank %d of size %d, but the launcher says %d of %d: "
-                             "unset rank and size, or set root or peers",
-                             settings->rank, settings->size, launcher->rank, launcher->size);
-        settings->source = WIREUP_PMI;
-    }
-    return is_placed(settings) ? CONVENE_OK : name_the_missing(settings, config, launcher, error);
-}
-
-static int load_key(struct settings *settings, const convene_config *config, struct pool *pool,
-                    convene_error *error) {
-    const char *path = config->texts[SETTING_KEY_FILE];
-    settings->has_key = path || config->key_state == KEY_GIVEN;
-    bool will_have_key = settings->has_key || settings->source == WIREUP_PMI;
-    settings->loopback_only = !will_have_key && config->key_state != KEY_NONE;
-    if (settings->encrypt && !will_have_key && settings->source != WIREUP_ALONE)
-        return error_set(error, CONVENE_EINVAL, "encrypt is on, which needs key or key_file");
-    if (!path) {
-        memcpy(settings->key, config->key, sizeof settings->key);
-        return CONVENE_OK;
-    }
-    int status = key_from_file(pool, path, settings->key, error);
-    return setting_blame(SETTING_KEY_FILE, status, error);
-}
-
 static int complete(struct settings *settings, const convene_config *config, struct pool *pool,
                     convene_error *error) {
-    struct launcher launcher;
-    launcher.job[0] = '\0';
-    int status = choose_source(settings, config, pool, error);
-    if (settings->size == 1 && settings->rank == SETTING_UNSET) settings->rank = 0;
-    if (status == CONVENE_OK && !is_placed(settings))
-        status = ask_launcher(settings, config, &launcher, error);
+    char job[JOB_CAPACITY];
+    int status = placement_begin(settings, config, pool, job, error);
     if (status != CONVENE_OK) return status;
-    if (settings->rank >= settings->size)
-        return error_set(error, CONVENE_EINVAL, "rank is %d, but size is %d; ranks count from 0",
-                         settings->rank, settings->size);
     settings->group.auto_timeout = default_timeout(settings->size);
     set_for_group(&settings->group, SETTING_ALGORITHM, number_of(config, SETTING_ALGORITHM));
     set_for_group(&settings->group, SETTING_FANOUT, number_of(config, SETTING_FANOUT));
     set_for_group(&settings->group, SETTING_TIMEOUT, number_of(config, SETTING_TIMEOUT));
-    status = load_key(settings, config, pool, error);
-    return status == CONVENE_OK ? keep_texts(settings, config, pool, launcher.job, error) : status;
+    settings->origin.timeout = settings->group.timeout;
+    return keep_texts(settings, config, pool, job, error);
 }
 
 static int load(struct settings *settings, const convene_config *config, struct pool **pool,
@@ -281,6 +169,9 @@ int settings_load(struct settings *settings, const convene_config *config, struc
 
 void settings_free(struct settings *settings) {
     sodium_memzero(settings->key, sizeof settings->key);
+    explicit_bzero(settings->id_secret, sizeof settings->id_secret);
+    explicit_bzero(settings->origin.secret, sizeof settings->origin.secret);
+    placement_end(settings);
     hostlist_free(settings->peers);
     pool_free((char *)settings->texts);
     settings->peers = NULL;

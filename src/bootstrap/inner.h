@@ -21,7 +21,7 @@ static inline struct pool *pool_of(const struct wireup *wireup) { return loop_of
 static inline int own_rank(const struct wireup *wireup) { return wireup->options.link.rank; }
 static inline int world_size(const struct wireup *wireup) { return wireup->options.link.members; }
 static inline bool is_rendezvous(const struct wireup *wireup) {
-    return wireup->options.root || wireup->options.by_pmi;
+    return wireup->options.root || wireup->options.source;
 }
 
 /* wireup.c. What wire-up says is said once, so without memory for it this member fails. */

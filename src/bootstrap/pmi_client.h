@@ -1,22 +1,19 @@
-/* Learns rank 0's address and the job's key through the launcher's PMI store. */
+/* The launcher's store by PMI-1. */
 #ifndef BOOTSTRAP_PMI_CLIENT_H
 #define BOOTSTRAP_PMI_CLIENT_H
 
-#include "base/loop.h"
+#include "bootstrap/launcher_store.h"
+#include "bootstrap/pmi_connection.h"
 
-enum { PMI_CLIENT_KEY_SIZE = 32 };
+enum { PMI_KVSNAME_MAX = 256 };
 
-struct pmi_client;
+struct pmi_client {
+    struct pmi_connection connection;
+    size_t piece_size; /* how many bytes fit in one of the launcher's values */
+    char kvsname[PMI_KVSNAME_MAX + 1];
+};
 
-/* Called once, from the loop. Either `error` is NULL, or the address and the key are. */
-typedef void pmi_client_fn(void *arg, const char *root, const unsigned char *key,
-                           const convene_error *error);
-
-/* Takes the PMI connection that the environment names. Rank 0 publishes `own_address` and a fresh
- * key. Never waits for other members. */
-int pmi_client_start(struct loop *loop, int rank, const char *own_address, pmi_client_fn *done,
-                     void *arg, struct pmi_client **client, convene_error *error);
-/* Finalizes, within a short bound. Takes NULL. */
-void pmi_client_close(struct pmi_client *client);
+/* Its `self` is a struct pmi_client. */
+extern const struct launcher_store pmi_store;
 
 #endif

@@ -2,10 +2,10 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <netdb.h>
 #include <poll.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -61,28 +61,25 @@ static bool await(int fd, short events, int64_t deadline) {
     return false;
 }
 
-int pmi_send(const struct pmi_connection *connection, convene_error *error, const char *format,
-             ...) {
+int pmi_send(const struct pmi_connection *connection, const char *request, convene_error *error) {
     char line[PMI_REQUEST_MAX];
-    va_list args;
-    va_start(args, format);
-    size_t size = (size_t)vsnprintf(line, sizeof line, format, args) + 1;
-    va_end(args);
+    size_t size = (size_t)snprintf(line, sizeof line, "%s\n", request);
     ssize_t sent = -1;
     errno = EMSGSIZE;
     if (size < sizeof line) {
-        line[size - 1] = '\n';
         /* The socket is empty, as requests take turns with replies. */
         do sent = send(connection->fd, line, size, MSG_NOSIGNAL | MSG_DONTWAIT);
         while (sent < 0 && errno == EINTR);
     }
-    explicit_bzero(line, sizeof line);
     if (sent == (ssize_t)size) return CONVENE_OK;
+    if (sent < 0 && errno == EPIPE)
+        return error_set(error, CONVENE_ESYSTEM,
+                         "the launcher has closed the PMI connection; it serves one program for "
+                         "each task");
     return error_set_errno(error, CONVENE_ESYSTEM, sent < 0 ? errno : ENOBUFS,
                            "cannot write to the launcher's PMI connection");
 }
 
-/* No part of the line is quoted, as it may hold the key. */
 static int check_reply(const struct pmi_connection *connection, const char *reply,
                        convene_error *error) {
     const char *command = pmi_field(connection, "cmd");
@@ -129,22 +126,28 @@ static int expect(struct pmi_connection *connection, const char *reply, convene_
     return CONVENE_ETIMEDOUT;
 }
 
-static int refuse_second_owner(convene_error *error) {
-    return error_set(error, CONVENE_EINVAL,
-                     "the one PMI connection of this process was taken by another context or by "
-                     "MPI_Init; set root or peers for this one");
+int pmi_ask(struct pmi_connection *connection, const char *reply, convene_error *error,
+            const char *format, ...) {
+    char request[PMI_REQUEST_MAX];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(request, sizeof request, format, args);
+    va_end(args);
+    int status = pmi_send(connection, request, error);
+    return status == CONVENE_OK ? expect(connection, reply, error) : status;
 }
 
-static bool is_connected_to(const struct addrinfo *addresses) {
+/* A socket of this process that is connected to one of the addresses, or -1. */
+static int find_connected(const struct addrinfo *addresses) {
     DIR *folder = opendir("/proc/self/fd");
-    bool found = false;
-    for (const struct dirent *entry; folder && !found && (entry = readdir(folder));) {
+    int found = -1;
+    for (const struct dirent *entry; folder && found < 0 && (entry = readdir(folder));) {
         struct sockaddr_storage peer;
         socklen_t size = sizeof peer;
         int fd = number_in(entry->d_name, "");
         if (fd < 0 || getpeername(fd, (struct sockaddr *)&peer, &size) != 0) continue;
         for (const struct addrinfo *each = addresses; each; each = each->ai_next)
-            found |= each->ai_addrlen == size && memcmp(each->ai_addr, &peer, size) == 0;
+            if (each->ai_addrlen == size && memcmp(each->ai_addr, &peer, size) == 0) found = fd;
     }
     if (folder) closedir(folder);
     return found;
@@ -164,7 +167,8 @@ static int connect_to(const struct addrinfo *address) {
     return cause ? -cause : fd;
 }
 
-static int connect_to_port(int *fd, convene_error *error) {
+/* The launcher keeps one connection for each task, so a second would cut MPI off. */
+static int connect_to_port(struct pmi_connection *connection, convene_error *error) {
     const char *given = getenv("PMI_PORT");
     char name[NI_MAXHOST];
     error_printable(name, sizeof name, given, given ? strlen(given) : 0);
@@ -176,14 +180,19 @@ static int connect_to_port(int *fd, convene_error *error) {
     if (cause)
         return error_set(error, CONVENE_ESYSTEM, "PMI_PORT %s:%s: %s", name, port,
                          gai_strerror(cause));
-    bool taken = is_connected_to(addresses);
-    *fd = -1;
-    for (const struct addrinfo *each = addresses; each && !taken && *fd < 0; each = each->ai_next)
-        *fd = connect_to(each);
+    int fd = find_connected(addresses);
+    connection->is_own = fd < 0;
+    for (const struct addrinfo *each = addresses; each && fd < 0; each = each->ai_next)
+        fd = connect_to(each);
     freeaddrinfo(addresses);
-    if (taken) return refuse_second_owner(error);
-    if (*fd >= 0) return CONVENE_OK;
-    return error_set_errno(error, CONVENE_ESYSTEM, -*fd, "PMI_PORT %s:%s", name, port);
+    connection->fd = fd;
+    if (fd >= 0) return CONVENE_OK;
+    return error_set_errno(error, CONVENE_ESYSTEM, -fd, "PMI_PORT %s:%s", name, port);
+}
+
+void pmi_disconnect(struct pmi_connection *connection) {
+    if (connection->is_own) close(connection->fd);
+    connection->fd = -1;
 }
 
 static int introduce(struct pmi_connection *connection, int *rank, int *size,
@@ -191,10 +200,9 @@ static int introduce(struct pmi_connection *connection, int *rank, int *size,
     int id = 0;
     *connection = (struct pmi_connection){0};
     int status = launcher_variable("PMI_ID", 0, INT_MAX, &id, error);
-    if (status == CONVENE_OK) status = connect_to_port(&connection->fd, error);
+    if (status == CONVENE_OK) status = connect_to_port(connection, error);
     if (status != CONVENE_OK) return status;
-    status = pmi_send(connection, error, "cmd=initack pmiid=%d", id);
-    if (status == CONVENE_OK) status = expect(connection, "initack", error);
+    status = pmi_ask(connection, "initack", error, "cmd=initack pmiid=%d", id);
     *rank = *size = -1;
     for (int i = 0; i < 3 && status == CONVENE_OK; i++) {
         status = expect(connection, "set", error);
@@ -205,39 +213,61 @@ static int introduce(struct pmi_connection *connection, int *rank, int *size,
     if (status == CONVENE_OK && (*rank < 0 || *rank >= *size || *size > CONVENE_MEMBERS_MAX))
         status = error_set(error, CONVENE_EPROTOCOL, "the launcher at PMI_PORT says rank %d of %d",
                            *rank, *size);
-    if (status != CONVENE_OK) close(connection->fd);
+    if (status != CONVENE_OK) pmi_disconnect(connection);
     return status;
 }
 
 bool pmi_is_by_port(void) { return getenv("PMI_PORT") && !getenv("PMI_FD"); }
 
 /* To hang up without finalize would end the job. */
-int pmi_ask_place(int *rank, int *size, convene_error *error) {
+static int ask_place(int *rank, int *size, convene_error *error) {
     struct pmi_connection connection;
     int status = introduce(&connection, rank, size, error);
-    if (status != CONVENE_OK) return status;
-    status = pmi_send(&connection, error, PMI_INIT);
-    if (status == CONVENE_OK) status = expect(&connection, "response_to_init", error);
-    if (status == CONVENE_OK) status = pmi_send(&connection, error, "cmd=finalize");
-    if (status == CONVENE_OK) status = expect(&connection, "finalize_ack", error);
-    close(connection.fd);
+    if (status != CONVENE_OK || !connection.is_own) return status;
+    status = pmi_ask(&connection, "response_to_init", error, PMI_INIT);
+    if (status == CONVENE_OK) status = pmi_ask(&connection, "finalize_ack", error, "cmd=finalize");
+    pmi_disconnect(&connection);
     return status;
 }
 
-/* A descriptor that came through exec is not close-on-exec until someone takes it. */
-int pmi_claim(struct pmi_connection *connection, convene_error *error) {
-    int rank, size;
-    if (pmi_is_by_port()) return introduce(connection, &rank, &size, error);
-    *connection = (struct pmi_connection){0};
-    int status = launcher_variable("PMI_FD", 0, INT_MAX, &connection->fd, error);
-    if (status != CONVENE_OK) return status;
+/* The answer is kept, since the connection may be in a barrier when a second context asks. */
+int pmi_ask_place(int *rank, int *size, convene_error *error) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static int known_rank, known_size;
+    pthread_mutex_lock(&lock);
+    int status = known_size ? CONVENE_OK : ask_place(&known_rank, &known_size, error);
+    if (status != CONVENE_OK) known_size = 0;
+    *rank = known_rank;
+    *size = known_size;
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+pid_t pmi_server_process(void) {
+    struct ucred peer;
+    int fd = number_in(getenv("PMI_FD"), "");
+    bool is_known =
+        fd >= 0 && getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0;
+    return is_known ? peer.pid : 0;
+}
+
+/* 0 if the descriptor is no socket. */
+static ino_t inode_of(int fd) {
     struct stat facts;
-    if (fstat(connection->fd, &facts) != 0 || !S_ISSOCK(facts.st_mode))
-        return error_set(error, CONVENE_EINVAL,
-                         "PMI_FD is %d, which is no open socket; a wrapper or MPI_Finalize may "
-                         "have closed it",
-                         connection->fd);
-    if (fcntl(connection->fd, F_GETFD) & FD_CLOEXEC) return refuse_second_owner(error);
-    fcntl(connection->fd, F_SETFD, FD_CLOEXEC);
-    return CONVENE_OK;
+    return fstat(fd, &facts) == 0 && S_ISSOCK(facts.st_mode) ? facts.st_ino : 0;
+}
+
+bool pmi_is_open(const struct pmi_connection *connection) {
+    return inode_of(connection->fd) == connection->inode;
+}
+
+int pmi_connect(struct pmi_connection *connection, convene_error *error) {
+    int rank, size;
+    *connection = (struct pmi_connection){0};
+    int status = pmi_is_by_port() ? introduce(connection, &rank, &size, error)
+                                  : launcher_variable("PMI_FD", 0, INT_MAX, &connection->fd, error);
+    if (status != CONVENE_OK || (connection->inode = inode_of(connection->fd))) return status;
+    return error_set(error, CONVENE_EINVAL,
+                     "PMI_FD is %d, which is no open socket; a wrapper may have closed it",
+                     connection->fd);
 }

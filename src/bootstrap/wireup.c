@@ -2,7 +2,6 @@
 #include <stdio.h>
 
 #include "bootstrap/inner.h"
-#include "bootstrap/pmi_client.h"
 
 /* So many members check in at once; the others follow at this pace. */
 enum { CHECK_INS_AT_ONCE = 256 };
@@ -174,8 +173,8 @@ int wireup_init(struct wireup *wireup, struct loop *loop, const struct wireup_op
     return links_init(&wireup->links, loop, &options->link, &link_owner, wireup, error);
 }
 
-static void on_pmi(void *arg, const char *root, const unsigned char *key,
-                   const convene_error *error) {
+static void on_source(void *arg, const char *root, const unsigned char *key,
+                      const convene_error *error) {
     struct wireup *wireup = arg;
     if (error) {
         on_failure(wireup, error->status, error->text);
@@ -191,10 +190,10 @@ static void on_pmi(void *arg, const char *root, const unsigned char *key,
 int wireup_start(struct wireup *wireup, const unsigned char *key, convene_error *error) {
     int rank = own_rank(wireup);
     if (key) links_set_key(&wireup->links, key);
-    if (wireup->options.by_pmi) {
-        int status =
-            pmi_client_start(loop_of(wireup), rank, links_address(&wireup->links, ROUTE_BASE),
-                             on_pmi, wireup, &wireup->pmi, error);
+    if (wireup->options.source) {
+        int status = source_start(loop_of(wireup), wireup->options.source,
+                                  links_address(&wireup->links, ROUTE_BASE), on_source, wireup,
+                                  &wireup->source, error);
         if (status != CONVENE_OK) return status;
     }
     if (is_rendezvous(wireup) && rank > 0) {
@@ -209,8 +208,8 @@ int wireup_start(struct wireup *wireup, const unsigned char *key, convene_error 
 
 void wireup_fall_silent(struct wireup *wireup) {
     links_stop(&wireup->links);
-    pmi_client_close(wireup->pmi);
-    wireup->pmi = NULL;
+    source_close(wireup->source);
+    wireup->source = NULL;
     timer_stop(&wireup->review);
     timer_stop(&wireup->leaving.timer);
     timer_stop(&wireup->roster.spread);

@@ -8,6 +8,7 @@
 
 #include "base/hostlist.h"
 #include "base/tally.h"
+#include "bootstrap/source.h"
 #include "link/link.h"
 #include "topology/span.h"
 
@@ -32,11 +33,11 @@ struct wireup_owner {
     const char *(*setting)(void *arg, const char *key);
 };
 
-/* At most one of root, by_pmi, peers and resolve. All that it points to outlives the wire-up. */
+/* At most one of root, source, peers and resolve. All that it points to outlives the wire-up. */
 struct wireup_options {
     struct link_options link;
     const char *root;
-    bool by_pmi;
+    const struct source_options *source;
     const struct hostlist *peers;
     convene_resolve_fn resolve;
     void *resolve_arg;
@@ -90,8 +91,8 @@ struct wireup {
     int uplink; /* -1 at the top */
     struct rankset neighbours;
     struct timer review;
-    struct pmi_client *pmi;
-    char *root; /* as PMI told it */
+    struct source *source;
+    char *root; /* as the source told it */
     struct directory directory;
     struct roster roster;
     struct joining joining;
@@ -99,7 +100,7 @@ struct wireup {
 };
 
 /* After init, whether it failed or not, the caller opens the routes of `links` and starts it, or
- * closes it. With a NULL `key`, PMI is to bring one. */
+ * closes it. With a NULL `key`, the source is to bring one. */
 int wireup_init(struct wireup *wireup, struct loop *loop, const struct wireup_options *options,
                 const struct wireup_owner *owner, void *arg, convene_error *error);
 int wireup_start(struct wireup *wireup, const unsigned char *key, convene_error *error);

@@ -53,7 +53,7 @@ static struct wireup_options wireup_options_of(const struct settings *settings) 
                  .connections = settings->connections,
                  .patience = MAX(settings->group.timeout, 5 * settings->grace)},
         .root = settings->source == WIREUP_ROOT ? settings->root : NULL,
-        .by_pmi = settings->source == WIREUP_PMI,
+        .source = settings->source == WIREUP_SOURCE ? &settings->origin : NULL,
         .peers = settings->source == WIREUP_PEERS ? settings->peers : NULL,
         .resolve = settings->source == WIREUP_RESOLVER ? settings->resolve : NULL,
         .resolve_arg = settings->resolve_arg,
@@ -93,7 +93,7 @@ static int start(convene_context *context, struct pool *pool, convene_error *err
     if (status == CONVENE_OK && group_make_world(context) != CONVENE_OK)
         status = error_no_memory(error);
     if (status == CONVENE_OK) status = open_routes(context, error);
-    bool key_is_to_come = options.by_pmi && !settings->has_key;
+    bool key_is_to_come = options.source && !settings->has_key;
     if (status == CONVENE_OK)
         status = wireup_start(&context->wireup, key_is_to_come ? NULL : settings->key, error);
     if (status == CONVENE_OK && context->failure)
@@ -114,7 +114,8 @@ static int open_context(const convene_config *config, convene_context **opened,
         return error_no_memory(error);
     }
     context->settings = settings;
-    explicit_bzero(settings.key, sizeof settings.key);
+    int rank = settings.rank;
+    explicit_bzero(&settings, sizeof settings);
     context->references = 1;
     context->wake_fd = -1;
     context->review.fire = context_review;
@@ -124,7 +125,7 @@ static int open_context(const convene_config *config, convene_context **opened,
     status = start(context, pool, &cause);
     if (status != CONVENE_OK) {
         context_destroy(context);
-        return error_set(error, status, "rank %d: %s", settings.rank, cause.text);
+        return error_set(error, status, "rank %d: %s", rank, cause.text);
     }
     context->turned_at = context->attentive_since = context->loop.now;
     *opened = context;

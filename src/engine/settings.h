@@ -4,16 +4,17 @@
 
 #include "base/hostlist.h"
 #include "base/loop.h"
+#include "bootstrap/source.h"
 #include "coll/coll.h"
 
-enum { SETTINGS_KEY_SIZE = 32 };
+enum { SETTINGS_KEY_SIZE = 32, ID_SECRET_SIZE = 16 };
 
 enum wireup_source {
     WIREUP_ALONE,    /* one member, and nothing said */
     WIREUP_ROOT,     /* `root` */
     WIREUP_PEERS,    /* `peers` */
     WIREUP_RESOLVER, /* the host's function */
-    WIREUP_PMI,      /* like `root`, once the launcher's store has told it */
+    WIREUP_SOURCE,   /* like `root`, once the source that `origin` describes has told it */
     WIREUP_BY_RANK   /* the host's transport needs no address */
 };
 
@@ -28,6 +29,8 @@ struct group_settings {
 struct settings {
     int rank, size;
     enum wireup_source source;
+    struct source_options origin;
+    bool is_counted; /* among the contexts that this process took from its launch */
     const char *root;
     struct hostlist *peers;
     const char *host; /* this member's host name */
@@ -35,7 +38,8 @@ struct settings {
 
     bool has_key;                         /* by `key` or `key_file`; "none" is no key */
     unsigned char key[SETTINGS_KEY_SIZE]; /* its hash; zeros without one */
-    bool loopback_only;                   /* no key, none to come by PMI, and not "none" */
+    unsigned char id_secret[ID_SECRET_SIZE];
+    bool loopback_only; /* no key, none to come, and not "none" */
     bool encrypt;
 
     bool tcp, ofi; /* which one `transport` names; neither if it is unset */

@@ -253,9 +253,8 @@ static void say_roster(struct witness *witness) {
         say_note(witness, witness->context->settings.rank, wireup->links.last_refusal);
     if (wireup->links.starvation)
         say_note(witness, witness->context->settings.rank, wireup->links.starvation);
-    if (wireup->options.by_pmi && !wireup->root)
-        say_note(witness, witness->context->settings.rank,
-                 "not every task has reached the launcher's PMI barrier");
+    if (source_obstacle(wireup->source))
+        say_note(witness, witness->context->settings.rank, source_obstacle(wireup->source));
 }
 
 void testify_again(convene_context *context, const struct docket *docket,

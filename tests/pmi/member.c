@@ -1,33 +1,48 @@
-/* A program with no setting of its own. Prints its rank and the size, once it has heard from all.
- * With an argument it then opens a second context, and prints why that fails. */
+/* usage: member [three]
+ * A program with no setting of its own. Prints its rank and the size, once it has heard from all.
+ * With "three" it has two contexts at once, and then a third. */
 #include <convene.h>
 #include <err.h>
 #include <stdio.h>
 #include <string.h>
 
-int main(int argc, char **argv) {
-    (void)argv;
-    convene_context *context, *second;
+static convene_context *join(void) {
+    convene_context *context;
     convene_error error;
-    convene_op *op;
     if (convene_open(NULL, &context, &error)) errx(2, "%s", error.text);
+    return context;
+}
+
+/* The mark shows a block that came from another context. */
+static void hear_from_all(convene_context *context, int mark) {
     convene_group *world = convene_world(context);
-    int rank = convene_rank(world);
-    if (convene_allgather(world, &rank, sizeof rank, &op))
-        errx(3, "%s", convene_last_error(context));
+    int own[] = {convene_rank(world), mark};
+    convene_op *op;
+    if (convene_allgather(world, own, sizeof own, &op)) errx(3, "%s", convene_last_error(context));
     if (convene_wait(op)) errx(3, "%s", convene_op_message(op));
     for (int i = 0; i < convene_size(world); i++) {
         size_t size;
         const void *block = convene_result(op, i, &size);
-        if (size != sizeof i || memcmp(block, &i, size) != 0) errx(4, "block %d is wrong", i);
+        if (size != sizeof own || memcmp(block, (int[]){i, mark}, size) != 0)
+            errx(4, "block %d is wrong", i);
     }
     convene_op_free(op);
-    if (argc == 1)
-        printf("%d of %d\n", rank, convene_size(world));
-    else if (convene_open(NULL, &second, &error))
-        puts(error.text);
-    else
-        errx(5, "a second context opened");
+}
+
+int main(int argc, char **argv) {
+    (void)argv;
+    convene_context *context = join();
+    if (argc > 1) {
+        convene_context *second = join();
+        hear_from_all(second, 2);
+        hear_from_all(context, 1);
+        convene_close(second);
+        convene_close(context);
+        context = join();
+    }
+    hear_from_all(context, 3);
+    printf("%d of %d\n", convene_rank(convene_world(context)),
+           convene_size(convene_world(context)));
     convene_close(context);
     return 0;
 }

@@ -21,7 +21,9 @@ const char *scratch_file(const void *data, size_t size) {
 }
 
 void scratch_environment(const char *assignments) {
-    static const char *const prefixes[] = {"CONVENE_", "PMI", "SLURM_", "OMPI_"};
+    static const char *const prefixes[] = {
+        "CONVENE_", "PMI",        "SLURM_",           "OMPI_",   "MPI_LOCAL",
+        "RANK",     "WORLD_SIZE", "LOCAL_WORLD_SIZE", "MASTER_", "TORCHELASTIC_"};
     char name[256], value[256];
     for (size_t p = 0; p < LENGTH_OF(prefixes); p++) {
         for (size_t i = 0; environ[i];) {

@@ -1,8 +1,10 @@
 #include "engine/settings.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "support/scratch.h"
 #include "support/test.h"
@@ -217,8 +219,8 @@ TEST(the_environment) {
 #define SRUN "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=3 "
 
 TEST(pmi_yields_to_what_was_set) {
-    assert_ok(load_environment(PMI SRUN "CONVENE_ENCRYPT=on"));
-    assert_true(settings.source == WIREUP_PMI && settings.rank == 2 && settings.size == 4);
+    assert_ok(load_environment(PMI "CONVENE_ENCRYPT=on"));
+    assert_true(settings.source == WIREUP_SOURCE && settings.rank == 2 && settings.size == 4);
     assert_false(settings.loopback_only || settings.has_key);
     assert_ok(load_environment(PMI "CONVENE_ROOT=a:1"));
     assert_true(settings.source == WIREUP_ROOT && settings.rank == 2 && settings.loopback_only);
@@ -230,19 +232,62 @@ TEST(pmi_yields_to_what_was_set) {
     assert_contains(refusal(load_environment("PMI_RANK=0 PMI_SIZE=2")), "PMI_FD");
 }
 
+#define TORCH "RANK=1 WORLD_SIZE=3 MASTER_ADDR=fd00::1 MASTER_PORT=29500 CONVENE_KEY=k "
+
 TEST(launchers_without_pmi) {
-    assert_contains(refusal(load_environment(SRUN "SLURM_STEP_NODELIST=n[08-10]")), "ROOT=n08:");
-    assert_ok(load_environment(SRUN "CONVENE_ROOT=a:1"));
+    assert_ok(load_environment(SRUN "SLURM_STEP_NODELIST=n[08-10] CONVENE_KEY=k"));
+    assert_string_equal(settings.origin.root, "n08:0");
+    assert_ok(load_environment(SRUN "SLURM_RESTART_COUNT=2 CONVENE_ROOT=a:1"));
     assert_true(settings.rank == 1 && settings.size == 3);
-    assert_string_equal(settings.job, "slurm-7.0");
-    assert_ok(load_environment(SRUN PMI
-                               "OMPI_COMM_WORLD_RANK=5 OMPI_COMM_WORLD_SIZE=6 CONVENE_ROOT=a:1"));
-    assert_true(settings.rank == 5 && settings.size == 6);
+    assert_string_equal(settings.job, "slurm-7.0-restart-2");
+    assert_ok(load_environment(TORCH));
+    assert_string_equal(settings.origin.root, "[fd00::1]:0");
+    assert_contains(refusal(load_environment(TORCH "MASTER_PORT=x")), "MASTER_PORT is \"x\"");
+    assert_contains(refusal(load_environment(SRUN PMI)), "by a PMI launcher such as mpiexec "
+                                                         "(PMI_RANK=2, PMI_SIZE=4) or by srun");
     /* A batch script and an interactive shell are no jobs of one. */
     assert_contains(refusal(load_environment("SLURM_PROCID=0 SLURM_NTASKS=1")), "no launcher");
     assert_contains(refusal(load_environment("SLURM_STEP_ID=4294967290 SLURM_PROCID=0 "
                                              "SLURM_STEP_NUM_TASKS=1")),
                     "no launcher");
+}
+
+TEST(complete_settings_take_the_launchers_job_name_unless_members_restart) {
+    scratch_environment(SRUN);
+    assert_ok(load_config(config_of("rank=0 size=3 root=a:1")));
+    assert_string_equal(settings.job, "slurm-7.0");
+    assert_ok(load_config(config_of("rank=0 size=3 root=a:1 rejoin=on")));
+    assert_string_equal(settings.job, "");
+    assert_ok(load_config(config_of("rank=0 size=4 root=a:1")));
+    assert_string_equal(settings.job, "");
+}
+
+TEST(a_restart_by_torchrun_on_one_host_has_a_new_name) {
+    char first[256];
+    assert_ok(load_environment(TORCH "LOCAL_WORLD_SIZE=3 TORCHELASTIC_RUN_ID=none "
+                                     "TORCHELASTIC_RESTART_COUNT=0"));
+    snprintf(first, sizeof first, "%s", settings.job);
+    setenv("TORCHELASTIC_RESTART_COUNT", "1", 1);
+    assert_ok(load_config(NULL));
+    assert_string_not_equal(settings.job, first);
+    assert_int_equal(settings.origin.ordinal, 0);
+}
+
+TEST(the_users_secret_is_made_once_and_must_be_private) {
+    char home[] = "/tmp/convene-home-XXXXXX", path[64];
+    unsigned char secret[KEY_SIZE] = {0};
+    setenv("HOME", mkdtemp(home), 1);
+    snprintf(path, sizeof path, "%s/.convene/secret", home);
+    assert_ok(load_environment(SRUN "SLURM_STEP_NODELIST=n1"));
+    assert_memory_not_equal(settings.origin.secret, secret, KEY_SIZE);
+    memcpy(secret, settings.origin.secret, KEY_SIZE);
+    assert_ok(load_config(NULL));
+    assert_memory_equal(settings.origin.secret, secret, KEY_SIZE);
+    assert_int_equal(chmod(path, 0640), 0);
+    assert_contains(refusal(load_config(NULL)), "run: chmod go-rwx /tmp/convene-home-");
+    assert_int_equal(unlink(path), 0);
+    *strrchr(path, '/') = '\0';
+    assert_int_equal(rmdir(path) | rmdir(home), 0);
 }
 
 TEST(tables_are_checked_and_copied) {
@@ -306,5 +351,9 @@ TEST_MAIN(CASE(defaults), CASE(connections_follow_the_descriptor_limit), CASE(va
           CASE(a_group_takes_three_settings), CASE(keys),
           CASE(a_key_file_that_is_open_to_every_user_is_refused_with_the_cure),
           CASE(no_error_shows_a_key), CASE(the_environment), CASE(pmi_yields_to_what_was_set),
-          CASE(launchers_without_pmi), CASE(tables_are_checked_and_copied),
-          CASE(each_allocation_may_fail), CASE(the_manual_has_every_setting))
+          CASE(launchers_without_pmi),
+          CASE(complete_settings_take_the_launchers_job_name_unless_members_restart),
+          CASE(a_restart_by_torchrun_on_one_host_has_a_new_name),
+          CASE(the_users_secret_is_made_once_and_must_be_private),
+          CASE(tables_are_checked_and_copied), CASE(each_allocation_may_fail),
+          CASE(the_manual_has_every_setting))

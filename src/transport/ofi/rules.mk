@@ -2,8 +2,8 @@
 
 LIBS += -ldl
 
-$(BUILD)/obj/src/transport/ofi_load.o: $(BUILD)/libdir
-$(BUILD)/obj/src/transport/ofi_load.o: EXTRA_CPPFLAGS += -DMODULE_DIR='"$(LIBDIR)/convene"'
+$(BUILD)/obj/src/transport/module.o: $(BUILD)/libdir
+$(BUILD)/obj/src/transport/module.o: EXTRA_CPPFLAGS += -DMODULE_DIR='"$(LIBDIR)/convene"'
 
 HAVE_FABRIC := $(call have,libfabric)
 FABRIC_CFLAGS := $(call cflags_of,libfabric)

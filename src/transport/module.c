@@ -1,5 +1,5 @@
-/* Finds and loads the libfabric module. It is never unloaded: providers leave threads and exit
- * handlers that point into it. */
+#include "transport/module.h"
+
 #include <dlfcn.h>
 #include <limits.h>
 #include <stdio.h>
@@ -14,20 +14,20 @@
 #include "transport/builtin.h"
 #include "transport/signals.h"
 
-#define MODULE "convene-ofi.so"
 #define VARIABLE "CONVENE_MODULE_DIR"
 #ifndef MODULE_DIR
 #define MODULE_DIR "/usr/local/lib/convene"
 #endif
 
 struct search {
+    const char *file;
     char path[PATH_MAX];
     struct text tried;
 };
 
 static bool look_in(struct search *search, const char *folder, const char *below,
                     struct stat *found) {
-    int length = snprintf(search->path, PATH_MAX, "%s%s/" MODULE, folder, below);
+    int length = snprintf(search->path, PATH_MAX, "%s%s/%s", folder, below, search->file);
     text_add(&search->tried, "%s%s%s", search->tried.length ? ", " : "", folder, below);
     return length < PATH_MAX && stat(search->path, found) == 0;
 }
@@ -64,32 +64,43 @@ static bool find_module(struct search *search) {
     return look_in(search, MODULE_DIR, "", &found);
 }
 
-int ofi_load(const convene_transport **transport, convene_error *error) {
+int module_load(const struct module *module, const void **table, convene_error *error) {
     char tried[640];
-    struct search search = {.tried = text_in(tried, sizeof tried)};
+    struct search search = {.file = module->file, .tried = text_in(tried, sizeof tried)};
+    *table = NULL;
     if (!find_module(&search))
         return error_set(error, CONVENE_EUNSUPPORTED,
-                         "transport=ofi needs the module " MODULE ", which is not in %s: install "
-                         "libfabric's headers (libfabric-dev) and build convene again, or set "
-                         "" VARIABLE " to the module's folder",
-                         tried);
+                         "%s needs the module %s, which is not in %s: install %s's headers "
+                         "(%s-dev) and build convene again, or set " VARIABLE
+                         " to the module's folder",
+                         module->needed_for, module->file, tried, module->library, module->library);
 
     struct signals signals;
     signals_enter(&signals);
-    void *module = dlopen(search.path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+    void *loaded = dlopen(search.path, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
     signals_leave(&signals);
-    if (!module)
+    if (!loaded)
         return error_set(error, CONVENE_EUNSUPPORTED,
-                         "cannot load %s: %s; install libfabric, or add its folder to "
-                         "LD_LIBRARY_PATH",
-                         search.path, dlerror());
+                         "cannot load %s: %s; install %s, or add its folder to LD_LIBRARY_PATH",
+                         search.path, dlerror(), module->library);
 
-    const char *version = dlsym(module, "convene_module_version");
-    *transport = dlsym(module, "convene_module_transport");
-    if (!version || !*transport || strcmp(version, CONVENE_VERSION) != 0)
+    const char *version = dlsym(loaded, "convene_module_version");
+    *table = dlsym(loaded, module->symbol);
+    if (!version || !*table || strcmp(version, CONVENE_VERSION) != 0)
         return error_set(error, CONVENE_EUNSUPPORTED,
                          "%s is not the module of convene " CONVENE_VERSION ": install convene "
                          "again, or set " VARIABLE " to the right module's folder",
                          search.path);
     return CONVENE_OK;
+}
+
+int ofi_load(const convene_transport **transport, convene_error *error) {
+    static const struct module module = {.file = "convene-ofi.so",
+                                         .symbol = "convene_module_transport",
+                                         .needed_for = "transport=ofi",
+                                         .library = "libfabric"};
+    const void *table;
+    int status = module_load(&module, &table, error);
+    *transport = table;
+    return status;
 }

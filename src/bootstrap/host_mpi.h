@@ -1,0 +1,13 @@
+/* The MPI library of this process, if it has one. It talks to the launcher too. */
+#ifndef BOOTSTRAP_HOST_MPI_H
+#define BOOTSTRAP_HOST_MPI_H
+
+#include <stdbool.h>
+
+/* One is loaded, or the process is an interpreter that may load one at any time. */
+bool host_mpi_is_possible(void);
+/* This stays true after MPI_Finalize. */
+bool host_mpi_is_initialized(void);
+bool host_mpi_is_finalized(void);
+
+#endif
