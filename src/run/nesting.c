@@ -21,11 +21,11 @@ static const char *const launchers[] = {"mpiexec",        "mpirun",       "mpiex
                                         "oshrun",         "srun",         "sbatch",
                                         "salloc",         "torchrun"};
 
-/* A nested srun still needs the kind of MPI that the user chose. */
+/* Tasks do run in Slurm's step, and a nested srun needs the kind of MPI that the user chose. */
 static bool tells_place(const char *variable) {
     return begins_with_any(variable, (const char *[]){"CONVENE_JOB=", NULL}) ||
            (convene_pmi_withholds(variable) &&
-            !begins_with_any(variable, (const char *[]){"SLURM_MPI_TYPE=", NULL}));
+            !begins_with_any(variable, (const char *[]){"SLURM_STEP", "SLURM_MPI_TYPE=", NULL}));
 }
 
 /* Users set some of these too, so they go only where the launcher's own mark shows. */

@@ -75,6 +75,9 @@ void variables_add_job(struct daemon *daemon) {
     environment_default(list, "ROLE_NAME", "default");
     add_torch_store(list, daemon->roots.torch);
     share_ports(list);
+    /* In a Slurm allocation but outside a step, Open MPI 4 would make each task a world of one. */
+    if (job->mpi && environment_get(list, "SLURM_NODELIST"))
+        environment_default(list, "OMPI_MCA_schizo", "^orte,slurm");
     if (daemon->folder) nesting_make_links(list, daemon->folder);
 }
 

@@ -99,6 +99,8 @@ both_mpis_span_nodes() {
         build_mpi_check
         expect_status 0 "${RUN[@]}" -n 4 "$PROGRAM"
         assert_lines {0,1}' of 4 with 2' {2,3}' of 4 with 1'
+        expect_status 0 "${RUN[@]}" --hosts localhost:2 "$PROGRAM"
+        assert_lines {0,1}' of 2 with 2'
     done
     expect_status 7 "${RUN[@]}" -n 3 "$PROGRAM" abort
     assert_verdict "rank 2 on n3 aborted"
