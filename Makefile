@@ -34,7 +34,8 @@ PKG_CONFIG ?= pkg-config
 OBJCOPY ?= objcopy
 
 VERSION := $(shell sed -n 's/^.define CONVENE_VERSION "\(.*\)"/\1/p' include/convene.h)
-MAJOR := $(firstword $(subst ., ,$(VERSION)))
+# It changes only when a program that was built against an earlier release would not run.
+SOVERSION := 1
 
 # $(call have,PACKAGE) is "yes" or empty; cflags_of makes its headers system headers.
 have = $(if $(filter $(subst ',,$1),$(WITHOUT)),,$(shell $(PKG_CONFIG) --exists $1 2>/dev/null && echo yes))
@@ -127,11 +128,11 @@ $(BASE): $(call objects_of,$(wildcard src/base/*.c))
 # nodelete, because a name lookup's thread may outlive its context, and so a dlclose.
 $(SHARED).$(VERSION): $(INTERNAL) src/convene.map
 	@mkdir -p $(@D)
-	$(BRIEFLY) $(LINK) -shared -Wl,-soname,libconvene.so.$(MAJOR),--version-script=src/convene.map \
+	$(BRIEFLY) $(LINK) -shared -Wl,-soname,libconvene.so.$(SOVERSION),--version-script=src/convene.map \
 		-Wl,-z,nodelete -o $@ $(INTERNAL) $(LIBS)
 
 $(SHARED): $(SHARED).$(VERSION)
-	@ln -sf $(<F) $@.$(MAJOR)
+	@ln -sf $(<F) $@.$(SOVERSION)
 	@ln -sf $(<F) $@
 
 $(STATIC): $(INTERNAL)

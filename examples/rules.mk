@@ -11,5 +11,8 @@ $(EXAMPLES): $(BUILD)/examples/%: $(BUILD)/obj/examples/%.o $(SHARED)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $< -L$(BUILD)/lib -Wl,-rpath,'$$ORIGIN/../lib' -lconvene $(EXTRA_LIBS)
 
+# examples/ucc is built by its own CMakeLists.txt, against an installed convene.
+TIDY_FLAGS += -idirafter $(shell tests/lab/conda-prefix ucc 2>/dev/null)/include
+
 .PHONY: examples
 examples: $(EXAMPLES) ## build the examples

@@ -9,10 +9,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define CONVENE_VERSION_MAJOR 1
+#define CONVENE_VERSION_MAJOR 2
 #define CONVENE_VERSION_MINOR 0
 #define CONVENE_VERSION_PATCH 0
-#define CONVENE_VERSION "1.0.0"
+#define CONVENE_VERSION "2.0.0"
 
 #define CONVENE_MEMBERS_MAX 16777216
 #define CONVENE_ID_SIZE 128

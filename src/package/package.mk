@@ -11,7 +11,7 @@ RPATH ?= $(filter-out /lib /lib64 /lib/%-linux-gnu /usr/lib /usr/lib64 /usr/lib/
 HEADERS := $(wildcard include/*.h include/convene/*.h)
 PAGES := $(wildcard man/*.[1-8])
 DOCDIR ?= $(PREFIX)/share/doc/convene
-DOCUMENTS := COPYING $(wildcard examples/*.c examples/*/*.[ch])
+DOCUMENTS := COPYING CHANGELOG.md $(wildcard examples/*.c examples/*/*.[ch] examples/*/CMakeLists.txt)
 FOLDERS := $(DESTDIR)$(BINDIR) $(DESTDIR)$(LIBDIR) $(DESTDIR)$(INCLUDEDIR) $(DESTDIR)$(MANDIR) \
 	$(DESTDIR)$(DOCDIR)
 comma := ,
@@ -34,13 +34,23 @@ $(BUILD)/convene.pc: src/package/convene.pc.in FORCE
 		-e 's|@INCLUDEDIR@|$(INCLUDEDIR:$(PREFIX)/%=$${prefix}/%)|' \
 		-e 's|@RPATH@|$(if $(RPATH), -Wl$(comma)-rpath$(comma)$(RPATH:$(LIBDIR)=$${libdir}))|' $< >$@
 
-install: all $(BUILD)/convene.pc $(INSTALLS) ## install under PREFIX (and DESTDIR)
+CMAKE_FILES := $(BUILD)/convene-config.cmake $(BUILD)/convene-config-version.cmake
+
+$(CMAKE_FILES): $(BUILD)/%: src/package/%.in FORCE
+	@mkdir -p $(@D)
+	@rm -f $@
+	@sed -e 's|@VERSION@|$(VERSION)|' -e 's|@SOVERSION@|$(SOVERSION)|' \
+		-e 's|@LIBS@|$(subst $() ,;,$(strip $(LIBS) -pthread))|' \
+		-e "s|@INCLUDEDIR@|$$(realpath -ms --relative-to=$(LIBDIR) $(INCLUDEDIR))|" $< >$@
+
+install: all $(BUILD)/convene.pc $(CMAKE_FILES) $(INSTALLS) ## install under PREFIX (and DESTDIR)
 	install -D -m 644 -t $(DESTDIR)$(INCLUDEDIR) $(wildcard include/*.h)
 	install -D -m 644 -t $(DESTDIR)$(INCLUDEDIR)/convene $(wildcard include/convene/*.h)
 	install -D -m 644 -t $(DESTDIR)$(LIBDIR)/pkgconfig $(BUILD)/convene.pc
+	install -D -m 644 -t $(DESTDIR)$(LIBDIR)/cmake/convene $(CMAKE_FILES)
 	install -m 644 -t $(DESTDIR)$(LIBDIR) $(STATIC)
 	install -m 755 -t $(DESTDIR)$(LIBDIR) $(SHARED).$(VERSION)
-	ln -sf libconvene.so.$(VERSION) $(DESTDIR)$(LIBDIR)/libconvene.so.$(MAJOR)
+	ln -sf libconvene.so.$(VERSION) $(DESTDIR)$(LIBDIR)/libconvene.so.$(SOVERSION)
 	ln -sf libconvene.so.$(VERSION) $(DESTDIR)$(LIBDIR)/libconvene.so
 	install -D -m 755 -t $(DESTDIR)$(BINDIR) $(PROGRAMS)
 	$(if $(strip $(MODULES)),install -D -m 755 -t $(DESTDIR)$(LIBDIR)/convene $(MODULES))
@@ -54,12 +64,13 @@ install: all $(BUILD)/convene.pc $(INSTALLS) ## install under PREFIX (and DESTDI
 uninstall: ## remove what install put there
 	rm -f $(addprefix $(DESTDIR),$(HEADERS:include/%=$(INCLUDEDIR)/%) $(INSTALLED) \
 		$(addprefix $(BINDIR)/,$(notdir $(PROGRAMS))) $(addprefix $(DOCDIR)/,$(DOCUMENTS)) \
+		$(addprefix $(LIBDIR)/cmake/convene/,$(notdir $(CMAKE_FILES))) \
 		$(addprefix $(LIBDIR)/,pkgconfig/convene.pc libconvene.a libconvene.so \
-			libconvene.so.$(MAJOR) libconvene.so.$(VERSION) $(addprefix convene/,$(notdir $(MODULES)))))
+			libconvene.so.$(SOVERSION) libconvene.so.$(VERSION) $(addprefix convene/,$(notdir $(MODULES)))))
 	@for page in $(notdir $(PAGES)); do rm -f $(DESTDIR)$(MANDIR)/man$${page##*.}/$$page; done
 	@$(page_names) | while read -r page section name; do \
 		rm -f $(DESTDIR)$(MANDIR)/man$$section/$$name.$$section; done
-	@for folder in $(addprefix $(DESTDIR),$(INCLUDEDIR)/convene $(LIBDIR)/convene \
+	@for folder in $(addprefix $(DESTDIR),$(INCLUDEDIR)/convene $(LIBDIR)/convene $(LIBDIR)/cmake/convene \
 		$(addprefix $(DOCDIR)/,$(sort $(dir $(wildcard examples/*/*.c))) examples) $(DOCDIR)); do \
 		[ ! -d $$folder ] || rmdir --ignore-fail-on-non-empty $$folder; done
 
@@ -68,4 +79,4 @@ TARBALL ?= convene-$(VERSION).tar.gz
 dist: ## make the release's tarball
 	tar --create --gzip --file $(TARBALL) --transform 's|^|convene-$(VERSION)/|S' --sort=name \
 		--owner=0 --group=0 --numeric-owner --exclude=__pycache__ --exclude-backups \
-		$(wildcard Makefile COPYING README.md include src examples bench tests man .ci .clang-* .gitignore)
+		$(wildcard Makefile COPYING README.md CHANGELOG.md include src examples bench tests man .ci .clang-* .gitignore)

@@ -25,10 +25,11 @@ $(ABIS): $(BUILD)/%.abi: $(BUILD)/lib/%.so
 		--out-file $@ $<
 
 abi: $(ABIS) ## record the libraries' ABI, for a release
-	cp $^ src/package
+	for abi in $(^F:.abi=); do cp $(BUILD)/$$abi.abi src/package/abi/$$abi.so.$(VERSION).abi; done
 
-check-abi: $(ABIS) ## compare the libraries with the recorded ABI
-	for abi in $(^F); do abidiff --no-added-syms src/package/$$abi $(BUILD)/$$abi || exit; done
+check-abi: $(ABIS) ## compare the libraries with the ABI of every release
+	@for abi in $(^F:.abi=); do for old in src/package/abi/$$abi.so.*.abi; do \
+		src/package/compare-abi $$old $(BUILD)/$$abi.abi || exit; done; done
 
 coverage: ## measure the tests' line and branch coverage of src/
 	@[ ! -d $(BUILD)/coverage ] || find $(BUILD)/coverage -name '*.gcda' -delete

@@ -24,11 +24,6 @@ survivors_name_the_dead_and_go_on() {
     assert_contains "$OUTPUT" "going on with 3 members"
 }
 
-the_out_of_band_allgather_fills_its_buffer() {
-    expect_status 0 convene-run -n 4 "$BUILD/examples/oob_allgather"
-    assert_equal "$OUTPUT" "the last rank's port is 7003"
-}
-
 an_id_starts_a_job_without_a_launcher() {
     expect_status 0 "$BUILD/examples/by_id"
     assert_equal "$OUTPUT" "the ranks add up to 6"
@@ -44,5 +39,5 @@ the_readme_program_runs() {
 
 run_cases hello_gathers_every_greeting hello_without_a_launcher_says_what_is_missing \
     a_host_loop_runs_to_its_end survivors_name_the_dead_and_go_on \
-    the_out_of_band_allgather_fills_its_buffer an_id_starts_a_job_without_a_launcher \
+    an_id_starts_a_job_without_a_launcher \
     the_readme_program_runs

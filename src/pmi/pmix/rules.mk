@@ -11,7 +11,7 @@ MODULES += $(PMIXD)
 TIDY_FLAGS += $(PMIX_CFLAGS)
 INSTALLS += install-pmix
 INSTALLED += $(addprefix $(LIBDIR)/,pkgconfig/convene-pmix.pc libconvene-pmix.so \
-	libconvene-pmix.so.$(MAJOR) libconvene-pmix.so.$(VERSION))
+	libconvene-pmix.so.$(SOVERSION) libconvene-pmix.so.$(VERSION))
 
 $(BUILD)/obj/src/pmi/pmixd/%.o: EXTRA_CPPFLAGS += $(PMIX_CFLAGS)
 
@@ -27,11 +27,11 @@ $(PMIXD): $(call objects_of,$(wildcard src/pmi/pmixd/*.c) src/base/peer.c \
 $(PMIX_GLUE).$(VERSION): $(call objects_of,$(wildcard src/pmi/pmix/*.c) \
 		src/pmi/layout.c src/pmi/names.c $(PMIX_SHARED_SOURCES)) \
 		src/pmi/pmix/convene-pmix.map $(SHARED) | $(PMIXD)
-	$(BRIEFLY) $(LINK) -shared -Wl,-soname,libconvene-pmix.so.$(MAJOR) \
+	$(BRIEFLY) $(LINK) -shared -Wl,-soname,libconvene-pmix.so.$(SOVERSION) \
 		-Wl,--version-script=$(filter %.map,$^),-rpath,'$$ORIGIN' -o $@ $(filter %.o,$^) $(SHARED)
 
 $(PMIX_GLUE): $(PMIX_GLUE).$(VERSION)
-	ln -sf $(<F) $@.$(MAJOR)
+	ln -sf $(<F) $@.$(SOVERSION)
 	ln -sf $(<F) $@
 
 $(BUILD)/convene-pmix.pc: src/pmi/pmix/convene-pmix.pc.in include/convene.h
@@ -42,7 +42,7 @@ $(BUILD)/convene-pmix.pc: src/pmi/pmix/convene-pmix.pc.in include/convene.h
 install-pmix: $(PMIX_GLUE) $(BUILD)/convene-pmix.pc
 	install -D -m 644 -t $(DESTDIR)$(LIBDIR)/pkgconfig $(BUILD)/convene-pmix.pc
 	install -m 755 -t $(DESTDIR)$(LIBDIR) $(PMIX_GLUE).$(VERSION)
-	ln -sf libconvene-pmix.so.$(VERSION) $(DESTDIR)$(LIBDIR)/libconvene-pmix.so.$(MAJOR)
+	ln -sf libconvene-pmix.so.$(VERSION) $(DESTDIR)$(LIBDIR)/libconvene-pmix.so.$(SOVERSION)
 	ln -sf libconvene-pmix.so.$(VERSION) $(DESTDIR)$(LIBDIR)/libconvene-pmix.so
 
 else
