@@ -49,8 +49,9 @@ class Cell:
     def choices(self) -> list[Choice]:
         large_barrier = self.kind == "barrier" and self.members > MOST_FOR_ALL_KINDS
         choices = [AUTO] + [("tree", width) for width in ([4, 8, 16] if large_barrier else WIDTHS)]
-        if self.kind in ("barrier", "allgather"):
+        if self.kind in ("barrier", "allgather", "allreduce"):
             choices.append(("doubling", 0))
+        if self.kind not in ("gather", "scatter"):
             if self.members <= MOST_FOR_RING or self.has_formula():
                 choices.append(("ring", 0))
         return choices

@@ -35,7 +35,7 @@ enum {
 
 /* The largest value that an allreduce sends whole. */
 #define WHOLE_BY_RADIX (4 * KIB)
-#define WHOLE_BETWEEN_HOSTS (32 * KIB)
+#define WHOLE_BETWEEN_HOSTS (8 * KIB)
 #define WHOLE_ON_ONE_HOST (128 * KIB)
 
 #define BCAST_SEGMENT_LEAST (64 * KIB)
@@ -108,14 +108,32 @@ static bool parts_are_large(const struct situation *s) {
     return MIN(size, plan_segment(s->call, size)) / (size_t)leaders_of(s) >= RING_PART;
 }
 
-/* Halving takes a power of two, and moves the whole value twice more for any other count. */
+/* Where halving needs a fold, it moves the whole value twice more. */
 static bool value_suits_ring(const struct situation *s) {
-    return !powerof2(leaders_of(s)) && parts_are_large(s);
+    return !halving_suits(leaders_of(s)) && parts_are_large(s);
 }
 
 static bool value_is_large(const struct situation *s) {
     bool is_near = on_one_host(s) || leaders_of(s) == 2;
     return s->call->size > (is_near ? WHOLE_ON_ONE_HOST : WHOLE_BETWEEN_HOSTS);
+}
+
+/* Every member can then take a share between the hosts. */
+static bool value_suits_all(const struct situation *s) {
+    return s->call->size > WHOLE_BETWEEN_HOSTS && plan_follows_hosts(s) &&
+           layout_per_host(s->layout) && halving_suits(s->members);
+}
+
+static bool value_is_large_between_hosts(const struct situation *s) {
+    return value_is_large(s) && !on_one_host(s);
+}
+
+static bool is_small_between_two(const struct situation *s) {
+    return is_pair(s) && s->call->size <= WHOLE_ON_ONE_HOST;
+}
+
+static bool is_small_on_one_host(const struct situation *s) {
+    return s->call->size <= WHOLE_ON_ONE_HOST && on_one_host(s);
 }
 
 static bool value_is_tiny(const struct situation *s) { return s->call->size <= WHOLE_BY_RADIX; }
@@ -176,11 +194,13 @@ static const struct rule {
     {WHEN(BARRIER | LARGE_BCAST, RING), NULL, &tree_algorithm, EVERY_MEMBER, 1},
 
     {WHEN(ALLREDUCE, ANY_SETTING), has_own_function, &tree_algorithm, EACH_HOST, TREE_WIDTH},
+    {WHEN(ALLREDUCE, AUTO), is_small_between_two, &butterfly_algorithm, EVERY_MEMBER, 2},
+    {WHEN(ALLREDUCE, AUTO), is_small_on_one_host, &tree_algorithm, EVERY_MEMBER, TREE_WIDTH},
     {WHEN(ALLREDUCE, RING), parts_are_large, &ring_allreduce_algorithm, EVERY_MEMBER, 1},
+    {WHEN(ALLREDUCE, AUTO), value_suits_all, &halving_algorithm, EVERY_MEMBER, RADIX},
     {WHEN(ALLREDUCE, AUTO), value_suits_ring, &ring_allreduce_algorithm, EACH_HOST, 1},
+    {WHEN(ALLREDUCE, AUTO), value_is_large_between_hosts, &halving_algorithm, EACH_HOST, RADIX},
     {WHEN(ALLREDUCE, AUTO | DOUBLING), value_is_large, &halving_algorithm, EACH_HOST, 2},
-    {WHEN(ALLREDUCE, AUTO), is_pair, &butterfly_algorithm, EVERY_MEMBER, 2},
-    {WHEN(ALLREDUCE, AUTO), on_one_host, &tree_algorithm, EVERY_MEMBER, TREE_WIDTH},
     {WHEN(ALLREDUCE, AUTO), value_is_tiny, &butterfly_algorithm, EACH_HOST, RADIX},
     {WHEN(ALLREDUCE, AUTO | DOUBLING), NULL, &butterfly_algorithm, EACH_HOST, 2},
 

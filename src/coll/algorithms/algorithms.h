@@ -13,8 +13,11 @@ extern const struct algorithm tree_algorithm, doubling_algorithm, ring_algorithm
 void write_pass(struct schedule *schedule, int width, const struct algorithm *among,
                 int among_width);
 
-/* fold.c: runs an allreduce that needs a power of two of leaders, `core`, among any number. */
-void write_folded(struct schedule *schedule, int width,
+/* fold.c: runs an allreduce that works among `core` leaders, who are more than half of all. */
+void write_folded(struct schedule *schedule, int core, int width,
                   void (*write)(struct schedule *schedule, int core, int width));
+
+/* halving.c: whether it needs no fold among so many leaders. */
+bool halving_suits(int count);
 
 #endif

@@ -31,7 +31,9 @@ static void write_core(struct schedule *schedule, int core, int radix) {
 }
 
 static void write_butterfly(struct schedule *schedule, int radix) {
-    write_folded(schedule, radix, write_core);
+    int core = 2;
+    while (2 * core <= schedule->places->teams) core *= 2;
+    write_folded(schedule, core, radix, write_core);
 }
 
 const struct algorithm butterfly_algorithm = {"exchanging", write_butterfly};

@@ -1,12 +1,10 @@
-/* The leaders beyond the largest power of two each give their value to one of the others, and get
+/* The leaders beyond the first `core` each give their value to one of the others, and get
  * the result from it. */
 #include "coll/algorithms/algorithms.h"
 
-void write_folded(struct schedule *schedule, int width,
+void write_folded(struct schedule *schedule, int core, int width,
                   void (*write)(struct schedule *schedule, int core, int width)) {
     const struct places *places = schedule->places;
-    int core = 1;
-    while (2 * core <= places->teams) core *= 2;
     schedule_enter(schedule, STAGE_LEADERS_IN);
     if (places->team >= core) {
         int partner = places_leader(places, -core);
