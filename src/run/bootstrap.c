@@ -1,6 +1,5 @@
 #include "run/bootstrap.h"
 
-#include <convene/pmi.h>
 #include <errno.h>
 #include <sched.h>
 #include <stdio.h>
@@ -151,7 +150,7 @@ static convene_pmi_program *list_programs(const struct job *job, const char *her
     return programs;
 }
 
-static bool open_servers(struct bootstrap *bootstrap) {
+static bool open_servers(struct bootstrap *bootstrap, convene_pmi_spawn_fn spawn) {
     struct daemon *daemon = bootstrap->daemon;
     char *here = getcwd(NULL, 0);
     convene_pmi_program *programs = list_programs(&daemon->job, here);
@@ -163,7 +162,10 @@ static bool open_servers(struct bootstrap *bootstrap) {
                            .arg = daemon,
                            .programs = programs,
                            .program_count = daemon->job.app_count,
-                           .user = &(convene_pmi_user){getuid(), getgid()}};
+                           .user = &(convene_pmi_user){getuid(), getgid()},
+                           .spawn = spawn};
+    const char *universe = getenv("MPIEXEC_UNIVERSE_SIZE");
+    if (universe) parse_number(universe, 1, CONVENE_MEMBERS_MAX, &job.universe);
     convene_error error;
     if (open_context(bootstrap, &error) == CONVENE_OK &&
         open_groups(bootstrap, &error) == CONVENE_OK &&
@@ -184,7 +186,6 @@ static void set_default(struct strings *environment, const char *assignment) {
 static void advise_mpi(struct daemon *daemon) {
     const struct job *job = &daemon->job;
     struct strings *environment = &daemon->environment;
-    environment_set(environment, "PMI_SIZE", "%d", job->tasks);
     /* MPICH 5 speaks several protocols, and refuses to choose between those on offer. */
     set_default(environment, "MPIR_CVAR_PMI_VERSION=1");
     if (job->one_machine && !environment_get(environment, "OMPI_MCA_btl_tcp_if_exclude"))
@@ -197,11 +198,11 @@ static void advise_mpi(struct daemon *daemon) {
         set_default(environment, "OMPI_MCA_mpi_yield_when_idle=1");
 }
 
-bool bootstrap_open(struct daemon *daemon) {
+bool bootstrap_open(struct daemon *daemon, convene_pmi_spawn_fn spawn) {
     if (!daemon->job.mpi) return true;
     struct bootstrap *bootstrap = daemon->bootstrap = must(malloc(sizeof *bootstrap));
     *bootstrap = (struct bootstrap){daemon, .loss = {.fire = on_loss}};
-    if (!open_servers(bootstrap)) return false;
+    if (!open_servers(bootstrap, spawn)) return false;
     watch(&daemon->loop, convene_fd(bootstrap->context), CONVENE_READABLE, on_context,
           bootstrap->context);
     watch(&daemon->loop, convene_pmi_fd(bootstrap->pmi), CONVENE_READABLE, on_pmi, bootstrap->pmi);
@@ -227,8 +228,27 @@ bool bootstrap_add_task(struct daemon *daemon, int rank, struct strings *environ
         return false;
     }
     environment_set(environment, "PMI_FD", "%d", daemon->pmi_number);
-    environment_set(environment, "PMI_RANK", "%d", rank);
+    struct world world = job_world_of(&daemon->job, rank);
+    environment_set(environment, "PMI_RANK", "%d", rank - world.first);
+    environment_set(environment, "PMI_SIZE", "%d", world.tasks);
+    if (world.index) {
+        environment_put(environment, "PMI_SPAWNED=1");
+        /* Its parents still run, so it may well share their processors. */
+        set_default(environment, "OMPI_MCA_mpi_yield_when_idle=1");
+    }
     return pmix_host_attach(bootstrap->pmix, rank, environment);
+}
+
+void bootstrap_add_job(struct daemon *daemon, const convene_pmi_spawn *spawn, const int *node_of) {
+    convene_error error;
+    if (convene_pmi_add(daemon->bootstrap->pmi, spawn, node_of, &error) < 0 ||
+        pmix_host_add(daemon->bootstrap->pmix, spawn, node_of, &error) < 0)
+        daemon_fail(daemon, -1, STATUS_LAUNCHER, "cannot spawn: %s", error.text);
+}
+
+void bootstrap_answer_spawn(struct daemon *daemon, const convene_pmi_spawn *spawn, int first) {
+    convene_pmi_spawned(daemon->bootstrap->pmi, spawn, first);
+    pmix_host_spawned(daemon->bootstrap->pmix, spawn, first);
 }
 
 void bootstrap_task_ended(struct daemon *daemon, int rank) {

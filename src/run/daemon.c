@@ -13,14 +13,13 @@
 #include "run/guard.h"
 #include "run/roots.h"
 #include "run/slurm.h"
+#include "run/spawn.h"
 #include "run/tasks.h"
 #include "run/variables.h"
 
 #define BACKLOG (256 * KIB)
 /* How long the end of a job waits for filters that its tasks left behind, such as tee. */
 #define LINGER (200 * MILLISECOND)
-
-enum { CLOSE_SECONDS = 3 };
 
 void daemon_send(struct daemon *daemon, const struct frame *frame) {
     frame_put(&daemon->frames, frame);
@@ -62,7 +61,7 @@ static bool start(struct daemon *daemon) {
         return false;
     }
     variables_add_job(daemon);
-    return bootstrap_open(daemon) && tasks_start(daemon);
+    return bootstrap_open(daemon, spawn_on_request) && tasks_start(daemon);
 }
 
 static void report_bindings(struct daemon *daemon) {
@@ -102,8 +101,7 @@ static int plan_bindings(struct daemon *daemon, convene_error *error) {
 
 static void greet(struct daemon *daemon) {
     const struct job *job = &daemon->job;
-    for (int rank = 0; rank < job->tasks; rank++)
-        daemon->local_size += job->node_of[rank] == daemon->node;
+    daemon->local_size = job_count_on(job, job_world_of(job, 0), daemon->node);
     convene_error error;
     if (plan_bindings(daemon, &error) != CONVENE_OK ||
         (daemon->node == 0 && roots_reserve(&daemon->roots, job, &error) != CONVENE_OK)) {
@@ -139,6 +137,8 @@ static void obey(struct daemon *daemon) {
             if (!daemon->job.key || !start(daemon)) daemon->is_ending = true;
         } else if (frame.type == DOWN_SIGNAL) {
             tasks_signal(daemon, frame.number);
+        } else if ((frame.type == DOWN_SPAWN || frame.type == DOWN_SPAWNED) && daemon->bootstrap) {
+            spawn_obey(daemon, &frame);
         } else if (frame.type == DOWN_PAUSE) {
             daemon->is_held = frame.number;
         } else if (frame.type == DOWN_INPUT && daemon->node == 0) {
@@ -222,10 +222,6 @@ static void end(struct daemon *daemon) {
     tasks_close(daemon);
     for (flush(daemon); daemon->lines.size;) turn(daemon);
 
-    /* libpmix has been seen to hang on its way out. The guard cleans up just as well. */
-    restore_signals();
-    signal(SIGPIPE, SIG_IGN);
-    alarm(CLOSE_SECONDS);
     bootstrap_close(daemon);
     guard_sweep(daemon->folder);
 }

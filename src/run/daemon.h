@@ -28,7 +28,7 @@ struct daemon {
     bool is_ending; /* the launcher said so, or is gone */
     struct timer linger;
 
-    struct task *tasks;
+    struct task **tasks;
     int task_count;
     int running, open_streams;
     bool is_held;   /* the launcher's own output is behind */

@@ -170,3 +170,24 @@ int job_app_of(const struct job *job, int rank) {
     }
     return low;
 }
+
+struct world job_world_of(const struct job *job, int rank) {
+    return rank < job->tasks ? (struct world){.tasks = job->tasks}
+                             : job->apps[job_app_of(job, rank)].world;
+}
+
+int job_count_on(const struct job *job, struct world world, int node) {
+    int count = 0;
+    for (int rank = 0; rank < world.tasks; rank++)
+        count += job->node_of[world.first + rank] == node;
+    return count;
+}
+
+const char *job_name_task(const struct job *job, int rank, char name[TASK_NAME_SIZE]) {
+    struct world world = job_world_of(job, rank);
+    struct text text = text_in(name, TASK_NAME_SIZE);
+    text_add(&text, "rank %d", rank - world.first);
+    if (world.index) text_add(&text, " of spawned job %d", world.index);
+    text_add(&text, " on %s", job->hosts.items[job->node_of[rank]]);
+    return name;
+}

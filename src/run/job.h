@@ -13,15 +13,22 @@ enum job_mpi {
     MPI_BOTH = MPI_PMI | MPI_PMIX /* nothing was asked for */
 };
 
+/* The tasks of one MPI_COMM_WORLD: the job's own, with index 0, or a spawned job's. A spawned
+ * task's number stands wherever a rank does, and its own rank counts from `first`. */
+struct world {
+    int index, first, tasks;
+};
+
 /* One of the job's programs. Its index is its tasks' MPI_APPNUM. */
 struct app {
     int first, tasks;           /* its ranks, which follow those of the one before */
     struct strings command;     /* the program and its arguments */
     struct strings environment; /* laid over the job's */
     char *directory;            /* absolute, or "" for the job's */
+    struct world world;         /* zeroed unless it was spawned */
 };
 
-enum { NO_COMPONENT = -1 };
+enum { NO_COMPONENT = -1, TASK_NAME_SIZE = 320 };
 
 /* How a node is reached. */
 struct route {
@@ -32,6 +39,7 @@ struct route {
 
 struct job {
     int tasks;
+    int spawned;          /* more tasks, which follow in `node_of` and `apps` */
     struct strings hosts; /* a different name for each node; every node has a task */
     struct route *routes; /* by node */
     int *node_of;         /* by rank; rank 0 is on node 0 */
@@ -73,5 +81,9 @@ void job_encode_keys(const struct job *job, struct writer *writer);
 bool job_decode_keys(struct job *job, struct reader *reader);
 /* The index of the program that a rank runs. */
 int job_app_of(const struct job *job, int rank);
+struct world job_world_of(const struct job *job, int rank);
+int job_count_on(const struct job *job, struct world world, int node);
+/* As in "rank 2 on node7" or "rank 0 of spawned job 1 on node7". Returns `name`. */
+const char *job_name_task(const struct job *job, int rank, char name[TASK_NAME_SIZE]);
 
 #endif

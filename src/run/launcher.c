@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "run/spawn.h"
 #include "run/startup.h"
 
 #define BACKLOG MIB
@@ -24,6 +25,7 @@ struct launcher {
 
     struct carriers carriers;
     struct startup startup;
+    struct spawner spawner;
     struct queue *frames; /* by node */
     struct rankset gone;
 
@@ -81,19 +83,21 @@ static void on_note(struct launcher *launcher, const struct frame *frame) {
 static void on_failed(struct launcher *launcher, int node, const struct frame *frame) {
     if (launcher->outcome.state == JOB_OVER) return; /* nodes notice each other leaving */
     const char *host = launcher->job->hosts.items[node];
-    char text[1200];
+    char text[1200], name[TASK_NAME_SIZE];
     error_printable(text, sizeof text, frame->bytes, frame->size);
     if (frame->rank < 0)
         outcome_fail(&launcher->outcome, frame->number, "%s: %s", host, text);
     else
-        outcome_fail(&launcher->outcome, frame->number, "rank %d on %s %s", frame->rank, host,
-                     text);
+        outcome_fail(&launcher->outcome, frame->number, "%s %s",
+                     job_name_task(launcher->job, frame->rank, name), text);
 }
 
 static void on_frame(struct launcher *launcher, int node, const struct frame *frame) {
     struct outcome *outcome = &launcher->outcome;
     int rank = frame->rank;
-    if (rank >= launcher->job->tasks || (rank < 0 && frame->type != UP_FAILED)) return;
+    if (rank >= launcher->job->tasks + launcher->job->spawned ||
+        (rank < 0 && frame->type != UP_FAILED))
+        return;
     switch (frame->type) {
     case UP_ROOTS:
     case UP_READY:
@@ -105,9 +109,11 @@ static void on_frame(struct launcher *launcher, int node, const struct frame *fr
         output_add(&launcher->output, rank, frame->number, frame->bytes, frame->size);
         break;
     case UP_JOINED: outcome_on_join(outcome, rank); break;
-    case UP_FENCE: outcome_on_fence(outcome, node); break;
+    case UP_FENCE: outcome_on_fence(outcome, rank); break;
     case UP_FINALIZED: outcome_on_finalize(outcome, rank); break;
     case UP_EXITED: outcome_on_exit(outcome, rank, frame->number); break;
+    case UP_SPAWN:
+    case UP_ADDED: spawner_on_frame(&launcher->spawner, frame); break;
     case UP_FAILED: on_failed(launcher, node, frame); break;
     default: break;
     }
@@ -262,9 +268,8 @@ static void start(struct launcher *launcher, struct job *job, const struct optio
 
     struct outcome *outcome = &launcher->outcome;
     *outcome = (struct outcome){&launcher->loop, job, options->policy, signal_tasks, .say = say};
-    if (!outcome->policy.join_timeout)
-        outcome->policy.join_timeout = 30 * SECOND + 50 * MILLISECOND * job->tasks;
     outcome_start(outcome);
+    launcher->spawner = (struct spawner){job, &launcher->carriers, .outcome = outcome};
 
     launcher->forwards_input = *job->routes[0].login || isatty(STDIN_FILENO);
     launcher->carriers =

@@ -14,11 +14,25 @@
 #define DOUBT (50 * MILLISECOND)
 /* How long tasks may stay joined without one that has exited, in case they do not need it. */
 #define ABSENCE SECOND
+/* After this long the user hears who is late. */
+#define LATENESS (30 * SECOND)
+
+/* How far the tasks of one world have got. */
+struct attendance {
+    struct outcome *outcome;
+    struct world world;
+    int arrived;     /* tasks that have ever joined */
+    int waiting;     /* those that are joined now */
+    int missed;      /* those that exited without ever joining */
+    int64_t *fences; /* by node: how many PMI fences it has begun */
+    int64_t fence;   /* the most of any node */
+    bool was_told;
+    struct timer absence;
+};
 
 static void enter(struct outcome *outcome, enum outcome_state state, int number) {
     if (state <= outcome->state) return;
     outcome->state = state;
-    timer_stop(&outcome->absence);
     timer_stop(&outcome->limit);
     switch (state) {
     case JOB_RUNNING: break;
@@ -78,32 +92,29 @@ static void on_limit(struct timer *timer) {
                  (double)outcome->policy.time_limit / SECOND);
 }
 
-static bool is_absent(const struct outcome *outcome, int rank, bool only_exited) {
-    const struct standing *task = &outcome->tasks[rank];
-    return task->joins < outcome->round && (task->has_exited || !only_exited);
+static struct attendance *attendance_of(const struct outcome *outcome, int rank) {
+    return outcome->worlds[job_world_of(outcome->job, rank).index];
 }
 
-static bool one_exited_absent(const struct outcome *outcome) {
-    for (int rank = 0; rank < outcome->job->tasks; rank++)
-        if (is_absent(outcome, rank, true)) return true;
-    return false;
-}
-
-/* As in "ranks 2-3 on node[1-2]". */
-static void name_absent(const struct outcome *outcome, bool only_exited, struct text *text) {
+/* As in "ranks 2-3 on node[1-2]". If some of the absent have exited, only those. */
+static void name_absent(const struct attendance *attendance, struct text *text) {
+    const struct outcome *outcome = attendance->outcome;
     const struct job *job = outcome->job;
+    struct world world = attendance->world;
     struct rankset ranks = {.pool = outcome->loop->pool};
     const char *hosts[64];
     int count = 0;
-    for (int rank = 0; rank < job->tasks; rank++) {
-        if (!is_absent(outcome, rank, only_exited)) continue;
+    for (int rank = 0; rank < world.tasks; rank++) {
+        const struct standing *task = &outcome->tasks[world.first + rank];
+        if (task->has_joined || (attendance->missed && !task->has_exited)) continue;
         rankset_add(&ranks, rank);
-        const char *host = job->hosts.items[job->node_of[rank]];
+        const char *host = job->hosts.items[job->node_of[world.first + rank]];
         if (count < (int)LENGTH_OF(hosts) && (!count || hosts[count - 1] != host))
             hosts[count++] = host;
     }
     text_add(text, "%s ", rankset_count(&ranks) == 1 ? "rank" : "ranks");
     rankset_format(&ranks, 16, text);
+    if (world.index) text_add(text, " of spawned job %d", world.index);
     text_add(text, " on ");
     hostlist_fold(hosts, count, text);
     if (count == LENGTH_OF(hosts)) text_add(text, ",...");
@@ -111,79 +122,79 @@ static void name_absent(const struct outcome *outcome, bool only_exited, struct 
 }
 
 static void on_absence(struct timer *timer) {
-    struct outcome *outcome = CONTAINER_OF(timer, struct outcome, absence);
-    bool exited = one_exited_absent(outcome);
+    struct attendance *attendance = CONTAINER_OF(timer, struct attendance, absence);
+    struct outcome *outcome = attendance->outcome;
+    if (outcome->state != JOB_RUNNING) return;
     char names[1000];
     struct text text = text_in(names, sizeof names);
-    name_absent(outcome, exited, &text);
-    if (exited)
+    name_absent(attendance, &text);
+    if (attendance->missed) {
         outcome_fail(outcome, 1, "%s exited without reaching MPI_Init, where others wait", names);
-    else
-        outcome_fail(outcome, 1,
-                     "%s did not reach MPI_Init within %g s of the others; --set timeout=TIME "
-                     "waits longer",
-                     names, (double)outcome->policy.join_timeout / SECOND);
+    } else if (outcome->policy.join_timeout) {
+        outcome_fail(
+            outcome, 1,
+            "%s did not reach MPI_Init within %g s of the others, the timeout that was set", names,
+            (double)outcome->policy.join_timeout / SECOND);
+    } else {
+        char *line = format_text("still waiting for %s to reach MPI_Init", names);
+        outcome->say(outcome, line);
+        free(line);
+        attendance->was_told = true;
+    }
 }
 
-/* The timer runs exactly while some tasks have joined and others have not. */
-static void time_absence(struct outcome *outcome) {
-    if (outcome->state != JOB_RUNNING) return;
-    if (outcome->is_deaf || !outcome->waiting || outcome->arrived == outcome->job->tasks)
-        timer_stop(&outcome->absence);
-    else if (!timer_is_armed(&outcome->absence))
-        loop_after(outcome->loop, &outcome->absence,
-                   one_exited_absent(outcome) ? ABSENCE : outcome->policy.join_timeout);
+/* The timer runs only while some tasks are joined and others have never been. */
+static void time_absence(struct attendance *attendance) {
+    const struct outcome *outcome = attendance->outcome;
+    int64_t limit = outcome->policy.join_timeout;
+    if (outcome->is_deaf || !attendance->waiting || attendance->arrived == attendance->world.tasks)
+        timer_stop(&attendance->absence);
+    else if (attendance->missed)
+        loop_within(outcome->loop, &attendance->absence, ABSENCE);
+    else if (!attendance->was_told)
+        loop_within(outcome->loop, &attendance->absence, limit ? limit : LATENESS);
 }
 
 void outcome_set_deaf(struct outcome *outcome, bool is_deaf) {
     outcome->is_deaf = is_deaf;
-    time_absence(outcome);
+    for (int i = 0; i < outcome->world_count; i++) time_absence(outcome->worlds[i]);
 }
 
-void outcome_on_finalize(struct outcome *outcome, int rank) {
+static void set_joined(struct outcome *outcome, int rank, bool is_joined) {
     struct standing *task = &outcome->tasks[rank];
-    if (task->is_joined && task->joins == outcome->round) outcome->waiting--;
-    task->is_joined = false;
-    time_absence(outcome);
+    struct attendance *attendance = attendance_of(outcome, rank);
+    attendance->waiting += is_joined - task->is_joined;
+    attendance->arrived += is_joined && !task->has_joined;
+    task->is_joined = is_joined;
+    task->has_joined |= is_joined;
+    time_absence(attendance);
 }
 
-void outcome_on_join(struct outcome *outcome, int rank) {
-    struct standing *task = &outcome->tasks[rank];
-    outcome_on_finalize(outcome, rank);
-    task->is_joined = true;
-    if (++task->joins > outcome->round) {
-        outcome->round = task->joins;
-        outcome->arrived = outcome->waiting = 0;
-        timer_stop(&outcome->absence);
-    }
-    if (task->joins == outcome->round) {
-        outcome->arrived++;
-        outcome->waiting++;
-    }
-    time_absence(outcome);
-}
+void outcome_on_join(struct outcome *outcome, int rank) { set_joined(outcome, rank, true); }
+void outcome_on_finalize(struct outcome *outcome, int rank) { set_joined(outcome, rank, false); }
 
 /* A PMI server misses a task only once another of its own node waits for it. */
 static void check_desertion(struct outcome *outcome, int rank) {
-    int node = outcome->job->node_of[rank];
-    if (outcome->state == JOB_RUNNING && outcome->tasks[rank].has_exited &&
-        !is_absent(outcome, rank, true) && outcome->fences[node] < outcome->fence)
-        outcome_fail(outcome, 1, "rank %d on %s left while other tasks wait for it in a PMI fence",
-                     rank, outcome->job->hosts.items[node]);
+    const struct standing *task = &outcome->tasks[rank];
+    const struct attendance *attendance = attendance_of(outcome, rank);
+    if (outcome->state == JOB_RUNNING && task->has_exited && task->has_joined &&
+        attendance->fences[outcome->job->node_of[rank]] < attendance->fence)
+        outcome_fail(outcome, 1, "%s left while other tasks wait for it in a PMI fence",
+                     job_name_task(outcome->job, rank, (char[TASK_NAME_SIZE]){0}));
 }
 
-void outcome_on_fence(struct outcome *outcome, int node) {
-    if (++outcome->fences[node] <= outcome->fence) return;
-    outcome->fence++;
-    for (int rank = 0; outcome->exited && rank < outcome->job->tasks; rank++)
-        check_desertion(outcome, rank);
+void outcome_on_fence(struct outcome *outcome, int rank) {
+    struct attendance *attendance = attendance_of(outcome, rank);
+    if (++attendance->fences[outcome->job->node_of[rank]] <= attendance->fence) return;
+    attendance->fence++;
+    for (int i = 0; outcome->exited && i < attendance->world.tasks; i++)
+        check_desertion(outcome, attendance->world.first + i);
 }
 
 /* Returns the status that it gives the job. */
 static int describe_end(const struct outcome *outcome, int rank, int wait_status,
                         struct text *text) {
-    const struct job *job = outcome->job;
-    text_add(text, "rank %d on %s ", rank, job->hosts.items[job->node_of[rank]]);
+    text_add(text, "%s ", job_name_task(outcome->job, rank, (char[TASK_NAME_SIZE]){0}));
     if (WIFSIGNALED(wait_status)) {
         int number = WTERMSIG(wait_status);
         text_add(text, "was killed by signal %d (%s)%s", number, strsignal(number),
@@ -226,7 +237,8 @@ static void take_failure(struct outcome *outcome, int rank, int wait_status) {
 
 static void count_exit(struct outcome *outcome, int rank) {
     outcome->tasks[rank].has_exited = true;
-    if (++outcome->exited == outcome->job->tasks) enter(outcome, JOB_OVER, 0);
+    if (++outcome->exited == outcome->job->tasks + outcome->job->spawned)
+        enter(outcome, JOB_OVER, 0);
 }
 
 void outcome_on_exit(struct outcome *outcome, int rank, int wait_status) {
@@ -235,21 +247,32 @@ void outcome_on_exit(struct outcome *outcome, int rank, int wait_status) {
         take_failure(outcome, rank, wait_status);
     count_exit(outcome, rank);
     check_desertion(outcome, rank);
-    if (timer_is_armed(&outcome->absence) && is_absent(outcome, rank, true))
-        loop_within(outcome->loop, &outcome->absence, ABSENCE);
+    struct attendance *attendance = attendance_of(outcome, rank);
+    attendance->missed += !outcome->tasks[rank].has_joined;
+    time_absence(attendance);
 }
 
 void outcome_on_node_lost(struct outcome *outcome, int node) {
-    for (int rank = 0; rank < outcome->job->tasks; rank++)
+    for (int rank = 0; rank < outcome->job->tasks + outcome->job->spawned; rank++)
         if (outcome->job->node_of[rank] == node && !outcome->tasks[rank].has_exited)
             count_exit(outcome, rank);
 }
 
+void outcome_add_world(struct outcome *outcome, struct world world) {
+    size_t first = (size_t)world.first, tasks = (size_t)world.tasks;
+    outcome->tasks = must(reallocarray(outcome->tasks, first + tasks, sizeof *outcome->tasks));
+    memset(outcome->tasks + first, 0, tasks * sizeof *outcome->tasks);
+    struct attendance *attendance = must(malloc(sizeof *attendance));
+    *attendance = (struct attendance){outcome, world, .absence.fire = on_absence};
+    attendance->fences = must(calloc((size_t)outcome->job->hosts.count, sizeof(int64_t)));
+    outcome->worlds = must(
+        reallocarray(outcome->worlds, (size_t)++outcome->world_count, sizeof(struct attendance *)));
+    outcome->worlds[world.index] = attendance;
+}
+
 void outcome_start(struct outcome *outcome) {
-    outcome->tasks = must(calloc((size_t)outcome->job->tasks, sizeof *outcome->tasks));
-    outcome->fences = must(calloc((size_t)outcome->job->hosts.count, sizeof *outcome->fences));
+    outcome_add_world(outcome, job_world_of(outcome->job, 0));
     outcome->stage.fire = on_stage;
-    outcome->absence.fire = on_absence;
     outcome->limit.fire = on_limit;
     if (outcome->policy.time_limit)
         loop_after(outcome->loop, &outcome->limit, outcome->policy.time_limit);

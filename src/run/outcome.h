@@ -13,14 +13,13 @@ enum outcome_state { JOB_RUNNING, JOB_GRACE, JOB_SIGNALLED, JOB_OVER };
 
 struct policy {
     int64_t grace, kill_after;
-    int64_t join_timeout;
-    int64_t time_limit; /* 0 is none */
+    int64_t join_timeout, time_limit; /* 0 is none */
     bool keep_going;
 };
 
 struct standing {
-    int joins; /* a shell may run one MPI program after another */
-    bool is_joined, has_exited;
+    bool has_joined, is_joined; /* a task may have one MPI session after another */
+    bool has_exited;
 };
 
 /* The owner fills in the first group, and the rest starts zeroed. */
@@ -34,14 +33,11 @@ struct outcome {
     enum outcome_state state;
     struct standing *tasks;
     int exited;
-    int round;       /* the most joins of any task */
-    int arrived;     /* tasks with that many */
-    int waiting;     /* those of them that are still joined */
-    int64_t *fences; /* by node: how many PMI fences it has begun */
-    int64_t fence;   /* the most of any node */
-    int sent;        /* the signal that asked the tasks to end */
+    struct attendance **worlds; /* by index */
+    int world_count;
+    int sent; /* the signal that asked the tasks to end */
     bool is_interrupted, is_deaf;
-    struct timer stage, absence, limit;
+    struct timer stage, limit;
 
     bool has_cause;
     int64_t doubt_until; /* until then, a crash replaces the cause */
@@ -50,8 +46,10 @@ struct outcome {
 };
 
 void outcome_start(struct outcome *outcome);
+/* The job has got these tasks by a spawn. */
+void outcome_add_world(struct outcome *outcome, struct world world);
 void outcome_on_join(struct outcome *outcome, int rank);
-void outcome_on_fence(struct outcome *outcome, int node);
+void outcome_on_fence(struct outcome *outcome, int rank);
 void outcome_on_finalize(struct outcome *outcome, int rank);
 void outcome_on_exit(struct outcome *outcome, int rank, int wait_status);
 /* The launcher got a signal that asks it to end. */

@@ -27,6 +27,7 @@ void output_open(struct output *output, struct loop *loop, const struct output_s
     }
     output->is_merged = files[0].st_dev == files[1].st_dev && files[0].st_ino == files[1].st_ino;
     output->style = *style;
+    output->file_count = job->tasks;
     output->label_width = snprintf(NULL, 0, "%d", job->tasks - 1);
 }
 
@@ -64,7 +65,8 @@ static void add_text(const struct output *output, struct sink *sink, int rank, i
 }
 
 void output_add(struct output *output, int rank, int number, const char *bytes, size_t size) {
-    struct sink *files = rank == FROM_LAUNCHER ? NULL : output->files[number == 2];
+    struct sink *files =
+        rank == FROM_LAUNCHER || rank >= output->file_count ? NULL : output->files[number == 2];
     if (!files || output->style.files.copies)
         add_text(output, &output->sinks[number == 2 && !output->is_merged], rank, number, bytes,
                  size);

@@ -31,6 +31,7 @@ struct output {
     struct output_style style;
     int label_width;
     struct sink *files[2]; /* by rank; NULL where a stream goes to no files */
+    int file_count;        /* spawned tasks have none */
     int file_error;
 };
 

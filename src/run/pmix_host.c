@@ -12,6 +12,7 @@
 
 #include "base/peer.h"
 #include "base/util.h"
+#include "run/pmix_library.h"
 
 #ifndef LIBRARY_DIR
 #define LIBRARY_DIR "/usr/local/lib"
@@ -26,6 +27,8 @@ struct pmix_host {
     __typeof__(convene_pmix_detach) *detach;
     __typeof__(convene_pmix_fd) *fd;
     __typeof__(convene_pmix_progress) *progress;
+    __typeof__(convene_pmix_add) *add;
+    __typeof__(convene_pmix_spawned) *spawned;
 
     convene_error why_not;
     int decoy, caller;
@@ -55,6 +58,8 @@ static bool load(struct pmix_host *host) {
     *(void **)&host->detach = must(dlsym(library, "convene_pmix_detach"));
     *(void **)&host->fd = must(dlsym(library, "convene_pmix_fd"));
     *(void **)&host->progress = must(dlsym(library, "convene_pmix_progress"));
+    *(void **)&host->add = must(dlsym(library, "convene_pmix_add"));
+    *(void **)&host->spawned = must(dlsym(library, "convene_pmix_spawned"));
     return true;
 }
 
@@ -66,6 +71,22 @@ static void on_readable(void *owner, void *token, unsigned events) {
     (void)token, (void)events;
     const struct pmix_host *host = owner;
     host->progress(host->server);
+}
+
+/* The server's process inherits our environment. */
+static void open_with_library(struct pmix_host *host, convene_group *group,
+                              const convene_pmix_job *job, const char *folder) {
+    static const char name[] = "LD_LIBRARY_PATH";
+    const char *before = environment_get(&host->daemon->environment, name);
+    char *path =
+        before && *before ? format_text("%s:%s", folder, before) : format_text("%s", folder);
+    setenv(name, path, 1);
+    host->open(group, job, &host->server, NULL);
+    if (before)
+        setenv(name, before, 1);
+    else
+        unsetenv(name);
+    free(path);
 }
 
 static bool serve(struct pmix_host *host, convene_group *group, const convene_pmi_job *like) {
@@ -93,7 +114,10 @@ static bool serve(struct pmix_host *host, convene_group *group, const convene_pm
                             .print = on_print,
                             .cpus = cpus,
                             .polled = true};
-    host->open(group, &job, &host->server, &host->why_not);
+    char *folder = pmix_library_folder(&daemon->job);
+    if (folder) open_with_library(host, group, &job, folder);
+    if (!host->server) host->open(group, &job, &host->server, &host->why_not);
+    free(folder);
     free(cpus);
     if (host->server)
         watch(&daemon->loop, host->fd(host->server), CONVENE_READABLE, on_readable, host);
@@ -113,7 +137,7 @@ static void on_greeting(void *owner, void *token, unsigned events) {
     const char *name = memmem(bytes, (size_t)MAX(got, 0), job->name, strlen(job->name));
     int rank;
     if (name && name[strlen(job->name)] == '.' &&
-        parse_number(name + strlen(job->name) + 1, 0, job->tasks - 1, &rank)) {
+        parse_number(name + strlen(job->name) + 1, 0, job->tasks + job->spawned - 1, &rank)) {
         daemon_fail(host->daemon, rank, STATUS_LAUNCHER, "needs PMIx, but %s", host->why_not.text);
         /* Without an answer, neither it nor the others go on alone. */
         watch(&host->daemon->loop, host->caller, 0, NULL, NULL);
@@ -191,6 +215,15 @@ bool pmix_host_attach(struct pmix_host *host, int rank, struct strings *environm
 
 void pmix_host_detach(struct pmix_host *host, int rank) {
     if (host->server) host->detach(host->server, rank);
+}
+
+int pmix_host_add(struct pmix_host *host, const convene_pmi_spawn *spawn, const int *node_of,
+                  convene_error *error) {
+    return host->server ? host->add(host->server, spawn, node_of, error) : CONVENE_OK;
+}
+
+void pmix_host_spawned(struct pmix_host *host, const convene_pmi_spawn *spawn, int first) {
+    if (host->server) host->spawned(host->server, spawn, first);
 }
 
 void pmix_host_close(struct pmix_host *host) {

@@ -14,6 +14,9 @@ struct pmix_host *pmix_host_open(struct daemon *daemon, convene_group *group,
                                  const convene_pmi_job *like);
 bool pmix_host_attach(struct pmix_host *host, int rank, struct strings *environment);
 void pmix_host_detach(struct pmix_host *host, int rank);
+int pmix_host_add(struct pmix_host *host, const convene_pmi_spawn *spawn, const int *node_of,
+                  convene_error *error);
+void pmix_host_spawned(struct pmix_host *host, const convene_pmi_spawn *spawn, int first);
 /* Takes NULL. */
 void pmix_host_close(struct pmix_host *host);
 

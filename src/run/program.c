@@ -261,3 +261,25 @@ void execute(char *const *command) {
     execvp(command[0], command);
     die(STATUS_NOT_FOUND, "cannot run %s: %s", command[0], strerror(errno));
 }
+
+char *program_find(const char *directory, const char *path, const char *name) {
+    struct strings files = {0}, folders = {0};
+    if (path && !strchr(name, '/')) strings_split(&folders, path, ":");
+    for (int i = 0; i < folders.count; i++) strings_add(&files, "%s/%s", folders.items[i], name);
+    strings_add(&files, "%s", name);
+    char *found = NULL;
+    int number = 0;
+    for (int i = 0; i < files.count; i++) {
+        bool is_relative = *files.items[i] != '/' && *directory;
+        found = is_relative ? format_text("%s/%s", directory, files.items[i])
+                            : format_text("%s", files.items[i]);
+        if (access(found, X_OK) == 0) break;
+        number = errno;
+        free(found);
+        found = NULL;
+    }
+    strings_clear(&files);
+    strings_clear(&folders);
+    errno = number;
+    return found;
+}

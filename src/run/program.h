@@ -85,6 +85,9 @@ struct rlimit raise_file_limit(void);
 int catch_signals(const int *signals);
 /* For a child, before exec. */
 void restore_signals(void);
+/* The file that a task would run for that name if it started in `directory`, or here if that is "".
+ * The caller frees it. NULL, with errno set, if there is none. */
+char *program_find(const char *directory, const char *path, const char *name);
 /* Becomes a program from PATH. */
 _Noreturn void execute(char *const *command);
 

@@ -73,7 +73,7 @@ static size_t read_stream(struct stream *stream) {
     if (got < 0) close_stream(stream);
     if (got <= 0) return 0;
     const char *newline = memrchr(held->data + held->size - got, '\n', (size_t)got);
-    if (daemon->job.tasks == 1 || (!newline && held->size > LONGEST_LINE))
+    if (daemon->job.tasks + daemon->job.spawned == 1 || (!newline && held->size > LONGEST_LINE))
         forward(stream, held->size);
     else if (newline)
         forward(stream, (size_t)(newline + 1 - held->data));
@@ -102,7 +102,7 @@ static void watch_stream(struct stream *stream) {
 }
 
 static struct stream *nth_stream(const struct daemon *daemon, int index) {
-    return index < 2 * daemon->task_count ? &daemon->tasks[index / 2].streams[index % 2] : NULL;
+    return index < 2 * daemon->task_count ? &daemon->tasks[index / 2]->streams[index % 2] : NULL;
 }
 
 static void on_prompts(struct timer *timer) {
@@ -196,7 +196,7 @@ static const struct app *app_of(const struct daemon *daemon, int rank) {
     return &daemon->job.apps[job_app_of(&daemon->job, rank)];
 }
 
-/* The daemon may have threads, so this takes no lock. */
+/* The daemon may have a thread that looks up a name, so this takes no lock. */
 static _Noreturn void become_task(const struct daemon *daemon, int rank, pid_t parent,
                                   const struct inheritance *inheritance) {
     setpgid(0, 0);
@@ -253,13 +253,16 @@ static bool fork_task(struct daemon *daemon, struct task *task, struct inheritan
     return true;
 }
 
-static bool start_task(struct daemon *daemon, int rank) {
-    int local_rank = daemon->task_count++;
-    struct task *task = &daemon->tasks[local_rank];
+/* Spawned tasks are not bound. */
+static bool start_task(struct daemon *daemon, int rank, int local_rank) {
+    static const struct affinity unbound;
+    struct task *task = daemon->tasks[daemon->task_count++] = must(malloc(sizeof *task));
     *task = (struct task){.rank = rank, .streams = {{daemon, .fd = -1}, {daemon, .fd = -1}}};
 
     struct inheritance inheritance = {
-        .standard = {-1, -1, -1}, .pmi = -1, .affinity = &daemon->affinities[local_rank]};
+        .standard = {-1, -1, -1},
+        .pmi = -1,
+        .affinity = rank < daemon->job.tasks ? &daemon->affinities[local_rank] : &unbound};
     bool started = describe_task(daemon, rank, local_rank, &inheritance) &&
                    fork_task(daemon, task, &inheritance);
 
@@ -270,23 +273,29 @@ static bool start_task(struct daemon *daemon, int rank) {
     return started;
 }
 
-bool tasks_start(struct daemon *daemon) {
+bool tasks_start_world(struct daemon *daemon, int first) {
     const struct job *job = &daemon->job;
+    struct world world = job_world_of(job, first);
+    int count = daemon->task_count + job_count_on(job, world, daemon->node);
+    daemon->tasks = must(reallocarray(daemon->tasks, (size_t)count, sizeof(struct task *)));
+    for (int rank = first, local_rank = 0; rank < first + world.tasks; rank++)
+        if (job->node_of[rank] == daemon->node && !start_task(daemon, rank, local_rank++))
+            return false;
+    return true;
+}
+
+bool tasks_start(struct daemon *daemon) {
     if (pipe2(daemon->exec_errors, O_CLOEXEC | O_NONBLOCK) != 0) {
         daemon_fail(daemon, -1, STATUS_LAUNCHER, "cannot make a pipe: %s", strerror(errno));
         return false;
     }
     daemon->prompts.fire = on_prompts;
-
-    daemon->tasks = must(calloc((size_t)daemon->local_size, sizeof *daemon->tasks));
-    for (int rank = 0; rank < job->tasks; rank++)
-        if (job->node_of[rank] == daemon->node && !start_task(daemon, rank)) return false;
-    return true;
+    return tasks_start_world(daemon, 0);
 }
 
 void tasks_signal(struct daemon *daemon, int number) {
     for (int i = 0; i < daemon->task_count; i++) {
-        pid_t pid = daemon->tasks[i].pid;
+        pid_t pid = daemon->tasks[i]->pid;
         if (pid && kill(-pid, number) != 0) kill(pid, number);
     }
 }
@@ -307,7 +316,7 @@ static void report_exec_error(struct daemon *daemon) {
 /* All that a task did is reported before its end. */
 static void report_end(struct daemon *daemon, pid_t pid, int status) {
     for (int i = 0; i < daemon->task_count; i++) {
-        struct task *task = &daemon->tasks[i];
+        struct task *task = daemon->tasks[i];
         if (task->pid != pid) continue;
         task->pid = 0;
         daemon->running--;

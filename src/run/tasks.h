@@ -6,6 +6,8 @@
 
 /* False after daemon_fail. */
 bool tasks_start(struct daemon *daemon);
+/* The same for the spawned job with that first task. */
+bool tasks_start_world(struct daemon *daemon, int first);
 /* To the process group of each task that still runs. */
 void tasks_signal(struct daemon *daemon, int number);
 /* Reports those that have ended, beginning with `first`. */

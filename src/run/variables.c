@@ -55,19 +55,23 @@ static void tell(const struct job *job, struct strings *list, const char *names,
     strings_clear(&each);
 }
 
+static void add_sizes(const struct job *job, struct strings *list, int tasks, int local_size) {
+    environment_set(list, "CONVENE_SIZE", "%d", tasks);
+    tell(job, list, "OMPI_COMM_WORLD_SIZE WORLD_SIZE ROLE_WORLD_SIZE", tasks);
+    tell(job, list,
+         "CONVENE_LOCAL_SIZE OMPI_COMM_WORLD_LOCAL_SIZE MPI_LOCALNRANKS LOCAL_WORLD_SIZE",
+         local_size);
+}
+
 void variables_add_job(struct daemon *daemon) {
     const struct job *job = &daemon->job;
     struct strings *list = &daemon->environment;
-    environment_set(list, "CONVENE_SIZE", "%d", job->tasks);
+    add_sizes(job, list, job->tasks, daemon->local_size);
     if (*job->task_key) environment_set(list, "CONVENE_KEY", "%s", job->task_key);
     if (!environment_get(list, "CONVENE_PEERS"))
         environment_default(list, "CONVENE_ROOT", "%s", daemon->roots.tasks);
     if (job->hosts.count > 1)
         environment_default(list, "CONVENE_HOST", "%s", job->hosts.items[daemon->node]);
-    tell(job, list, "OMPI_COMM_WORLD_SIZE WORLD_SIZE ROLE_WORLD_SIZE", job->tasks);
-    tell(job, list,
-         "CONVENE_LOCAL_SIZE OMPI_COMM_WORLD_LOCAL_SIZE MPI_LOCALNRANKS LOCAL_WORLD_SIZE",
-         daemon->local_size);
     tell(job, list, "GROUP_RANK", daemon->node);
     tell(job, list, "GROUP_WORLD_SIZE", job->hosts.count);
     tell(job, list, "TORCHELASTIC_RESTART_COUNT TORCHELASTIC_MAX_RESTARTS", 0);
@@ -84,11 +88,18 @@ void variables_add_job(struct daemon *daemon) {
 void variables_add_task(const struct daemon *daemon, int rank, int local_rank,
                         struct strings *environment) {
     const struct job *job = &daemon->job;
-    environment_set(environment, "CONVENE_RANK", "%d", rank);
-    tell(job, environment, "OMPI_COMM_WORLD_RANK RANK ROLE_RANK", rank);
+    struct world world = job_world_of(job, rank);
+    if (world.index) {
+        add_sizes(job, environment, world.tasks, job_count_on(job, world, daemon->node));
+        /* These lead to the first job's members. Its own find each other through PMI. */
+        environment_unset(environment, "CONVENE_ROOT");
+        environment_unset(environment, "CONVENE_PEERS");
+    }
+    environment_set(environment, "CONVENE_RANK", "%d", rank - world.first);
+    tell(job, environment, "OMPI_COMM_WORLD_RANK RANK ROLE_RANK", rank - world.first);
     tell(job, environment,
          "CONVENE_LOCAL_RANK OMPI_COMM_WORLD_LOCAL_RANK OMPI_COMM_WORLD_NODE_RANK MPI_LOCALRANKID "
          "LOCAL_RANK",
          local_rank);
-    if (job->by_slurm) slurm_describe_task(environment, job, rank, local_rank);
+    if (job->by_slurm && !world.index) slurm_describe_task(environment, job, rank, local_rank);
 }

@@ -47,5 +47,16 @@ hpcc_succeeds() {
     assert_lines Success=1 CommWorldProcs=4 HPL_N=128
 }
 
+an_error_message_is_shown() {
+    build_mpi_check
+    OUTPUT=$("${RUN[@]}" -n 1 --mca pml no_such_thing "$PROGRAM" 2>&1) && fail "it ran: $OUTPUT"
+    assert_contains "$OUTPUT" no_such_thing
+}
+
+# Open MPI 4 has no sessions.
+SINCE_5=(sessions_make_communicators)
+[[ $MPICC == mpicc.openmpi ]] && SINCE_5=()
+
 run_cases "${MPI_CASES[@]}" addresses_may_be_fetched_on_demand a_script_may_run_two_programs \
-    a_crash_under_a_script_that_lives_on netpipe_finds_no_fault mpi4py_runs hpcc_succeeds
+    a_crash_under_a_script_that_lives_on netpipe_finds_no_fault mpi4py_runs hpcc_succeeds \
+    programs_spawn_and_connect an_error_message_is_shown "${SINCE_5[@]}"

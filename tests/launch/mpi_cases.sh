@@ -50,6 +50,26 @@ no_choice_of_protocol_makes_worlds_of_one() {
     done
 }
 
+# dynamic SCENE
+dynamic() {
+    need "$MPICC"
+    "$MPICC" -o "$SCRATCH/mpi_dynamic" tests/launch/mpi_dynamic.c
+    expect_status 0 "${RUN[@]}" -n 2 --nodes 2 "$SCRATCH/mpi_dynamic" "$1"
+}
+
+programs_spawn_and_connect() {
+    dynamic spawn
+    assert_lines 'parent '{0,1}' of program 0 meets 3' 'only child 0 of program 0 meets 2' \
+        'twin '{1,2}' of program 1 meets 2'
+    dynamic names
+    assert_lines 'client 0 of program 0 meets 1' 'server 1 of program 0 meets 1'
+}
+
+sessions_make_communicators() {
+    dynamic sessions
+    assert_lines {0,1}' in a session of 2'
+}
+
 # shellcheck disable=SC2034
 MPI_CASES=(worlds_have_the_right_shape a_program_may_use_convene_too
     failures_end_the_job_with_one_message no_choice_of_protocol_makes_worlds_of_one)

@@ -148,7 +148,6 @@ static void check_process_set(void) {
     CHECK(results[0].value.type == PMIX_DATA_ARRAY && results[0].value.data.darray->size == 2);
 }
 
-/* The job has one task. */
 void spawns(void) {
     char *command[] = {(char *)program, "child", NULL};
     pmix_info_t set = info_of(PMIX_PSET_NAME, "workers", PMIX_STRING);
@@ -156,7 +155,13 @@ void spawns(void) {
         {command[0], command, (char *[]){"ROLE=0", NULL}, .maxprocs = 1},
         {command[0], command, (char *[]){"ROLE=1", NULL}, .maxprocs = 2, .info = &set, .ninfo = 1}};
     pmix_proc_t children = {.rank = PMIX_RANK_WILDCARD};
-    CHECK(PMIx_Spawn(NULL, 0, apps, 2, children.nspace) == PMIX_SUCCESS);
+    if (self.rank == 0) {
+        CHECK(PMIx_Spawn(NULL, 0, apps, 2, children.nspace) == PMIX_SUCCESS);
+        pmix_value_t name = {PMIX_STRING, .data.string = children.nspace};
+        CHECK(PMIx_Put(PMIX_GLOBAL, "children", &name) == PMIX_SUCCESS);
+    }
+    CHECK(PMIx_Commit() == PMIX_SUCCESS && fence(&job, 1, true) == PMIX_SUCCESS);
+    snprintf(children.nspace, sizeof children.nspace, "%s", get(task(0), "children")->data.string);
     check_process_set();
     exchange(job, children, children);
 }

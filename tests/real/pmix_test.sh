@@ -65,6 +65,16 @@ names_groups_events_and_logs_cross_nodes() {
     assert_lines {0..1}' of 2' {0..1}' has a %s complaint'
 }
 
+a_client_spawns_across_nodes() {
+    play 0 spawn -n 2 --nodes 2
+    assert_lines {0..1}' of 2' {0..2}' of 3'
+}
+
+one_task_may_have_a_second_session() {
+    play 0 again -n 2
+    assert_lines {0..1}' of 2'
+}
+
 nothing_waits_for_a_task_that_has_exited() {
     play 0 outlive-client -n 3 --nodes 2 --cyclic
     assert_lines {0..2}' of 3'
@@ -158,4 +168,5 @@ run_cases clients_learn_their_place fences_collect fences_over_subsets_overlap \
     a_get_waits_for_its_key names_groups_events_and_logs_cross_nodes \
     nothing_waits_for_a_task_that_has_exited nothing_waits_for_a_task_that_never_connected \
     one_daemon_serves_jobs_at_once_and_in_turn a_host_starts_what_a_client_spawns \
-    a_daemon_that_is_root_keeps_users_apart another_user_cannot_use_a_pmi_socket
+    a_daemon_that_is_root_keeps_users_apart another_user_cannot_use_a_pmi_socket \
+    a_client_spawns_across_nodes one_task_may_have_a_second_session

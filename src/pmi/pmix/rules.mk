@@ -19,10 +19,11 @@ $(BUILD)/obj/src/pmi/pmixd/%.o: EXTRA_CPPFLAGS += $(PMIX_CFLAGS)
 PMIX_SHARED_SOURCES := $(addprefix src/base/,codec.c error.c pool.c rankset.c text.c) \
 	$(addprefix src/pmi/,name_codec.c spawn.c)
 
+# It may be run with another libpmix, and then fails at once if that lacks a call.
 $(PMIXD): $(call objects_of,$(wildcard src/pmi/pmixd/*.c) src/base/peer.c \
 		src/pmi/withheld.c $(PMIX_SHARED_SOURCES))
 	@mkdir -p $(@D)
-	$(BRIEFLY) $(LINK) -o $@ $^ $(PMIX_LIBS)
+	$(BRIEFLY) $(LINK) -Wl,-z,now,--enable-new-dtags -o $@ $^ $(PMIX_LIBS)
 
 $(PMIX_GLUE).$(VERSION): $(call objects_of,$(wildcard src/pmi/pmix/*.c) \
 		src/pmi/layout.c src/pmi/names.c $(PMIX_SHARED_SOURCES)) \

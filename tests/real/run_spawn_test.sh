@@ -1,0 +1,79 @@
+#!/usr/bin/env bash
+# Jobs that tasks spawn under convene-run. The tasks are scripts that speak PMI-1.
+# shellcheck disable=SC2016,SC2317
+# shellcheck source=tests/launch/support.sh
+source tests/launch/support.sh
+
+# `spawn TASKS PROGRAM [KEY VALUE]` asks for a job, with a hint, and prints the answer.
+export PMI='ask() { echo "cmd=$*" >&$PMI_FD; read -r -u $PMI_FD; }
+    spawn() {
+        printf "%s\n" mcmd=spawn "nprocs=$1" "execname=$2" "arg1=a b" "info_key_0=$3" \
+            "info_val_0=$4" endcmd >&$PMI_FD
+        read -r -u $PMI_FD; echo "$REPLY"
+    }
+    ask init pmi_version=1;'
+ANSWER='cmd=spawn_result rc=0'
+REFUSAL='cmd=spawn_result rc=1 msg=cannot_start_the_job'
+
+# child SCRIPT: makes $SCRATCH/child.
+child() {
+    printf '#!/usr/bin/env bash\n%s\n' "$1" >"$SCRATCH/child"
+    chmod +x "$SCRATCH/child"
+}
+
+# parents STATUS SCRIPT: rank 1 runs it, of three tasks on two nodes.
+parents() {
+    expect_status "$1" convene-run -n 3 --nodes 2 --time-limit 100 --grace 0 --chdir "$SCRATCH" \
+        bash -c "$PMI"' ask barrier_in; if [ $PMI_RANK = 1 ]; then '"$2"'; fi
+            ask barrier_in; ask finalize'
+}
+
+children_have_a_world_on_the_emptiest_nodes() {
+    child 'eval "$PMI"; ask barrier_in; ask finalize
+        echo "$PMI_RANK $OMPI_COMM_WORLD_RANK of $PMI_SIZE, $PMI_SPAWNED, $1, on $CONVENE_HOST"'
+    parents 0 'spawn 3 child'
+    assert_lines "$ANSWER" "0 0 of 3, 1, a b, on $NODE-0" {'1 1','2 2'}" of 3, 1, a b, on $NODE-1"
+}
+
+hints_choose_the_host_the_folder_and_the_path() {
+    child 'echo "$PWD $CONVENE_HOST"'
+    mkdir "$SCRATCH/bin"
+    cp "$SCRATCH/child" "$SCRATCH/bin/other"
+    parents 0 "spawn 2 child host $NODE-0"
+    assert_lines "$ANSWER" "$SCRATCH $NODE-0"{,}
+    parents 0 'spawn 1 ./other wdir bin'
+    assert_lines "$ANSWER" "$SCRATCH/bin $NODE-1"
+    parents 0 'spawn 1 other path "$PWD/bin"'
+    assert_lines "$ANSWER" "$SCRATCH $NODE-1"
+}
+
+the_job_lasts_until_its_grandchildren_end() {
+    child 'if [ -e born ]; then sleep 0.2; echo last; exit; fi
+        touch born; eval "$PMI"; spawn 1 child; ask finalize'
+    parents 0 'spawn 1 child'
+    assert_lines "$ANSWER"{,} last
+}
+
+a_spawn_that_cannot_start_is_the_parents_error() {
+    parents 0 'spawn 2 ./absent'
+    assert_contains "$OUTPUT" "$REFUSAL"
+    assert_verdict "rank 1 on $NODE-0 cannot spawn: ./absent on $NODE-"
+    parents 0 'spawn 1 true host elsewhere; spawn 1 true'
+    assert_contains "$OUTPUT" "$REFUSAL"$'\n'"$ANSWER"
+    assert_verdict "cannot spawn: the job has no task on elsewhere"
+    parents 0 'spawn 200000 true'
+    assert_verdict "would run more than 65535 tasks"
+}
+
+a_child_that_fails_ends_the_job() {
+    child '[ $PMI_RANK = 2 ] && exit 5; sleep 100'
+    parents 5 'spawn 3 child'
+    assert_verdict "rank 2 of spawned job 1 on $NODE-1 exited with status 5"
+    child '[ $PMI_RANK = 2 ] && exit; eval "$PMI"; sleep 100'
+    parents 1 'spawn 3 child'
+    assert_verdict "rank 2 of spawned job 1 on $NODE-1 exited without reaching MPI_Init"
+}
+
+run_cases children_have_a_world_on_the_emptiest_nodes hints_choose_the_host_the_folder_and_the_path \
+    the_job_lasts_until_its_grandchildren_end a_spawn_that_cannot_start_is_the_parents_error \
+    a_child_that_fails_ends_the_job
