@@ -29,22 +29,23 @@ typedef struct convene_op convene_op;
 /* The numbers of every enumeration in these headers are fixed. Later releases may add more. */
 enum {
     CONVENE_OK = 0,
-    CONVENE_EPENDING = -1,     /* the operation has not ended */
-    CONVENE_EINVAL = -2,       /* a wrong argument or setting */
-    CONVENE_ENOMEM = -3,       /* an allocation failed */
-    CONVENE_ESYSTEM = -4,      /* a system call or a transport failed here */
-    CONVENE_ETIMEDOUT = -5,    /* the deadline passed; the fates say who was absent */
-    CONVENE_EPEER = -6,        /* a member that was needed died or left */
-    CONVENE_EMISMATCH = -7,    /* members made different calls, or have different settings */
-    CONVENE_ECANCELED = -8,    /* some member gave the operation up */
-    CONVENE_EABORTED = -9,     /* some member aborted the group */
-    CONVENE_ECLOSED = -10,     /* the context is shut down */
-    CONVENE_EREFUSED = -11,    /* the job does not admit this member */
-    CONVENE_EPROTOCOL = -12,   /* a peer sent something malformed */
-    CONVENE_ECALLBACK = -13,   /* waiting or progress inside a callback */
-    CONVENE_ELIMIT = -14,      /* past a limit that the manual states */
-    CONVENE_ENOTFOUND = -15,   /* no such key, reply or address */
-    CONVENE_EUNSUPPORTED = -16 /* left out of this build, or not offered */
+    CONVENE_EPENDING = -1,      /* the operation has not ended */
+    CONVENE_EINVAL = -2,        /* a wrong argument or setting */
+    CONVENE_ENOMEM = -3,        /* an allocation failed */
+    CONVENE_ESYSTEM = -4,       /* a system call or a transport failed here */
+    CONVENE_ETIMEDOUT = -5,     /* the deadline passed; the fates say who was absent */
+    CONVENE_EPEER = -6,         /* a member that was needed died or left */
+    CONVENE_EMISMATCH = -7,     /* members made different calls, or have different settings */
+    CONVENE_ECANCELED = -8,     /* some member gave the operation up */
+    CONVENE_EABORTED = -9,      /* some member aborted the group */
+    CONVENE_ECLOSED = -10,      /* the context is shut down */
+    CONVENE_EREFUSED = -11,     /* the job does not admit this member */
+    CONVENE_EPROTOCOL = -12,    /* a peer sent something malformed */
+    CONVENE_ECALLBACK = -13,    /* waiting or progress inside a callback */
+    CONVENE_ELIMIT = -14,       /* past a limit that the manual states */
+    CONVENE_ENOTFOUND = -15,    /* no such key, reply or address */
+    CONVENE_EUNSUPPORTED = -16, /* left out of this build, or not offered */
+    CONVENE_EQUORUM = -17       /* too few members took part in a shrink */
 };
 
 typedef enum {

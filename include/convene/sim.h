@@ -66,8 +66,14 @@ int convene_sim_reset(convene_sim *sim, int rank, int peer);
  * likewise `from`. A heal undoes one cut that was made with the same sets. */
 int convene_sim_cut(convene_sim *sim, const char *from, const char *to, convene_error *error);
 int convene_sim_heal(convene_sim *sim, const char *from, const char *to, convene_error *error);
+/* Raises or lowers a firewall between two sets of ranks, given as for a cut. It resets their
+ * connections and refuses new ones. */
+int convene_sim_firewall(convene_sim *sim, const char *one, const char *other, bool raised,
+                         convene_error *error);
 /* Adds to the latency of all that a member sends or is sent. */
 int convene_sim_delay(convene_sim *sim, int rank, int64_t delay);
+/* While it is starved, a member has no descriptor for a new connection, its own or a peer's. */
+int convene_sim_starve(convene_sim *sim, int rank, bool starved);
 /* Fails the member's nth allocation from now, counting from 1; 0 takes that back. */
 int convene_sim_fail_allocation(convene_sim *sim, int rank, uint64_t nth);
 
@@ -80,7 +86,8 @@ typedef enum {
     CONVENE_SIM_ALLOCATIONS = 5,
     CONVENE_SIM_FAILED_ALLOCATIONS = 6,
     CONVENE_SIM_MEMORY = 7, /* now: once all are closed and all handles freed, it has leaked */
-    CONVENE_SIM_PEAK_MEMORY = 8
+    CONVENE_SIM_PEAK_MEMORY = 8,
+    CONVENE_SIM_FAILED_SHUTDOWNS = 9 /* of those that convene_sim_close began */
 } convene_sim_counter;
 
 /* Of a member, over all its lives, or the sum of all members'. */

@@ -21,7 +21,7 @@ static const char *find_text(const char *texts, int tag) {
     return NULL;
 }
 
-const char *settings_text(const struct settings *settings, const char *key) {
+static const char *text_of(const struct settings *settings, const char *key) {
     int setting = setting_find(key, NULL);
     return setting < 0 ? NULL : find_text(settings->texts, setting + 1);
 }
@@ -114,6 +114,9 @@ static void take_plain_values(struct settings *settings, const convene_config *c
         .rejoin = number_of(config, SETTING_REJOIN),
         .connections = (int)number_of(config, SETTING_CONNECTIONS),
         .grace = number_of(config, SETTING_GRACE),
+        .dead_after = number_of(config, SETTING_DEAD_AFTER),
+        .quorum = number_of(config, SETTING_QUORUM),
+        .text_of = text_of,
         .linger = number_of(config, SETTING_LINGER),
         .spin = number_of(config, SETTING_SPIN),
         .memory_limit = (size_t)number_of(config, SETTING_MEMORY_LIMIT),

@@ -23,6 +23,7 @@ const char *convene_strerror(int status) {
         [-CONVENE_ELIMIT] = "a limit was exceeded",
         [-CONVENE_ENOTFOUND] = "not found",
         [-CONVENE_EUNSUPPORTED] = "not supported",
+        [-CONVENE_EQUORUM] = "no quorum",
     };
     if (status > 0 || status <= -(int)(sizeof texts / sizeof *texts)) return "unknown status";
     return texts[-status];

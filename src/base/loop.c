@@ -36,7 +36,7 @@ static bool system_random(void *bytes, size_t size) {
 int loop_open(struct loop *loop, const struct platform *platform, struct pool *pool,
               convene_error *error) {
     *loop = (struct loop){.platform = *platform, .pool = pool, .epoll = -1};
-    loop_tick(loop);
+    loop->resumed_at = loop_tick(loop);
     if (platform->random)
         loop_random(loop, &loop->jitter, sizeof loop->jitter);
     else if (!system_random(&loop->jitter, sizeof loop->jitter))
@@ -54,10 +54,21 @@ void loop_close(struct loop *loop) {
 }
 
 int64_t loop_clock(const struct loop *loop) {
-    if (loop->platform.clock) return loop->platform.clock(loop->platform.clock_arg);
+    if (loop->platform.clock) return loop->platform.clock(loop->platform.clock_arg) - loop->stalled;
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * SECOND + now.tv_nsec;
+    return now.tv_sec * SECOND + now.tv_nsec - loop->stalled;
+}
+
+int64_t loop_tick(struct loop *loop) {
+    int64_t now = loop_clock(loop);
+    int64_t stall = loop->timing.stall;
+    if (now - loop->now <= stall || !stall) return loop->now = now;
+    int64_t due = MAX(timers_next(&loop->timers), loop->now);
+    if (due >= now - stall) return loop->now = now;
+    int64_t excess = now - stall - due;
+    loop->stalled += excess;
+    return loop->now = loop->resumed_at = now - excess;
 }
 
 void loop_random(struct loop *loop, void *bytes, size_t size) {

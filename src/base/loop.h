@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/pool.h"
 #include "base/timer.h"
+#include "base/timing.h"
 
 /* The host's replacements; a NULL function means the default. */
 struct platform {
@@ -26,7 +27,10 @@ struct loop {
     struct platform platform;
     struct pool *pool;
     struct timers timers;
-    int64_t now; /* as of the latest loop_tick */
+    struct timing timing;
+    int64_t now;        /* as of the latest loop_tick */
+    int64_t stalled;    /* how far `now` is behind the host's clock */
+    int64_t resumed_at; /* when the latest stall ended, or the loop was opened */
     uint64_t jitter;
     int epoll; /* -1 under the host's poller */
     struct watch *watches;
@@ -41,8 +45,11 @@ int loop_open(struct loop *loop, const struct platform *platform, struct pool *p
               convene_error *error);
 void loop_close(struct loop *loop);
 
+/* The loop's time leaves out stalls, in which the process was stopped or its host made no progress.
+ * A stall shows in a timer that is long overdue. So it uses up no deadline, and makes no peer look
+ * silent. Only loop_tick takes note of one. */
 int64_t loop_clock(const struct loop *loop);
-static inline int64_t loop_tick(struct loop *loop) { return loop->now = loop_clock(loop); }
+int64_t loop_tick(struct loop *loop);
 static inline void loop_after(struct loop *loop, struct timer *timer, int64_t delay) {
     timer_set(&loop->timers, timer, loop->now + delay);
 }

@@ -4,7 +4,9 @@
 
 #include "base/util.h"
 
-static int64_t host_now(const convene_transport_host *host) { return port_of(host)->loop->now; }
+static int64_t host_now(const convene_transport_host *host) {
+    return port_of(host)->loop->now + port_of(host)->loop->stalled;
+}
 
 static void host_log(const convene_transport_host *host, convene_log_level level,
                      const char *line) {

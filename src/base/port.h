@@ -26,9 +26,11 @@ static inline void port_progress(struct port *port) {
     if (port->is_open && port->transport.progress) port->transport.progress(port->self);
 }
 
+/* In the loop's time. A transport goes by the host's clock. */
 static inline int64_t port_deadline(const struct port *port) {
-    return port->is_open && port->transport.deadline ? port->transport.deadline(port->self)
-                                                     : CONVENE_NEVER;
+    int64_t due = port->is_open && port->transport.deadline ? port->transport.deadline(port->self)
+                                                            : CONVENE_NEVER;
+    return due == CONVENE_NEVER ? due : MAX(due, 0) - port->loop->stalled;
 }
 
 #endif

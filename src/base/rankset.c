@@ -83,6 +83,26 @@ void rankset_keep_only(struct rankset *set, const struct rankset *other) {
     rankset_remove_range(set, gap, INT32_MAX);
 }
 
+void rankset_add_common(struct rankset *set, const struct rankset *one,
+                        const struct rankset *other) {
+    set->failed |= one->failed || other->failed;
+    for (int i = 0; i < one->length; i++) {
+        struct range range = one->ranges[i];
+        for (int j = first_reaching(other, range.first);
+             j < other->length && other->ranges[j].first <= range.last; j++)
+            rankset_add_range(set, MAX(range.first, other->ranges[j].first),
+                              MIN(range.last, other->ranges[j].last));
+    }
+}
+
+bool rankset_includes(const struct rankset *set, const struct rankset *other) {
+    for (int i = 0; i < other->length; i++) {
+        int j = first_reaching(set, other->ranges[i].last);
+        if (j == set->length || set->ranges[j].first > other->ranges[i].first) return false;
+    }
+    return true;
+}
+
 bool rankset_has(const struct rankset *set, int rank) {
     int i = first_reaching(set, rank);
     return i < set->length && set->ranges[i].first <= rank;

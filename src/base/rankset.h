@@ -25,6 +25,9 @@ void rankset_remove_range(struct rankset *set, int first, int last);
 void rankset_add_all(struct rankset *set, const struct rankset *other);
 void rankset_remove_all(struct rankset *set, const struct rankset *other);
 void rankset_keep_only(struct rankset *set, const struct rankset *other);
+/* Adds those that are in both of two other sets. */
+void rankset_add_common(struct rankset *set, const struct rankset *one,
+                        const struct rankset *other);
 
 static inline void rankset_add(struct rankset *set, int rank) {
     rankset_add_range(set, rank, rank);
@@ -32,10 +35,15 @@ static inline void rankset_add(struct rankset *set, int rank) {
 static inline void rankset_remove(struct rankset *set, int rank) {
     rankset_remove_range(set, rank, rank);
 }
+/* A constant set of one rank, which lasts until the end of the enclosing block. */
+#define RANKSET_OF(rank) \
+    (&(const struct rankset){.ranges = &(struct range){rank, rank}, .length = 1})
+
 static inline bool rankset_is_empty(const struct rankset *set) { return set->length == 0; }
 
 bool rankset_has(const struct rankset *set, int rank);
 bool rankset_overlaps(const struct rankset *set, const struct rankset *other);
+bool rankset_includes(const struct rankset *set, const struct rankset *other);
 int rankset_count(const struct rankset *set);
 /* The lowest rank above `rank`, or -1. */
 int rankset_next(const struct rankset *set, int rank);

@@ -47,8 +47,7 @@ void tally_add_all(struct tally *tally, const void *key, size_t size, const stru
 }
 
 void tally_add(struct tally *tally, const void *key, size_t size, int rank) {
-    struct range one = {rank, rank};
-    tally_add_all(tally, key, size, &(struct rankset){.ranges = &one, .length = 1});
+    tally_add_all(tally, key, size, RANKSET_OF(rank));
 }
 
 void tally_merge(struct tally *tally, const struct tally *other) {
@@ -56,14 +55,10 @@ void tally_merge(struct tally *tally, const struct tally *other) {
     TALLY_EACH (entry, other) tally_add_all(tally, entry->key, entry->size, &entry->ranks);
 }
 
-void tally_remove_rank(struct tally *tally, int rank) {
-    struct tally_entry *entry;
-    struct tally_entry *next;
-    HASH_ITER (hh, tally->entries, entry, next) {
-        rankset_remove(&entry->ranks, rank);
-        tally->failed |= entry->ranks.failed;
-        if (rankset_is_empty(&entry->ranks)) drop(tally, entry);
-    }
+void tally_take(struct tally *tally, struct tally_entry *entry, const struct rankset *ranks) {
+    rankset_remove_all(&entry->ranks, ranks);
+    tally->failed |= entry->ranks.failed;
+    if (rankset_is_empty(&entry->ranks)) drop(tally, entry);
 }
 
 void tally_remove(struct tally *tally, const void *key, size_t size) {

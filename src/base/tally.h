@@ -29,11 +29,25 @@ void tally_clear(struct tally *tally);
 void tally_add(struct tally *tally, const void *key, size_t size, int rank);
 void tally_add_all(struct tally *tally, const void *key, size_t size, const struct rankset *ranks);
 void tally_merge(struct tally *tally, const struct tally *other);
-/* Takes the rank out of every entry, and drops those that are left empty. */
-void tally_remove_rank(struct tally *tally, int rank);
+/* Takes the ranks out of the entry, and frees it if that leaves it empty. */
+void tally_take(struct tally *tally, struct tally_entry *entry, const struct rankset *ranks);
 void tally_remove(struct tally *tally, const void *key, size_t size);
 /* Never NULL: empty if nobody said that. */
 const struct rankset *tally_get(const struct tally *tally, const void *key, size_t size);
+
+/* The same for keys of one byte. */
+static inline void tally_say(struct tally *tally, uint8_t key, const struct rankset *ranks) {
+    tally_add_all(tally, &key, 1, ranks);
+}
+static inline const struct rankset *tally_said(const struct tally *tally, uint8_t key) {
+    return tally_get(tally, &key, 1);
+}
+
+static inline bool tally_has_kind(const struct tally *tally, uint8_t first_byte) {
+    TALLY_EACH (entry, tally)
+        if (entry->key[0] == first_byte) return true;
+    return false;
+}
 
 void write_tally(struct writer *writer, const struct tally *tally);
 /* Merges into `tally`. Gives CONVENE_EPROTOCOL or CONVENE_ENOMEM. */

@@ -1,15 +1,23 @@
-/* Addresses. They are given (peers, a resolver), or else rank 0 collects a card from each member
- * that checks in. Once all have, it hands them down the tree: all of them to each member of a small
- * job; in a large one, all to its own children, the keepers, and to the others only those of their
- * subtree, their ancestors and the keepers. A member fetches any other card up the tree. */
-#include "bootstrap/inner.h"
+/* Addresses. They are given (peers, a resolver), or else rank 0 collects an address record from
+ * each member that checks in. Once all have, it hands the records down the tree. In a small job
+ * each member gets all of them. In a large one only rank 0's children do, the keepers; the others
+ * get those of their subtree, their ancestors and the keepers, and fetch any other up the tree.
+ * The record of a restarted member is in the membership table, and counts for more. */
+#include <stdio.h>
+
+#include "bootstrap/bootstrap.h"
 
 enum { SMALL_JOB = 128 };
 
-struct card_place {
+struct directory_place {
     int rank;
-    size_t offset; /* of its incarnation, host and address in `cards` */
+    size_t offset; /* of its incarnation, host and address in `records` */
 };
+
+static int own_rank(const struct bootstrap *bootstrap) { return bootstrap->links->options.rank; }
+static int world_size(const struct bootstrap *bootstrap) {
+    return bootstrap->links->options.members;
+}
 
 static int first_from(const struct directory *directory, int rank) {
     int low = 0;
@@ -23,70 +31,72 @@ static int first_from(const struct directory *directory, int rank) {
     return low;
 }
 
-static struct card card_at(const struct directory *directory, int index) {
-    const char *at = (const char *)directory->cards.bytes.data + directory->places[index].offset;
+static void record_at(const struct directory *directory, int index, struct address_record *record) {
+    const char *at = (const char *)directory->records.bytes.data + directory->places[index].offset;
     const char *host = at + sizeof(uint64_t);
-    return (struct card){load64(at), host, host + strlen(host) + 1};
+    record->rank = directory->places[index].rank;
+    record->incarnation = load64(at);
+    memcpy(record->host, host, strlen(host) + 1);
+    host += strlen(host) + 1;
+    memcpy(record->address, host, strlen(host) + 1);
 }
 
-bool directory_find(const struct wireup *wireup, int rank, struct card *card) {
-    const struct directory *directory = &wireup->directory;
+static bool find(const struct bootstrap *bootstrap, int rank, struct address_record *record) {
+    const struct directory *directory = &bootstrap->directory;
+    if (membership_address(bootstrap->membership, rank, record)) return true;
     int index = first_from(directory, rank);
     if (index == directory->count || directory->places[index].rank != rank) return false;
-    *card = card_at(directory, index);
+    record_at(directory, index, record);
     return true;
 }
 
-void directory_list(const struct wireup *wireup, struct rankset *ranks) {
-    for (int i = 0; i < wireup->directory.count; i++)
-        rankset_add(ranks, wireup->directory.places[i].rank);
-}
-
-static bool store(struct directory *directory, int rank, const struct card *card) {
-    int index = first_from(directory, rank);
-    bool is_new = index == directory->count || directory->places[index].rank != rank;
-    if (!is_new && card_at(directory, index).incarnation == card->incarnation) return true;
-    struct card_place place = {rank, directory->cards.bytes.size};
-    write_u64(&directory->cards, card->incarnation);
-    write_raw(&directory->cards, card->host, strlen(card->host) + 1);
-    write_raw(&directory->cards, card->address, strlen(card->address) + 1);
-    struct card_place *places = pool_grow(directory->cards.pool, directory->places,
-                                          (size_t)(directory->count + 1) * sizeof place);
+static void keep(struct bootstrap *bootstrap, const struct address_record *record) {
+    struct directory *directory = &bootstrap->directory;
+    int index = first_from(directory, record->rank);
+    if (index < directory->count && directory->places[index].rank == record->rank) return;
+    struct directory_place place = {record->rank, directory->records.bytes.size};
+    write_u64(&directory->records, record->incarnation);
+    write_raw(&directory->records, record->host, strlen(record->host) + 1);
+    write_raw(&directory->records, record->address, strlen(record->address) + 1);
+    struct directory_place *places = pool_grow(directory->records.pool, directory->places,
+                                               (size_t)(directory->count + 1) * sizeof place);
     if (places) directory->places = places;
-    if (!places || directory->cards.failed) return false;
-    if (is_new)
-        memmove(places + index + 1, places + index,
-                (size_t)(directory->count++ - index) * sizeof place);
+    membership_check_memory(bootstrap->membership, !places || directory->records.failed);
+    if (!places || directory->records.failed) return;
+    memmove(places + index + 1, places + index,
+            (size_t)(directory->count++ - index) * sizeof place);
     places[index] = place;
-    return true;
+    rankset_add(&bootstrap->membership->joined, record->rank);
 }
 
-static void write_card(struct writer *writer, int rank, const struct card *card) {
-    write_u32(writer, (uint32_t)rank);
-    write_u64(writer, card->incarnation);
-    write_text(writer, card->host);
-    write_text(writer, card->address);
+static void list_of_one(struct codec *codec, void *record) {
+    wire_list_add(codec->writer, wire_address_record, record);
 }
 
-static void send_card(struct wireup *wireup, int to, int rank, const struct card *card) {
-    struct writer body = {.pool = pool_of(wireup)};
-    write_card(&body, rank, card);
-    wireup_send(wireup, to, MESSAGE_CARDS, &body);
+static void send(struct bootstrap *bootstrap, int rank, uint8_t type, wire_layout *layout,
+                 const void *message) {
+    struct membership *membership = bootstrap->membership;
+    membership_check_memory(membership,
+                            link_send(membership_link(membership, rank), type, layout, message));
 }
 
-static void serve_waiters(struct wireup *wireup, int rank, const struct card *card) {
-    struct tally *waiters = &wireup->directory.waiters;
-    RANKSET_EACH (waiter, tally_get(waiters, &rank, sizeof rank))
-        send_card(wireup, waiter, rank, card);
-    tally_remove(waiters, &rank, sizeof rank);
+static void serve_waiters(struct bootstrap *bootstrap, const struct address_record *record) {
+    struct tally *waiters = &bootstrap->directory.waiters;
+    RANKSET_EACH (waiter, tally_get(waiters, &record->rank, sizeof record->rank))
+        send(bootstrap, waiter, MESSAGE_ADDRESSES, list_of_one, record);
+    tally_remove(waiters, &record->rank, sizeof record->rank);
 }
 
-void directory_put(struct wireup *wireup, int rank, const struct card *card) {
-    wireup_check_memory(wireup, !store(&wireup->directory, rank, card));
-    serve_waiters(wireup, rank, card);
+void directory_on_admitted(struct bootstrap *bootstrap, int rank, const struct claim *claim) {
+    if (!bootstrap_is_rendezvous(bootstrap) || own_rank(bootstrap) != 0) return;
+    struct address_record record = {.rank = rank, .incarnation = claim->incarnation};
+    memcpy(record.host, claim->ready->host, sizeof record.host);
+    memcpy(record.address, claim->ready->address, sizeof record.address);
+    keep(bootstrap, &record);
+    serve_waiters(bootstrap, &record);
 }
 
-bool wireup_given_address(const struct wireup_options *options, int rank, char *address) {
+bool bootstrap_given_address(const struct bootstrap_options *options, int rank, char *address) {
     struct text text = text_in(address, CONVENE_ADDRESS_MAX);
     if (options->root && rank == 0) text_add(&text, "%s", options->root);
     if (options->peers) hostlist_nth(options->peers, rank, &text);
@@ -97,115 +107,148 @@ bool wireup_given_address(const struct wireup_options *options, int rank, char *
     return *address;
 }
 
-static void give_card(struct link *link, const struct card *card) {
-    if (!link->incarnation) link->incarnation = card->incarnation;
-    if (*card->address) link_set_address(link, card->address);
+bool bootstrap_host(const struct bootstrap *bootstrap, int rank, char host[WIRE_HOST_MAX]) {
+    const struct link *link = link_find(bootstrap->links, rank);
+    const char *name = link ? link->host : NULL;
+    struct address_record record;
+    if (rank == own_rank(bootstrap)) name = bootstrap->links->options.host;
+    if (!name && find(bootstrap, rank, &record)) name = record.host;
+    if (name) return snprintf(host, WIRE_HOST_MAX, "%s", name) > 0;
+
+    char *address = record.address;
+    if (!bootstrap_given_address(&bootstrap->options, rank, address)) return false;
+    address[strcspn(address, ",")] = '\0';
+    const char *port = strrchr(address, ':');
+    error_printable(host, WIRE_HOST_MAX, address,
+                    port ? (size_t)(port - address) : strlen(address));
+    return *host;
 }
 
-bool directory_fill(struct wireup *wireup, struct link *link) {
-    char address[CONVENE_ADDRESS_MAX];
-    struct card card;
+bool directory_fill(struct bootstrap *bootstrap, struct link *link) {
+    struct address_record record;
     if (link->paths[ROUTE_BASE].address) return true;
-    if (wireup_given_address(&wireup->options, link->rank, address))
-        link_set_address(link, address);
-    if (directory_find(wireup, link->rank, &card)) give_card(link, &card);
+    if (bootstrap_given_address(&bootstrap->options, link->rank, record.address))
+        link_set_address(link, record.address);
+    if (find(bootstrap, link->rank, &record)) {
+        if (!link->incarnation) link->incarnation = record.incarnation;
+        if (!link->host) link->host = pool_strdup(link->links->loop->pool, record.host);
+        if (*record.address) link_set_address(link, record.address);
+    }
     return link->paths[ROUTE_BASE].address;
 }
 
-static struct span keeper_span(const struct wireup *wireup, int index) {
-    return span_part((struct span){1, world_size(wireup) - 1}, index);
-}
-
-/* The uplink first; each further attempt goes around it, to rank 0 or to a keeper. After three
- * keepers it turns to new ones only rarely: they are more likely swamped than all silent. */
-static int whom_to_ask(const struct wireup *wireup, int attempt) {
-    if (!wireup_is_settled(wireup)) return 0;
-    if (attempt == 0 && wireup->uplink >= 0) return wireup->uplink;
-    int detour = MIN(attempt, 3);
-    for (int next = 16; next <= attempt && detour < SPAN_FANOUT; next *= 2) detour++;
-    for (int i = 0; i <= SPAN_FANOUT; i++) {
-        int rank = keeper_span(wireup, (own_rank(wireup) + detour + i) % (SPAN_FANOUT + 1)).first;
-        if (rank < world_size(wireup) && !rankset_has(&wireup->roster.gone, rank)) return rank;
+enum directory_state directory_state(struct bootstrap *bootstrap) {
+    const struct loop *loop = bootstrap->links->loop;
+    struct directory *directory = &bootstrap->directory;
+    if (!bootstrap_is_rendezvous(bootstrap) || bootstrap->layout) return DIRECTORY_UNUSED;
+    if (own_rank(bootstrap) == 0) {
+        directory->serving_since = loop->resumed_at;
+    } else {
+        struct link *root = link_find(bootstrap->links, 0);
+        link_probe(root);
+        if (root->state == LINK_NEW || link_has_ended(root) ||
+            link_silence(root) >= loop->timing.patience) {
+            directory->serving_since = loop->now;
+            return DIRECTORY_AWAY;
+        }
     }
-    return 0;
+    return loop->now - directory->serving_since < loop->timing.grace ? DIRECTORY_STARTING
+                                                                     : DIRECTORY_SERVING;
 }
 
-static void fetch(struct wireup *wireup, int rank, int attempt) {
-    int source = whom_to_ask(wireup, attempt);
-    if (source == own_rank(wireup) || source == rank) return;
-    struct writer body = {.pool = pool_of(wireup)};
-    write_u32(&body, (uint32_t)rank);
-    wireup_send(wireup, source, MESSAGE_FETCH, &body);
+static struct span keeper_span(const struct bootstrap *bootstrap, int index) {
+    return span_part((struct span){1, world_size(bootstrap) - 1}, index);
 }
 
-void directory_locate(void *arg, struct link *link) {
-    struct wireup *wireup = arg;
-    if (directory_fill(wireup, link) || !is_rendezvous(wireup)) return;
+/* The uplink comes first, and each further attempt goes to another keeper or to rank 0. */
+static int whom_to_ask(const struct bootstrap *bootstrap, int attempt) {
+    const struct loop *loop = bootstrap->links->loop;
+    int uplink = bootstrap->overlay->uplink;
+    int fallback = 0;
+    if (!bootstrap->layout) return 0;
+    for (int i = attempt || uplink < 0 ? 0 : -1; i <= SPAN_FANOUT; i++) {
+        int turn = (own_rank(bootstrap) + MIN(attempt, 3) + i) % (SPAN_FANOUT + 1);
+        int rank = i < 0 ? uplink : keeper_span(bootstrap, turn).first;
+        if (rank >= world_size(bootstrap) || membership_is_down(bootstrap->membership, rank))
+            continue;
+        const struct link *link = link_find(bootstrap->links, rank);
+        if (!link || link_silence(link) < loop->timing.patience) return rank;
+        fallback = rank;
+    }
+    return fallback;
+}
+
+static void fetch(struct bootstrap *bootstrap, int rank, int attempt) {
+    int source = whom_to_ask(bootstrap, attempt);
+    if (source == own_rank(bootstrap) || source == rank) return;
+    send(bootstrap, source, MESSAGE_FETCH, wire_fetch, &rank);
+    struct link *link = link_find(bootstrap->links, source);
+    if (link && attempt > 0) link_probe(link);
+}
+
+void directory_locate(struct bootstrap *bootstrap, struct link *link) {
+    if (directory_fill(bootstrap, link) || !bootstrap_is_rendezvous(bootstrap)) return;
     int attempt = link->paths[ROUTE_BASE].attempts;
-    /* Rank 0 remembers a question until it can answer it. */
-    if (attempt == 0 || wireup_is_settled(wireup)) fetch(wireup, link->rank, attempt);
+    /* Rank 0 remembers a question until it can answer it, unless it is restarted. */
+    if (attempt == 0 || bootstrap->layout || bootstrap->membership->rejoin)
+        fetch(bootstrap, link->rank, attempt);
 }
 
-int directory_on_fetch(struct wireup *wireup, struct link *link, struct reader *body) {
-    int rank = read_below(body, world_size(wireup));
-    struct card card;
-    if (body->failed) return CONVENE_EPROTOCOL;
-    if (directory_find(wireup, rank, &card)) {
-        send_card(wireup, link->rank, rank, &card);
-        return CONVENE_OK;
-    }
-    tally_add(&wireup->directory.waiters, &rank, sizeof rank, link->rank);
-    wireup_check_memory(wireup, wireup->directory.waiters.failed);
-    if (wireup_is_settled(wireup) && wireup->uplink >= 0) fetch(wireup, rank, 0);
+int directory_on_fetch(struct bootstrap *bootstrap, struct link *link,
+                       const struct arrival *arrival) {
+    struct address_record record;
+    int rank;
+    int status = link_decode(link, arrival, wire_fetch, &rank);
+    if (status != CONVENE_OK) return status;
+    if (find(bootstrap, rank, &record))
+        return link_send(link, MESSAGE_ADDRESSES, list_of_one, &record);
+    tally_add(&bootstrap->directory.waiters, &rank, sizeof rank, link->rank);
+    membership_check_memory(bootstrap->membership, bootstrap->directory.waiters.failed);
+    /* Questions go only up the tree, so that none runs in circles. */
+    if (bootstrap->layout && whom_to_ask(bootstrap, 0) < own_rank(bootstrap))
+        fetch(bootstrap, rank, 0);
     return CONVENE_OK;
 }
 
-int directory_on_cards(struct wireup *wireup, struct reader *body) {
-    while (body->left > 0) {
-        char host[LINK_HOST_MAX];
-        char address[CONVENE_ADDRESS_MAX];
-        int rank = read_below(body, world_size(wireup));
-        struct card card = {read_u64(body), host, address};
-        read_text(body, host, sizeof host);
-        read_text(body, address, sizeof address);
-        if (body->failed) return CONVENE_EPROTOCOL;
-        struct card known;
-        struct link *link = link_find(&wireup->links, rank);
-        /* The news of a restart brought a newer card. A card that only passes through is not kept.
-         */
-        if (directory_find(wireup, rank, &known)) continue;
-        if (!wireup_is_settled(wireup) || link) directory_put(wireup, rank, &card);
-        serve_waiters(wireup, rank, &card);
-        if (link) directory_fill(wireup, link);
+int directory_on_list(struct bootstrap *bootstrap, convene_slice list) {
+    struct address_record record;
+    for (convene_slice bytes; wire_list_next(&list, &bytes);) {
+        if (wire_decode(NULL, world_size(bootstrap), bytes, wire_address_record, &record))
+            return CONVENE_EPROTOCOL;
+        struct link *link = link_find(bootstrap->links, record.rank);
+        /* A record that only passes through is not kept. */
+        if (!bootstrap->layout || link) keep(bootstrap, &record);
+        serve_waiters(bootstrap, &record);
+        if (link) directory_fill(bootstrap, link);
     }
-    return CONVENE_OK;
+    return list.size ? CONVENE_EPROTOCOL : CONVENE_OK;
 }
 
-static void write_cards(struct writer *writer, const struct directory *directory,
-                        struct span span) {
+static void list_span(const struct directory *directory, struct span span, struct writer *list) {
+    struct address_record record;
     for (int i = first_from(directory, span.first);
          i < directory->count && directory->places[i].rank - span.first < span.count; i++) {
-        struct card card = card_at(directory, i);
-        write_card(writer, directory->places[i].rank, &card);
+        record_at(directory, i, &record);
+        wire_list_add(list, wire_address_record, &record);
     }
 }
 
-void write_cards_for(struct writer *writer, const struct wireup *wireup, int rank) {
-    const struct directory *directory = &wireup->directory;
-    struct lineage lineage = span_lineage(rank, world_size(wireup));
-    if (world_size(wireup) <= SMALL_JOB || lineage.depth <= 1) {
-        write_cards(writer, directory, (struct span){0, world_size(wireup)});
+void directory_list_for(const struct bootstrap *bootstrap, int rank, struct writer *list) {
+    const struct directory *directory = &bootstrap->directory;
+    struct lineage lineage = span_lineage(rank, world_size(bootstrap));
+    if (world_size(bootstrap) <= SMALL_JOB || lineage.depth <= 1) {
+        list_span(directory, (struct span){0, world_size(bootstrap)}, list);
         return;
     }
     for (int i = 0; i < SPAN_FANOUT; i++)
-        write_cards(writer, directory, (struct span){keeper_span(wireup, i).first, 1});
+        list_span(directory, (struct span){keeper_span(bootstrap, i).first, 1}, list);
     for (int i = 0; i < lineage.depth; i++)
-        write_cards(writer, directory, (struct span){lineage.ancestors[i], 1});
-    write_cards(writer, directory, lineage.own);
+        list_span(directory, (struct span){lineage.ancestors[i], 1}, list);
+    list_span(directory, lineage.own, list);
 }
 
 void directory_free(struct directory *directory) {
     pool_free(directory->places);
-    slice_drop(&directory->cards.bytes);
+    slice_drop(&directory->records.bytes);
     tally_clear(&directory->waiters);
 }

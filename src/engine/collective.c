@@ -1,5 +1,5 @@
+#include "engine/diagnosis.h"
 #include "engine/flow.h"
-#include "engine/rollcall.h"
 
 static struct collective *collective_of(const convene_op *op) { return (struct collective *)op; }
 
@@ -10,10 +10,11 @@ static void give_up(struct collective *collective, int status, const char *why) 
     struct text text = text_in(line, sizeof line);
     text_add(&text, "%s by rank %d%s%s", why ? "given up" : "cancelled", op->context->settings.rank,
              why ? ": " : "", why ? why : "");
-    struct docket docket = {op->group->id, collective->number};
+    struct op_id id = collective_id(collective);
+    struct report *report = report_new(context_pool(op->context), &id, CONVENE_ECANCELED, line);
     op_fail(op, status, "%s", line);
-    inquiry_concede(op->group,
-                    verdict_new(context_pool(op->context), &docket, CONVENE_ECANCELED, line));
+    op_excuse(op->context, report);
+    diagnosis_concede(op->group, report);
 }
 
 static void end_if_complete(void *owner) {
@@ -22,10 +23,7 @@ static void end_if_complete(void *owner) {
         !collective->class->is_done(collective->machine))
         return;
     /* A gather is for nothing if its block never left; any other send is the receiver's loss. */
-    if (collective->record->dropped && collective->call[0] == COLL_GATHER) {
-        op_wake_at(&collective->op, 0);
-        return;
-    }
+    if (collective->record->dropped && collective->call[CALL_KIND] == COLL_GATHER) return;
     int status =
         collective->class->finish ? collective->class->finish(collective->machine) : CONVENE_OK;
     if (status == CONVENE_OK)
@@ -34,31 +32,16 @@ static void end_if_complete(void *owner) {
         op_fail(&collective->op, status, "%s", convene_strerror(status));
 }
 
-static void make_head(const struct collective *collective, uint8_t type, unsigned char *head) {
-    store64(head, type);
-    store_group_id(head + HEAD_GROUP, &collective->op.group->id);
-    store64(head + HEAD_NUMBER, collective->number);
-    memcpy(head + HEAD_CALL, collective->call, CALL_SIZE);
-}
-
-void collective_send_check(const struct collective *collective, struct link *link) {
-    unsigned char head[HEAD_SIZE] = {0};
-    make_head(collective, MESSAGE_CHECK, head);
-    struct message *message =
-        message_new(context_pool(collective->op.context), head, sizeof head, NULL, 0, NULL);
-    if (message) link_post(link, LANE_CONTROL, message);
-}
-
 static void on_send(void *arg, const struct coll_send *send) {
     struct collective *collective = arg;
     convene_context *context = collective->op.context;
     unsigned char head[HEAD_SIZE];
-    make_head(collective, MESSAGE_BLOCK, head);
+    collective_head(collective, MESSAGE_BLOCK, head);
     head[HEAD_IS_EXPECTED] = send->expected;
     for (size_t i = 0; i < LENGTH_OF(send->tag.words); i++)
         store32(head + HEAD_TAG + 4 * i, send->tag.words[i]);
     collective->last_receiver = group_to_world(collective->op.group, send->to);
-    struct link *link = wireup_link(&context->wireup, collective->last_receiver);
+    struct link *link = membership_link(&context->membership, collective->last_receiver);
     struct message *message = link
                                   ? message_new(context_pool(context), head, sizeof head,
                                                 send->slices, send->slice_count, collective->record)
@@ -87,7 +70,7 @@ static void take_block(struct collective *collective, int from, const unsigned c
                        const convene_slice *body) {
     convene_group *group = collective->op.group;
     if (memcmp(head + HEAD_CALL, collective->call, CALL_SIZE) != 0) {
-        collective_doubt(collective);
+        collective_suspect(collective);
         return;
     }
     struct coll_tag tag;
@@ -112,23 +95,24 @@ static bool follows_layout(const struct collective *collective) {
 
 static void begin(struct collective *collective) {
     convene_op *op = &collective->op;
-    struct round *round = round_take(op->group, collective->number);
+    struct unexpected *queue = unexpected_take(op->group, collective->number);
     struct coll_actions out = {on_send, collective};
-    const struct layout *layout = follows_layout(collective) ? op->context->layout : NULL;
+    const struct layout *layout = follows_layout(collective) ? op->context->bootstrap.layout : NULL;
     collective->has_begun = collective->is_stepping = true;
     after_event(collective, collective->class->start(collective->machine, layout, &out), -1);
-    for (struct early *early = round ? round->messages : NULL; early; early = early->next) {
+    for (struct unexpected_block *at = queue ? queue->blocks : NULL; at; at = at->next) {
+        if (at->incarnation != at->link->incarnation) continue; /* its sender was restarted */
         if (op_is_pending(op))
-            take_block(collective, early->link->rank, early->head, &early->body);
+            take_block(collective, at->link->rank, at->head, &at->body);
         else if (op->status == CONVENE_OK)
-            collective_on_check(op->context, early->head);
+            collective_on_check(op->context, at->link, at->head);
     }
-    round_free(op->context, round);
+    unexpected_free(op->context, queue);
 }
 
 static bool may_begin(const struct collective *collective) {
-    return !collective->is_late && !collective->has_begun &&
-           (collective->op.context->layout || !follows_layout(collective));
+    return !collective->has_begun &&
+           (collective->op.context->bootstrap.layout || !follows_layout(collective));
 }
 
 static void begin_if_held(convene_op *op, void *arg);
@@ -149,21 +133,40 @@ static void stop(convene_op *op) {
     bool has_unsent = collective->record && collective->record->unsent > 0;
     if (op->group->newest == collective) op->group->newest = NULL;
     if (collective->hh.tbl) HASH_DEL(op->group->pending, collective);
+    if (!op->group->newest && !op->group->pending) timer_stop(&op->group->watch);
+    if (collective->record) {
+        /* An operation without a deadline to speak of must not keep a close waiting for ever. */
+        bool is_endless = op->deadline - op->ended_at > 365 * 24 * 3600 * SECOND;
+        collective->record->needed_until =
+            is_endless ? op->ended_at + op->group->settings.timeout : op->deadline;
+    }
     send_record_release(collective->record, has_failed);
     collective->record = NULL;
-    context->has_succeeded |= !has_failed;
-    if (op->status != CONVENE_ECLOSED) context->failed_at = has_failed ? MAX(op->ended_at, 1) : 0;
-    if (!has_failed) {
-        if (op->ended_at - op->started_at > context->settings.grace)
-            context->let_out_at = op->ended_at;
-        return;
+    if (op->suspicions) {
+        struct op_id id = collective_id(collective);
+        diagnosis_withdraw(op, &id);
     }
-    if (op->status == CONVENE_ECLOSED)
+    context->ops.has_succeeded |= !has_failed;
+    if (!has_failed) return;
+    if (op->status == CONVENE_ECLOSED || context->errors.failure)
         op->group->cut_short = MIN(op->group->cut_short, collective->number);
-    if (!collective->has_begun) round_free(context, round_take(op->group, collective->number));
-    context->needs_pruning |= has_unsent;
-    if (has_unsent) loop_within(&context->loop, &context->review, 0);
+    if (!collective->has_begun)
+        unexpected_free(context, unexpected_take(op->group, collective->number));
+    context->review.needs_pruning |= has_unsent;
+    if (has_unsent) loop_within(&context->loop, &context->review.timer, 0);
 }
+
+static void on_timer(convene_op *op) {
+    struct op_id id = collective_id(collective_of(op));
+    diagnosis_on_timer(op, &id);
+}
+
+static void blocker(const convene_op *op, struct blocker *blocker) {
+    blocker->id = collective_id(collective_of(op));
+    rankset_add_all(blocker->members, &op->group->members);
+}
+
+static bool delivers(const convene_op *op) { return !call_synchronizes(collective_of(op)->call); }
 
 static void destroy(convene_op *op) { collective_of(op)->class->free(collective_of(op)->machine); }
 
@@ -175,23 +178,24 @@ static const void *result(const convene_op *op, int rank, size_t *size) {
 
 static const char *inspect(const convene_op *op, struct rankset *awaited) {
     const struct collective *collective = collective_of(op);
-    collective_awaited(collective, awaited);
-    if (collective->is_late) return "too late, until the verdict comes";
     if (!collective->has_begun) return "until all members have joined";
+    collective_awaited(collective, awaited);
     return collective->class->is_done(collective->machine)
                ? "sending"
                : collective->class->state_name(collective->machine);
 }
 
 static const struct op_class collective_class = {.describe = describe,
-                                                 .on_timer = collective_on_timer,
-                                                 .on_departure = collective_on_departure,
+                                                 .on_timer = on_timer,
+                                                 .on_change = collective_on_change,
                                                  .on_cancel = on_cancel,
                                                  .stop = stop,
                                                  .destroy = destroy,
                                                  .result = result,
                                                  .inspect = inspect,
-                                                 .blocks = true};
+                                                 .blocker = blocker,
+                                                 .delivers = delivers,
+                                                 .is_collective = true};
 
 static void begin_if_held(convene_op *op, void *arg) {
     (void)arg;
@@ -227,26 +231,29 @@ int collective_start(convene_group *group, const struct coll_call *call,
     collective->machine = machine;
     collective->number = group->started++;
     store_call(collective->call, call);
-    memcpy(group->calls[collective->number % CALL_HISTORY], collective->call, CALL_SIZE);
+    if (!call_synchronizes(collective->call))
+        history_add(group, collective->number, collective->call);
     if (group->offers) flow_answer_offers(group);
     if (op_is_stillborn(*op)) return CONVENE_OK;
 
-    struct round *round = group->rounds ? round_find(group, collective->number) : NULL;
-    if (round && round->verdict) {
-        op_fail_by(*op, round->verdict);
-        return CONVENE_OK;
+    if (group->reports) {
+        struct op_id id = collective_id(collective);
+        struct report *report = reports_take(group, &id);
+        if (report) op_fail_by(*op, report, "");
+        report_unref(report);
     }
+    if (!rankset_is_empty(&group->restarted) && op_is_pending(*op)) collective_on_change(*op);
+    if (!op_is_pending(*op)) return CONVENE_OK;
     collective->record = send_record_new(pool, end_if_complete, collective);
     if (!collective->record || !enlist(collective)) {
         give_up(collective, CONVENE_ENOMEM, convene_strerror(CONVENE_ENOMEM));
         return CONVENE_OK;
     }
-    op_wake_at(*op, (*op)->started_at + WATCH_FIRST);
-    collective->is_late =
-        context->inquiries &&
-        inquiry_is_final(context, &(struct docket){group->id, collective->number});
     if (may_begin(collective)) begin(collective);
-    if (context->departures || context->inquiries) collective_on_start(collective);
+    if (!op_is_pending(*op)) return CONVENE_OK;
+    group->watch.fire = group_watch;
+    loop_within(&context->loop, &group->watch, context->loop.timing.watch);
+    if (!rankset_is_empty(&context->membership.table.down)) collective_on_change(*op);
     return CONVENE_OK;
 }
 
@@ -262,7 +269,7 @@ struct link *collective_next_link(const convene_op *op) {
         !collective->class->next_sender || collective->record->unsent > 0)
         return NULL;
     int rank = collective->class->next_sender(collective->machine);
-    return rank < 0 ? NULL : link_find(&op->context->wireup.links, group_to_world(op->group, rank));
+    return rank < 0 ? NULL : link_find(&op->context->links, group_to_world(op->group, rank));
 }
 
 bool collective_wants(convene_context *context, const struct link *link, const unsigned char *head,
@@ -273,26 +280,6 @@ bool collective_wants(convene_context *context, const struct link *link, const u
     return group && collective_find(group, load64(head + HEAD_NUMBER));
 }
 
-void collective_on_check(convene_context *context, const unsigned char *head) {
-    struct group_id id = load_group_id(head + HEAD_GROUP);
-    uint64_t number = load64(head + HEAD_NUMBER);
-    convene_group *group = group_find(context, &id);
-    if (!group || number >= group->started) return;
-    struct collective *collective = collective_find(group, number);
-    const unsigned char *call = group_call(group, number);
-    if (!call || memcmp(call, head + HEAD_CALL, CALL_SIZE) == 0) return;
-    if (collective)
-        collective_doubt(collective);
-    else if (!ruling_find(context, &(struct docket){id, number}))
-        inquiry_raise(group, number, false);
-}
-
-const unsigned char *group_call(const convene_group *group, uint64_t number) {
-    const struct collective *collective = collective_find(group, number);
-    if (collective) return collective->call;
-    return group->started - number <= CALL_HISTORY ? group->calls[number % CALL_HISTORY] : NULL;
-}
-
 int collective_on_block(convene_context *context, struct link *link, const unsigned char *head,
                         const convene_slice *body, size_t size) {
     struct group_id id = load_group_id(head + HEAD_GROUP);
@@ -301,20 +288,21 @@ int collective_on_block(convene_context *context, struct link *link, const unsig
     int status = group_expect(context, &id, &group);
     struct collective *collective = group ? collective_find(group, number) : NULL;
     /* One that is expected before its operation has started was meant for a predecessor. */
-    bool is_early = collective ? !collective->has_begun
-                               : group && !group->is_freed && number >= group->started &&
-                                     !head[HEAD_IS_EXPECTED];
+    bool is_unexpected = collective ? !collective->has_begun
+                                    : group && !group->is_freed && number >= group->started &&
+                                          !head[HEAD_IS_EXPECTED];
     if (status == CONVENE_OK) status = flow_check(link, head, size);
-    if (status == CONVENE_OK && is_early) status = round_keep(context, group, link, head, body);
+    if (status == CONVENE_OK && is_unexpected) status = unexpected_keep(group, link, head, body);
     if (status != CONVENE_OK) return status;
 
     if (collective) op_hold(&collective->op); /* credit may let its last send leave */
-    flow_on_block(context, link, head, size, is_early);
+    flow_on_block(context, link, head, size, is_unexpected);
     if (!collective) {
-        collective_on_check(context, head);
+        if (!is_unexpected) collective_on_check(context, link, head);
         return CONVENE_OK;
     }
-    if (!is_early && op_is_pending(&collective->op)) take_block(collective, link->rank, head, body);
+    if (!is_unexpected && op_is_pending(&collective->op))
+        take_block(collective, link->rank, head, body);
     op_unref(&collective->op);
     return CONVENE_OK;
 }

@@ -3,10 +3,8 @@
 #ifndef ENGINE_COLLECTIVE_H
 #define ENGINE_COLLECTIVE_H
 
+#include "diagnose/signature.h"
 #include "engine/op.h"
-
-/* Kinds of call beyond enum coll_kind, for the services. These numbers travel. All synchronize. */
-enum { KIND_FENCE = 16, KIND_COLLECTING_FENCE, KIND_NEIGHBOURS };
 
 /* As the functions of coll.h, which say what each must do. Those from `finish` on may be NULL. */
 struct machine_class {
@@ -24,20 +22,6 @@ struct machine_class {
     const void *(*result)(const void *machine, int rank, size_t *size);
 };
 
-/* The class whose machine is a struct coll. */
-extern const struct machine_class coll_machine;
-
-/* A BLOCK's head. A CHECK, an OFFER and a GO have the same. */
-enum {
-    HEAD_IS_EXPECTED = 1,
-    HEAD_CREDIT = 4, /* that goes back to the receiver */
-    HEAD_GROUP = 8,
-    HEAD_NUMBER = 24,
-    HEAD_CALL = 32,
-    HEAD_TAG = 56,
-    HEAD_SIZE = 72
-};
-
 struct collective {
     convene_op op;
     uint64_t number;
@@ -46,11 +30,15 @@ struct collective {
     const struct machine_class *class;
     void *machine;
     struct send_record *record;
-    int last_receiver;   /* a world rank */
-    uint32_t departures; /* the context's, when it last raised an alarm about them */
+    int last_receiver; /* a world rank */
     bool has_begun, is_stepping, is_short_of_memory;
-    bool is_late; /* it was started after the others had given up on it, and never begins */
-    bool is_checked, is_doubted, is_doomed; /* each makes it speak up once */
+};
+
+struct shrink {
+    convene_op op;
+    uint64_t number;
+    convene_group *made; /* until it is handed over */
+    struct shrink *next; /* while it is pending */
 };
 
 /* After op_check. Takes the machine over, also if it fails; a NULL machine means no memory. */
@@ -67,34 +55,52 @@ static inline struct collective *collective_find(const convene_group *group, uin
     HASH_FIND_BYHASHVALUE(hh, group->pending, &number, sizeof number, (unsigned)number, found);
     return found;
 }
-/* Both add world ranks: those that it needs something of, and those it knows to have called. */
-void collective_awaited(const struct collective *collective, struct rankset *ranks);
-void collective_vouched(const struct collective *collective, struct rankset *ranks);
+
+/* The group's pending collectives, oldest first; `after` is NULL for the first. */
+static inline struct collective *collective_next(const convene_group *group,
+                                                 const struct collective *after) {
+    if (after && after == group->newest) return NULL;
+    struct collective *next = after ? after->hh.next : group->pending;
+    return next ? next : group->newest;
+}
+
+/* The collective or the shrink with that id, if it is pending here. */
+static inline convene_op *group_pending_op(const convene_group *group, const struct op_id *id) {
+    if (id->series == SERIES_COLLECTIVE)
+        return (convene_op *)collective_find(group, group_number(group, id->index));
+    struct shrink *shrink = group->pending_shrinks;
+    while (shrink && index_of(shrink->number) != id->index) shrink = shrink->next;
+    return (convene_op *)shrink;
+}
+
+static inline struct op_id collective_id(const struct collective *collective) {
+    return (struct op_id){collective->op.group->id, SERIES_COLLECTIVE,
+                          index_of(collective->number)};
+}
+
+static inline void collective_head(const struct collective *collective, uint8_t type,
+                                   unsigned char *head) {
+    store64(head, type);
+    store_group_id(head + HEAD_GROUP, &collective->op.group->id);
+    store64(head + HEAD_NUMBER, collective->number);
+    memcpy(head + HEAD_CALL, collective->call, CALL_SIZE);
+}
 
 void collectives_on_settled(convene_context *context);
-/* The call of one that has started, or NULL if that is forgotten. */
-const unsigned char *group_call(const convene_group *group, uint64_t number);
-void collective_send_check(const struct collective *collective, struct link *link);
 bool collective_wants(convene_context *context, const struct link *link, const unsigned char *head,
                       size_t size);
 int collective_on_block(convene_context *context, struct link *link, const unsigned char *head,
                         const convene_slice *body, size_t size);
-void collective_on_check(convene_context *context, const unsigned char *head);
 
-/* call.c: a call as it travels, which is what members compare. */
-void store_call(unsigned char *at, const struct coll_call *call);
-bool call_synchronizes(const unsigned char *call);
-const char *call_name(const unsigned char *call);
-void call_describe(const unsigned char *call, struct text *text);
-
-/* watch.c: what a collective does while it waits. */
-#define WATCH_FIRST (100 * MILLISECOND)
-void collective_on_start(struct collective *collective);
-/* Some member may have made another call. */
-void collective_doubt(struct collective *collective);
-/* Past its deadline: raises the alarm, and fails it if no verdict comes. */
-void op_await_verdict(convene_op *op, uint64_t number);
-void collective_on_timer(convene_op *op);
-void collective_on_departure(convene_op *op);
+/* watch.c. Both add world ranks: those that it needs something of, and those it knows to have
+ * called. */
+void collective_awaited(const struct collective *collective, struct rankset *ranks);
+void collective_vouched(const struct collective *collective, struct rankset *ranks);
+/* Asks for a diagnosis before the deadline, as when some member has made another call. */
+void collective_suspect(struct collective *collective);
+void collective_on_change(convene_op *op);
+/* Compares the call in a CHECK, or in a block that is not needed, with this member's. */
+void collective_on_check(convene_context *context, struct link *link, const unsigned char *head);
+void group_watch(struct timer *timer);
 
 #endif

@@ -1,8 +1,9 @@
-/* From wire-up to the parts of the core: messages by their type, and news of members. */
+/* Joins the rooms: messages go to them by type, and each room's callbacks to those that care. */
 #include <sched.h>
+#include <unistd.h>
 
+#include "engine/diagnosis.h"
 #include "engine/flow.h"
-#include "engine/rollcall.h"
 #include "engine/service.h"
 
 static int on_collective_message(convene_context *context, struct link *link,
@@ -11,7 +12,7 @@ static int on_collective_message(convene_context *context, struct link *link,
     switch (arrival->head[0]) {
     case MESSAGE_BLOCK:
         return collective_on_block(context, link, arrival->head, arrival->body, arrival->size);
-    case MESSAGE_CHECK: collective_on_check(context, arrival->head); return CONVENE_OK;
+    case MESSAGE_CHECK: collective_on_check(context, link, arrival->head); return CONVENE_OK;
     default: return flow_on_signal(context, link, arrival->head);
     }
 }
@@ -19,16 +20,31 @@ static int on_collective_message(convene_context *context, struct link *link,
 static int on_message(void *arg, struct link *link, const struct arrival *arrival) {
     convene_context *context = arg;
     unsigned char type = arrival->head[0];
-    if (type <= MESSAGE_GO) return on_collective_message(context, link, arrival);
-    if (type >= MESSAGE_SERVICE) return services_on_message(context, link, arrival);
-    if (!arrival->body) return CONVENE_ENOMEM;
+    if (type >= MESSAGE_BLOCK && type <= MESSAGE_GO)
+        return on_collective_message(context, link, arrival);
     switch (type) {
-    case MESSAGE_ASK: return sweep_on_ask(context, link, arrival);
-    case MESSAGE_ANSWER: return sweep_on_answer(context, link, arrival->body);
-    case MESSAGE_ALARM: return inquiry_on_alarm(context, link, arrival->body);
-    case MESSAGE_VERDICT: return inquiry_on_verdict(context, arrival->body);
-    default: return CONVENE_EPROTOCOL;
+    case MESSAGE_INVENTORY:
+    case MESSAGE_RECORDS:
+    case MESSAGE_GOODBYE: return gossip_on_message(&context->membership, link, arrival);
+    case MESSAGE_ATTACH: return overlay_on_attach(&context->overlay, link, arrival);
+    case MESSAGE_MULTICAST: return multicast_on_request(&context->overlay, link, arrival);
+    case MESSAGE_ANSWER: return multicast_on_answer(&context->overlay, link, arrival);
+    case MESSAGE_JOINED:
+    case MESSAGE_SETTLED:
+    case MESSAGE_FETCH:
+    case MESSAGE_ADDRESSES: return bootstrap_on_message(&context->bootstrap, link, arrival);
+    case MESSAGE_SUSPICION: return diagnosis_on_suspicion(context, link, arrival);
+    case MESSAGE_REPORTS:
+        return arrival->body ? diagnosis_on_reports(context, *arrival->body, false)
+                             : CONVENE_ENOMEM;
+    default: break;
     }
+    /* Once a member has stopped serving, its goodbye is the answer. */
+    SERVICES_EACH (service, context)
+        if (service->on_message && type >= service->first_type && type <= service->last_type &&
+            context->state <= CONTEXT_DRAINING)
+            return service->on_message(context, link, arrival);
+    return CONVENE_OK;
 }
 
 static bool wants(void *arg, struct link *link, const struct arrival *arrival) {
@@ -37,63 +53,139 @@ static bool wants(void *arg, struct link *link, const struct arrival *arrival) {
            collective_wants(arg, link, arrival->head, arrival->size);
 }
 
-void context_on_sweep(struct sweep *sweep) {
-    if (sweep->request.kind >= SWEEP_SERVICE)
-        services_on_sweep(sweep);
-    else
-        inquiry_on_sweep(sweep);
+static void on_multicast(void *arg, struct multicast *multicast) {
+    convene_context *context = arg;
+    if (multicast->request.kind <= MULTICAST_ACCEPT) {
+        diagnosis_on_multicast(context, multicast);
+        return;
+    }
+    SERVICES_EACH (service, context) {
+        if (!service->on_multicast || service->multicast_kind != multicast->request.kind) continue;
+        service->on_multicast(context, multicast);
+        return;
+    }
+    multicast_answer(multicast);
 }
 
-static void write_summary(void *arg, const uint64_t *hosts, struct writer *summary) {
-    write_layout(summary, hosts, ((convene_context *)arg)->settings.size);
+static void review_soon(convene_context *context, bool *reason) {
+    *reason = true;
+    loop_within(&context->loop, &context->review.timer, 0);
 }
 
+/* A launcher may have bound this process to its own share of the processors that the launcher has.
+ */
 static int crowding(const convene_context *context) {
-    cpu_set_t cpus;
+    cpu_set_t cpus, parents;
     if (context->loop.epoll < 0 || sched_getaffinity(0, sizeof cpus, &cpus) != 0) return INT32_MAX;
-    return (layout_sharing(context->layout, context->settings.rank) - 1) / CPU_COUNT(&cpus) + 1;
+    if (sched_getaffinity(getppid(), sizeof parents, &parents) == 0) CPU_OR(&cpus, &cpus, &parents);
+    int sharing = layout_sharing(context->bootstrap.layout, context->settings.rank);
+    return (sharing - 1) / CPU_COUNT(&cpus) + 1;
 }
 
-static int on_settled(void *arg, struct reader *summary) {
+static void on_settled(void *arg) {
     convene_context *context = arg;
-    if (context->layout) return CONVENE_OK;
-    context->layout = read_layout(summary, context_pool(context), context->settings.size);
-    if (!context->layout) return summary->failed ? CONVENE_EPROTOCOL : CONVENE_ENOMEM;
-    context->crowding = crowding(context);
+    context->spin.crowding = crowding(context);
     context_notify(context, CONVENE_EVENT_JOINED, NULL);
-    /* Not at once: wire-up has yet to tell the members below. */
-    context->needs_beginning = true;
-    loop_within(&context->loop, &context->review, 0);
-    return CONVENE_OK;
+    review_soon(context, &context->review.has_settled);
 }
 
-static void on_news(void *arg, convene_fate fate, const struct rankset *ranks) {
+static void on_event(void *arg, convene_event event, const struct rankset *ranks) {
     convene_context *context = arg;
-    context_notify(context,
-                   fate == CONVENE_DEAD   ? CONVENE_EVENT_DEAD
-                   : fate == CONVENE_LEFT ? CONVENE_EVENT_LEFT
-                                          : CONVENE_EVENT_REJOINED,
-                   ranks);
-    if (fate == CONVENE_PRESENT) groups_on_rejoined(context, ranks);
-    if (fate == CONVENE_DEAD)
+    context_notify(context, event, ranks);
+    if (event == CONVENE_EVENT_DEAD)
         loop_log(&context->loop, CONVENE_LOG_WARNING, "rank %d is dead", rankset_next(ranks, -1));
-    context->departures++;
-    loop_within(&context->loop, &context->review, 0);
 }
 
-static void on_gone(void *arg, struct link *link) {
+static void on_restarted(void *arg, const struct rankset *ranks) {
+    groups_on_restarted(arg, ranks);
+}
+
+static void on_change(void *arg, bool is_urgent) {
     convene_context *context = arg;
-    context->departures++;
-    loop_within(&context->loop, &context->review, 0);
-    if (!link) return;
-    flow_on_ended(context, link);
-    sweeps_on_ended(context, link);
-    services_on_ended(context, link);
+    if (context->state >= CONTEXT_SHUT) return;
+    review_soon(context, &context->review.has_changed);
+    joining_review_soon(&context->bootstrap, false);
+    if (is_urgent) overlay_review_within(&context->overlay, 0);
 }
 
-static void tell_of_departure(convene_op *op, void *arg) {
+static void on_open(void *arg, struct link *link, const struct standing *standing) {
+    convene_context *context = arg;
+    detector_on_open(&context->membership, link);
+    gossip_compare(&context->membership, link, standing->digest, false);
+    bootstrap_on_open(&context->bootstrap, link, standing);
+    overlay_on_open(&context->overlay, link);
+}
+
+static void on_broken(void *arg, struct link *link) {
+    convene_context *context = arg;
+    detector_on_broken(&context->membership, link);
+    if (link->rank == context->overlay.uplink && link->state != LINK_NEW)
+        overlay_review_within(&context->overlay, context->loop.timing.grace);
+}
+
+static void on_ended(void *arg, struct link *link) {
+    convene_context *context = arg;
+    review_soon(context, &context->review.has_changed);
+    overlay_on_ended(&context->overlay, link);
+    flow_on_ended(context, link);
+    SERVICES_EACH (service, context)
+        if (service->on_ended) service->on_ended(context, link);
+}
+
+static enum refusal admit(void *arg, struct link *link, struct claim *claim) {
+    convene_context *context = arg;
+    directory_fill(&context->bootstrap, link);
+    enum refusal refusal = membership_admit(&context->membership, link, claim);
+    if (refusal) return refusal;
+    directory_on_admitted(&context->bootstrap, link->rank, claim);
+    /* A given address counts for more than the one that the peer claims. */
+    directory_fill(&context->bootstrap, link);
+    return REFUSAL_NONE;
+}
+
+static void on_misfit(void *arg, int rank) {
+    convene_context *context = arg;
+    if (rank < context->settings.size) rankset_add(&context->membership.misfits, rank);
+}
+
+static void locate(void *arg, struct link *link) {
+    directory_locate(&((convene_context *)arg)->bootstrap, link);
+}
+
+static struct standing standing(void *arg) {
+    return membership_standing(&((convene_context *)arg)->membership);
+}
+
+static void on_replaced(void *arg, struct link *link) {
+    detector_on_ended(&((convene_context *)arg)->membership, link);
+}
+
+static void on_stale(void *arg, uint32_t restarts) {
+    membership_on_stale(&((convene_context *)arg)->membership, restarts);
+}
+
+static enum directory_state directory(void *arg) {
+    return directory_state(&((convene_context *)arg)->bootstrap);
+}
+
+static void on_uplink(void *arg) {
+    joining_review_soon(&((convene_context *)arg)->bootstrap, true);
+}
+
+static void on_newcomer(void *arg, struct link *link) {
+    joining_tell_settled(&((convene_context *)arg)->bootstrap, link);
+}
+
+static void on_failure(void *arg, int status, const char *text) { context_fail(arg, status, text); }
+
+static const char *setting(void *arg, const char *key) {
+    const struct settings *settings = &((convene_context *)arg)->settings;
+    return settings->text_of(settings, key);
+}
+
+static void tell_of_change(convene_op *op, void *arg) {
     (void)arg;
-    if (op->class->on_departure) op->class->on_departure(op);
+    if (op->class->on_change) op->class->on_change(op);
 }
 
 static void fail_with_context(convene_op *op, void *arg) {
@@ -101,45 +193,61 @@ static void fail_with_context(convene_op *op, void *arg) {
     if (!op->class->outlasts_shutdown) op_is_stillborn(op);
 }
 
-/* What must not happen in the middle of a link's or a state machine's work. */
-void context_review(struct timer *timer) {
-    convene_context *context = CONTAINER_OF(timer, convene_context, review);
-    if (context->failure && context->state == CONTEXT_RUNNING) {
+static bool take(bool *flag) {
+    bool was_set = *flag;
+    *flag = false;
+    return was_set;
+}
+
+static void review(struct timer *timer) {
+    convene_context *context = CONTAINER_OF(timer, convene_context, review.timer);
+    if (context->errors.failure && context->state == CONTEXT_RUNNING) {
         ops_each(context, fail_with_context, NULL);
         context_notify(context, CONVENE_EVENT_FAILED, NULL);
         shutdown_begin(context);
     }
-    if (context->needs_beginning) {
-        context->needs_beginning = false;
+    if (take(&context->review.has_settled)) {
         /* What wire-up needed grows with the job, and will not be needed again. */
         pool_trim(context_pool(context));
         collectives_on_settled(context);
     }
-    if (context->departures_seen != context->departures) {
-        context->departures_seen = context->departures;
-        ops_each(context, tell_of_departure, NULL);
-        inquiries_on_departure(context);
-        services_on_departure(context);
+    if (take(&context->review.has_changed)) {
+        ops_each(context, tell_of_change, NULL);
+        multicasts_review(&context->overlay);
+        diagnoses_on_change(context);
+        SERVICES_EACH (service, context)
+            if (service->on_change) service->on_change(context);
     }
-    if (context->needs_pruning) {
-        context->needs_pruning = false;
-        flow_prune(context);
-    }
+    if (take(&context->review.needs_pruning)) flow_prune(context);
 }
 
-static void on_failure(void *arg, int status, const char *text) { context_fail(arg, status, text); }
-
-static const char *setting(void *arg, const char *key) {
-    return settings_text(&((convene_context *)arg)->settings, key);
+int context_assemble(convene_context *context, const struct link_options *links,
+                     const struct bootstrap_options *bootstrap, convene_error *error) {
+    static const struct link_owner link_owner = {.locate = locate,
+                                                 .standing = standing,
+                                                 .admit = admit,
+                                                 .on_open = on_open,
+                                                 .on_broken = on_broken,
+                                                 .on_replaced = on_replaced,
+                                                 .on_stale = on_stale,
+                                                 .on_misfit = on_misfit,
+                                                 .on_ended = on_ended,
+                                                 .wants = wants,
+                                                 .on_message = on_message,
+                                                 .on_failure = on_failure,
+                                                 .setting = setting};
+    static const struct membership_owner membership_owner = {on_event, on_restarted, on_change};
+    static const struct overlay_owner overlay_owner = {on_multicast, directory, on_uplink,
+                                                       on_newcomer};
+    const struct settings *settings = &context->settings;
+    context->loop.timing =
+        timing_of(settings->grace, settings->dead_after, settings->group.timeout);
+    context->review.timer.fire = review;
+    context->flows.retry.fire = flow_retry;
+    int status = links_init(&context->links, &context->loop, links, &link_owner, context, error);
+    membership_init(&context->membership, &context->links, settings->rejoin, &membership_owner,
+                    context);
+    overlay_init(&context->overlay, &context->membership, &overlay_owner, context);
+    bootstrap_init(&context->bootstrap, &context->overlay, bootstrap, on_settled, context);
+    return status;
 }
-
-const struct wireup_owner context_as_owner = {.write_summary = write_summary,
-                                              .on_settled = on_settled,
-                                              .on_news = on_news,
-                                              .on_gone = on_gone,
-                                              .brief = rulings_brief,
-                                              .write_farewell = shutdown_write_farewell,
-                                              .wants = wants,
-                                              .on_message = on_message,
-                                              .on_failure = on_failure,
-                                              .setting = setting};

@@ -8,25 +8,25 @@ struct notice {
 };
 
 static void drop_first(convene_context *context) {
-    struct notice *notice = context->notices;
-    DL_DELETE(context->notices, notice);
+    struct notice *notice = context->events.notices;
+    DL_DELETE(context->events.notices, notice);
     rankset_clear(&notice->ranks);
     pool_free(notice);
 }
 
-static void tell_next(struct errand *errand) {
-    convene_context *context = CONTAINER_OF(errand, convene_context, notice_errand);
-    struct notice *notice = context->notices;
+static void tell_next(struct deferred *deferred) {
+    convene_context *context = CONTAINER_OF(deferred, convene_context, events.deferred);
+    struct notice *notice = context->events.notices;
     convene_event event = notice->event;
     int rank = rankset_next(&notice->ranks, -1);
     rankset_remove(&notice->ranks, rank);
     if (rankset_is_empty(&notice->ranks)) drop_first(context);
-    if (context->notices) context_defer(context, errand);
-    context->notify(event, rank, context->notify_arg);
+    if (context->events.notices) context_defer(context, deferred);
+    context->events.notify(event, rank, context->events.arg);
 }
 
 void context_notify(convene_context *context, convene_event event, const struct rankset *ranks) {
-    if (!context->notify) return;
+    if (!context->events.notify) return;
     struct notice *notice = pool_alloc(context_pool(context), sizeof *notice);
     if (notice) {
         *notice = (struct notice){.event = event, .ranks.pool = context_pool(context)};
@@ -38,21 +38,21 @@ void context_notify(convene_context *context, convene_event event, const struct 
         context_fail(context, CONVENE_ENOMEM, "out of memory for an event");
         return;
     }
-    DL_APPEND(context->notices, notice);
-    context_defer(context, &context->notice_errand);
+    DL_APPEND(context->events.notices, notice);
+    context_defer(context, &context->events.deferred);
 }
 
 void notices_free(convene_context *context) {
-    while (context->notices) drop_first(context);
-    context_undefer(context, &context->notice_errand);
+    while (context->events.notices) drop_first(context);
+    context_undefer(context, &context->events.deferred);
 }
 
 int convene_on_event(convene_context *context,
                      void (*notify)(convene_event event, int rank, void *arg), void *arg) {
     if (!context) return CONVENE_EINVAL;
-    context->notify = notify;
-    context->notify_arg = arg;
-    context->notice_errand.run = tell_next;
+    context->events.notify = notify;
+    context->events.arg = arg;
+    context->events.deferred.run = tell_next;
     if (!notify) notices_free(context);
     return CONVENE_OK;
 }

@@ -6,7 +6,6 @@
 #define CREDIT_FIRST (8 * KIB)
 /* Two blocks of 1 MiB, as a fast member runs one operation ahead. */
 #define CREDIT_MOST (2 * MIB + 64 * KIB)
-#define RETRY_DELAY (20 * MILLISECOND)
 
 /* One group's blocks that wait for one peer, by number. The first is on offer. */
 struct backlog {
@@ -50,7 +49,7 @@ static bool send_signal(convene_context *context, struct link *link, uint8_t typ
     store32(head + HEAD_CREDIT, flow ? (uint32_t)flow->owed : 0);
     struct message *message = message_new(context_pool(context), head, sizeof head, NULL, 0, NULL);
     if (!message) {
-        loop_within(&context->loop, &context->flow_retry, RETRY_DELAY);
+        loop_within(&context->loop, &context->flows.retry, RETRY_FOR_MEMORY);
         return false;
     }
     if (flow) flow->owed = 0;
@@ -131,22 +130,23 @@ static int hold_back(convene_context *context, struct link *link, struct message
 
 int flow_send(convene_context *context, struct link *link, struct message *message) {
     bool is_expected = message->head[HEAD_IS_EXPECTED];
-    struct flow *flow = link->is_ended ? NULL : flow_of(link);
+    struct flow *flow = link_has_ended(link) ? NULL : flow_of(link);
     if (flow && (is_expected || flow_cost(message->size) <= flow->credit)) {
         post(link, message, is_expected);
         return CONVENE_OK;
     }
     if (flow && hold_back(context, link, message) == CONVENE_OK) return CONVENE_OK;
     message_discard(message);
-    return link->is_ended ? CONVENE_OK : CONVENE_ENOMEM;
+    return link_has_ended(link) ? CONVENE_OK : CONVENE_ENOMEM;
 }
 
 /* Half of memory_limit may be granted in all, and a sixteenth of that to one peer. */
 static void widen(convene_context *context, struct flow *flow) {
     size_t budget = context->settings.memory_limit / 2;
-    size_t window = MIN(MIN(CREDIT_MOST, budget / 16), flow->window + budget - context->granted);
+    size_t window =
+        MIN(MIN(CREDIT_MOST, budget / 16), flow->window + budget - context->flows.granted);
     if (window <= flow->window) return;
-    context->granted += window - flow->window;
+    context->flows.granted += window - flow->window;
     flow->owed += window - flow->window;
     flow->window = window;
 }
@@ -160,7 +160,7 @@ static void return_if_due(convene_context *context, struct link *link) {
 
 void flow_release(convene_context *context, struct link *link, size_t size) {
     struct flow *flow = link->upper;
-    if (!flow || link->is_ended) return;
+    if (!flow || link_has_ended(link)) return;
     flow->held -= flow_cost(size);
     flow->owed += flow_cost(size);
     return_if_due(context, link);
@@ -256,7 +256,7 @@ static bool holds_unsent(const struct message *message, const struct send_record
 
 void flow_blocked_on(convene_context *context, const struct send_record *record,
                      struct rankset *ranks) {
-    LINKS_EACH (link, &context->wireup.links) {
+    LINKS_EACH (link, &context->links) {
         const struct flow *flow = link->upper;
         if (!flow) continue;
         bool is_blocked = holds_unsent(link->streams[LANE_DATA].first, record);
@@ -267,15 +267,15 @@ void flow_blocked_on(convene_context *context, const struct send_record *record,
 }
 
 void flow_prune(convene_context *context) {
-    LINKS_EACH (link, &context->wireup.links) work_all_off(context, link, NULL);
-    links_prune(&context->wireup.links);
+    LINKS_EACH (link, &context->links) work_all_off(context, link, NULL);
+    links_prune(&context->links);
 }
 
 void flow_retry(struct timer *timer) {
-    convene_context *context = CONTAINER_OF(timer, convene_context, flow_retry);
+    convene_context *context = CONTAINER_OF(timer, convene_context, flows.retry);
     flow_prune(context);
-    flow_answer_offers(context->world);
-    for (convene_group *group = context->groups; group; group = group->hh.next)
+    flow_answer_offers(context->groups.world);
+    for (convene_group *group = context->groups.table; group; group = group->hh.next)
         flow_answer_offers(group);
 }
 
@@ -283,7 +283,7 @@ void flow_on_ended(convene_context *context, struct link *link) {
     struct flow *flow = link->upper;
     if (!flow) return;
     link->upper = NULL;
-    context->granted -= flow->window - CREDIT_FIRST;
+    context->flows.granted -= flow->window - CREDIT_FIRST;
     for (struct backlog *backlog; (backlog = flow->backlogs); pool_free(backlog)) {
         flow->backlogs = backlog->next;
         for (struct message *message; (message = backlog->first); message_discard(message))

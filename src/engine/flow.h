@@ -1,4 +1,4 @@
-/* Flow control for collectives, and the early messages that it bounds.
+/* Flow control for collectives, and the unexpected queue that it bounds.
  *
  * A block that the receiver may not expect yet needs credit. Without credit it waits at the sender,
  * which OFFERs it; the receiver says GO once it has started that operation. Credit comes back, on
@@ -6,7 +6,7 @@
 #ifndef ENGINE_FLOW_H
 #define ENGINE_FLOW_H
 
-#include "engine/verdict.h"
+#include "engine/group.h"
 
 /* What a block takes of credit and of memory_limit: its bytes, and the record of it. */
 static inline size_t flow_cost(size_t size) { return size + 384; }
@@ -31,33 +31,30 @@ void flow_prune(convene_context *context);
 void flow_on_ended(convene_context *context, struct link *link);
 void flow_retry(struct timer *timer);
 
-/* rounds.c: what has come for an operation that this member has not begun. */
-struct early {
-    struct early *prev, *next;
+/* unexpected.c: what has come for an operation that this member has not begun. */
+struct unexpected_block {
+    struct unexpected_block *prev, *next;
     struct link *link;
-    uint64_t incarnation; /* of the link when it came */
+    uint64_t incarnation, sessions; /* of the link when it came */
     convene_slice body;
     unsigned char head[];
 };
 
-struct round {
+struct unexpected {
     uint64_t number;
     UT_hash_handle hh;
-    struct early *messages;
-    struct verdict *verdict;
+    struct unexpected_block *blocks;
 };
 
-struct round *round_find(const convene_group *group, uint64_t number);
-/* Makes it if need be; NULL without memory. */
-struct round *round_get(convene_group *group, uint64_t number);
+struct unexpected *unexpected_find(const convene_group *group, uint64_t number);
 /* Takes it out of the group, if it is there. */
-struct round *round_take(convene_group *group, uint64_t number);
+struct unexpected *unexpected_take(convene_group *group, uint64_t number);
 /* `body` may be NULL, for want of memory. */
-int round_keep(convene_context *context, convene_group *group, struct link *link,
-               const unsigned char *head, const convene_slice *body);
+int unexpected_keep(convene_group *group, struct link *link, const unsigned char *head,
+                    const convene_slice *body);
 /* Of one that is out of its group. Takes NULL. */
-void round_free(convene_context *context, struct round *round);
+void unexpected_free(convene_context *context, struct unexpected *queue);
 /* Keeps only those of collectives that have started and wait for all to join. */
-void rounds_drop_unclaimed(convene_group *group);
+void unexpected_drop_unclaimed(convene_group *group);
 
 #endif

@@ -1,24 +1,19 @@
 /* The life of a group: as a ghost, made, freed. */
 #include <stdlib.h>
 
+#include "engine/collective.h"
 #include "engine/flow.h"
-#include "engine/service.h"
 
-void write_group_id(struct writer *writer, const struct group_id *id) {
-    unsigned char bytes[GROUP_ID_SIZE];
-    store_group_id(bytes, id);
-    write_raw(writer, bytes, sizeof bytes);
-}
-
-struct group_id read_group_id(struct reader *reader) {
-    const unsigned char *bytes = read_raw(reader, GROUP_ID_SIZE);
-    return bytes ? load_group_id(bytes) : (struct group_id){0};
-}
+struct promise {
+    struct promise *next;
+    int index;
+    struct acceptor acceptor;
+};
 
 convene_group *group_find(const convene_context *context, const struct group_id *id) {
-    if (id->base == 0) return context->world;
+    if (id->base == 0) return context->groups.world;
     convene_group *group;
-    HASH_FIND(hh, context->groups, id, sizeof *id, group);
+    HASH_FIND(hh, context->groups.table, id, sizeof *id, group);
     return group;
 }
 
@@ -32,7 +27,7 @@ static convene_group *ghost_new(convene_context *context, const struct group_id 
                              .cut_short = UINT64_MAX,
                              .members.pool = pool,
                              .restarted.pool = pool};
-    if (id->base) HASH_ADD(hh, context->groups, id, sizeof *id, group);
+    if (id->base) HASH_ADD(hh, context->groups.table, id, sizeof *id, group);
     if (id->base && TABLE_ADD_FAILED(group)) {
         pool_free(group);
         return NULL;
@@ -41,44 +36,58 @@ static convene_group *ghost_new(convene_context *context, const struct group_id 
     return group;
 }
 
+bool group_was_made(const convene_context *context, const struct group_id *id) {
+    return id->generation < generation_next(context, id->base, id->tag);
+}
+
 int group_expect(convene_context *context, const struct group_id *id, convene_group **group) {
     *group = group_find(context, id);
-    if (*group || id->generation < generation_next(context, id->base, id->tag)) return CONVENE_OK;
+    if (*group || group_was_made(context, id)) return CONVENE_OK;
     *group = ghost_new(context, id);
     return *group ? CONVENE_OK : CONVENE_ENOMEM;
 }
 
-void group_note_progress(const convene_group *group) {
-    struct group_progress *recent = group->context->recent_groups;
-    struct group_progress progress = {.group = group_id_hash(&group->id),
-                                      .unfinished = MIN(group->cut_short, group->started)};
-    for (uint8_t i = 0; i < RECENT_CALLS && i < progress.unfinished; i++) {
-        const unsigned char *call = group_call(group, progress.unfinished - 1 - i);
-        if (!call) break;
-        memcpy(progress.calls[i], call, CALL_SIZE);
-        if (!call_synchronizes(call)) progress.call_count = i + 1;
-    }
-    size_t index = 0;
-    while (index < RECENT_GROUPS - 1 && recent[index].group != progress.group) index++;
-    memmove(recent + 1, recent, index * sizeof *recent);
-    recent[0] = progress;
+struct acceptor *group_acceptor(convene_group *group, int index, bool make) {
+    struct promise *promise;
+    LL_SEARCH_SCALAR(group->promises, promise, index, index);
+    if (promise || !make) return promise ? &promise->acceptor : NULL;
+    bool has_ended = index_distance(index_of(group->shrinks), index) < 0 &&
+                     !group_pending_op(group, &(struct op_id){group->id, SERIES_SHRINK, index});
+    promise = has_ended ? NULL : pool_zalloc(context_pool(group->context), sizeof *promise);
+    if (!promise) return NULL;
+    promise->index = index;
+    LL_PREPEND(group->promises, promise);
+    return &promise->acceptor;
+}
+
+void group_forget_acceptor(convene_group *group, int index) {
+    struct promise *promise;
+    LL_SEARCH_SCALAR(group->promises, promise, index, index);
+    if (!promise) return;
+    LL_DELETE(group->promises, promise);
+    report_unref(promise->acceptor.accepted);
+    pool_free(promise);
 }
 
 /* No operation will start on it any more. */
 static void retire(convene_group *group) {
     if (group->is_freed) return;
     group->is_freed = true;
-    rounds_drop_unclaimed(group);
+    unexpected_drop_unclaimed(group);
+    while (group->reports) report_list_drop(&group->reports, group->reports);
     flow_answer_offers(group);
-    services_on_group_freed(group);
+    if (group->services) group->on_freed(group);
 }
 
 void group_unref(convene_group *group) {
     if (--group->references > 0) return;
     convene_context *context = group->context;
-    if (context->state <= CONTEXT_LEAVING && group->is_made) group_note_progress(group);
-    if (group->hh.tbl) HASH_DEL(context->groups, group);
-    verdict_unref(group->abort);
+    if (context->state < CONTEXT_LEAVING && group->is_made) history_keep(group);
+    timer_stop(&group->watch);
+    while (group->promises) group_forget_acceptor(group, group->promises->index);
+    pool_free(group->history.data);
+    if (group->hh.tbl) HASH_DEL(context->groups.table, group);
+    report_unref(group->abort);
     rankset_clear(&group->members);
     rankset_clear(&group->restarted);
     pool_free(group->runs);
@@ -93,7 +102,7 @@ void convene_group_free(convene_group *group) {
 }
 
 static void note_restarts(convene_group *group, const struct rankset *ranks) {
-    if (!group->started) return;
+    if (!group->started && !group->shrinks && !group->promises) return;
     rankset_add_all(&group->restarted, ranks);
     rankset_keep_only(&group->restarted, &group->members);
     rankset_remove(&group->restarted, group->context->settings.rank);
@@ -101,25 +110,29 @@ static void note_restarts(convene_group *group, const struct rankset *ranks) {
         context_fail(group->context, CONVENE_ENOMEM, "out of memory for news of a restart");
 }
 
-void groups_on_rejoined(convene_context *context, const struct rankset *ranks) {
+void groups_on_restarted(convene_context *context, const struct rankset *ranks) {
     /* Until then such news is from before this member's time. */
-    if (!wireup_is_settled(&context->wireup)) return;
-    note_restarts(context->world, ranks);
-    for (convene_group *group = context->groups; group; group = group->hh.next)
+    if (!context->membership.is_complete) return;
+    note_restarts(context->groups.world, ranks);
+    for (convene_group *group = context->groups.table; group; group = group->hh.next)
         note_restarts(group, ranks);
 }
 
 void groups_close(convene_context *context) {
-    while (context->groups) {
-        convene_group *group = context->groups;
+    while (context->groups.table) {
+        convene_group *group = context->groups.table;
         group->references++;
         retire(group);
-        HASH_DEL(context->groups, group);
+        timer_stop(&group->watch);
+        HASH_DEL(context->groups.table, group);
         group->hh.tbl = NULL;
         group->references -= !group->is_made;
         group_unref(group);
     }
-    if (context->world) retire(context->world);
+    if (context->groups.world) retire(context->groups.world);
+    if (context->groups.world) timer_stop(&context->groups.world->watch);
+    for (int i = 0; i < RECENT_GROUPS; i++) pool_free(context->groups.freed[i]);
+    generations_free(context);
 }
 
 static int by_world(const void *one, const void *other) {
@@ -231,7 +244,7 @@ static int make(convene_context *context, const convene_group *parent, const str
 int group_make_world(convene_context *context) {
     struct plan plan = {.pool = context_pool(context)};
     plan_add(&plan, 0, context->settings.size);
-    return make(context, NULL, &plan, 0, 0, &context->world);
+    return make(context, NULL, &plan, 0, 0, &context->groups.world);
 }
 
 int group_make_part(convene_group *parent, const struct rankset *members, uint64_t salt,
@@ -285,14 +298,9 @@ int convene_subgroup_of(convene_group *parent, const int *ranks, int count, uint
     return make(parent->context, parent, &plan, tag, 0, group);
 }
 
-int convene_group_set(convene_group *group, const char *key, const char *value,
-                      convene_error *error) {
-    if (!group || !key || !value)
-        return error_set(error, CONVENE_EINVAL, "the group, the key or the value is NULL");
-    return group_settings_set(&group->settings, key, value, error);
+convene_group *convene_world(convene_context *context) {
+    return context ? context->groups.world : NULL;
 }
-
-convene_group *convene_world(convene_context *context) { return context ? context->world : NULL; }
 
 convene_context *convene_group_context(const convene_group *group) {
     return group && group->context->state != CONTEXT_CLOSED ? group->context : NULL;

@@ -2,16 +2,8 @@
 #ifndef ENGINE_GROUP_H
 #define ENGINE_GROUP_H
 
+#include "diagnose/consensus.h"
 #include "engine/context.h"
-
-/* The same on every member. The world's is all zeros. */
-struct group_id {
-    uint64_t base; /* a hash of the parent's identity and the members */
-    uint32_t tag;
-    uint32_t generation; /* how many such groups this member made before */
-};
-
-enum { GROUP_ID_SIZE = 16, CALL_HISTORY = 8 };
 
 /* Consecutive ranks of a group that are consecutive in the world too. */
 struct rank_run {
@@ -34,35 +26,31 @@ struct convene_group {
     struct group_settings settings;
 
     uint64_t started, shrinks; /* how many collectives, which are numbered from 0 */
-    uint64_t cut_short;        /* the first that a shutdown ended, or UINT64_MAX */
+    uint64_t cut_short;        /* the first that the context's end cut short, or UINT64_MAX */
     /* Pending collectives. The newest stays out of the table, which one at a time never needs. */
     struct collective *newest, *pending;
-    struct round *rounds; /* what came for operations that have not started */
+    struct shrink *pending_shrinks;
+    struct timer watch;
+    convene_slice history; /* runs of calls, in memory from pool_grow */
+
+    struct unexpected *unexpected;
     struct offer *offers;
-    unsigned char calls[CALL_HISTORY][CALL_SIZE]; /* of the latest collectives */
-    struct verdict *abort;
+    struct report_list *reports; /* on operations that have not started */
+    struct report *abort;
+    struct promise *promises; /* its acceptors, for the shrinks that have not ended here */
+
     struct group_services *services; /* theirs */
+    /* If there are services: the host has freed it, or the context is closing. */
+    void (*on_freed)(convene_group *group);
 };
 
-static inline void store_group_id(unsigned char *at, const struct group_id *id) {
-    store64(at, id->base);
-    store32(at + 8, id->tag);
-    store32(at + 12, id->generation);
+/* The number of the collective with that index that is nearest to the next. */
+static inline uint64_t group_number(const convene_group *group, int index) {
+    return group->started + (uint64_t)(int64_t)index_distance(index_of(group->started), index);
 }
-
-static inline struct group_id load_group_id(const unsigned char *at) {
-    return (struct group_id){load64(at), load32(at + 8), load32(at + 12)};
-}
-
-void write_group_id(struct writer *writer, const struct group_id *id);
-struct group_id read_group_id(struct reader *reader);
 
 static inline uint64_t group_id_hash(const struct group_id *id) {
     return hash_mix(id->base, (uint64_t)id->generation << 32 | id->tag);
-}
-
-static inline bool group_id_equal(const struct group_id *one, const struct group_id *other) {
-    return memcmp(one, other, sizeof *one) == 0;
 }
 
 int group_make_world(convene_context *context);
@@ -74,7 +62,12 @@ convene_group *group_find(const convene_context *context, const struct group_id 
 /* Makes a ghost if need be. With CONVENE_OK, `group` is NULL if it was made here and is no more. */
 int group_expect(convene_context *context, const struct group_id *id, convene_group **group);
 void group_unref(convene_group *group);
-void groups_on_rejoined(convene_context *context, const struct rankset *ranks);
+/* Whether this member has made it, be it freed by now. */
+bool group_was_made(const convene_context *context, const struct group_id *id);
+void groups_on_restarted(convene_context *context, const struct rankset *ranks);
+/* NULL if that shrink has ended here, and else only without memory or without `make`. */
+struct acceptor *group_acceptor(convene_group *group, int index, bool make);
+void group_forget_acceptor(convene_group *group, int index);
 /* Takes them all out of the context, which is closing. */
 void groups_close(convene_context *context);
 
@@ -89,11 +82,22 @@ void group_set_from_world(const convene_group *group, const struct rankset *from
                           struct rankset *to);
 /* "world", or such as "the group of ranks 0-3 (tag 7)". */
 void group_describe(const convene_group *group, struct text *text);
-/* Keeps how far this member got, for its farewell. */
-void group_note_progress(const convene_group *group);
+
+/* history.c. Notes a call that a member can finish by itself. */
+void history_add(convene_group *group, uint64_t number, const unsigned char *call);
+/* The signature of that collective, or NULL. */
+const unsigned char *history_find(convene_slice runs, int index);
+/* It points into the group. */
+struct progress group_progress(const convene_group *group);
+/* Keeps the progress of a group that is going away, in place of the oldest that is kept. */
+void history_keep(const convene_group *group);
+/* Of a group that is here or was freed lately. */
+bool progress_find(const convene_context *context, const struct group_id *id,
+                   struct progress *progress);
 
 /* generations.c: how often each identity has been made, kept for ever in runs of tags. */
 uint32_t generation_next(const convene_context *context, uint64_t base, uint32_t tag);
 int generation_advance(convene_context *context, uint64_t base, uint32_t tag);
+void generations_free(convene_context *context);
 
 #endif

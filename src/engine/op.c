@@ -13,9 +13,9 @@ int op_check(convene_group *group, convene_op **op, const char *name) {
     if (!op) return context_refuse(context, CONVENE_EINVAL, "%s: `op` is NULL", name);
     /* A context that has failed still gives an operation, whose message says why. */
     if (context->state != CONTEXT_RUNNING &&
-        (!context->failure || context->state == CONTEXT_CLOSED))
+        (!context->errors.failure || context->state == CONTEXT_CLOSED))
         return context_refuse(context, CONVENE_ECLOSED, "%s: the context is shut down", name);
-    if (context->pending_count >= OPS_PENDING_MAX)
+    if (context->ops.pending_count >= OPS_PENDING_MAX)
         return context_refuse(context, CONVENE_ELIMIT, "%s: %d operations are pending already",
                               name, OPS_PENDING_MAX);
     return CONVENE_OK;
@@ -28,8 +28,8 @@ static void on_timer(struct timer *timer) {
     op_unref(op);
 }
 
-static void call_back(struct errand *errand) {
-    convene_op *op = CONTAINER_OF(errand, convene_op, errand);
+static void call_back(struct deferred *deferred) {
+    convene_op *op = CONTAINER_OF(deferred, convene_op, deferred);
     void (*done)(convene_op *, void *) = op->done;
     op->done = NULL;
     done(op, op->arg);
@@ -47,11 +47,11 @@ void *op_new(convene_group *group, const struct op_class *class, size_t size) {
     op->started_at = loop_tick(&context->loop);
     op->deadline = op->started_at + group->settings.timeout;
     op->timer.fire = on_timer;
-    op->errand.run = call_back;
+    op->deferred.run = call_back;
     group->references++;
-    DL_APPEND(context->pending, op);
-    context->pending_count++;
-    context->loop.counters[CONVENE_COUNT_OPS_STARTED]++;
+    DL_APPEND(context->ops.pending, op);
+    context->ops.pending_count++;
+    op->serial = ++context->loop.counters[CONVENE_COUNT_OPS_STARTED];
     op_wake_at(op, op->deadline);
     return op;
 }
@@ -65,10 +65,11 @@ void op_wake_at(convene_op *op, int64_t when) {
 
 bool op_is_stillborn(convene_op *op) {
     convene_context *context = op->context;
-    struct verdict *abort = op->group->abort ? op->group->abort : context->world->abort;
-    if (abort) op_fail_by(op, abort);
-    if (context->failure)
-        op_fail(op, context->failure, "%s", context->failure_text ? context->failure_text : "");
+    struct report *abort = op->group->abort ? op->group->abort : context->groups.world->abort;
+    if (abort) op_fail_by(op, abort, "");
+    if (context->errors.failure)
+        op_fail(op, context->errors.failure, "%s",
+                context->errors.failure_text ? context->errors.failure_text : "");
     return !op_is_pending(op);
 }
 
@@ -76,29 +77,42 @@ void op_unref(convene_op *op) {
     if (--op->references > 0) return;
     convene_group *group = op->group;
     if (op->class->destroy) op->class->destroy(op);
-    verdict_unref(op->verdict);
+    report_unref(op->report);
     pool_free(op->message);
     pool_free(op);
     group_unref(group);
+}
+
+void op_excuse(convene_context *context, struct report *report) {
+    if (report) report_hold(report);
+    report_unref(context->ops.excuse);
+    context->ops.excuse = report;
+    context->ops.excuse_serial = context->loop.counters[CONVENE_COUNT_OPS_STARTED];
 }
 
 static void end(convene_op *op, int status) {
     convene_context *context = op->context;
     op->status = status;
     op->ended_at = context->loop.now;
+    if (op->ended_at - op->started_at >= context->loop.timing.patience && !op->is_detached)
+        context->ops.released_at = op->ended_at;
     timer_stop(&op->timer);
-    DL_DELETE(context->pending, op);
-    context->pending_count--;
+    DL_DELETE(context->ops.pending, op);
+    context->ops.pending_count--;
     if (op->class->stop) op->class->stop(op);
-    if (op->done) context_defer(context, &op->errand);
+    if (op->done) context_defer(context, &op->deferred);
     op_unref(op);
 }
 
 void op_succeed(convene_op *op) {
-    if (op_is_pending(op)) end(op, CONVENE_OK);
+    if (!op_is_pending(op)) return;
+    struct ops *ops = &op->context->ops;
+    if (ops->excuse && op->serial > ops->excuse_serial && op->class->is_collective)
+        op_excuse(op->context, NULL);
+    end(op, CONVENE_OK);
 }
 
-static void describe(const convene_op *op, struct text *text) {
+void op_describe(const convene_op *op, struct text *text) {
     op->class->describe(op, text);
     text_add(text, " on ");
     group_describe(op->group, text);
@@ -113,7 +127,7 @@ static void fail_because(convene_op *op, int status, const char *cause) {
     convene_context *context = op->context;
     char line[sizeof((convene_error){0}).text];
     struct text text = text_in(line, sizeof line);
-    describe(op, &text);
+    op_describe(op, &text);
     text_add(&text, " failed after ");
     add_seconds(&text, context->loop.now - op->started_at);
     text_add(&text, ": %s", *cause ? cause : convene_strerror(status));
@@ -121,23 +135,31 @@ static void fail_because(convene_op *op, int status, const char *cause) {
     context->loop.counters[CONVENE_COUNT_OPS_FAILED]++;
     loop_log(&context->loop, status == CONVENE_ECLOSED ? CONVENE_LOG_INFO : CONVENE_LOG_ERROR, "%s",
              line);
+    if (context->state == CONTEXT_DRAINING && op->is_detached && op_delivers(op))
+        context_note_loss(context, status, line);
     end(op, status);
 }
 
-void op_fail_by(convene_op *op, struct verdict *verdict) {
+void op_fail_by(convene_op *op, struct report *report, const char *note) {
     if (!op_is_pending(op)) return;
-    op->verdict = verdict_hold(verdict);
-    char cause[VERDICT_TEXT_MAX + 64];
+    op->report = report_hold(report);
+    /* A service fails also for a member that has merely finished and left. */
+    if (report->series < SERIES_GET || rankset_is_empty(&report->fates[CONVENE_LEFT]))
+        op_excuse(op->context, report);
+    char cause[REPORT_TEXT_MAX + 64];
     struct text text = text_in(cause, sizeof cause);
-    if (verdict->docket.number == NUMBER_OF_ABORT)
-        text_add(&text, "aborted by rank %d with code %d: ", verdict->rank, verdict->code);
-    text_add(&text, "%s", verdict->text);
-    fail_because(op, verdict->status, cause);
+    if (report->series == SERIES_ABORT)
+        text_add(&text, "aborted by rank %d with code %d: ", report->rank, report->code);
+    text_add(&text, "%s", report->text);
+    if (*note) text_next(&text);
+    text_add(&text, "%s", note);
+    /* The report of a shrink that succeeds fails those who are left out. */
+    fail_because(op, report->status ? report->status : CONVENE_ETIMEDOUT, cause);
 }
 
 void op_fail(convene_op *op, int status, const char *format, ...) {
     if (!op_is_pending(op)) return;
-    char cause[VERDICT_TEXT_MAX];
+    char cause[REPORT_TEXT_MAX];
     va_list args;
     va_start(args, format);
     vsnprintf(cause, sizeof cause, format, args);
@@ -149,18 +171,18 @@ void op_fail(convene_op *op, int status, const char *format, ...) {
 void ops_each(convene_context *context, void (*visit)(convene_op *op, void *arg), void *arg) {
     convene_op here = {0};
     convene_op last = {0};
-    DL_PREPEND(context->pending, &here);
-    DL_APPEND(context->pending, &last);
+    DL_PREPEND(context->ops.pending, &here);
+    DL_APPEND(context->ops.pending, &last);
     for (convene_op *op; (op = here.next) != &last;) {
-        DL_DELETE(context->pending, &here);
-        DL_APPEND_ELEM(context->pending, op, &here);
+        DL_DELETE(context->ops.pending, &here);
+        DL_APPEND_ELEM(context->ops.pending, op, &here);
         if (!op->class) continue; /* the marker of an outer walk */
         op_hold(op);
         visit(op, arg);
         op_unref(op);
     }
-    DL_DELETE(context->pending, &here);
-    DL_DELETE(context->pending, &last);
+    DL_DELETE(context->ops.pending, &here);
+    DL_DELETE(context->ops.pending, &last);
 }
 
 int convene_then(convene_op *op, void (*done)(convene_op *op, void *arg), void *arg) {
@@ -168,8 +190,8 @@ int convene_then(convene_op *op, void (*done)(convene_op *op, void *arg), void *
     if (op->context->state == CONTEXT_CLOSED) return CONVENE_ECLOSED;
     op->done = done;
     op->arg = arg;
-    context_undefer(op->context, &op->errand);
-    if (done && !op_is_pending(op)) context_defer(op->context, &op->errand);
+    context_undefer(op->context, &op->deferred);
+    if (done && !op_is_pending(op)) context_defer(op->context, &op->deferred);
     return CONVENE_OK;
 }
 
@@ -197,7 +219,7 @@ void convene_op_free(convene_op *op) {
     if (!op) return;
     op->is_detached = true;
     op->done = NULL;
-    context_undefer(op->context, &op->errand);
+    context_undefer(op->context, &op->deferred);
     op_unref(op);
 }
 
@@ -208,8 +230,8 @@ const char *convene_op_message(const convene_op *op) {
 }
 
 convene_fate convene_op_fate(const convene_op *op, int rank) {
-    if (!op || !op->verdict || rank < 0 || rank >= op->group->size) return CONVENE_PRESENT;
-    return verdict_fate(op->verdict, group_to_world(op->group, rank));
+    if (!op || !op->report || rank < 0 || rank >= op->group->size) return CONVENE_PRESENT;
+    return report_fate(op->report, group_to_world(op->group, rank));
 }
 
 const void *convene_result(const convene_op *op, int rank, size_t *size) {
@@ -260,7 +282,7 @@ int convene_op_dump(const convene_op *op, char *text, size_t capacity) {
         text_add(&line, "%s", op->message);
         return (int)line.length;
     }
-    describe(op, &line);
+    op_describe(op, &line);
     if (op_is_pending(op)) {
         describe_pending(op, &line);
     } else {

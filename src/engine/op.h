@@ -2,7 +2,7 @@
 #ifndef ENGINE_OP_H
 #define ENGINE_OP_H
 
-#include "engine/verdict.h"
+#include "engine/group.h"
 
 enum { OPS_PENDING_MAX = 1 << 20 };
 
@@ -13,8 +13,10 @@ struct op_class {
     void (*describe)(const convene_op *op, struct text *text);
     /* At the deadline, or earlier after op_wake_at. It ends the operation or wakes it again. */
     void (*on_timer)(convene_op *op);
-    /* Some member may be gone that was not before. */
-    void (*on_departure)(convene_op *op);
+    /* Some member may be down or restarted that was not before. */
+    void (*on_change)(convene_op *op);
+    /* A report covers it; without this it just fails. */
+    void (*on_report)(convene_op *op, struct report *report);
     /* convene_cancel; without it the operation just ends. */
     void (*on_cancel)(convene_op *op);
     /* It has ended, for whatever reason: let go of all but the results. */
@@ -25,8 +27,11 @@ struct op_class {
     const void *(*result)(const convene_op *op, int rank, size_t *size);
     /* Its state, and the world ranks that it waits for. */
     const char *(*inspect)(const convene_op *op, struct rankset *awaited);
-    /* Whether it stands for a member's being held up by others: see judge.c. */
-    bool blocks;
+    /* If a host may be held up by it: fills in the id and the members that a diagnosis queries. */
+    void (*blocker)(const convene_op *op, struct blocker *blocker);
+    /* Whether it takes data to others, so that a shutdown waits for it once it has been freed. */
+    bool (*delivers)(const convene_op *op);
+    bool is_collective;
     /* Whether it goes on through a shutdown, an abort and a failure of the context. */
     bool outlasts_shutdown;
 };
@@ -38,15 +43,16 @@ struct convene_op {
     int status;
     int references; /* the host's, one while it is pending, and one for each who is inside it */
     bool is_detached;
-    bool overslept; /* its host made no progress for a long while up to its deadline or beyond */
+    uint8_t suspicions; /* a bit for each urgency with which a diagnosis is requested */
+    uint64_t serial;
     int64_t started_at, deadline, ended_at;
-    int64_t overdue_until; /* how long it waits for a verdict; 0 before its deadline */
+    int64_t overdue_at; /* when it asked for a diagnosis of its deadline, or 0 */
     struct timer timer;
-    struct verdict *verdict; /* the fates and the cause, if it failed */
+    struct report *report; /* the fates and the cause, if it failed */
     char *message;
     void (*done)(convene_op *op, void *arg);
     void *arg;
-    struct errand errand;
+    struct deferred deferred;
     convene_op *prev, *next; /* while it is pending */
 };
 
@@ -62,12 +68,21 @@ bool op_is_stillborn(convene_op *op);
 void op_wake_at(convene_op *op, int64_t when);
 static inline bool op_is_pending(const convene_op *op) { return op->status == CONVENE_EPENDING; }
 
+static inline bool op_delivers(const convene_op *op) {
+    return op->class->delivers && op->class->delivers(op);
+}
+/* Such as "allgather 7 on world". */
+void op_describe(const convene_op *op, struct text *text);
+
 /* These end it, unless it has ended. A detached one is then freed, unless it is held. */
 void op_succeed(convene_op *op);
-/* The verdict's status must not be CONVENE_OK. Takes a reference of its own. */
-void op_fail_by(convene_op *op, struct verdict *verdict);
+/* Takes a reference of its own. `note` is added to the report's text. */
+void op_fail_by(convene_op *op, struct report *report, const char *note);
 /* With nobody to blame. */
 void op_fail(convene_op *op, int status, const char *format, ...) PRINTF_LIKE(3);
+
+/* If this member closes before anything else has succeeded, that failure is to blame. */
+void op_excuse(convene_context *context, struct report *report);
 
 static inline void op_hold(convene_op *op) { op->references++; }
 void op_unref(convene_op *op);

@@ -19,58 +19,59 @@ static struct allocator allocator_of(const convene_context *context) {
 
 static struct post take_first(convene_context *context) {
     struct allocator allocator = allocator_of(context);
-    struct post post = *context->taken_posts;
-    allocator.release(context->taken_posts, sizeof post, allocator.arg);
-    context->taken_posts = post.next;
+    struct post post = *context->posts.taken;
+    allocator.release(context->posts.taken, sizeof post, allocator.arg);
+    context->posts.taken = post.next;
     return post;
 }
 
-static void run_first(struct errand *errand) {
-    convene_context *context = CONTAINER_OF(errand, convene_context, post_errand);
+static void run_first(struct deferred *deferred) {
+    convene_context *context = CONTAINER_OF(deferred, convene_context, posts.deferred);
     struct post post = take_first(context);
-    if (context->taken_posts) context_defer(context, errand);
+    if (context->posts.taken) context_defer(context, deferred);
     post.work(post.arg);
 }
 
 void posts_collect(convene_context *context) {
-    if (context->taken_posts || !atomic_load_explicit(&context->posts, memory_order_relaxed))
+    if (context->posts.taken || !atomic_load_explicit(&context->posts.stack, memory_order_relaxed))
         return;
-    for (struct post *post = atomic_exchange(&context->posts, NULL), *next; post; post = next) {
+    for (struct post *post = atomic_exchange(&context->posts.stack, NULL), *next; post;
+         post = next) {
         next = post->next;
-        LL_PREPEND(context->taken_posts, post);
+        LL_PREPEND(context->posts.taken, post);
     }
-    context_defer(context, &context->post_errand);
+    context_defer(context, &context->posts.deferred);
 }
 
 static void on_wake(void *owner, void *token, unsigned events) {
     (void)token;
     (void)events;
     eventfd_t count;
-    eventfd_read(((convene_context *)owner)->wake_fd, &count);
+    eventfd_read(((convene_context *)owner)->posts.wake_fd, &count);
 }
 
 int posts_open(convene_context *context, convene_error *error) {
-    context->post_errand.run = run_first;
+    context->posts.deferred.run = run_first;
     if (context->loop.epoll < 0) return CONVENE_OK;
-    context->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (context->wake_fd < 0)
+    context->posts.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (context->posts.wake_fd < 0)
         return error_set_errno(error, CONVENE_ESYSTEM, errno, "cannot create an event descriptor");
-    int status =
-        loop_watch(&context->loop, context->wake_fd, CONVENE_READABLE, on_wake, context, NULL);
+    int status = loop_watch(&context->loop, context->posts.wake_fd, CONVENE_READABLE, on_wake,
+                            context, NULL);
     if (status == CONVENE_OK) return status;
     return error_set(error, status, "cannot watch a descriptor: %s", convene_strerror(status));
 }
 
 void posts_close(convene_context *context) {
     /* A thread whose work has run, and led to this close, may not have returned yet. */
-    while (atomic_load(&context->posters) > 0) sched_yield();
+    while (atomic_load(&context->posts.posters) > 0) sched_yield();
     do {
-        while (context->taken_posts) take_first(context);
+        while (context->posts.taken) take_first(context);
         posts_collect(context);
-    } while (context->taken_posts);
-    if (context->wake_fd < 0) return;
-    loop_watch(&context->loop, context->wake_fd, 0, NULL, NULL, NULL);
-    close(context->wake_fd);
+    } while (context->posts.taken);
+    if (context->posts.wake_fd < 0) return;
+    loop_watch(&context->loop, context->posts.wake_fd, 0, NULL, NULL, NULL);
+    close(context->posts.wake_fd);
 }
 
 int convene_post(convene_context *context, void (*work)(void *arg), void *arg) {
@@ -78,13 +79,13 @@ int convene_post(convene_context *context, void (*work)(void *arg), void *arg) {
     struct allocator allocator = allocator_of(context);
     struct post *post = allocator.allocate(sizeof *post, allocator.arg);
     if (!post) return CONVENE_ENOMEM;
-    struct post *top = atomic_load(&context->posts);
-    atomic_fetch_add(&context->posters, 1);
+    struct post *top = atomic_load(&context->posts.stack);
+    atomic_fetch_add(&context->posts.posters, 1);
     do *post = (struct post){top, work, arg};
-    while (!atomic_compare_exchange_weak(&context->posts, &top, post));
+    while (!atomic_compare_exchange_weak(&context->posts.stack, &top, post));
     const struct platform *platform = &context->loop.platform;
-    if (!top && context->wake_fd >= 0) eventfd_write(context->wake_fd, 1);
+    if (!top && context->posts.wake_fd >= 0) eventfd_write(context->posts.wake_fd, 1);
     if (!top && platform->poller.wake) platform->poller.wake(platform->poller_arg);
-    atomic_fetch_sub(&context->posters, 1);
+    atomic_fetch_sub(&context->posts.posters, 1);
     return CONVENE_OK;
 }

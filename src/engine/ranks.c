@@ -1,5 +1,5 @@
 /* Between a group's ranks and the world's. */
-#include "engine/verdict.h"
+#include "engine/group.h"
 
 /* The last run that begins at or below `value`, or else the first. */
 static const struct rank_run *search(const struct rank_run *runs, int count, int value,

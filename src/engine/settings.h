@@ -44,13 +44,13 @@ struct settings {
 
     bool tcp, ofi; /* which one `transport` names; neither if it is unset */
     bool preconnect;
-    bool rejoin;
+    bool rejoin, quorum;
     int connections; /* how many stay open while idle */
 
     struct group_settings group;
-    int64_t grace;  /* how long a roll call waits for an answer */
-    int64_t linger; /* how long a close waits for acknowledgements */
-    int64_t spin;   /* how long convene_wait polls before it sleeps; -1 is auto */
+    int64_t grace, dead_after; /* see base/timing.h */
+    int64_t linger;            /* the longest that a close waits to deliver; -1 is auto */
+    int64_t spin;              /* how long convene_wait polls before it sleeps; -1 is auto */
     size_t memory_limit;
 
     int64_t batch_window; /* a collector sends its submissions after this long, */
@@ -63,7 +63,9 @@ struct settings {
     convene_resolve_fn resolve;
     void *resolve_arg;
 
-    const char *texts; /* for settings_text */
+    const char *texts;
+    /* As it was given; NULL if it is unset, unknown or secret. */
+    const char *(*text_of)(const struct settings *settings, const char *key);
 };
 
 /* Makes the context's pool too, as the allocator and the limit are among the settings.
@@ -72,8 +74,6 @@ int settings_load(struct settings *settings, const convene_config *config, struc
                   convene_error *error);
 /* Wipes the key. The pool is the caller's to close. */
 void settings_free(struct settings *settings);
-/* As it was given; NULL if it is unset, unknown or secret. */
-const char *settings_text(const struct settings *settings, const char *key);
 int group_settings_set(struct group_settings *settings, const char *key, const char *value,
                        convene_error *error);
 

@@ -1,28 +1,49 @@
-/* A shrink is a roll call that the survivors ask for. Its verdict lists who is left out. */
-#include "engine/flow.h"
-#include "engine/rollcall.h"
-
-struct shrink {
-    convene_op op;
-    uint64_t number;
-    convene_group *group; /* until it is handed over */
-};
+/* A shrink is a diagnosis that the survivors ask for, and a consensus on its result. */
+#include "engine/diagnosis.h"
 
 static struct shrink *shrink_of(const convene_op *op) { return (struct shrink *)op; }
 
+static struct op_id id_of(const convene_op *op) {
+    return (struct op_id){op->group->id, SERIES_SHRINK, index_of(shrink_of(op)->number)};
+}
+
 static void describe(const convene_op *op, struct text *text) {
-    text_add(text, "shrink %llu",
-             (unsigned long long)(shrink_of(op)->number - NUMBER_OF_SHRINK) + 1);
+    text_add(text, "shrink %llu", (unsigned long long)shrink_of(op)->number + 1);
 }
 
 static void on_timer(convene_op *op) {
-    if (op->context->loop.now < op->deadline)
-        op_wake_at(op, op->deadline);
-    else
-        op_await_verdict(op, shrink_of(op)->number);
+    struct op_id id = id_of(op);
+    diagnosis_on_timer(op, &id);
 }
 
-static void destroy(convene_op *op) { convene_group_free(shrink_of(op)->group); }
+static void on_report(convene_op *op, struct report *report) {
+    if (report->status != CONVENE_OK || report_fate(report, op->context->settings.rank)) {
+        op_fail_by(op, report, "");
+        return;
+    }
+    struct rankset survivors = {.pool = context_pool(op->context)};
+    rankset_add_all(&survivors, &op->group->members);
+    for (int fate = 0; fate < FATES; fate++) rankset_remove_all(&survivors, &report->fates[fate]);
+    /* The salt is never 0, which is that of a subgroup. */
+    int status =
+        group_make_part(op->group, &survivors, shrink_of(op)->number + 1, &shrink_of(op)->made);
+    rankset_clear(&survivors);
+    if (status != CONVENE_OK) {
+        op_fail(op, status, "%s", convene_strerror(status));
+        return;
+    }
+    op->report = report_hold(report); /* so that the fates say who is left out */
+    op_succeed(op);
+}
+
+static void stop(convene_op *op) {
+    struct op_id id = id_of(op);
+    LL_DELETE(op->group->pending_shrinks, shrink_of(op));
+    diagnosis_withdraw(op, &id);
+    group_forget_acceptor(op->group, id.index);
+}
+
+static void destroy(convene_op *op) { convene_group_free(shrink_of(op)->made); }
 
 static const char *inspect(const convene_op *op, struct rankset *awaited) {
     (void)op;
@@ -30,38 +51,19 @@ static const char *inspect(const convene_op *op, struct rankset *awaited) {
     return "until every survivor has called";
 }
 
+static void blocker(const convene_op *op, struct blocker *blocker) {
+    blocker->id = id_of(op);
+    rankset_add_all(blocker->members, &op->group->members);
+}
+
 static const struct op_class shrink_class = {.describe = describe,
                                              .on_timer = on_timer,
+                                             .on_report = on_report,
+                                             .stop = stop,
                                              .destroy = destroy,
                                              .inspect = inspect,
-                                             .blocks = true};
-
-convene_op *shrink_find(const convene_group *group, uint64_t number) {
-    for (convene_op *op = group->context->pending; op; op = op->next)
-        if (op->class == &shrink_class && op->group == group && shrink_of(op)->number == number)
-            return op;
-    return NULL;
-}
-
-void shrink_conclude(convene_op *op, struct verdict *verdict) {
-    if (verdict->code == SHRINK_FUTILE ||
-        verdict_fate(verdict, op->context->settings.rank) != CONVENE_PRESENT) {
-        op_fail_by(op, verdict);
-        return;
-    }
-    struct rankset survivors = {.pool = context_pool(op->context)};
-    rankset_add_all(&survivors, &op->group->members);
-    for (int fate = 0; fate < FATES; fate++) rankset_remove_all(&survivors, &verdict->fates[fate]);
-    int status =
-        group_make_part(op->group, &survivors, shrink_of(op)->number, &shrink_of(op)->group);
-    rankset_clear(&survivors);
-    if (status != CONVENE_OK) {
-        op_fail(op, status, "%s", convene_strerror(status));
-        return;
-    }
-    op->verdict = verdict_hold(verdict); /* so that the fates say who is left out */
-    op_succeed(op);
-}
+                                             .blocker = blocker,
+                                             .is_collective = true};
 
 int convene_shrink(convene_group *group, convene_op **op) {
     int status = op_check(group, op, "shrink");
@@ -70,20 +72,22 @@ int convene_shrink(convene_group *group, convene_op **op) {
     struct shrink *shrink = op_new(group, &shrink_class, sizeof *shrink);
     if (!shrink) return context_no_memory(group->context);
     *op = &shrink->op;
-    shrink->number = NUMBER_OF_SHRINK + group->shrinks++;
+    shrink->number = group->shrinks++;
+    LL_PREPEND(group->pending_shrinks, shrink);
     if (op_is_stillborn(*op)) return CONVENE_OK;
-    struct round *round = round_take(group, shrink->number);
-    if (round && round->verdict)
-        shrink_conclude(*op, round->verdict);
+    struct op_id id = id_of(*op);
+    struct report *decision = reports_take(group, &id);
+    if (decision)
+        on_report(*op, decision);
     else
-        inquiry_raise(group, shrink->number, false);
-    round_free(group->context, round);
+        diagnosis_request(*op, &id, SUSPECTED);
+    report_unref(decision);
     return CONVENE_OK;
 }
 
 convene_group *convene_op_group(convene_op *op) {
     if (!op || op->class != &shrink_class) return NULL;
-    convene_group *group = shrink_of(op)->group;
-    shrink_of(op)->group = NULL;
+    convene_group *group = shrink_of(op)->made;
+    shrink_of(op)->made = NULL;
     return group;
 }

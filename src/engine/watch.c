@@ -1,137 +1,129 @@
-/* What a collective does while it waits: it probes those it waits for, so that their condition is
- * known; and it raises an alarm when a member is gone, calls differ, or its deadline passes. */
+/* What a group does while its collectives wait. It probes the members that the oldest of them need,
+ * so that their condition is known, and shows these its calls, so that a mismatch comes to light.
+ * It asks for a diagnosis when a member that is needed is down. */
+#include "engine/diagnosis.h"
 #include "engine/flow.h"
-#include "engine/rollcall.h"
 
-/* After so long, it shows its call to those it waits for, who may be waiting for it. */
-#define CHECK_AFTER (400 * MILLISECOND)
-enum { PROBES_MOST = 256 };
+enum { WATCHED_MOST = 16, PROBES_MOST = 256 };
 
 void collective_awaited(const struct collective *collective, struct rankset *ranks) {
     const convene_op *op = &collective->op;
-    if (!collective->has_begun) return;
+    if (!collective->has_begun) {
+        bootstrap_awaited(&op->context->bootstrap, ranks);
+        rankset_add_all(ranks, &op->context->membership.table.down);
+        return;
+    }
     struct rankset own = {.pool = ranks->pool};
     collective->class->awaited(collective->machine, &own);
     group_set_to_world(op->group, &own, ranks);
     rankset_clear(&own);
     if (collective->record->unsent > 0) flow_blocked_on(op->context, collective->record, ranks);
-    if (collective->record->dropped && collective->call[0] == COLL_GATHER)
+    if (collective->record->dropped && collective->call[CALL_KIND] == COLL_GATHER)
         rankset_add(ranks, collective->last_receiver);
 }
 
 void collective_vouched(const struct collective *collective, struct rankset *ranks) {
+    if (!collective->has_begun) return;
     struct rankset own = {.pool = ranks->pool};
     collective->class->vouched(collective->machine, &own);
     group_set_to_world(collective->op.group, &own, ranks);
     rankset_clear(&own);
 }
 
-void collective_doubt(struct collective *collective) {
-    if (collective->is_doubted) return;
-    collective->is_doubted = true;
-    inquiry_raise(collective->op.group, collective->number, false);
+void collective_suspect(struct collective *collective) {
+    struct op_id id = collective_id(collective);
+    diagnosis_request(&collective->op, &id, SUSPECTED);
 }
 
-static bool awaits_one_gone(const struct collective *collective) {
-    convene_context *context = collective->op.context;
-    struct rankset awaited = {.pool = context_pool(context)};
-    collective_awaited(collective, &awaited);
-    rankset_keep_only(&awaited, &context->wireup.roster.gone);
-    bool found = false;
-    RANKSET_EACH (rank, &awaited) found |= wireup_is_gone(&context->wireup, rank);
-    rankset_clear(&awaited);
-    return found;
-}
-
-struct verdict *verdict_on_restart(const convene_group *group, uint64_t number) {
-    const struct rankset fates[FATES] = {[CONVENE_DEAD] = group->restarted};
-    return verdict_blaming(group->context, &(struct docket){group->id, number}, CONVENE_EPEER,
-                           fates, NULL, "after a rejoin, collectives need a new group");
-}
-
-void collective_on_departure(convene_op *op) {
+void collective_on_change(convene_op *op) {
     struct collective *collective = (struct collective *)op;
+    const struct membership *membership = &op->context->membership;
     if (!rankset_is_empty(&op->group->restarted)) {
-        inquiry_concede(op->group, verdict_on_restart(op->group, collective->number));
+        struct report *report = report_on_restart(op->group, collective->number);
+        if (report) op_fail_by(op, report, "");
+        op_fail_without_memory(op);
+        report_unref(report);
         return;
     }
-    if (collective->is_doomed ||
-        !rankset_overlaps(&op->context->wireup.roster.gone, &op->group->members))
+    if (op->suspicions & 1 << SUSPECTED ||
+        !rankset_overlaps(&membership->table.down, &op->group->members))
         return;
-    if (!awaits_one_gone(collective)) {
-        timer_set_by(&op->context->loop.timers, &op->timer, op->context->loop.now + WATCH_FIRST);
-        return;
-    }
-    collective->is_doomed = true;
-    inquiry_raise(op->group, collective->number, false);
+    struct rankset missed = {.pool = context_pool(op->context)};
+    collective_awaited(collective, &missed);
+    membership_keep_down(membership, &missed);
+    if (!rankset_is_empty(&missed)) collective_suspect(collective);
+    rankset_clear(&missed);
 }
 
-void collective_on_start(struct collective *collective) {
-    convene_op *op = &collective->op;
-    if (op_is_pending(op)) collective_on_departure(op);
-    /* A roll call that could not tell without this member can now. */
-    if (op_is_pending(op) &&
-        inquiry_is_open(op->context, &(struct docket){op->group->id, collective->number}))
-        collective_doubt(collective);
+static void send_check(struct link *link, const unsigned char *head) {
+    struct message *message = message_new(link->links->loop->pool, head, HEAD_SIZE, NULL, 0, NULL);
+    if (message) link_post(link, LANE_CONTROL, message);
 }
 
-static void probe(struct collective *collective, bool with_check) {
+static void probe(const struct collective *collective, bool with_check) {
     convene_context *context = collective->op.context;
     struct rankset awaited = {.pool = context_pool(context)};
-    collective_awaited(collective, &awaited);
-    if (!wireup_is_settled(&context->wireup) && context->wireup.uplink >= 0)
-        rankset_add(&awaited, context->wireup.uplink);
+    unsigned char head[HEAD_SIZE] = {0};
     int count = 0;
+    collective_head(collective, MESSAGE_CHECK, head);
+    collective_awaited(collective, &awaited);
+    rankset_remove_all(&awaited, &context->membership.table.down);
     RANKSET_EACH (rank, &awaited) {
-        struct link *link = count++ < PROBES_MOST ? wireup_link(&context->wireup, rank) : NULL;
+        struct link *link =
+            count++ < PROBES_MOST ? membership_link(&context->membership, rank) : NULL;
         if (!link) break;
-        if (with_check && collective->has_begun) collective_send_check(collective, link);
+        if (with_check && link_silence(link) < context->loop.timing.patience)
+            send_check(link, head);
         link_probe(link);
     }
     rankset_clear(&awaited);
 }
 
-/* Those that wait for a member that is gone may not have made the call yet; a roll call can tell
- * whether the others wait in vain. */
-static void suspect_the_gone(struct collective *collective) {
-    convene_op *op = &collective->op;
-    if (collective->departures == op->context->departures) return;
-    collective->departures = op->context->departures;
-    if (rankset_overlaps(&op->context->wireup.roster.gone, &op->group->members))
-        inquiry_raise(op->group, collective->number, false);
+void group_watch(struct timer *timer) {
+    convene_group *group = CONTAINER_OF(timer, convene_group, watch);
+    convene_context *context = group->context;
+    const struct timing *timing = &context->loop.timing;
+    int64_t due = CONVENE_NEVER;
+    int count = 0;
+    if (!rankset_is_empty(&group->restarted)) return; /* the review ends them */
+    for (struct collective *at = collective_next(group, NULL); at && count++ < WATCHED_MOST;
+         at = collective_next(group, at)) {
+        int64_t waited = context->loop.now - at->op.started_at;
+        due =
+            MIN(due, waited < timing->watch ? timing->watch - waited : MIN(waited, timing->grace));
+        if (waited < timing->watch) break;
+        probe(at, waited >= 3 * timing->watch);
+        collective_on_change(&at->op);
+    }
+    if (due != CONVENE_NEVER) loop_after(&context->loop, timer, due);
 }
 
-void op_await_verdict(convene_op *op, uint64_t number) {
-    int64_t now = op->context->loop.now;
-    if (op->overdue_until && now >= op->overdue_until) {
-        op_fail(op, CONVENE_ETIMEDOUT, "the deadline passed, and the roll call came to no verdict");
+void collective_on_check(convene_context *context, struct link *link, const unsigned char *head) {
+    uint64_t number = load64(head + HEAD_NUMBER);
+    struct op_id id = {load_group_id(head + HEAD_GROUP), SERIES_COLLECTIVE, index_of(number)};
+    convene_group *group = group_find(context, &id.group);
+    const struct report *known = reports_find(context, &id);
+    bool is_check = head[0] == MESSAGE_CHECK;
+    if (group && !rankset_is_empty(&group->restarted)) {
+        struct report *report = is_check ? report_on_restart(group, number) : NULL;
+        if (report) reports_send(link, report);
+        report_unref(report);
         return;
     }
-    if (!op->overdue_until) {
-        op->overslept = now - op->timer.due >= op->context->settings.grace;
-        op->overdue_until = now + inquiry_time(op->group);
+    if (known && is_check) reports_send(link, known);
+    struct progress progress;
+    if (known || !progress_find(context, &id.group, &progress)) return;
+    struct collective *collective = group ? collective_find(group, number) : NULL;
+    const unsigned char *call =
+        collective ? collective->call : history_find(progress.runs, id.index);
+    if (!call || memcmp(call, head + HEAD_CALL, CALL_SIZE) == 0) return;
+    if (collective) collective_suspect(collective);
+    /* A member that has finished may have freed the group, so the one that still waits asks. */
+    if (!collective && !link_has_ended(link) && head[HEAD_IS_EXPECTED] != HEAD_IS_ECHO) {
+        unsigned char echo[HEAD_SIZE];
+        memcpy(echo, head, HEAD_SIZE);
+        memcpy(echo + HEAD_CALL, call, CALL_SIZE);
+        store64(echo, MESSAGE_CHECK | HEAD_IS_ECHO << 8 * HEAD_IS_EXPECTED);
+        send_check(link, echo);
     }
-    op_wake_at(op, op->overdue_until);
-    inquiry_raise(op->group, number, true);
-}
-
-void collective_on_timer(convene_op *op) {
-    struct collective *collective = (struct collective *)op;
-    int64_t now = op->context->loop.now;
-    int64_t waited = now - op->started_at;
-    bool with_check = waited >= CHECK_AFTER && !collective->is_checked;
-    collective->is_checked |= with_check;
-    if (!collective->is_late) op->context->waited_at = now;
-    probe(collective, with_check);
-    if (now >= op->deadline) {
-        op_await_verdict(op, collective->number);
-        return;
-    }
-    op_wake_at(op, now + MIN(MAX(waited, WATCH_FIRST), WATCH_MOST));
-    if (!collective->is_doomed && awaits_one_gone(collective)) collective_on_departure(op);
-    if (op_is_pending(op)) suspect_the_gone(collective);
-    /* Only the others know whether its predecessor used this group. */
-    if (op_is_pending(op) && with_check &&
-        wireup_life(&op->context->wireup, op->context->settings.rank))
-        collective_doubt(collective);
 }

@@ -5,7 +5,7 @@
 enum { FRAME_WEIGHT = 512 };
 
 /* One trip of a frame through a transport. */
-struct parcel {
+struct outgoing {
     convene_frame frame;
     convene_channel *channel;
     struct message *message;
@@ -30,6 +30,13 @@ convene_channel *channel_new(struct links *links, enum route route, enum channel
     return channel;
 }
 
+void channel_authenticate(convene_channel *channel, struct link *link) {
+    assert(!channel->link);
+    DL_DELETE(channel->links->unauthenticated, channel);
+    channel->links->unauthenticated_count--;
+    channel->link = link;
+}
+
 void channel_unref(convene_channel *channel) {
     if (--channel->references == 0) pool_free(channel);
 }
@@ -46,13 +53,14 @@ void channel_drop(convene_channel *channel) {
         links->open_count -= channel->state == CHANNEL_OPEN;
         links->loop->counters[CONVENE_COUNT_CHANNELS]--;
     } else if (!channel->link) {
-        DL_DELETE(links->strangers, channel);
-        links->stranger_count--;
+        DL_DELETE(links->unauthenticated, channel);
+        links->unauthenticated_count--;
         links->loop->counters[CONVENE_COUNT_STRANGERS]++;
     }
     channel->state = CHANNEL_GONE;
     if (channel->link) {
         struct path *path = &channel->link->paths[channel->route];
+        if (channel->link->lifeline == channel) channel->link->lifeline = NULL;
         if (path->dial == channel) path->dial = NULL;
         if (path->open == channel) {
             path->open = NULL;
@@ -72,10 +80,15 @@ void channel_break(convene_channel *channel, convene_peer_condition condition, c
     if (channel->state == CHANNEL_GONE) return;
     bool was_open = channel->state == CHANNEL_OPEN;
     struct link *link = channel->state == CHANNEL_PARKING ? NULL : channel->link;
-    if (!channel->link) loop_log(channel->links->loop, CONVENE_LOG_DEBUG, "stranger: %s", cause);
+    bool is_lifeline = link && link->lifeline == channel;
+    if (!channel->link)
+        loop_log(channel->links->loop, CONVENE_LOG_DEBUG, "an unauthenticated peer: %s", cause);
     channel->references++;
     channel_drop(channel);
-    if (link) link_on_broken(link, channel, was_open, condition, REFUSAL_NONE, cause);
+    if (is_lifeline)
+        lifeline_on_broken(link, condition == CONVENE_PEER_HUNG_UP);
+    else if (link)
+        link_on_broken(link, channel, was_open, condition, REFUSAL_NONE, cause);
     channel_unref(channel);
 }
 
@@ -85,20 +98,20 @@ convene_peer_condition channel_condition(const convene_channel *channel) {
                                      : CONVENE_PEER_CANNOT_TELL;
 }
 
-/* Replaces the parcel's frame by a SEALED one that holds it. */
-static bool seal_parcel(struct parcel *parcel, struct pool *pool, struct seal *seal) {
-    convene_frame *frame = &parcel->frame;
+/* Replaces the frame by a SEALED one that holds it. */
+static bool seal_outgoing(struct outgoing *outgoing, struct pool *pool, struct seal *seal) {
+    convene_frame *frame = &outgoing->frame;
     convene_slice body;
     if (slice_new(pool, frame->head_size + frame->body_size, &body) != CONVENE_OK) return false;
-    unsigned char *at = mempcpy(body.data, parcel->head, frame->head_size);
-    for (size_t i = 0; i < frame->slice_count; at += parcel->slices[i++].size)
-        pool_copy(pool, at, parcel->slices[i].data, parcel->slices[i].size);
-    memset(parcel->head, 0, SEALED_SIZE);
-    parcel->head[0] = FRAME_SEALED;
-    parcel->head[SEALED_INNER_SIZE] = (unsigned char)frame->head_size;
-    seal_frame(seal, parcel->head, body.data, body.size);
-    parcel->own = body.buffer;
-    parcel->slices[0] = body;
+    unsigned char *at = mempcpy(body.data, outgoing->head, frame->head_size);
+    for (size_t i = 0; i < frame->slice_count; at += outgoing->slices[i++].size)
+        pool_copy(pool, at, outgoing->slices[i].data, outgoing->slices[i].size);
+    memset(outgoing->head, 0, SEALED_SIZE);
+    outgoing->head[0] = FRAME_SEALED;
+    outgoing->head[SEALED_INNER_SIZE] = (unsigned char)frame->head_size;
+    seal_frame(seal, outgoing->head, body.data, body.size);
+    outgoing->own = body.buffer;
+    outgoing->slices[0] = body;
     frame->head_size = SEALED_SIZE;
     frame->slice_count = 1;
     frame->body_size = body.size;
@@ -108,23 +121,24 @@ static bool seal_parcel(struct parcel *parcel, struct pool *pool, struct seal *s
 bool channel_send(convene_channel *channel, const unsigned char *head, size_t head_size,
                   const convene_slice *slices, size_t count, struct message *message) {
     struct loop *loop = channel->links->loop;
-    struct parcel *parcel = pool_alloc(loop->pool, sizeof *parcel + MAX(count, 1) * sizeof *slices);
-    if (!parcel) return false;
-    parcel->frame = (convene_frame){.head = parcel->head,
-                                    .head_size = head_size,
-                                    .slices = parcel->slices,
-                                    .slice_count = count};
-    parcel->channel = channel;
-    parcel->message = message;
-    parcel->own = NULL;
-    memcpy(parcel->head, head, head_size);
+    struct outgoing *outgoing =
+        pool_alloc(loop->pool, sizeof *outgoing + MAX(count, 1) * sizeof *slices);
+    if (!outgoing) return false;
+    outgoing->frame = (convene_frame){.head = outgoing->head,
+                                      .head_size = head_size,
+                                      .slices = outgoing->slices,
+                                      .slice_count = count};
+    outgoing->channel = channel;
+    outgoing->message = message;
+    outgoing->own = NULL;
+    memcpy(outgoing->head, head, head_size);
     for (size_t i = 0; i < count; i++) {
-        parcel->slices[i] = slices[i];
-        parcel->frame.body_size += slices[i].size;
+        outgoing->slices[i] = slices[i];
+        outgoing->frame.body_size += slices[i].size;
     }
     if (channel->seal && head[0] != FRAME_CHALLENGE &&
-        !seal_parcel(parcel, loop->pool, channel->seal)) {
-        pool_free(parcel);
+        !seal_outgoing(outgoing, loop->pool, channel->seal)) {
+        pool_free(outgoing);
         return false;
     }
     if (message) {
@@ -132,21 +146,21 @@ bool channel_send(convene_channel *channel, const unsigned char *head, size_t he
         message->frames_out++;
     }
     channel->references++;
-    channel->queued += FRAME_WEIGHT + parcel->frame.body_size;
+    channel->queued += FRAME_WEIGHT + outgoing->frame.body_size;
     loop->counters[CONVENE_COUNT_FRAMES_SENT]++;
     loop->counters[CONVENE_COUNT_DIRECT_FRAMES] += channel->route == ROUTE_DIRECT && message;
     struct port *port = port_for(channel);
-    port->transport.send(port->self, channel->connection, &parcel->frame);
+    port->transport.send(port->self, channel->connection, &outgoing->frame);
     return true;
 }
 
 static void on_sent(convene_frame *frame, bool left) {
-    struct parcel *parcel = CONTAINER_OF(frame, struct parcel, frame);
-    convene_channel *channel = parcel->channel;
-    struct message *message = parcel->message;
+    struct outgoing *outgoing = CONTAINER_OF(frame, struct outgoing, frame);
+    convene_channel *channel = outgoing->channel;
+    struct message *message = outgoing->message;
     channel->queued -= FRAME_WEIGHT + frame->body_size;
-    buffer_drop(parcel->own);
-    pool_free(parcel);
+    buffer_drop(outgoing->own);
+    pool_free(outgoing);
     if (message) {
         /* After a rewind it is the acknowledgement that settles a message in doubt. */
         message->is_spoiled |= !left;
@@ -162,11 +176,11 @@ static convene_channel *on_accepted(const convene_transport_host *host, void *co
     struct links *links = links_of(host);
     enum route route = port_of(host) == &links->ports[ROUTE_BASE].port ? ROUTE_BASE : ROUTE_DIRECT;
     convene_channel *channel =
-        crowd_admit(links) ? channel_new(links, route, CHANNEL_ACCEPTED) : NULL;
+        limit_admit(links) ? channel_new(links, route, CHANNEL_ACCEPTED) : NULL;
     if (!channel) return NULL;
     channel->connection = connection;
-    DL_APPEND(links->strangers, channel);
-    links->stranger_count++;
+    DL_APPEND(links->unauthenticated, channel);
+    links->unauthenticated_count++;
     return channel;
 }
 
@@ -194,6 +208,9 @@ static void dispatch(convene_channel *channel, const unsigned char *head, size_t
                      const convene_slice *body) {
     if (is_established(channel))
         receive_frame(channel, head, head_size, body);
+    else if (channel->state == CHANNEL_LIFELINE ||
+             (channel->state == CHANNEL_ACCEPTED && head[0] == FRAME_LIFELINE))
+        lifeline_on_frame(channel, head, head_size);
     else
         handshake_on_frame(channel, head, head_size, body);
 }
@@ -229,6 +246,14 @@ static void on_received(convene_channel *channel, const void *head, size_t head_
     channel_unref(channel);
 }
 
+static void on_connected(convene_channel *channel) {
+    if (channel->state != CHANNEL_CONNECTING) return;
+    if (channel->link->lifeline == channel)
+        lifeline_on_connected(channel);
+    else
+        handshake_on_connected(channel);
+}
+
 static void on_closed(convene_channel *channel, convene_peer_condition condition,
                       const char *cause) {
     channel_break(channel, condition, cause ? cause : "the connection was closed");
@@ -249,7 +274,7 @@ static void on_failed(const convene_transport_host *host, int status, const char
 }
 
 static void on_starved(const convene_transport_host *host, const char *cause) {
-    crowd_on_starved(links_of(host), cause);
+    limit_on_starved(links_of(host), cause);
 }
 
 static const char *setting(const convene_transport_host *host, const char *key) {
@@ -259,7 +284,7 @@ static const char *setting(const convene_transport_host *host, const char *key) 
 const convene_transport_host channel_host = {
     .setting = setting,
     .accepted = on_accepted,
-    .connected = handshake_on_connected,
+    .connected = on_connected,
     .place = on_place,
     .received = on_received,
     .sent = on_sent,

@@ -7,24 +7,13 @@
  *              <-  READY
  *
  * Either end may answer REFUSE instead. When both dial at once, the lower rank settles it: it
- * sends READY on only one of the two channels, so no data ever goes out on the loser.
- *
- * A member that is saying goodbye sends PARTING for HELLO. That needs no answer, so it tells even a
- * peer that is away until this member is gone. */
+ * sends READY on only one of the two channels, so no data ever goes out on the loser. */
 #include <stdio.h>
 
 #include "base/text.h"
 #include "link/inner.h"
 
 static const char magic[] = "convene";
-
-struct ready {
-    uint32_t members, epoch;
-    bool encrypt, direct_only;
-    int64_t age; /* since its first channel opened */
-    uint64_t positions[LANES];
-    char host[LINK_HOST_MAX], address[CONVENE_ADDRESS_MAX];
-};
 
 const char *refusal_text(enum refusal refusal) {
     static const char *const texts[REFUSALS] = {
@@ -41,6 +30,8 @@ const char *refusal_text(enum refusal refusal) {
         [REFUSAL_DUPLICATE] = "the rank is claimed twice",
         [REFUSAL_RESTARTED] =
             "the rank counts as dead, and was restarted without the setting rejoin",
+        [REFUSAL_STALE] = "an earlier process had this rank",
+        [REFUSAL_NEWCOMER] = "it was started after the job had formed",
     };
     return texts[refusal];
 }
@@ -61,18 +52,36 @@ static void end_dial(convene_channel *channel, enum refusal refusal, const char 
     link_on_broken(link, channel, false, CONVENE_PEER_CANNOT_TELL, refusal, cause);
 }
 
-static void refuse(convene_channel *channel, enum refusal refusal) {
-    struct links *links = channel->links;
+static void send_refusal(convene_channel *channel, enum refusal refusal, uint32_t detail) {
     unsigned char head[REFUSE_SIZE] = {FRAME_REFUSE, (unsigned char)refusal};
-    if (refusal == REFUSAL_VERSION) store32(head + REFUSE_DETAIL, PROTOCOL_HIGHEST);
-    if (refusal == REFUSAL_SIZE) store32(head + REFUSE_DETAIL, (uint32_t)links->options.members);
+    if (refusal == REFUSAL_VERSION) detail = PROTOCOL_HIGHEST;
+    if (refusal == REFUSAL_SIZE) detail = (uint32_t)channel->links->options.members;
+    store32(head + REFUSE_DETAIL, detail);
     channel_send(channel, head, sizeof head, NULL, 0, NULL);
-    if (refusal >= REFUSAL_VERSION) {
-        char text[160];
-        snprintf(text, sizeof text, "rank %d refused a process that claimed to be rank %d: %s",
-                 links->options.rank, channel->rank, refusal_text(refusal));
+}
+
+/* `theirs` is the peer's size or its highest version, if that is what differs. */
+static void describe_refusal(const struct links *links, enum refusal refusal, uint32_t theirs,
+                             struct text *text) {
+    text_add(text, "%s", refusal_text(refusal));
+    if (refusal == REFUSAL_SIZE)
+        text_add(text, " (%u there, %d here)", theirs, links->options.members);
+    if (refusal == REFUSAL_VERSION)
+        text_add(text, " (version %u there, version %d here)", theirs, PROTOCOL_HIGHEST);
+}
+
+static void refuse(convene_channel *channel, enum refusal refusal, uint32_t detail) {
+    struct links *links = channel->links;
+    send_refusal(channel, refusal, detail);
+    if (refusal >= REFUSAL_VERSION && refusal <= REFUSAL_RESTARTED) {
+        char text[200];
+        struct text line = text_in(text, sizeof text);
+        text_add(&line,
+                 "rank %d refused a process that claimed to be rank %d: ", links->options.rank,
+                 channel->rank);
+        describe_refusal(links, refusal, detail, &line);
         replace_text(links->loop->pool, &links->last_refusal, text);
-        /* A stranger must not be able to flood the host's log. */
+        /* An outsider must not be able to flood the host's log. */
         if (links->loop->now >= links->quiet_until) {
             links->quiet_until = links->loop->now + SECOND;
             loop_log(links->loop, CONVENE_LOG_WARNING, "%s", text);
@@ -81,29 +90,37 @@ static void refuse(convene_channel *channel, enum refusal refusal) {
     channel_drop(channel);
 }
 
-static void on_refuse(convene_channel *channel, const unsigned char *head) {
+/* The link's peer no longer listens at its address. */
+static void note_replaced(convene_channel *channel) {
+    struct link *link = channel->link;
+    end_dial(channel, REFUSAL_RETRY, "another process listens in its place");
+    if (!link_has_ended(link)) link->links->owner->on_replaced(link->links->arg, link);
+}
+
+void handshake_on_refuse(convene_channel *channel, const unsigned char *head) {
     enum refusal refusal = head[REFUSE_REASON] < REFUSALS ? head[REFUSE_REASON] : REFUSAL_NONE;
-    unsigned detail = load32(head + REFUSE_DETAIL);
-    const struct link_options *own = &channel->links->options;
-    char cause[160];
+    uint32_t detail = load32(head + REFUSE_DETAIL);
+    struct links *links = channel->links;
+    char cause[200];
     struct text text = text_in(cause, sizeof cause);
-    text_add(&text, "it refused rank %d: %s", own->rank, refusal_text(refusal));
-    if (refusal == REFUSAL_SIZE) text_add(&text, " (%u there, %d here)", detail, own->members);
-    if (refusal == REFUSAL_VERSION)
-        text_add(&text, " (up to %u there, %d here)", detail, PROTOCOL_HIGHEST);
-    end_dial(channel, refusal, cause);
+    text_add(&text, "it refused rank %d: ", links->options.rank);
+    describe_refusal(links, refusal, detail, &text);
+    /* Before the CHALLENGE anybody can refuse, so such a refusal changes no member's record. */
+    bool is_authentic = channel->state != CHANNEL_SENT_HELLO;
+    if (channel->state == CHANNEL_OPEN || channel->state == CHANNEL_PARKING)
+        give_up(channel, cause);
+    else if (refusal == REFUSAL_NEWCOMER && is_authentic)
+        note_replaced(channel);
+    else
+        end_dial(channel, refusal >= REFUSAL_STALE ? REFUSAL_RETRY : refusal, cause);
+    if (refusal == REFUSAL_STALE && is_authentic) links->owner->on_stale(links->arg, detail);
 }
 
-static bool has_goodbye(const struct link *link) {
-    return link->links->is_hasty && !link_is_flushed(link, LANE_CONTROL);
-}
-
-static void make_greeting(const convene_channel *channel, unsigned char *greeting,
+static void make_greeting(convene_channel *channel, unsigned char *greeting,
                           const unsigned char *hello) {
     struct links *links = channel->links;
-    greeting[0] = hello                        ? FRAME_CHALLENGE
-                  : has_goodbye(channel->link) ? FRAME_PARTING
-                                               : FRAME_HELLO;
+    channel->was_complete = links->owner->standing(links->arg).is_complete;
+    greeting[0] = hello ? FRAME_CHALLENGE : FRAME_HELLO;
     memcpy(greeting + GREETING_MAGIC, magic, sizeof magic - 1);
     store32(greeting + GREETING_LOWEST, PROTOCOL_LOWEST);
     store32(greeting + GREETING_HIGHEST, PROTOCOL_HIGHEST);
@@ -142,18 +159,26 @@ static bool start_sealing(convene_channel *channel, const unsigned char *hello,
     return channel->seal;
 }
 
+static void stop_sealing(convene_channel *channel) {
+    seal_free(channel->seal);
+    channel->seal = NULL;
+}
+
 static bool send_ready(convene_channel *channel, const struct link *link) {
     struct links *links = channel->links;
     struct writer body = {.pool = links->loop->pool};
-    write_u32(&body, (uint32_t)links->options.members);
-    write_u32(&body, channel->epoch);
-    write_u8(&body, links->options.encrypt);
-    write_u8(&body, links->options.direct_only);
-    write_u64(&body, (uint64_t)MAX(links->loop->now - links->opened_at, 0));
+    struct ready ready = {.members = (uint32_t)links->options.members,
+                          .epoch = channel->epoch,
+                          .encrypt = links->options.encrypt,
+                          .direct_only = links->options.direct_only,
+                          .standing = links->owner->standing(links->arg),
+                          .session = link->session,
+                          .peer_session = link->peer_session};
     for (int lane = 0; lane < LANES; lane++)
-        write_u64(&body, stream_position(&link->streams[lane]));
-    write_text(&body, links->options.host);
-    write_text(&body, links_address(links, ROUTE_BASE));
+        ready.positions[lane] = stream_position(&link->streams[lane]);
+    snprintf(ready.host, sizeof ready.host, "%s", links->options.host);
+    snprintf(ready.address, sizeof ready.address, "%s", links_address(links, ROUTE_BASE));
+    wire_encode(&body, wire_ready, &ready);
     static const unsigned char head[READY_SIZE] = {FRAME_READY};
     bool sent = !body.failed && channel_send(channel, head, sizeof head, &body.bytes, 1, NULL);
     slice_drop(&body.bytes);
@@ -161,20 +186,10 @@ static bool send_ready(convene_channel *channel, const struct link *link) {
 }
 
 static bool read_ready(const convene_slice *body, struct ready *ready) {
-    struct reader reader = reader_of(body->data, body->size);
-    ready->members = read_u32(&reader);
-    ready->epoch = read_u32(&reader);
-    ready->encrypt = read_u8(&reader);
-    ready->direct_only = read_u8(&reader);
-    ready->age = (int64_t)(read_u64(&reader) & (UINT64_MAX >> 2));
-    for (int lane = 0; lane < LANES; lane++) ready->positions[lane] = read_u64(&reader);
-    read_text(&reader, ready->host, sizeof ready->host);
-    read_text(&reader, ready->address, sizeof ready->address);
-    return !reader.failed;
+    return wire_decode(NULL, 0, *body, wire_ready, ready) == CONVENE_OK;
 }
 
 void handshake_on_connected(convene_channel *channel) {
-    if (channel->state != CHANNEL_CONNECTING) return;
     enter(channel, CHANNEL_SENT_HELLO);
     channel->hello = pool_alloc(channel->links->loop->pool, GREETING_SIZE);
     if (channel->hello) make_greeting(channel, channel->hello, NULL);
@@ -182,22 +197,14 @@ void handshake_on_connected(convene_channel *channel) {
         give_up(channel, "out of memory");
 }
 
-static void note_parting(const convene_channel *channel, uint64_t incarnation) {
-    struct links *links = channel->links;
-    if (channel->rank >= links->options.members || channel->rank == links->options.rank) return;
-    struct link *link = link_get(links, channel->rank);
-    if (link && (!link->incarnation || link->incarnation == incarnation)) link->has_parted = true;
-}
-
 static void on_hello(convene_channel *channel, const unsigned char *hello) {
     channel->rank = (int)(load32(hello + GREETING_FROM) & INT32_MAX);
     enum refusal refusal = check_greeting(channel->links, hello, NULL);
     if (refusal) {
-        refuse(channel, refusal);
+        refuse(channel, refusal, load32(hello + GREETING_HIGHEST));
         return;
     }
-    if (hello[0] == FRAME_PARTING) note_parting(channel, load64(hello + GREETING_INCARNATION));
-    crowd_on_hello(channel, load64(hello + GREETING_NONCE));
+    limit_on_hello(channel, load64(hello + GREETING_NONCE));
     unsigned char challenge[GREETING_SIZE];
     make_greeting(channel, challenge, hello);
     enter(channel, CHANNEL_SENT_CHALLENGE);
@@ -213,9 +220,12 @@ static void on_challenge(convene_channel *channel, const unsigned char *challeng
         return;
     }
     struct link *link = channel->link;
-    if (link->incarnation && !link->is_ended &&
+    if (link->incarnation && !link_has_ended(link) &&
         link->incarnation != load64(challenge + GREETING_INCARNATION)) {
-        channel_break(channel, CONVENE_PEER_REFUSED, "another process listens in its place");
+        if (channel->route == ROUTE_BASE)
+            note_replaced(channel);
+        else
+            give_up(channel, "another process listens in its place");
         return;
     }
     bool is_sealing = start_sealing(channel, channel->hello, challenge);
@@ -226,47 +236,47 @@ static void on_challenge(convene_channel *channel, const unsigned char *challeng
     if (!is_sealing || !send_ready(channel, link)) give_up(channel, "out of memory");
 }
 
-static enum refusal admit(convene_channel *channel, struct link *link, const struct ready *ready) {
+/* A peer with a newer session has dropped its messages and its positions, so this end does too. */
+static enum refusal agree_on_session(struct link *link, const struct ready *ready) {
+    if (ready->session < link->peer_session) return REFUSAL_RETRY;
+    if (link->peer_session && ready->session > link->peer_session) link_restart(link);
+    link->peer_session = ready->session;
+    return REFUSAL_NONE;
+}
+
+static enum refusal admit(convene_channel *channel, struct link *link, const struct ready *ready,
+                          uint32_t *detail) {
     struct links *links = channel->links;
     if (channel->route == ROUTE_DIRECT)
-        return links->direct_is_ready && !link->is_ended &&
-                       link->incarnation == channel->incarnation
+        return links->direct_is_ready && link->incarnation == channel->incarnation &&
+                       link->peer_session == ready->session && link->session == ready->peer_session
                    ? REFUSAL_NONE
                    : REFUSAL_RETRY;
-    /* It measured its age after this end's last frame; a hundredth allows for the clocks' drift. */
-    struct claim claim = {.rank = channel->rank,
-                          .incarnation = channel->incarnation,
-                          .opened_at = channel->since - ready->age - ready->age / 100,
-                          .host = ready->host,
-                          .address = ready->address};
-    return links->owner->admit(links->arg, link, &claim);
+    struct claim claim = {channel->incarnation, ready, channel->was_complete, 0};
+    enum refusal refusal = links->owner->admit(links->arg, link, &claim);
+    *detail = claim.detail;
+    if (refusal) return refusal;
+    if (link_has_ended(link) || channel->state == CHANNEL_GONE) return REFUSAL_RETRY;
+    link->incarnation = channel->incarnation;
+    return agree_on_session(link, ready);
 }
 
 static void open_channel(convene_channel *channel, struct link *link, const struct ready *ready) {
     struct links *links = channel->links;
     struct path *path = &link->paths[channel->route];
-    if (!channel->link) {
-        DL_DELETE(links->strangers, channel);
-        links->stranger_count--;
-    }
+    if (!channel->link) channel_authenticate(channel, link);
     if (path->dial != channel) channel_drop(path->dial);
     channel_drop(path->open);
-    if (!links->options.encrypt) {
-        seal_free(channel->seal);
-        channel->seal = NULL;
-    }
-    channel->link = link;
+    if (!links->options.encrypt) stop_sealing(channel);
     enter(channel, CHANNEL_OPEN);
     DL_APPEND(links->open, channel);
     links->open_count++;
-    replace_text(links->loop->pool, &links->starvation, NULL);
-    link->incarnation = channel->incarnation;
     if (!link->host) replace_text(links->loop->pool, &link->host, ready->host);
     char **address = &link->paths[ROUTE_BASE].address;
     if (!*address && *ready->address) replace_text(links->loop->pool, address, ready->address);
-    for (enum lane lane = 0; lane < LANES; lane++)
+    for (enum lane lane = 0; lane < LANES && ready->peer_session == link->session; lane++)
         stream_on_ack(link, lane, ready->positions[lane]);
-    link_on_opened(link, channel);
+    link_on_opened(link, channel, &ready->standing);
 }
 
 /* Whether this end, if it is the lower rank, has already said READY on a channel as new. */
@@ -277,7 +287,7 @@ static bool is_crossed(const struct link *link, const struct path *path, uint32_
 }
 
 static enum refusal check_dialer(convene_channel *channel, const struct ready *ready,
-                                 struct link **link) {
+                                 struct link **link, uint32_t *detail) {
     struct links *links = channel->links;
     const struct link_options *own = &links->options;
     if (ready->members != (uint32_t)own->members || channel->rank >= own->members)
@@ -287,7 +297,7 @@ static enum refusal check_dialer(convene_channel *channel, const struct ready *r
     if (channel->rank == own->rank) return REFUSAL_DUPLICATE;
     *link = link_get(links, channel->rank);
     if (!*link) return REFUSAL_RETRY;
-    enum refusal refusal = admit(channel, *link, ready);
+    enum refusal refusal = admit(channel, *link, ready, detail);
     if (refusal) return refusal;
     return is_crossed(*link, &(*link)->paths[channel->route], ready->epoch) ? REFUSAL_CROSSED
                                                                             : REFUSAL_NONE;
@@ -296,13 +306,12 @@ static enum refusal check_dialer(convene_channel *channel, const struct ready *r
 static void on_dialers_ready(convene_channel *channel, const struct ready *ready) {
     struct links *links = channel->links;
     struct link *link = NULL;
-    enum refusal refusal = check_dialer(channel, ready, &link);
-    /* Its PARTING, if any, was taken on trust. */
-    if (refusal && link && !link->incarnation) link->has_parted = false;
+    uint32_t detail = ready->members;
+    enum refusal refusal = check_dialer(channel, ready, &link, &detail);
     if (refusal >= REFUSAL_SIZE && refusal <= REFUSAL_TRANSPORT)
         links->owner->on_misfit(links->arg, channel->rank);
     if (refusal) {
-        refuse(channel, refusal);
+        refuse(channel, refusal, detail);
         return;
     }
     channel->epoch = MAX(ready->epoch, link->paths[channel->route].epoch + 1);
@@ -313,10 +322,14 @@ static void on_dialers_ready(convene_channel *channel, const struct ready *ready
 }
 
 static void on_acceptors_ready(convene_channel *channel, const struct ready *ready) {
-    enum refusal refusal = admit(channel, channel->link, ready);
+    uint32_t detail = 0;
+    enum refusal refusal = admit(channel, channel->link, ready, &detail);
     if (channel->state == CHANNEL_GONE) return;
     if (refusal) {
-        channel_break(channel, CONVENE_PEER_REFUSED, "another process listens in its place");
+        /* The acceptor has opened the channel, and seals only if all frames are sealed. */
+        if (!channel->links->options.encrypt) stop_sealing(channel);
+        send_refusal(channel, refusal, detail);
+        end_dial(channel, REFUSAL_RETRY, "another process listens in its place");
         return;
     }
     channel->epoch = ready->epoch;
@@ -327,14 +340,12 @@ void handshake_on_frame(convene_channel *channel, const unsigned char *head, siz
                         const convene_slice *body) {
     struct ready ready;
     if (head[0] == FRAME_REFUSE && channel->link) {
-        on_refuse(channel, head);
+        handshake_on_refuse(channel, head);
         return;
     }
     switch (channel->state) {
     case CHANNEL_ACCEPTED:
-        if (!is_greeting(head, head_size, FRAME_HELLO) &&
-            !is_greeting(head, head_size, FRAME_PARTING))
-            break;
+        if (!is_greeting(head, head_size, FRAME_HELLO)) break;
         on_hello(channel, head);
         return;
     case CHANNEL_SENT_HELLO:

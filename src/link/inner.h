@@ -2,6 +2,8 @@
 #ifndef LINK_INNER_H
 #define LINK_INNER_H
 
+#include <assert.h>
+
 #include "base/util.h"
 #include "link/link.h"
 #include "link/seal.h"
@@ -9,6 +11,7 @@
 /*   dialed:   CONNECTING -> SENT_HELLO -> SENT_READY -.
  *                                                      +-> OPEN -> PARKING
  *   accepted: ACCEPTED -> SENT_CHALLENGE -------------'
+ *   lifeline: CONNECTING or ACCEPTED -> LIFELINE
  * and from each to GONE. */
 enum channel_state {
     CHANNEL_CONNECTING,
@@ -18,32 +21,35 @@ enum channel_state {
     CHANNEL_SENT_CHALLENGE,
     CHANNEL_OPEN,
     CHANNEL_PARKING,
+    CHANNEL_LIFELINE,
     CHANNEL_GONE
 };
 
 struct convene_channel {
     struct links *links;
-    struct link *link; /* NULL for a stranger */
+    struct link *link; /* NULL until an accepted channel is authenticated */
     void *connection;
     struct seal *seal;    /* from the challenge on; once open, only with `encrypt` */
     unsigned char *hello; /* the dialer's, until the challenge */
     convene_channel *prev, *next;
     int64_t since;        /* it entered this state */
     uint64_t incarnation; /* that the greeting claimed */
-    uint64_t nonce;       /* the start of a stranger's */
+    uint64_t nonce;       /* the start of the nonce in its HELLO */
     size_t queued;        /* the weight of the frames that the transport has */
     int rank;             /* that the greeting claimed */
     int references;
     uint32_t epoch;
     enum channel_state state;
     enum route route;
-    bool to_joined; /* when it was dialed, the peer was known to have joined */
-    bool was_used;  /* since parking last passed it over */
+    bool was_complete; /* as in struct claim, when this end sent its greeting */
+    bool was_used;     /* since parking last passed it over */
 };
 
 /* channel.c: channels and their frames, between the links and a transport. */
 extern const convene_transport_host channel_host;
 convene_channel *channel_new(struct links *links, enum route route, enum channel_state state);
+/* Moves an accepted channel from the unauthenticated ones to its link. */
+void channel_authenticate(convene_channel *channel, struct link *link);
 void channel_unref(convene_channel *channel);
 /* `message`, if any, learns when the frame has left. False if memory ran out. */
 bool channel_send(convene_channel *channel, const unsigned char *head, size_t head_size,
@@ -58,6 +64,9 @@ convene_peer_condition channel_condition(const convene_channel *channel);
 void handshake_on_connected(convene_channel *channel);
 void handshake_on_frame(convene_channel *channel, const unsigned char *head, size_t head_size,
                         const convene_slice *body);
+
+/* An open channel may be refused too, when the dialer finds the acceptor's claim stale. */
+void handshake_on_refuse(convene_channel *channel, const unsigned char *head);
 
 /* send.c: from messages to frames. */
 void link_pump(struct link *link);
@@ -83,27 +92,36 @@ bool receive_place(struct link *link, const unsigned char *head, size_t head_siz
 void receive_frame(convene_channel *channel, const unsigned char *head, size_t head_size,
                    const convene_slice *body);
 void assembly_free(struct stream *stream);
-#define ACK_DELAY (20 * MILLISECOND)
 
 /* upkeep.c: when to dial, retry and give up. */
 void link_review(struct timer *timer);
-/* There is something to send, or to wait for: keep trying for the options' patience. */
+/* There is something to send, or to wait for: keep trying for the timeout. */
 void link_demand(struct link *link);
 void link_demand_direct(struct link *link);
 /* Asks for a sign of life on the base channel, if there is one. */
 void link_ask(struct link *link);
 void link_on_parked(struct link *link, convene_channel *channel);
-void link_on_opened(struct link *link, convene_channel *channel);
+void link_on_opened(struct link *link, convene_channel *channel, const struct standing *standing);
 void link_on_broken(struct link *link, const convene_channel *channel, bool was_open,
                     convene_peer_condition condition, enum refusal refusal, const char *cause);
-int link_on_direct_address(struct link *link, const convene_slice *body);
+int link_on_direct_address(struct link *link, const struct arrival *arrival);
 
-/* crowd.c: bounds on strangers and on open channels. */
-bool crowd_admit(struct links *links);
-void crowd_on_hello(convene_channel *channel, uint64_t nonce);
-void crowd_on_starved(struct links *links, const char *cause);
-void crowd_tidy(struct timer *timer);
+/* lifeline.c */
+bool lifeline_is_wanted(const struct link *link);
+void lifeline_on_connected(convene_channel *channel);
+void lifeline_on_frame(convene_channel *channel, const unsigned char *head, size_t head_size);
+void lifeline_on_broken(struct link *link, bool was_hung_up);
+void lifeline_drop(struct link *link);
 
+/* limit.c: bounds on unauthenticated and on open channels. */
+bool limit_admit(struct links *links);
+void limit_on_hello(convene_channel *channel, uint64_t nonce);
+void limit_on_starved(struct links *links, const char *cause);
+void limit_tidy(struct timer *timer);
+
+/* link.c. Drops the link's messages and open channels, as the peer has done with its own. */
+void link_restart(struct link *link);
+void link_note_condition(struct link *link);
 /* Replaces a text; without memory it is left NULL. */
 void replace_text(struct pool *pool, char **text, const char *with);
 

@@ -3,9 +3,6 @@
 
 #include "link/inner.h"
 
-/* For what a peer sent before it went to arrive, when the news of it took another way. */
-#define END_GRACE (150 * MILLISECOND)
-
 void replace_text(struct pool *pool, char **text, const char *with) {
     char *copy = with ? pool_strdup(pool, with) : NULL;
     pool_free(*text);
@@ -18,10 +15,12 @@ int links_init(struct links *links, struct loop *loop, const struct link_options
                             .options = *options,
                             .owner = owner,
                             .arg = arg,
-                            .opened_at = CONVENE_NEVER,
-                            .tidy.fire = crowd_tidy};
+                            .is_new = true,
+                            .tidy.fire = limit_tidy};
     loop_random(loop, &links->incarnation, sizeof links->incarnation);
     links->incarnation |= 1;
+    loop_random(loop, &links->sessions, sizeof links->sessions);
+    links->sessions >>= 1;
     if (sodium_init() < 0) return error_set(error, CONVENE_ESYSTEM, "libsodium cannot start");
     return CONVENE_OK;
 }
@@ -62,20 +61,18 @@ void links_acknowledge(struct links *links) {
     LINKS_EACH (link, links) link_acknowledge(link);
 }
 
-static struct link fresh_link(struct links *links, int rank) {
-    struct link link = {
-        .rank = rank, .links = links, .review.fire = link_review, .ack.fire = link_on_ack_due};
-    for (int lane = 0; lane < LANES; lane++) stream_reset(&link.streams[lane]);
-    return link;
-}
-
 struct link *link_get(struct links *links, int rank) {
     struct link *link = link_find(links, rank);
     if (link) return link;
     struct pool *pool = links->loop->pool;
     link = pool_alloc(pool, sizeof *link);
     if (!link) return NULL;
-    *link = fresh_link(links, rank);
+    *link = (struct link){.rank = rank,
+                          .links = links,
+                          .session = ++links->sessions,
+                          .review.fire = link_review,
+                          .ack.fire = link_on_ack_due};
+    for (int lane = 0; lane < LANES; lane++) stream_reset(&link->streams[lane]);
     HASH_ADD_BYHASHVALUE(hh, links->table, rank, sizeof rank, (unsigned)rank, link);
     if (!TABLE_ADD_FAILED(link)) return link;
     pool_free(link);
@@ -96,8 +93,12 @@ int link_set_address(struct link *link, const char *address) {
 
 void link_pin(struct link *link, bool pinned) {
     link->is_pinned = pinned;
-    if (!pinned) return;
-    if (!link_is_open(link)) loop_within(link->links->loop, &link->review, 0);
+    if (!pinned) {
+        lifeline_drop(link);
+        return;
+    }
+    if (!link_is_open(link) || lifeline_is_wanted(link))
+        loop_within(link->links->loop, &link->review, 0);
     if (link->links->options.preconnect) link_demand_direct(link);
 }
 
@@ -114,26 +115,43 @@ bool link_poll(struct link *link) {
     return port->transport.poll;
 }
 
-static void tear_down(struct link *link) {
-    link->is_ended = true;
-    link->is_pinned = link->wants_direct = link->owes_direct = false;
-    link->ends_at = 0;
-    timer_stop(&link->review);
-    timer_stop(&link->ack);
-    for (int route = 0; route < ROUTES; route++) {
-        channel_drop(link->paths[route].dial);
-        channel_drop(link->paths[route].open);
+static void drop_traffic(struct link *link) {
+    convene_channel *channel;
+    convene_channel *next;
+    if (link->links->loop->counters[CONVENE_COUNT_CHANNELS] > (uint64_t)link->links->open_count) {
+        DL_FOREACH_SAFE (link->links->open, channel, next)
+            if (channel->link == link && channel->state == CHANNEL_PARKING) channel_drop(channel);
     }
+    lifeline_drop(link);
+    for (int route = 0; route < ROUTES; route++) channel_drop(link->paths[route].open);
+    link->direct = (struct direct){0};
+    link->owed_weight = 0;
+    timer_stop(&link->ack);
     for (int lane = 0; lane < LANES; lane++) stream_reset(&link->streams[lane]);
 }
 
+void link_restart(struct link *link) {
+    link->state = LINK_BROKEN;
+    drop_traffic(link);
+    link->links->owner->on_ended(link->links->arg, link);
+}
+
+static void tear_down(struct link *link) {
+    link->state = LINK_ENDED;
+    link->is_pinned = false;
+    link->ends_at = 0;
+    link->session = ++link->links->sessions;
+    link->peer_session = 0;
+    timer_stop(&link->review);
+    for (int route = 0; route < ROUTES; route++) channel_drop(link->paths[route].dial);
+    drop_traffic(link);
+    assert(!link_is_open(link) && link_is_flushed(link, LANE_CONTROL) &&
+           link_is_flushed(link, LANE_DATA));
+}
+
 void link_end(struct link *link) {
-    if (link->is_ended) return;
+    if (link_has_ended(link)) return;
     link_acknowledge(link);
-    convene_channel *channel;
-    convene_channel *next;
-    DL_FOREACH_SAFE (link->links->open, channel, next)
-        if (channel->link == link && channel->state == CHANNEL_PARKING) channel_drop(channel);
     tear_down(link);
     link->links->owner->on_ended(link->links->arg, link);
 }
@@ -142,45 +160,69 @@ void link_end_soon(struct link *link) {
     if (!link_is_open(link) && !link->paths[ROUTE_DIRECT].open) {
         link_end(link);
     } else if (!link->ends_at) {
-        link->ends_at = link->links->loop->now + END_GRACE;
-        loop_within(link->links->loop, &link->review, END_GRACE);
+        link->ends_at = link->links->loop->now + link->links->loop->timing.in_flight;
+        loop_within(link->links->loop, &link->review, link->links->loop->timing.in_flight);
     }
 }
 
 static void forget_texts(struct link *link) {
-    pool_free(link->host);
-    pool_free(link->cause);
-    for (int route = 0; route < ROUTES; route++) pool_free(link->paths[route].address);
+    struct pool *pool = link->links->loop->pool;
+    replace_text(pool, &link->host, NULL);
+    replace_text(pool, &link->cause, NULL);
+    for (int route = 0; route < ROUTES; route++)
+        replace_text(pool, &link->paths[route].address, NULL);
 }
 
-void link_revive(struct link *link) {
-    link_end(link);
-    tear_down(link); /* it may have been knocking */
+void link_expect(struct link *link, uint64_t incarnation) {
+    assert(link->state == LINK_NEW || link->state == LINK_ENDED);
+    convene_channel *dial = link->paths[ROUTE_BASE].dial;
+    if (dial && dial->incarnation != incarnation) channel_drop(dial);
     forget_texts(link);
-    struct link fresh = fresh_link(link->links, link->rank);
-    fresh.upper = link->upper;
-    fresh.hh = link->hh;
-    *link = fresh;
+    link->state = LINK_NEW;
+    link->incarnation = incarnation;
+    link->attempt = (struct attempt){0};
+    link->asked_at = link->claimed_at = 0;
+    link->paths[ROUTE_BASE].attempts = 0;
+    if (!link->paths[ROUTE_BASE].dial) link->paths[ROUTE_BASE].due = 0;
+    loop_within(link->links->loop, &link->review, 0);
 }
 
 int64_t link_silence(const struct link *link) {
     return link->asked_at ? link->links->loop->now - link->asked_at : 0;
 }
 
-convene_peer_condition link_condition(const struct link *link) {
+static convene_peer_condition present_condition(const struct link *link) {
     const struct path *path = &link->paths[ROUTE_BASE];
     if (path->open) return channel_condition(path->open);
     /* A dial that has only just begun knows less than the one before it. */
     if (path->dial && (path->dial->state != CHANNEL_CONNECTING || !link->cause ||
-                       link->links->loop->now - path->dial->since > 100 * MILLISECOND))
+                       link->links->loop->now - path->dial->since > 2 * PING_GAP))
         return channel_condition(path->dial);
-    return link->condition;
+    return link->attempt.condition;
+}
+
+/* What was sent across a cut arrives only a while after it has healed. */
+convene_peer_condition link_condition(const struct link *link) {
+    const struct loop *loop = link->links->loop;
+    convene_peer_condition condition = present_condition(link);
+    bool was_cut = link->asked_at && link->cut_at >= link->asked_at &&
+                   loop->now - link->cut_at < 2 * loop->timing.grace;
+    return condition == CONVENE_PEER_SILENT && was_cut ? CONVENE_PEER_NO_ANSWER : condition;
+}
+
+void link_note_condition(struct link *link) {
+    const struct loop *loop = link->links->loop;
+    const convene_channel *dial = link->paths[ROUTE_BASE].dial;
+    bool is_dialing = !link_is_open(link) && dial && loop->now - dial->since < loop->timing.watch;
+    if (link_silence(link) >= loop->timing.watch && !is_dialing &&
+        present_condition(link) == CONVENE_PEER_NO_ANSWER)
+        link->cut_at = loop->now;
 }
 
 void links_stop(struct links *links) {
     LINKS_EACH (link, links) tear_down(link);
     while (links->open) channel_drop(links->open);
-    while (links->strangers) channel_drop(links->strangers);
+    while (links->unauthenticated) channel_drop(links->unauthenticated);
     for (int route = ROUTES; route-- > 0;) port_close(&links->ports[route].port);
     timer_stop(&links->tidy);
 }

@@ -10,27 +10,26 @@
 #include "base/port.h"
 #include "base/table.h"
 #include "link/message.h"
+#include "wire/frame.h"
 
-enum { LINK_KEY_SIZE = 32, LINK_HOST_MAX = 256 };
+enum { LINK_KEY_SIZE = 32 };
 
 enum lane { LANE_CONTROL, LANE_DATA, LANES };
 enum route { ROUTE_BASE, ROUTE_DIRECT, ROUTES };
 
-/* Why a handshake is refused. These numbers travel. */
-enum refusal {
-    REFUSAL_NONE,
-    REFUSAL_RETRY,   /* not now */
-    REFUSAL_CROSSED, /* both dialed at once, and the other channel won */
-    REFUSAL_VERSION, /* this one and the rest do not pass with time */
-    REFUSAL_JOB,
-    REFUSAL_KEY,
-    REFUSAL_MEMBER, /* another member listens there */
-    REFUSAL_SIZE,
-    REFUSAL_ENCRYPT,
-    REFUSAL_TRANSPORT,
-    REFUSAL_DUPLICATE,
-    REFUSAL_RESTARTED,
-    REFUSALS
+/*   NEW -> OPEN <-> PARKED, BROKEN, HUNG_UP or CLOSING;  any state -> ENDED -> NEW
+ *
+ * The four in the middle say how the latest connection ended, which the failure detector weighs.
+ * The lifeline may end before the channel does, so a channel can be open in HUNG_UP and CLOSING.
+ * Invariant: an ENDED link has no message and no open channel. */
+enum link_state {
+    LINK_NEW,
+    LINK_OPEN,
+    LINK_PARKED,  /* both ends agreed to close an idle channel */
+    LINK_BROKEN,  /* by a reset or an error, which a firewall may have caused */
+    LINK_HUNG_UP, /* the peer's end was closed in order, and nothing announced that */
+    LINK_CLOSING, /* the peer said on the lifeline that it is leaving */
+    LINK_ENDED    /* the peer is gone, and messages for it are dropped */
 };
 
 /* One lane, both ways. A message of n bytes takes n + 1 positions, and the first is at 1. */
@@ -57,48 +56,58 @@ struct path {
     int attempts;
 };
 
+/* The use of the direct route. */
+struct direct {
+    bool is_wanted;
+    bool is_told, is_owed; /* this member's direct address, to the peer */
+    int64_t stalled_since; /* data has not been acknowledged since then; 0 if it has */
+    int64_t answered_at;   /* the peer was seen to be alive meanwhile; 0 if it was not */
+};
+
+/* How the latest attempt to make a base channel failed. All zeros once one is open. */
+struct attempt {
+    uint8_t condition;     /* a convene_peer_condition */
+    uint8_t refusal;       /* an enum refusal */
+    int64_t refused_since; /* every attempt since then was turned away; 0 if this one was not */
+};
+
 struct link {
     int rank;
+    enum link_state state;
     struct links *links;
     uint64_t incarnation; /* 0 until it is known */
+    uint64_t session, peer_session;
     char *host;
     char *cause; /* why the latest attempt failed */
     struct stream streams[LANES];
     struct path paths[ROUTES];
+    struct attempt attempt;
+    struct direct direct;
+    convene_channel *lifeline;
     struct timer review;
-    struct timer ack; /* stopped when the acknowledgement finds a ride, so that it wakes nobody */
+    struct timer ack; /* stopped when a frame takes the acknowledgement, so that it wakes nobody */
 
     int64_t wanted_until;
-    int64_t asked_at;      /* of the oldest question without an answer; 0 if none */
-    int64_t pinged_at;     /* 0 if never */
-    int64_t refused_since; /* 0 unless the latest attempt was refused */
-    int64_t stalled_since; /* data on the direct route has not been acknowledged; 0 if it has */
-    int64_t answered_at;   /* since then, the peer was seen to be alive; 0 if not */
-    int64_t claimed_at;    /* by another incarnation; 0 if not */
-    int64_t ends_at;       /* 0 unless link_end_soon */
-    uint32_t owed_weight;
-    uint8_t condition; /* a convene_peer_condition, as of the latest failed attempt */
-    uint8_t refusal;   /* an enum refusal, likewise */
+    int64_t lifeline_due; /* of the next attempt to make one */
+    int64_t asked_at;     /* of the oldest probe without an answer; 0 if there is none */
+    int64_t pinged_at;    /* 0 if never */
+    int64_t cut_at;       /* when nothing was last seen to come back from its host; 0 if never */
+    int64_t claimed_at;   /* by another process of that rank; 0 if not */
+    int64_t ends_at;      /* 0 unless link_end_soon */
+    uint32_t owed_weight; /* 0 unless an acknowledgement is owed */
+    bool is_pinned;       /* it is kept open; once it has ended, it redials for a successor */
+    bool is_pumping;
 
-    bool is_pinned;  /* kept open always; if it has ended, it knocks for a successor */
-    bool is_ended;   /* the peer is gone: messages for it are dropped */
-    bool is_lost;    /* a channel broke unannounced, so a goodbye would have come */
-    bool is_blamed;  /* in a verdict, and not heard since: a close does not wait for it */
-    bool has_parted; /* it dialed to say goodbye, whether or not that arrived */
-    bool is_pumping, owes_ack;
-    bool refused_joined; /* `refused_since` counts from a time when it had joined */
-    bool wants_direct, told_direct, owes_direct;
-
-    void *upper; /* the core's, for pool_free at most */
+    void *upper; /* the engine's, for pool_free at most */
     UT_hash_handle hh;
 };
 
 /* What a peer says of itself, once it has proved that it has the key. */
 struct claim {
-    int rank;
     uint64_t incarnation;
-    int64_t opened_at; /* on this member's clock: no earlier than this */
-    const char *host, *address;
+    const struct ready *ready;
+    bool was_complete; /* this member knew that all had joined, before the peer made the claim */
+    uint32_t detail;   /* the answer's, which goes with a refusal */
 };
 
 struct arrival {
@@ -110,14 +119,18 @@ struct arrival {
 struct link_owner {
     /* The link needs an address: call link_set_address, now or later. It is asked again. */
     void (*locate)(void *arg, struct link *link);
-    /* Whether the peer is known to have been listening, so that a refusal means that it is gone. */
-    bool (*has_joined)(void *arg, const struct link *link);
-    enum refusal (*admit)(void *arg, struct link *link, const struct claim *claim);
-    void (*on_open)(void *arg, struct link *link);
-    /* For a while now, attempts have been turned away: by `refusal`, or else by its host. */
-    void (*on_turned_away)(void *arg, struct link *link, bool had_joined);
+    struct standing (*standing)(void *arg);
+    enum refusal (*admit)(void *arg, struct link *link, struct claim *claim);
+    void (*on_open)(void *arg, struct link *link, const struct standing *standing);
+    /* A base channel broke or could not be made; `attempt` says how. */
+    void (*on_broken)(void *arg, struct link *link);
+    /* Another process of that rank listens at the peer's address. */
+    void (*on_replaced)(void *arg, struct link *link);
+    /* The peer says that this restart count belongs to an earlier process of this rank. */
+    void (*on_stale)(void *arg, uint32_t restarts);
     /* A holder of the key claimed that rank, and has other settings. */
     void (*on_misfit)(void *arg, int rank);
+    /* Its messages are lost: it has ended, or the peer has started its end afresh. */
     void (*on_ended)(void *arg, struct link *link);
     /* Whether to give memory to a large message, of which only the head is known. */
     bool (*wants)(void *arg, struct link *link, const struct arrival *arrival);
@@ -133,9 +146,8 @@ struct link_options {
     const char *job, *host;
     bool encrypt, loopback_only;
     bool direct_only; /* data waits for the direct route rather than take the base one */
-    bool preconnect;
-    int connections;  /* beyond so many, idle channels are closed */
-    int64_t patience; /* how long a link keeps trying when nothing new asks for it */
+    bool preconnect, rejoin;
+    int connections; /* beyond so many, idle channels are closed */
 };
 
 struct route_port {
@@ -150,18 +162,20 @@ struct links {
     void *arg;
     struct route_port ports[ROUTES];
     bool direct_is_ready;
-    bool is_hasty; /* it is leaving, and takes one refusal for an answer */
+    bool is_leaving;
+    bool is_new; /* no channel has opened yet */
     bool has_key;
     unsigned char key[LINK_KEY_SIZE];
     uint64_t incarnation;
-    int64_t opened_at;
+    uint64_t sessions; /* the latest that was given to a link */
     struct link *table;
-    convene_channel *strangers; /* accepted and not authenticated, oldest first */
-    convene_channel *open;      /* in the order in which to consider parking them */
-    int stranger_count, open_count;
+    convene_channel *unauthenticated; /* accepted channels, oldest first */
+    convene_channel *open;            /* in the order in which to consider parking them */
+    int unauthenticated_count, open_count;
     struct timer tidy;
     int64_t quiet_until; /* refusals are not logged */
-    char *starvation;    /* what a transport lacked, unless a channel has opened since */
+    char *starvation;    /* what a transport lacked most recently, ... */
+    int64_t starved_at;  /* ... and when */
     bool must_shed;      /* every idle channel, at the next tidying */
     char *last_refusal;  /* whom this member last turned away, and why */
 };
@@ -185,6 +199,11 @@ void links_close(struct links *links);
 /* "" where the transport has none. */
 const char *links_address(const struct links *links, enum route route);
 
+/* What a transport lacks at present, or NULL. */
+static inline const char *links_starvation(const struct links *links) {
+    return links->loop->now - links->starved_at <= STALE_AFTER ? links->starvation : NULL;
+}
+
 #define LINKS_EACH(link, links) \
     for (struct link *link = (links)->table; (link); (link) = (link)->hh.next)
 
@@ -199,14 +218,15 @@ int link_set_address(struct link *link, const char *address);
 
 /* Takes the message over. */
 void link_post(struct link *link, enum lane lane, struct message *message);
-/* A message whose head is just its type, with the writer's bytes, which are released. */
-int link_send(struct link *link, enum lane lane, uint8_t type, struct writer *body);
+/* Posts a message whose head is just its type, on the control lane. A NULL link is ENOMEM. */
+int link_send(struct link *link, uint8_t type, wire_layout *layout, const void *content);
+/* Decodes a message that has come, as wire_decode does. */
+int link_decode(const struct link *link, const struct arrival *arrival, wire_layout *layout,
+                void *message);
 
 /* Someone waits for this peer: connect, or ask for a sign of life. */
 void link_probe(struct link *link);
 void link_pin(struct link *link, bool pinned);
-/* Dials afresh, even beside a channel that is open. */
-void link_knock(struct link *link);
 /* Holds the first attempt back. */
 void link_defer(struct link *link, int64_t delay);
 /* Looks for a frame without the poller, if the transport can. */
@@ -214,15 +234,29 @@ bool link_poll(struct link *link);
 /* The peer is gone. The second gives what is on its way a moment to arrive. */
 void link_end(struct link *link);
 void link_end_soon(struct link *link);
-/* Starts an ended link afresh, for the peer's successor. */
-void link_revive(struct link *link);
+/* Makes a link that has ended or was never open ready for that process. Forgets its address. */
+void link_expect(struct link *link, uint64_t incarnation);
 
+static inline bool link_has_ended(const struct link *link) { return link->state == LINK_ENDED; }
 static inline bool link_is_open(const struct link *link) { return link->paths[ROUTE_BASE].open; }
 /* For how long a probe has had no answer. */
 int64_t link_silence(const struct link *link);
 convene_peer_condition link_condition(const struct link *link);
-/* Whether every message of the lane that somebody still needs has been acknowledged. */
-bool link_is_flushed(const struct link *link, enum lane lane);
+static inline bool link_is_flushed(const struct link *link, enum lane lane) {
+    return !link->streams[lane].first;
+}
+static inline bool link_has_address(const struct link *link) {
+    return link->paths[ROUTE_BASE].address ||
+           link->links->ports[ROUTE_BASE].port.transport.flags & CONVENE_TRANSPORT_BY_RANK;
+}
+
+/* The messages that somebody needs and that the peer has not acknowledged. */
+struct undelivered {
+    size_t count, size;
+    int64_t needed_until;
+    bool is_with_host; /* the peer's host holds them all, so they arrive without this process */
+};
+struct undelivered link_undelivered(const struct link *link);
 const char *refusal_text(enum refusal refusal);
 
 #endif

@@ -12,6 +12,7 @@ struct send_record {
     int unsent;                   /* messages that have neither left nor been dropped */
     bool dropped;                 /* one of them never left, as its receiver was gone */
     bool abandoned;               /* nobody needs them any more */
+    int64_t needed_until;         /* a close waits so long to deliver them */
     void (*on_sent)(void *owner); /* when `unsent` reaches 0, perhaps inside link_post */
     void *owner;                  /* NULL once it has let go */
 };
@@ -24,7 +25,8 @@ struct message {
     struct message *next; /* for whichever queue has it */
     struct send_record *record;
     uint64_t size;
-    uint64_t start; /* its place in the stream; 0 until its first frame is made */
+    uint64_t start;       /* its place in the stream; 0 until its first frame is made */
+    int64_t needed_until; /* as in a record, for a message that has none */
     int references;
     int frames_out;   /* with a transport */
     bool is_cut;      /* its last frame has been made since the stream was last rewound */

@@ -81,9 +81,9 @@ static int deliver(struct link *link, const struct chunk *chunk, const unsigned 
     stream->receiving += chunk->total + 1;
     struct arrival arrival = {head + DATA_SIZE, head_size - DATA_SIZE, chunk->total, body};
     int status = head[DATA_SIZE] == MESSAGE_DIRECT_ADDRESS
-                     ? link_on_direct_address(link, body)
+                     ? link_on_direct_address(link, &arrival)
                      : links->owner->on_message(links->arg, link, &arrival);
-    if (status != CONVENE_ENOMEM || link->is_ended) return status;
+    if (status != CONVENE_ENOMEM || link_has_ended(link)) return status;
     bool may_be_acknowledged =
         frames != links->loop->counters[CONVENE_COUNT_FRAMES_SENT] || chunk->offset > 0;
     if (may_be_acknowledged)
@@ -122,13 +122,12 @@ static int on_data(convene_channel *channel, const unsigned char *head, size_t h
     enum chunk_kind kind = read_chunk(link, head, head_size, body->size, &chunk);
     if (kind == CHUNK_MALFORMED) return CONVENE_EPROTOCOL;
     channel->was_used = true;
-    link->owes_ack = true;
     link->owed_weight += MESSAGE_WEIGHT + (uint32_t)body->size;
     int status = kind == CHUNK_NEW ? on_chunk(link, &chunk, head, head_size, body) : CONVENE_OK;
     if (status != CONVENE_OK || channel->state == CHANNEL_GONE) return status;
     if (link->owed_weight >= ACK_WEIGHT)
         link_signal(link, channel, FRAME_ACK);
-    else if (link->owes_ack)
+    else if (link->owed_weight)
         link_owe_ack(link);
     return CONVENE_OK;
 }
@@ -136,19 +135,26 @@ static int on_data(convene_channel *channel, const unsigned char *head, size_t h
 static int on_frame(convene_channel *channel, const unsigned char *head, size_t head_size,
                     const convene_slice *body) {
     struct link *link = channel->link;
+    if (head[0] == FRAME_REFUSE) handshake_on_refuse(channel, head);
+    if (head[0] < FRAME_DATA || head[0] > FRAME_PARK) return CONVENE_OK;
     if (head_size < SIGNAL_SIZE) return CONVENE_EPROTOCOL;
     link->asked_at = 0;
-    link->is_blamed = false;
     for (enum lane lane = 0; lane < LANES; lane++)
         if (!stream_on_ack(link, lane, load64(head + DATA_ACKS + 8 * lane)))
             return CONVENE_EPROTOCOL;
     switch (head[0]) {
     case FRAME_DATA: return on_data(channel, head, head_size, body);
-    case FRAME_ACK: return CONVENE_OK;
     case FRAME_PING: link_signal(link, channel, FRAME_ACK); return CONVENE_OK;
     case FRAME_PARK: link_on_parked(link, channel); return CONVENE_OK;
-    default: return CONVENE_EPROTOCOL;
+    default: return CONVENE_OK;
     }
+}
+
+int link_decode(const struct link *link, const struct arrival *arrival, wire_layout *layout,
+                void *message) {
+    const struct links *links = link->links;
+    if (!arrival->body) return CONVENE_ENOMEM;
+    return wire_decode(links->loop->pool, links->options.members, *arrival->body, layout, message);
 }
 
 void receive_frame(convene_channel *channel, const unsigned char *head, size_t head_size,

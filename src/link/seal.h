@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "link/wire.h"
+#include "wire/frame.h"
 
 /* One key each way. A frame's nonce is its number, so a replayed or dropped frame fails. */
 struct seal {

@@ -5,6 +5,8 @@
 #define CHUNK (MIB + KIB)
 /* How much data a transport gets at once, which is all that a control message waits behind. */
 #define WINDOW CHUNK
+/* How much a peer's host is taken to hold for a process that does not read. */
+#define HOST_HOLDS (32 * KIB)
 
 static convene_channel *channel_for(const struct link *link, enum lane lane) {
     if (lane == LANE_DATA && (link->paths[ROUTE_DIRECT].open || link->links->options.direct_only))
@@ -17,7 +19,6 @@ static void start_head(struct link *link, unsigned char *head, enum frame_type t
     store64(head, type | (uint64_t)lane << 8 * DATA_LANE);
     for (int i = 0; i < LANES; i++)
         store64(head + DATA_ACKS + 8 * i, stream_position(&link->streams[i]));
-    link->owes_ack = false;
     timer_stop(&link->ack);
     link->owed_weight = 0;
 }
@@ -29,13 +30,13 @@ void link_signal(struct link *link, convene_channel *channel, enum frame_type ty
 }
 
 void link_owe_ack(struct link *link) {
-    link->owes_ack = true;
+    link->owed_weight |= 1;
     loop_within(link->links->loop, &link->ack, ACK_DELAY);
 }
 
 void link_acknowledge(struct link *link) {
     convene_channel *channel = link->paths[link_is_open(link) ? ROUTE_BASE : ROUTE_DIRECT].open;
-    if (link->owes_ack && channel) link_signal(link, channel, FRAME_ACK);
+    if (link->owed_weight && channel) link_signal(link, channel, FRAME_ACK);
 }
 
 void link_on_ack_due(struct timer *timer) {
@@ -113,7 +114,7 @@ void link_pump(struct link *link) {
 }
 
 void link_post(struct link *link, enum lane lane, struct message *message) {
-    if (link->is_ended) {
+    if (link_has_ended(link)) {
         message_discard(message);
         return;
     }
@@ -130,14 +131,16 @@ void link_post(struct link *link, enum lane lane, struct message *message) {
     link_pump(link);
 }
 
-int link_send(struct link *link, enum lane lane, uint8_t type, struct writer *body) {
+int link_send(struct link *link, uint8_t type, wire_layout *layout, const void *content) {
+    if (!link) return CONVENE_ENOMEM;
     const unsigned char head[8] = {type};
-    struct message *message = NULL;
-    if (link && !body->failed)
-        message = message_new(link->links->loop->pool, head, sizeof head, &body->bytes, 1, NULL);
-    slice_drop(&body->bytes);
+    struct writer body = {.pool = link->links->loop->pool};
+    wire_encode(&body, layout, content);
+    struct message *message =
+        body.failed ? NULL : message_new(body.pool, head, sizeof head, &body.bytes, 1, NULL);
+    slice_drop(&body.bytes);
     if (!message) return CONVENE_ENOMEM;
-    link_post(link, lane, message);
+    link_post(link, LANE_CONTROL, message);
     return CONVENE_OK;
 }
 
@@ -158,8 +161,8 @@ bool stream_on_ack(struct link *link, enum lane lane, uint64_t position) {
         message_settle(message, true);
         message_unref(message);
     }
-    if (lane == LANE_DATA && link->stalled_since)
-        link->stalled_since = stream->first ? link->links->loop->now : 0;
+    if (lane == LANE_DATA && link->direct.stalled_since)
+        link->direct.stalled_since = stream->first ? link->links->loop->now : 0;
     return true;
 }
 
@@ -204,8 +207,22 @@ void links_prune(struct links *links) {
     }
 }
 
-bool link_is_flushed(const struct link *link, enum lane lane) {
-    for (const struct message *at = link->streams[lane].first; at; at = at->next)
-        if (!message_is_abandoned(at)) return false;
-    return true;
+struct undelivered link_undelivered(const struct link *link) {
+    struct undelivered found = {0};
+    bool have_left = link_is_open(link) && channel_for(link, LANE_DATA) == channel_for(link, 0);
+    size_t in_flight = 0;
+    for (enum lane lane = 0; lane < LANES; lane++) {
+        for (const struct message *at = link->streams[lane].first; at; at = at->next) {
+            int64_t until = at->record ? at->record->needed_until : at->needed_until;
+            in_flight += at->size + CONVENE_HEAD_MAX;
+            if (!until || message_is_abandoned(at)) continue;
+            found.count++;
+            found.size += at->size;
+            found.needed_until = MAX(found.needed_until, until);
+            have_left &= at->is_cut && !at->frames_out && !at->is_spoiled;
+        }
+    }
+    found.is_with_host = found.count && have_left && in_flight <= HOST_HOLDS &&
+                         link_condition(link) == CONVENE_PEER_SILENT;
+    return found;
 }

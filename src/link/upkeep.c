@@ -4,15 +4,6 @@
 
 #include "link/inner.h"
 
-#define RETRY_FIRST (2 * MILLISECOND)
-#define RETRY_MOST (250 * MILLISECOND)
-#define DIAL_FIRST (500 * MILLISECOND) /* how long a dial without an answer gets */
-#define DIAL_MOST (4 * SECOND)
-/* A firewall may reset a connection as it is made, so one refusal proves nothing. */
-#define REFUSED_FOR (200 * MILLISECOND)
-#define PING_GAP (50 * MILLISECOND)
-#define STALE_AFTER SECOND
-
 static int64_t now_of(const struct link *link) { return link->links->loop->now; }
 
 static void review_at(struct link *link, int64_t when) {
@@ -26,9 +17,7 @@ static int64_t retry_delay(const struct link *link, enum route route) {
         return loop_backoff(links->loop, 5 * RETRY_FIRST, attempts, 30 * SECOND);
     /* The more members may be calling on one, the longer each holds back. */
     int64_t most = RETRY_MOST + (link->rank == 0 ? links->options.members * 20 * MICROSECOND : 0);
-    int64_t delay = loop_backoff(links->loop, RETRY_FIRST, attempts, most);
-    int64_t proof = link->refused_since + REFUSED_FOR - now_of(link);
-    return link->refused_since && proof > 0 ? MIN(delay, proof) : delay;
+    return loop_backoff(links->loop, RETRY_FIRST, attempts, most);
 }
 
 static void retry_later(struct link *link, enum route route) {
@@ -38,27 +27,33 @@ static void retry_later(struct link *link, enum route route) {
     review_at(link, path->due);
 }
 
+static int connect_channel(struct link *link, enum route route, convene_channel **slot,
+                           convene_error *error) {
+    struct port *port = &link->links->ports[route].port;
+    const char *address = link->paths[route].address;
+    convene_channel *channel = channel_new(link->links, route, CHANNEL_CONNECTING);
+    if (!channel) return error_no_memory(error);
+    channel->link = link;
+    channel->rank = link->rank;
+    int status = port->transport.connect(port->self, link->rank, address ? address : "", channel,
+                                         &channel->connection, error);
+    if (status == CONVENE_OK)
+        *slot = channel;
+    else
+        pool_free(channel);
+    return status;
+}
+
 static void dial(struct link *link, enum route route) {
     struct links *links = link->links;
     struct path *path = &link->paths[route];
-    struct port *port = &links->ports[route].port;
     convene_error error = {0};
-    convene_channel *channel = channel_new(links, route, CHANNEL_CONNECTING);
-    int status = channel ? CONVENE_OK : error_no_memory(&error);
-    if (channel) {
-        channel->link = link;
-        channel->rank = link->rank;
-        channel->to_joined = links->owner->has_joined(links->arg, link);
-        status = port->transport.connect(port->self, link->rank, path->address ? path->address : "",
-                                         channel, &channel->connection, &error);
-    }
+    int status = connect_channel(link, route, &path->dial, &error);
     if (status == CONVENE_OK) {
-        path->dial = channel;
         path->due = now_of(link) + DIAL_FIRST +
                     loop_backoff(links->loop, RETRY_FIRST * 50, path->attempts, DIAL_MOST);
         return;
     }
-    pool_free(channel);
     const char *cause = *error.text ? error.text : convene_strerror(status);
     replace_text(links->loop->pool, &link->cause, cause);
     retry_later(link, route);
@@ -72,34 +67,28 @@ static void dial(struct link *link, enum route route) {
 
 /* `given_up` is the epoch of a direct channel that the peer should drop as well, or 0. */
 static int tell_direct_address(struct link *link, bool ask, uint32_t given_up) {
-    struct writer body = {.pool = link->links->loop->pool};
-    write_u8(&body, ask);
-    write_u32(&body, given_up);
-    write_text(&body, links_address(link->links, ROUTE_DIRECT));
-    int status = link_send(link, LANE_CONTROL, MESSAGE_DIRECT_ADDRESS, &body);
+    struct direct_address own = {.asks = ask, .given_up = given_up};
+    snprintf(own.address, sizeof own.address, "%s", links_address(link->links, ROUTE_DIRECT));
+    int status = link_send(link, MESSAGE_DIRECT_ADDRESS, wire_direct_address, &own);
     if (status != CONVENE_OK) {
         review_at(link, now_of(link) + ACK_DELAY);
         return status;
     }
-    link->told_direct = true;
-    link->owes_direct = false;
+    link->direct.is_told = true;
+    link->direct.is_owed = false;
     return CONVENE_OK;
 }
 
-int link_on_direct_address(struct link *link, const convene_slice *body) {
-    if (!body) return CONVENE_ENOMEM;
-    struct reader reader = reader_of(body->data, body->size);
-    char address[CONVENE_ADDRESS_MAX];
-    bool asks = read_u8(&reader);
-    uint32_t given_up = read_u32(&reader);
-    read_text(&reader, address, sizeof address);
-    if (reader.failed) return CONVENE_EPROTOCOL;
+int link_on_direct_address(struct link *link, const struct arrival *arrival) {
+    struct direct_address peer;
+    int status = link_decode(link, arrival, wire_direct_address, &peer);
+    if (status != CONVENE_OK) return status;
     struct path *path = &link->paths[ROUTE_DIRECT];
-    replace_text(link->links->loop->pool, &path->address, address);
+    replace_text(link->links->loop->pool, &path->address, peer.address);
     if (!path->address) return CONVENE_ENOMEM;
-    if (path->open && given_up && given_up == path->epoch)
+    if (path->open && peer.given_up && peer.given_up == path->epoch)
         channel_break(path->open, CONVENE_PEER_CANNOT_TELL, "the peer gave the direct channel up");
-    link->owes_direct |= asks && !link->told_direct;
+    link->direct.is_owed |= peer.asks && !link->direct.is_told;
     review_at(link, now_of(link));
     return CONVENE_OK;
 }
@@ -109,10 +98,10 @@ static bool find_address(struct link *link, enum route route) {
     struct links *links = link->links;
     struct path *path = &link->paths[route];
     if (route == ROUTE_DIRECT) {
-        if (!path->address && !link->told_direct) tell_direct_address(link, true, 0);
+        if (!path->address && !link->direct.is_told) tell_direct_address(link, true, 0);
         return path->address;
     }
-    if (!path->address && !(links->ports[route].port.transport.flags & CONVENE_TRANSPORT_BY_RANK)) {
+    if (!link_has_address(link)) {
         links->owner->locate(links->arg, link);
         if (!path->address) {
             path->due = now_of(link) +
@@ -126,10 +115,14 @@ static bool find_address(struct link *link, enum route route) {
 static bool needs_channel(const struct link *link, enum route route) {
     const struct path *path = &link->paths[route];
     bool is_wanted = now_of(link) < link->wanted_until;
-    if (link->is_ended) return route == ROUTE_BASE && link->is_pinned;
+    if (link_has_ended(link)) return route == ROUTE_BASE && link->is_pinned;
     if (route == ROUTE_DIRECT)
-        return !path->open && link->wants_direct && is_wanted && link->links->direct_is_ready;
-    if (!path->open) return is_wanted || link->is_pinned;
+        return !path->open && link->direct.is_wanted && is_wanted && link->links->direct_is_ready;
+    /* Where nobody is restarted, a peer that has refused for this long is not going to return. */
+    int64_t refused_since = link->links->options.rejoin ? 0 : link->attempt.refused_since;
+    bool is_hopeless =
+        refused_since && now_of(link) - refused_since > link->links->loop->timing.timeout;
+    if (!path->open) return is_wanted || (link->is_pinned && !is_hopeless);
     /* A channel may have died without a word; a new one shows whether the peer has. */
     return is_wanted && link_silence(link) >= STALE_AFTER &&
            channel_condition(path->open) != CONVENE_PEER_SILENT;
@@ -161,18 +154,18 @@ static void review_path(struct link *link, enum route route) {
 static void review_direct_flow(struct link *link) {
     if (link->links->options.direct_only) return;
     convene_channel *direct = link->paths[ROUTE_DIRECT].open;
-    if (!direct || !link->stalled_since || now_of(link) >= link->wanted_until) return;
-    int64_t suspect_at = link->stalled_since + STALE_AFTER;
+    if (!direct || !link->direct.stalled_since || now_of(link) >= link->wanted_until) return;
+    int64_t suspect_at = link->direct.stalled_since + STALE_AFTER;
     if (now_of(link) < suspect_at) {
         review_at(link, suspect_at);
         return;
     }
     if (link->pinged_at < suspect_at) {
-        link->answered_at = 0;
+        link->direct.answered_at = 0;
         link_ask(link);
-    } else if (!link->asked_at && !link->answered_at) {
-        link->answered_at = now_of(link);
-    } else if (link->answered_at && now_of(link) >= link->answered_at + STALE_AFTER) {
+    } else if (!link->asked_at && !link->direct.answered_at) {
+        link->direct.answered_at = now_of(link);
+    } else if (link->direct.answered_at && now_of(link) >= link->direct.answered_at + STALE_AFTER) {
         channel_break(direct, CONVENE_PEER_CANNOT_TELL, "the direct channel stands still");
         tell_direct_address(link, false, link->paths[ROUTE_DIRECT].epoch);
         return;
@@ -180,27 +173,37 @@ static void review_direct_flow(struct link *link) {
     review_at(link, now_of(link) + STALE_AFTER / 4);
 }
 
+static void review_lifeline(struct link *link) {
+    if (!lifeline_is_wanted(link) || !link_has_address(link)) return;
+    if (now_of(link) < link->lifeline_due)
+        review_at(link, link->lifeline_due);
+    else if (connect_channel(link, ROUTE_BASE, &link->lifeline, &(convene_error){0}) != CONVENE_OK)
+        lifeline_on_broken(link, false);
+}
+
 void link_review(struct timer *timer) {
     struct link *link = CONTAINER_OF(timer, struct link, review);
     if (link->ends_at && now_of(link) >= link->ends_at) link_end(link);
-    if (link->owes_direct && link->links->direct_is_ready) tell_direct_address(link, false, 0);
+    if (link->direct.is_owed && link->links->direct_is_ready) tell_direct_address(link, false, 0);
     for (enum route route = 0; route < ROUTES; route++) review_path(link, route);
-    if (link->is_ended) return;
+    if (link_has_ended(link)) return;
     if (link->ends_at) review_at(link, link->ends_at);
+    review_lifeline(link);
     review_direct_flow(link);
     link_pump(link);
     if (!timer_is_armed(&link->ack)) link_acknowledge(link); /* it was due without a channel */
 }
 
 void link_demand(struct link *link) {
-    link->wanted_until = now_of(link) + link->links->options.patience;
+    link->wanted_until = now_of(link) + link->links->loop->timing.timeout;
     review_at(link, now_of(link));
 }
 
 void link_demand_direct(struct link *link) {
-    link->wants_direct = true;
-    link->wanted_until = now_of(link) + link->links->options.patience;
-    if (!link->stalled_since && link->streams[LANE_DATA].first) link->stalled_since = now_of(link);
+    link->direct.is_wanted = true;
+    link->wanted_until = now_of(link) + link->links->loop->timing.timeout;
+    if (!link->direct.stalled_since && link->streams[LANE_DATA].first)
+        link->direct.stalled_since = now_of(link);
     const struct path *path = &link->paths[ROUTE_DIRECT];
     review_at(link, path->open ? now_of(link) + STALE_AFTER : MAX(path->due, now_of(link)));
 }
@@ -215,31 +218,23 @@ void link_ask(struct link *link) {
 }
 
 void link_probe(struct link *link) {
-    if (link->is_ended) return;
+    if (link_has_ended(link)) return;
     struct path *path = &link->paths[ROUTE_BASE];
+    link_note_condition(link);
     link_ask(link);
     /* What is known of the peer must be fresh. */
     if (!path->dial && path->address) path->due = MIN(path->due, now_of(link) + PING_GAP);
     link_demand(link);
 }
 
-void link_knock(struct link *link) {
-    struct path *path = &link->paths[ROUTE_BASE];
-    bool is_under_way = path->dial && (path->dial->state == CHANNEL_CONNECTING ||
-                                       now_of(link) - path->dial->since < ACK_DELAY);
-    if (is_under_way || (!path->dial && !path->open)) return;
-    channel_drop(path->dial);
-    if (find_address(link, ROUTE_BASE)) dial(link, ROUTE_BASE);
-    link_demand(link);
-}
-
-void link_on_opened(struct link *link, convene_channel *channel) {
+void link_on_opened(struct link *link, convene_channel *channel, const struct standing *standing) {
+    assert(!link_has_ended(link));
     struct links *links = link->links;
     struct path *path = &link->paths[channel->route];
     links->loop->counters[CONVENE_COUNT_CONNECTIONS]++;
     links->loop->counters[CONVENE_COUNT_CHANNELS]++;
     links->loop->counters[CONVENE_COUNT_RECONNECTIONS] += path->epoch > 0;
-    links->opened_at = MIN(links->opened_at, now_of(link));
+    links->is_new = false;
     path->dial = NULL;
     path->open = channel;
     path->epoch = channel->epoch;
@@ -247,14 +242,15 @@ void link_on_opened(struct link *link, convene_channel *channel) {
     link_rewind(link, channel->route);
     if (links->open_count > links->options.connections) loop_within(links->loop, &links->tidy, 0);
     if (channel->route == ROUTE_BASE) {
-        link->refused_since = 0;
-        link->condition = link->refusal = 0;
-        link->is_lost = link->is_blamed = false;
+        link->state = LINK_OPEN;
+        link->attempt = (struct attempt){0};
+        link->lifeline_due = 0;
         replace_text(links->loop->pool, &link->cause, NULL);
-        links->owner->on_open(links->arg, link);
+        review_lifeline(link);
+        links->owner->on_open(links->arg, link, standing);
         if (links->options.preconnect && link->is_pinned) link_demand_direct(link);
     } else if (link->streams[LANE_DATA].first) {
-        link->stalled_since = 0;
+        link->direct.stalled_since = 0;
         link_demand_direct(link);
     }
     link_pump(link);
@@ -265,8 +261,9 @@ static bool has_unacknowledged(const struct link *link) {
 }
 
 void link_on_parked(struct link *link, convene_channel *channel) {
-    if (channel->route == ROUTE_DIRECT) link->wants_direct = link->streams[LANE_DATA].first;
+    if (channel->route == ROUTE_DIRECT) link->direct.is_wanted = link->streams[LANE_DATA].first;
     if (channel->state == CHANNEL_OPEN) {
+        if (channel->route == ROUTE_BASE) link->state = LINK_PARKED;
         link->paths[channel->route].attempts = 0;
         link->paths[channel->route].due = now_of(link) + RETRY_FIRST;
     }
@@ -287,7 +284,7 @@ void link_on_broken(struct link *link, const convene_channel *channel, bool was_
         /* One that breaks as soon as it is made must not be made again in a tight loop. */
         struct path *path = &link->paths[channel->route];
         path->attempts = now - channel->since > RETRY_MOST ? 0 : MIN(path->attempts, 4);
-        link->wanted_until = now + links->options.patience;
+        link->wanted_until = now + links->loop->timing.timeout;
     }
     if (channel->route == ROUTE_DIRECT) {
         links->loop->counters[CONVENE_COUNT_FALLBACKS] += was_open && !links->options.direct_only;
@@ -295,16 +292,15 @@ void link_on_broken(struct link *link, const convene_channel *channel, bool was_
         link_pump(link);
         return;
     }
-    link->is_lost |= was_open;
-    link->refusal = (uint8_t)refusal;
-    link->condition = (uint8_t)(refusal ? CONVENE_PEER_SILENT : condition);
-    bool is_turned_away = refusal >= REFUSAL_VERSION || condition == CONVENE_PEER_REFUSED;
-    /* The count starts again with the first refusal that can mean a death. */
-    if (!is_turned_away || channel->to_joined != link->refused_joined) link->refused_since = 0;
-    link->refused_joined = channel->to_joined;
-    if (is_turned_away && !link->refused_since) link->refused_since = now;
+    bool has_hung_up = condition == CONVENE_PEER_HUNG_UP;
+    if (was_open && link->state == LINK_OPEN)
+        link->state = has_hung_up ? LINK_HUNG_UP : LINK_BROKEN;
+    bool is_turned_away = refusal >= REFUSAL_VERSION || condition == CONVENE_PEER_REFUSED ||
+                          condition == CONVENE_PEER_GONE;
+    int64_t since = link->attempt.refused_since ? link->attempt.refused_since : MAX(now, 1);
+    if (has_hung_up) condition = CONVENE_PEER_CANNOT_TELL;
+    link->attempt = (struct attempt){(uint8_t)(refusal ? CONVENE_PEER_SILENT : condition),
+                                     (uint8_t)refusal, is_turned_away ? since : 0};
     retry_later(link, ROUTE_BASE);
-    if (is_turned_away && !link->is_ended &&
-        (links->is_hasty || now - link->refused_since >= REFUSED_FOR))
-        links->owner->on_turned_away(links->arg, link, channel->to_joined);
+    if (!link_has_ended(link)) links->owner->on_broken(links->arg, link);
 }

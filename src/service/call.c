@@ -1,15 +1,14 @@
-/* The caller's side of a group call. It sweeps those that have not answered until all have, or are
- * gone; past the deadline, one short sweep more finds out how the others are. Members remember
- * their replies, so asking again is harmless.
- *
- *   setting out -> sweeping <-> in a gap     until none remains, or
- *                  sweeping or gap -> last   at the deadline; that sweep gives the rest a fate */
+/* The caller's side of a group call. It asks those that have not replied until all have, or are
+ * down. Past the deadline, one short multicast more finds out how the others are. Members remember
+ * their replies, so asking again is harmless. */
 #include "service/call.h"
 
 #include <stdlib.h>
 
-/* Between sweeps, for members that could not be asked or had no handler. */
-#define SWEEP_GAP (20 * MILLISECOND)
+#include "diagnose/fate.h"
+
+/* Between multicasts, for members that could not be asked or had no handler. */
+#define MULTICAST_GAP (20 * MILLISECOND)
 
 /* Consecutive ranks with one reply. */
 struct place {
@@ -21,15 +20,16 @@ struct call {
     convene_op op;
     uint64_t serial; /* 0 unless it is in the context's list */
     struct writer payload;
-    struct errand setting_out; /* not at once, as the host may still change the deadline */
-    struct sweep *sweep;
-    bool has_swept, is_last;
+    struct deferred setting_out; /* not at once, as the host may still change the deadline */
+    struct multicast *multicast;
+    bool has_set_out, is_last;
+    bool lacks_member; /* one is down, whatever its fate */
     struct rankset remaining;
     struct rankset fates[FATES];
     struct rankset excuses[OUTCOMES];
-    struct rankset unlocated; /* not asked, since rank 0 gave no address; it is blamed instead */
-    struct tally replies;     /* and the names of hosts */
-    struct place *places;     /* sorted; NULL if there was no memory for them */
+    struct rankset unasked; /* for want of an address or a descriptor, which is not their fault */
+    struct tally replies;   /* and hosts and notes */
+    struct place *places;   /* sorted; NULL if there was no memory for them */
     size_t place_count;
     struct call *prev, *next;
     char topic[];
@@ -37,91 +37,67 @@ struct call {
 
 static struct call *call_of(const convene_op *op) { return (struct call *)op; }
 
-/* Moves those of `ranks` that remain to a fate, and to `excuse` too unless that is NULL. */
-static void condemn(struct call *call, const struct rankset *ranks, convene_fate fate,
-                    struct rankset *excuse) {
-    struct rankset some = {.pool = call->remaining.pool};
-    rankset_add_all(&some, ranks);
-    rankset_keep_only(&some, &call->remaining);
-    rankset_add_all(&call->fates[fate], &some);
-    if (excuse) rankset_add_all(excuse, &some);
-    rankset_remove_all(&call->remaining, &some);
-    call->remaining.failed |= some.failed || call->fates[fate].failed;
-    rankset_clear(&some);
+/* Moves those of `ranks` that remain to `to`. */
+static void take_out(struct call *call, const struct rankset *ranks, struct rankset *to) {
+    rankset_add_common(to, ranks, &call->remaining);
+    call->remaining.failed |= to->failed;
+    rankset_remove_all(&call->remaining, ranks);
 }
 
-/* With `only`, just those that are in it. */
-static void condemn_absent(struct call *call, enum absence absence, const struct rankset *only,
-                           convene_fate fate) {
-    struct rankset ranks = {.pool = call->remaining.pool};
-    sweep_absent(&call->sweep->tally, absence, &ranks);
-    if (only) rankset_keep_only(&ranks, only);
-    condemn(call, &ranks, fate, NULL);
-    rankset_clear(&ranks);
-}
-
-static void condemn_outcome(struct call *call, enum outcome outcome, convene_fate fate) {
+static void blame_outcome(struct call *call, enum outcome outcome, convene_fate fate) {
     const unsigned char key[ANSWER_DATA] = {KEY_OUTCOME, (unsigned char)outcome};
-    condemn(call, tally_get(&call->sweep->tally, key, sizeof key), fate, &call->excuses[outcome]);
+    const struct rankset *ranks = tally_get(&call->multicast->tally, key, sizeof key);
+    rankset_add_common(&call->excuses[outcome], ranks, &call->remaining);
+    take_out(call, ranks, &call->fates[fate]);
 }
 
-static void excuse_the_unlocated(struct call *call) {
-    const char *cause;
-    convene_fate fate = fate_of_directory(call->op.context, &cause);
-    if (fate == CONVENE_PRESENT) return;
-    sweep_absent(&call->sweep->tally, ABSENT_UNASKED, &call->unlocated);
-    rankset_keep_only(&call->unlocated, &call->remaining);
-    rankset_remove(&call->unlocated, 0);
-    if (rankset_is_empty(&call->unlocated)) return;
-    rankset_remove_all(&call->remaining, &call->unlocated);
-    rankset_remove(&call->remaining, 0);
-    for (int other = 0; other < FATES; other++) rankset_remove(&call->fates[other], 0);
-    rankset_add(&call->fates[fate], 0);
-    call->remaining.failed |= call->fates[fate].failed;
+/* Until the last multicast, only those who are down get a fate. */
+static void blame_absent(struct call *call) {
+    struct tally *tally = &call->multicast->tally;
+    struct absentees absent;
+    absence_complete(&call->op.context->overlay, &call->remaining, tally);
+    absentees_find(&absent, tally, &call->remaining);
+    const struct rankset *vanished = tally_get(tally, (uint8_t[]){KEY_DOWN, CONVENE_UNKNOWN}, 2);
+    rankset_keep_only(&absent.refusing, vanished);
+    call->lacks_member |= !rankset_is_empty(&absent.refusing);
+    take_out(call, &absent.refusing, &call->fates[CONVENE_UNKNOWN]);
+    for (convene_fate fate = 1; fate <= CONVENE_UNKNOWN; fate++) {
+        if (call->is_last || fate == CONVENE_DEAD || fate == CONVENE_LEFT)
+            take_out(call, &absent.fates[fate], &call->fates[fate]);
+        if (call->is_last) rankset_add_all(&call->fates[fate], &absent.hinderers[fate]);
+    }
+    if (call->is_last) take_out(call, &absent.unasked, &call->unasked);
+    call->remaining.failed |= !absentees_clear(&absent);
 }
 
-static void condemn_the_silent(struct call *call) {
-    struct rankset joined = {.pool = call->remaining.pool};
-    struct rankset unseen = {.pool = joined.pool};
-    condemn_outcome(call, OUTCOME_NO_HANDLER, CONVENE_LATE);
-    condemn_outcome(call, OUTCOME_NO_MEMORY, CONVENE_LATE);
-    condemn_outcome(call, OUTCOME_BUSY, CONVENE_LATE);
-    condemn_absent(call, ABSENT_MISFIT, NULL, CONVENE_MISMATCHED);
-    excuse_the_unlocated(call);
-    wireup_joined(&call->op.context->wireup, &joined, &unseen);
-    condemn(call, &unseen, CONVENE_UNSEEN, NULL);
-    rankset_add_all(&unseen, &call->remaining);
-    rankset_remove_all(&unseen, &joined);
-    condemn_absent(call, ABSENT_REFUSED, &unseen, CONVENE_UNSEEN);
-    condemn_absent(call, ABSENT_UNLISTED, &unseen, CONVENE_UNSEEN);
-    condemn_absent(call, ABSENT_UNASKED, &unseen, CONVENE_UNSEEN);
-    condemn_absent(call, ABSENT_REFUSED, NULL, CONVENE_DEAD);
-    condemn_absent(call, ABSENT_SILENT, NULL, CONVENE_LATE);
-    condemn_absent(call, ABSENT_NO_ANSWER, NULL, CONVENE_UNREACHABLE);
-    condemn(call, &call->remaining, CONVENE_UNKNOWN, NULL);
-    rankset_clear(&joined);
-    rankset_clear(&unseen);
-}
-
-/* Takes what the sweep has brought so far, and lets it go. */
+/* Takes what the multicast has brought so far, and lets it go. */
 static void absorb(struct call *call) {
-    if (!call->sweep) return;
-    TALLY_EACH (entry, &call->sweep->tally) {
-        if (entry_is_reply(entry) || entry->key[0] == KEY_HOST)
-            tally_add_all(&call->replies, entry->key, entry->size, &entry->ranks);
+    if (!call->multicast) return;
+    const struct tally *tally = &call->multicast->tally;
+    TALLY_EACH (entry, tally)
         if (entry_is_reply(entry)) rankset_remove_all(&call->remaining, &entry->ranks);
-    }
     if (!rankset_is_empty(&call->remaining) && op_is_pending(&call->op)) {
-        condemn_outcome(call, OUTCOME_DEAD, CONVENE_DEAD);
-        condemn_outcome(call, OUTCOME_NO_GROUP, CONVENE_LEFT);
-        condemn_absent(call, ABSENT_LEFT, NULL, CONVENE_LEFT);
-        condemn_absent(call, ABSENT_VANISHED, &call->op.context->wireup.roster.left, CONVENE_LEFT);
-        condemn_absent(call, ABSENT_DEAD, NULL, CONVENE_DEAD);
-        condemn_absent(call, ABSENT_VANISHED, NULL, CONVENE_DEAD);
-        if (call->is_last) condemn_the_silent(call);
+        blame_outcome(call, OUTCOME_DEAD, CONVENE_DEAD);
+        blame_outcome(call, OUTCOME_NO_GROUP, CONVENE_LEFT);
+        blame_outcome(call, OUTCOME_LEFT, CONVENE_LEFT);
+        blame_absent(call);
     }
-    sweep_release(call->sweep);
-    call->sweep = NULL;
+    if (call->is_last && op_is_pending(&call->op)) {
+        blame_outcome(call, OUTCOME_NO_HANDLER, CONVENE_LATE);
+        blame_outcome(call, OUTCOME_NO_MEMORY, CONVENE_LATE);
+        blame_outcome(call, OUTCOME_BUSY, CONVENE_LATE);
+        rankset_add_all(&call->fates[CONVENE_UNKNOWN], &call->remaining);
+        call->remaining.failed |= tally->failed;
+        rankset_remove_range(&call->remaining, 0, CONVENE_MEMBERS_MAX);
+    }
+    TALLY_EACH (entry, tally) {
+        uint8_t kind = entry->key[0];
+        if (entry_is_reply(entry) || kind == KEY_HOST ||
+            (call->is_last && (kind == KEY_NOTE || kind == KEY_ANSWERED)))
+            tally_add_all(&call->replies, entry->key, entry->size, &entry->ranks);
+    }
+    multicast_release(call->multicast);
+    call->multicast = NULL;
 }
 
 static void write_excuses(const struct call *call, struct text *note) {
@@ -129,38 +105,45 @@ static void write_excuses(const struct call *call, struct text *note) {
                                                 [OUTCOME_NO_GROUP] = "the group is freed on",
                                                 [OUTCOME_NO_MEMORY] = "out of memory on",
                                                 [OUTCOME_BUSY] = "no reply yet from the handler on",
-                                                [OUTCOME_DEAD] = "a successor runs as"};
+                                                [OUTCOME_DEAD] = "a successor runs as",
+                                                [OUTCOME_LEFT] = "a shutdown had begun on"};
     for (int outcome = 0; outcome < OUTCOMES; outcome++) {
         if (rankset_is_empty(&call->excuses[outcome])) continue;
         text_add(note, "%s%s ", note->length ? "; " : "", texts[outcome]);
         describe_ranks(&call->excuses[outcome], note);
     }
-    if (rankset_is_empty(&call->unlocated)) return;
-    text_add(note, "%srank 0 gave no address for ", note->length ? "; " : "");
-    describe_ranks(&call->unlocated, note);
+    describe_notes(&call->replies, call->fates, note);
+    if (rankset_is_empty(&call->unasked)) return;
+    text_next(note);
+    text_add(note, "there was no address or no descriptor for ");
+    describe_ranks(&call->unasked, note);
 }
 
 static void conclude(struct call *call) {
     convene_op *op = &call->op;
-    int status = CONVENE_OK;
+    int status = rankset_is_empty(&call->unasked) ? CONVENE_OK : CONVENE_ETIMEDOUT;
     for (int fate = 1; fate < FATES; fate++) {
-        if (rankset_is_empty(&call->fates[fate]) || status == CONVENE_EPEER) continue;
-        status = fate == CONVENE_DEAD || fate == CONVENE_LEFT ? CONVENE_EPEER : CONVENE_ETIMEDOUT;
+        if (rankset_is_empty(&call->fates[fate])) continue;
+        call->lacks_member |= fate == CONVENE_DEAD || fate == CONVENE_LEFT;
+        status = call->lacks_member ? CONVENE_EPEER : CONVENE_ETIMEDOUT;
     }
     if (status == CONVENE_OK) {
         op_succeed(op);
         return;
     }
-    char note[VERDICT_TEXT_MAX];
+    char note[REPORT_TEXT_MAX];
     struct text text = text_in(note, sizeof note);
     write_excuses(call, &text);
-    struct verdict *verdict = verdict_blaming(op->context, &(struct docket){op->group->id, 0},
-                                              status, call->fates, &call->replies, note);
-    if (verdict)
-        op_fail_by(op, verdict);
+    const struct tally *tally = &call->replies;
+    struct host_names hosts = context_hosts(op->context, &tally);
+    struct report *report =
+        report_blaming(tally->pool, &(struct op_id){op->group->id, SERIES_REPLY, 0}, status,
+                       call->fates, &hosts, note);
+    if (report)
+        op_fail_by(op, report, "");
     else
         op_fail_without_memory(op);
-    verdict_unref(verdict);
+    report_unref(report);
 }
 
 /* False if it has ended. */
@@ -175,9 +158,9 @@ static bool goes_on(struct call *call) {
     return false;
 }
 
-static void on_swept(void *arg, struct sweep *sweep) {
+static void on_answered(void *arg, struct multicast *multicast) {
     struct call *call = arg;
-    if (goes_on(call)) op_wake_at(&call->op, sweep->context->loop.now + SWEEP_GAP);
+    if (goes_on(call)) op_wake_at(&call->op, multicast->overlay->loop->now + MULTICAST_GAP);
 }
 
 static void write_statement(struct services *services, unsigned char *head) {
@@ -190,34 +173,40 @@ static void write_statement(struct services *services, unsigned char *head) {
     store64(head + ASKING_STATEMENT, ++services->statements);
 }
 
-/* The lives are fixed once, so that no later sweep serves a successor. */
+/* The restart counts are fixed once, so that no later multicast serves a successor. */
 static bool prepare_payload(struct call *call) {
     convene_context *context = call->op.context;
     struct writer *payload = &call->payload;
-    if (call->has_swept) {
-        convene_slice earlier = payload->bytes; /* which earlier sweeps may still share */
+    if (call->has_set_out) {
+        convene_slice earlier = payload->bytes; /* which earlier multicasts may still share */
         *payload = (struct writer){.pool = payload->pool};
         write_raw(payload, earlier.data, earlier.size);
         slice_drop(&earlier);
         return !payload->failed;
     }
-    struct tally lives = {.pool = payload->pool};
-    wireup_lives(&context->wireup, &lives);
-    write_tally(payload, &lives);
-    tally_clear(&lives);
-    call->has_swept = true;
+    struct tally restarted = {.pool = payload->pool};
+    TALLY_EACH (entry, &context->membership.table.records) {
+        struct member_record record;
+        unsigned char count[4];
+        record_decode(wire_bytes(entry->key, entry->size), &record);
+        store32(count, record.restarts);
+        if (record.restarts) tally_add_all(&restarted, count, sizeof count, &entry->ranks);
+    }
+    wire_encode(payload, wire_whole_tally, &restarted);
+    tally_clear(&restarted);
+    call->has_set_out = true;
     if (payload->failed) return false;
-    store32(payload->bytes.data + ASKING_LIFE,
-            wireup_life(&context->wireup, context->settings.rank));
+    store32(payload->bytes.data + ASKING_RESTARTS,
+            membership_restarts(&context->membership, context->settings.rank));
     return true;
 }
 
-static void sweep_remaining(struct call *call) {
+static void ask_remaining(struct call *call) {
     convene_op *op = &call->op;
     convene_context *context = op->context;
     int64_t left = MAX(op->deadline - context->loop.now, 0);
-    if (!knows_lives(context) && left > 0) {
-        op_wake_at(op, context->loop.now + LIVES_RETRY);
+    if (!knows_restarts(context) && left > 0) {
+        op_wake_at(op, context->loop.now + RETRY_FIRST);
         return;
     }
     if (!prepare_payload(call)) {
@@ -228,29 +217,28 @@ static void sweep_remaining(struct call *call) {
     head[ASKING_IS_LAST] = call->is_last = left == 0;
     store64(head + ASKING_PATIENCE, (uint64_t)left);
     write_statement(context->services, head);
-    struct sweep_request request = {.kind = SWEEP_CALL,
-                                    .budget = left + context->settings.grace,
-                                    .least_wait = sweep_patience(context) / 2,
-                                    .payload = call->payload.bytes};
-    call->sweep = sweep_start(context, &request, &call->remaining, on_swept, call);
-    if (!call->sweep || call->sweep->tally.failed)
+    int64_t wait = call->is_last ? 0 : left + context->loop.timing.grace;
+    struct multicast_request request = {MULTICAST_CALL, wait, call->payload.bytes};
+    call->multicast =
+        multicast_reduce(&context->overlay, &request, &call->remaining, on_answered, call);
+    if (!call->multicast || call->multicast->tally.failed)
         op_fail_without_memory(op);
     else if (left > 0)
         op_wake_at(op, op->deadline);
 }
 
-static void set_out(struct errand *errand) {
-    sweep_remaining(CONTAINER_OF(errand, struct call, setting_out));
+static void set_out(struct deferred *deferred) {
+    ask_remaining(CONTAINER_OF(deferred, struct call, setting_out));
 }
 
 static void on_timer(convene_op *op) {
     struct call *call = call_of(op);
     context_undefer(op->context, &call->setting_out);
-    if (call->is_last) return; /* that sweep ends it */
-    if (call->sweep && op->context->loop.now < op->deadline)
+    if (call->is_last) return; /* that multicast ends it */
+    if (call->multicast && op->context->loop.now < op->deadline)
         op_wake_at(op, op->deadline);
     else if (goes_on(call))
-        sweep_remaining(call);
+        ask_remaining(call);
 }
 
 static void describe(const convene_op *op, struct text *text) {
@@ -280,7 +268,7 @@ static void stop(convene_op *op) {
     if (call->serial) DL_DELETE(op->context->services->calls, call);
     slice_drop(&call->payload.bytes);
     rankset_clear(&call->remaining);
-    rankset_clear(&call->unlocated);
+    rankset_clear(&call->unasked);
     for (int fate = 0; fate < FATES; fate++) rankset_clear(&call->fates[fate]);
     for (int outcome = 0; outcome < OUTCOMES; outcome++) rankset_clear(&call->excuses[outcome]);
 }
@@ -312,8 +300,18 @@ static const void *result(const convene_op *op, int rank, size_t *size) {
 
 static const char *inspect(const convene_op *op, struct rankset *awaited) {
     const struct call *call = call_of(op);
-    rankset_add_all(awaited, call->sweep ? &call->sweep->pending : &call->remaining);
-    return call->is_last ? "calling the roll" : "collecting replies";
+    rankset_add_all(awaited, call->multicast ? &call->multicast->pending : &call->remaining);
+    return call->is_last ? "finding out who is absent" : "collecting replies";
+}
+
+static void blocker(const convene_op *op, struct blocker *blocker) {
+    inspect(op, blocker->members);
+    blocker_of_service(blocker, SERIES_REPLY);
+}
+
+static bool delivers(const convene_op *op) {
+    const convene_slice *payload = &call_of(op)->payload.bytes;
+    return payload->size && !payload->data[ASKING_WANTS_REPLY];
 }
 
 static const struct op_class call_class = {.describe = describe,
@@ -321,7 +319,9 @@ static const struct op_class call_class = {.describe = describe,
                                            .stop = stop,
                                            .destroy = destroy,
                                            .result = result,
-                                           .inspect = inspect};
+                                           .inspect = inspect,
+                                           .blocker = blocker,
+                                           .delivers = delivers};
 
 const struct tally *call_replies(const convene_op *op) {
     return op->class == &call_class ? &call_of(op)->replies : NULL;
@@ -335,7 +335,7 @@ static struct call *call_new(convene_group *group, const char *topic) {
     if (!call) return NULL;
     memcpy(call->topic, topic, size);
     call->setting_out.run = set_out;
-    call->payload.pool = call->remaining.pool = call->unlocated.pool = call->replies.pool = pool;
+    call->payload.pool = call->remaining.pool = call->unasked.pool = call->replies.pool = pool;
     for (int fate = 0; fate < FATES; fate++) call->fates[fate].pool = pool;
     for (int outcome = 0; outcome < OUTCOMES; outcome++) call->excuses[outcome].pool = pool;
     return call;
@@ -349,20 +349,18 @@ static int begin(struct call *call, const struct rankset *ranks, const void *dat
     DL_APPEND(services->calls, call);
     unsigned char head[ASKING_SIZE] = {[ASKING_WANTS_REPLY] = wants_reply};
     store_group_id(head + ASKING_GROUP, &op->group->id);
-    store64(head + ASKING_INCARNATION, op->context->wireup.links.incarnation);
+    store64(head + ASKING_INCARNATION, op->context->links.incarnation);
     store64(head + ASKING_SERIAL, call->serial);
-    write_raw(&call->payload, head, sizeof head);
-    write_name(&call->payload, call->topic);
-    write_blob(&call->payload, data, size);
-    write_padding(&call->payload);
+    wire_encode(&call->payload, wire_request_body,
+                &(struct request_body){sizeof head, head, call->topic, wire_bytes(data, size)});
     group_set_to_world(op->group, ranks, &call->remaining);
     if (call->payload.failed || call->remaining.failed) return CONVENE_ENOMEM;
     if (wants_reply) {
-        /* The timer, for a close that runs no more errands. */
+        /* The timer, for a close that runs no more callbacks. */
         context_defer(op->context, &call->setting_out);
-        op_wake_at(op, op->started_at + SWEEP_GAP);
+        op_wake_at(op, op->started_at + MULTICAST_GAP);
     } else {
-        sweep_remaining(call);
+        ask_remaining(call);
     }
     return op_is_pending(op) ? CONVENE_OK : op->status;
 }

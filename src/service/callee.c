@@ -9,7 +9,7 @@ struct call_id {
 
 struct caller {
     struct call_id id;
-    uint32_t life;
+    uint32_t restarts;
     uint64_t statement, floor, excepted[CALLS_EXCEPTED];
     struct visit *visits; /* in the order of their coming */
     UT_hash_handle hh;
@@ -21,10 +21,10 @@ struct visit {
     struct caller *caller;
     convene_request *request; /* until it is settled */
     enum outcome outcome;
-    convene_slice reply;   /* a tally's key */
-    struct sweep **sweeps; /* that wait for the answer */
-    size_t sweep_count;
-    struct errand last_word;
+    convene_slice reply;           /* a tally's key */
+    struct multicast **multicasts; /* that wait for the answer */
+    size_t multicast_count;
+    struct deferred last_word;
     struct visit *prev, *next;
     UT_hash_handle hh;
 };
@@ -33,26 +33,26 @@ struct asking {
     const unsigned char *head;
     const char *topic;
     convene_slice data;
-    uint32_t life; /* of this member, as the caller knew it */
+    uint32_t restarts; /* of this member, as the caller knew it */
 };
 
-static void answer(struct sweep *sweep, enum outcome outcome, const convene_slice *reply) {
-    if (sweep->is_over) return;
+static void answer(struct multicast *multicast, enum outcome outcome, const convene_slice *reply) {
+    if (multicast->is_over) return;
     const unsigned char bare[ANSWER_DATA] = {KEY_OUTCOME, (unsigned char)outcome};
     bool has_data = reply && reply->buffer;
-    tally_add(&sweep->tally, has_data ? reply->data : bare, has_data ? reply->size : sizeof bare,
-              sweep->context->settings.rank);
-    sweep_answer(sweep);
+    tally_add(&multicast->tally, has_data ? reply->data : bare,
+              has_data ? reply->size : sizeof bare, multicast->overlay->links->options.rank);
+    multicast_answer(multicast);
 }
 
 static void answer_all(struct visit *visit, enum outcome outcome) {
-    for (size_t i = 0; i < visit->sweep_count; i++) {
-        answer(visit->sweeps[i], outcome, &visit->reply);
-        sweep_unref(visit->sweeps[i]);
+    for (size_t i = 0; i < visit->multicast_count; i++) {
+        answer(visit->multicasts[i], outcome, &visit->reply);
+        multicast_unref(visit->multicasts[i]);
     }
-    pool_free(visit->sweeps);
-    visit->sweeps = NULL;
-    visit->sweep_count = 0;
+    pool_free(visit->multicasts);
+    visit->multicasts = NULL;
+    visit->multicast_count = 0;
     context_undefer(visit->context, &visit->last_word);
 }
 
@@ -84,9 +84,9 @@ static int on_settled(void *owner, const struct reply *reply) {
     return status;
 }
 
-/* Runs after the errand that would have handed the request over. */
-static void say_last_word(struct errand *errand) {
-    struct visit *visit = CONTAINER_OF(errand, struct visit, last_word);
+/* Runs after the deferred callback that would have handed the request over. */
+static void say_last_word(struct deferred *deferred) {
+    struct visit *visit = CONTAINER_OF(deferred, struct visit, last_word);
     if (request_is_waiting(visit->request))
         request_refuse(visit->request, OUTCOME_NO_HANDLER);
     else
@@ -112,14 +112,15 @@ static void take_statement(struct caller *caller, const unsigned char *head) {
     }
 }
 
-static struct caller *caller_of(convene_context *context, const struct call_id *id, uint32_t life) {
+static struct caller *caller_of(convene_context *context, const struct call_id *id,
+                                uint32_t restarts) {
     struct pool *pool = context_pool(context);
     struct services *services = context_services(context);
     if (!services) return NULL;
     struct caller *caller;
     HASH_FIND(hh, services->callers, id, offsetof(struct call_id, serial), caller);
     if (caller || !(caller = pool_alloc(pool, sizeof *caller))) return caller;
-    *caller = (struct caller){.id = *id, .life = life};
+    *caller = (struct caller){.id = *id, .restarts = restarts};
     HASH_ADD(hh, services->callers, id, offsetof(struct call_id, serial), caller);
     if (!TABLE_ADD_FAILED(caller)) return caller;
     pool_free(caller);
@@ -151,6 +152,10 @@ static bool make_request(struct visit *visit, const struct asking *asking, enum 
         visit->outcome = OUTCOME_NO_GROUP;
         return true;
     }
+    if (visit->context->state != CONTEXT_RUNNING) {
+        visit->outcome = OUTCOME_LEFT;
+        return true;
+    }
     bool wants_reply = asking->head[ASKING_WANTS_REPLY];
     struct request_spec spec = {(int)visit->id.rank,
                                 asking->topic,
@@ -167,46 +172,45 @@ static bool make_request(struct visit *visit, const struct asking *asking, enum 
     return request;
 }
 
-static bool keep_sweep(struct visit *visit, struct sweep *sweep) {
-    struct sweep **sweeps = pool_grow(context_pool(visit->context), visit->sweeps,
-                                      (visit->sweep_count + 1) * sizeof(struct sweep *));
-    if (!sweeps) return false;
-    visit->sweeps = sweeps;
-    sweeps[visit->sweep_count++] = sweep;
-    sweep_hold(sweep);
+static bool keep_multicast(struct visit *visit, struct multicast *multicast) {
+    struct multicast **multicasts =
+        pool_grow(context_pool(visit->context), visit->multicasts,
+                  (visit->multicast_count + 1) * sizeof(struct multicast *));
+    if (!multicasts) return false;
+    visit->multicasts = multicasts;
+    multicasts[visit->multicast_count++] = multicast;
+    multicast_hold(multicast);
     return true;
 }
 
-static int read_asking(const struct sweep *sweep, struct asking *asking) {
-    const convene_slice *payload = &sweep->request.payload;
-    const convene_context *context = sweep->context;
-    struct reader reader = reader_of(payload->data, payload->size);
-    struct tally lives = {.pool = context_pool(context)};
-    asking->head = read_raw(&reader, ASKING_SIZE);
-    asking->topic = read_name(&reader);
-    asking->data = read_padded(&reader, payload, read_u64(&reader));
-    int status = read_tally(&reader, &lives, context->settings.size);
-    TALLY_EACH (entry, &lives)
-        if (entry->size == 4 && rankset_has(&entry->ranks, context->settings.rank))
-            asking->life = MAX(asking->life, load32(entry->key));
-    tally_clear(&lives);
+static int read_asking(const convene_context *context, const struct multicast *multicast,
+                       struct asking *asking) {
+    struct tally restarted = {.pool = context_pool(context)};
+    struct call_request request = {.body.head_size = ASKING_SIZE, .restarted = &restarted};
+    int status = wire_decode(restarted.pool, context->settings.size, multicast->request.payload,
+                             wire_call_request, &request);
+    *asking = (struct asking){request.body.head, request.body.topic, request.body.data, 0};
+    TALLY_EACH (entry, &restarted)
+        if (entry->size >= 4 && rankset_has(&entry->ranks, context->settings.rank))
+            asking->restarts = MAX(asking->restarts, load32(entry->key));
+    tally_clear(&restarted);
     return status;
 }
 
 /* NULL if it is not to be served, for the reason in `outcome`. */
-static struct visit *visit_for(struct sweep *sweep, const struct asking *asking,
-                               enum outcome *outcome) {
-    convene_context *context = sweep->context;
-    struct call_id id = {(uint64_t)sweep->origin, load64(asking->head + ASKING_INCARNATION),
+static struct visit *visit_for(convene_context *context, struct multicast *multicast,
+                               const struct asking *asking, enum outcome *outcome) {
+    struct call_id id = {(uint64_t)multicast->origin, load64(asking->head + ASKING_INCARNATION),
                          load64(asking->head + ASKING_SERIAL)};
-    uint32_t callers_life = load32(asking->head + ASKING_LIFE);
+    uint32_t callers_restarts = load32(asking->head + ASKING_RESTARTS);
     *outcome = OUTCOME_DEAD;
-    if (id.incarnation != context->wireup.links.incarnation &&
-        asking->life < MAX(sweep->life, wireup_life(&context->wireup, context->settings.rank)))
+    if (id.incarnation != context->links.incarnation &&
+        asking->restarts < MAX(multicast->restarts,
+                               membership_restarts(&context->membership, context->settings.rank)))
         return NULL;
     *outcome = OUTCOME_STALE;
-    if (is_predecessor(context, sweep->origin, callers_life, id.incarnation)) return NULL;
-    struct caller *caller = caller_of(context, &id, callers_life);
+    if (is_predecessor(context, multicast->origin, callers_restarts, id.incarnation)) return NULL;
+    struct caller *caller = caller_of(context, &id, callers_restarts);
     if (caller) take_statement(caller, asking->head);
     if (caller && has_ended(caller, id.serial)) return NULL;
     *outcome = OUTCOME_NO_MEMORY;
@@ -219,19 +223,20 @@ static struct visit *visit_for(struct sweep *sweep, const struct asking *asking,
     return NULL;
 }
 
-void callee_on_sweep(struct sweep *sweep) {
+static void on_multicast(convene_context *context, struct multicast *multicast) {
     struct asking asking = {0};
-    int status = read_asking(sweep, &asking);
+    int status = read_asking(context, multicast, &asking);
     enum outcome outcome = status == CONVENE_ENOMEM ? OUTCOME_NO_MEMORY : OUTCOME_STALE;
-    struct visit *visit = status == CONVENE_OK ? visit_for(sweep, &asking, &outcome) : NULL;
+    struct visit *visit =
+        status == CONVENE_OK ? visit_for(context, multicast, &asking, &outcome) : NULL;
     if (!visit)
-        answer(sweep, outcome, NULL);
+        answer(multicast, outcome, NULL);
     else if (!visit->request)
-        answer(sweep, visit->outcome, &visit->reply);
-    else if (!keep_sweep(visit, sweep))
-        answer(sweep, OUTCOME_BUSY, NULL); /* so it is asked again */
+        answer(multicast, visit->outcome, &visit->reply);
+    else if (!keep_multicast(visit, multicast))
+        answer(multicast, OUTCOME_BUSY, NULL); /* so it is asked again */
     else if (asking.head[ASKING_IS_LAST])
-        context_defer(sweep->context, &visit->last_word);
+        context_defer(context, &visit->last_word);
 }
 
 static void caller_free(struct services *services, struct caller *caller) {
@@ -240,14 +245,27 @@ static void caller_free(struct services *services, struct caller *caller) {
     pool_free(caller);
 }
 
-void callees_forget_predecessors(convene_context *context) {
+static void forget_predecessors(convene_context *context) {
+    if (!context->services || !context->settings.rejoin) return;
     for (struct caller *caller = context->services->callers, *next; caller; caller = next) {
         next = caller->hh.next;
-        if (is_predecessor(context, (int)caller->id.rank, caller->life, caller->id.incarnation))
+        if (is_predecessor(context, (int)caller->id.rank, caller->restarts, caller->id.incarnation))
             caller_free(context->services, caller);
     }
 }
 
-void callees_close(convene_context *context) {
-    while (context->services->callers) caller_free(context->services, context->services->callers);
+static bool drain(convene_context *context) {
+    requests_turn_away(context);
+    return multicasts_are_forwarding(&context->overlay, MULTICAST_CALL);
 }
+
+static void close_callers(convene_context *context) {
+    while (context->services && context->services->callers)
+        caller_free(context->services, context->services->callers);
+}
+
+const struct service rpc_service = {.multicast_kind = MULTICAST_CALL,
+                                    .on_multicast = on_multicast,
+                                    .on_change = forget_predecessors,
+                                    .drain = drain,
+                                    .close = close_callers};

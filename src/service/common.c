@@ -2,41 +2,53 @@
 #include "service/services.h"
 
 int service_send(convene_context *context, int rank, uint8_t type, const struct group_id *id,
-                 struct writer *body) {
+                 wire_layout *layout, const void *content) {
+    if (context->state > CONTEXT_DRAINING) return CONVENE_OK;
     unsigned char head[SERVICE_HEAD_SIZE] = {type};
+    struct writer body = {.pool = context_pool(context)};
     store_group_id(head + SERVICE_GROUP, id);
-    bool is_needed = context->state <= CONTEXT_DRAINING;
-    struct link *link = is_needed && !body->failed ? wireup_link(&context->wireup, rank) : NULL;
+    wire_encode(&body, layout, content);
+    struct link *link = body.failed ? NULL : membership_link(&context->membership, rank);
     struct message *message =
-        link ? message_new(context_pool(context), head, sizeof head, &body->bytes, 1, NULL) : NULL;
-    slice_drop(&body->bytes);
-    if (message) link_post(link, LANE_DATA, message);
-    return message || !is_needed ? CONVENE_OK : CONVENE_ENOMEM;
+        link ? message_new(body.pool, head, sizeof head, &body.bytes, 1, NULL) : NULL;
+    slice_drop(&body.bytes);
+    if (!message) return CONVENE_ENOMEM;
+    if (type == MESSAGE_VALUE || type == MESSAGE_REPLIES)
+        message->needed_until = context->loop.now + context->settings.group.timeout;
+    link_post(link, LANE_DATA, message);
+    return CONVENE_OK;
 }
 
-void write_padding(struct writer *writer) {
-    write_raw(writer, &(uint64_t){0}, align8(writer->bytes.size) - writer->bytes.size);
+int service_group(const struct arrival *arrival, struct group_id *id) {
+    if (arrival->head_size < SERVICE_HEAD_SIZE) return CONVENE_EPROTOCOL;
+    *id = load_group_id(arrival->head + SERVICE_GROUP);
+    return arrival->body ? CONVENE_OK : CONVENE_ENOMEM;
 }
 
-convene_slice read_padded(struct reader *reader, const convene_slice *whole, uint64_t size) {
-    size_t offset = whole->size - reader->left;
-    reader->failed |= size > CONVENE_VALUE_MAX;
-    if (!reader->failed) read_raw(reader, align8((size_t)size));
-    return reader->failed ? (convene_slice){0} : slice_part(*whole, offset, (size_t)size);
+int op_hand_out(convene_op *op, int status, convene_op **to) {
+    if (status != CONVENE_OK) op_fail(op, status, "%s", convene_strerror(status));
+    if (status == CONVENE_OK && to) {
+        *to = op;
+        return CONVENE_OK;
+    }
+    status = op_is_pending(op) ? CONVENE_OK : op->status;
+    if (status != CONVENE_OK) context_refuse(op->context, status, "%s", convene_op_message(op));
+    convene_op_free(op);
+    return status;
 }
 
-void write_name(struct writer *writer, const char *name) {
-    write_blob(writer, name, strlen(name) + 1);
-    write_padding(writer);
+bool is_predecessor(const convene_context *context, int rank, uint32_t restarts,
+                    uint64_t incarnation) {
+    struct member_record record = table_get(&context->membership.table, rank);
+    return restarts < record.restarts && incarnation != record.incarnation;
 }
 
-const char *read_name(struct reader *reader) {
-    size_t size;
-    const char *name = read_blob(reader, &size);
-    reader->failed |=
-        !name || size < 2 || size > CONVENE_NAME_MAX + 1 || strnlen(name, size) != size - 1;
-    if (!reader->failed) read_raw(reader, align8(size) - size);
-    return reader->failed ? NULL : name;
+/* A member gets its uplink's table before it is told that all have joined. While some member is
+ * missing, nothing tells it that the table is rightly empty. */
+bool knows_restarts(const convene_context *context) {
+    const struct loop *loop = &context->loop;
+    return !context->settings.rejoin || context->membership.is_complete ||
+           loop->now - context->membership.opened_at >= loop->timing.grace;
 }
 
 int check_open(const convene_group *group, const char *call) {

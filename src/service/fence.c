@@ -37,15 +37,21 @@ static void fence_free(void *machine) {
 /* Raises `since` to the mark that the block builds on. */
 static int take_block(struct store *store, const struct fence *fence, int rank, uint64_t *since) {
     size_t size;
-    const void *block = coll_result(fence->coll, rank, &size);
-    struct reader reader = reader_of(block, size);
-    uint64_t mark = read_u64(&reader);
-    *since = MAX(*since, mark);
+    const void *bytes = coll_result(fence->coll, rank, &size);
+    struct fence_block block;
+    int status = wire_decode(NULL, 0, wire_bytes(bytes, size), wire_fence_block, &block);
+    if (status != CONVENE_OK) return status;
     int owner = group_to_world(fence->group, rank);
-    int status = reader.failed ? CONVENE_EPROTOCOL : CONVENE_OK;
-    for (struct entry *entry; reader.left > 0 && status == CONVENE_OK;)
-        status = read_entry(&reader, store, owner, true, &entry);
-    return status;
+    *since = MAX(*since, block.since);
+    if (block.restarts && !block.since) store_drop_stale(store, owner, block.restarts);
+    for (convene_slice record; status == CONVENE_OK && wire_list_next(&block.entries, &record);) {
+        struct stored stored;
+        if (wire_decode(NULL, 0, record, wire_stored, &stored)) return CONVENE_EPROTOCOL;
+        struct entry *entry = store_entry(store, owner, stored.key);
+        status = entry ? store_set(store, entry, block.restarts, &stored) : CONVENE_ENOMEM;
+        if (entry) store_tidy(store, entry);
+    }
+    return status == CONVENE_OK && block.entries.size ? CONVENE_EPROTOCOL : status;
 }
 
 /* Fences that are in flight together may end in any order, so a gap can still close. */
@@ -88,11 +94,18 @@ static const struct machine_class fence_machine = {.start = on_start,
                                                    .next_sender = next_sender};
 
 static void write_block(struct writer *block, const struct store *store) {
-    write_u64(block, store->collected);
+    struct writer entries = {.pool = block->pool};
     const struct entry *entry = store->own ? store->own->prev : NULL;
     for (; entry && entry->version > store->shared;
-         entry = entry == store->own ? NULL : entry->prev)
-        write_entry(block, entry);
+         entry = entry == store->own ? NULL : entry->prev) {
+        struct stored stored = stored_of(entry);
+        wire_list_add(&entries, wire_stored, &stored);
+    }
+    uint32_t restarts = store->home->context->membership.restarts;
+    wire_encode(block, wire_fence_block,
+                &(struct fence_block){store->collected, restarts, entries.bytes});
+    block->failed |= entries.failed;
+    slice_drop(&entries.bytes);
 }
 
 static struct fence *fence_new(convene_group *group, struct coll_call call, bool collect) {

@@ -4,14 +4,12 @@
  * after a fence never takes an answer that was made before it. */
 #include "service/store.h"
 
-#define PROBE_EVERY (250 * MILLISECOND)
-
 struct get {
     convene_op op;
     struct store *store; /* these two while it waits */
     struct entry *entry;
     int rank; /* the owner's, in the group */
-    uint32_t life;
+    uint32_t restarts;
     bool has_asked;
     uint64_t fences;
     convene_slice value;
@@ -21,15 +19,10 @@ struct get {
 
 static struct get *get_of(const convene_op *op) { return (struct get *)op; }
 
-static int send_to(const struct store *store, int rank, uint8_t type, struct writer *body) {
-    return service_send(store->home->context, rank, type, &store->home->group->id, body);
-}
-
-static struct writer request_for(const struct store *store, uint64_t asked, const char *key) {
-    struct writer body = {.pool = context_pool(store->home->context)};
-    write_u64(&body, asked);
-    write_name(&body, key);
-    return body;
+static int send_key(const struct store *store, int rank, uint8_t type, uint64_t fences,
+                    const char *key) {
+    return service_send(store->home->context, rank, type, &store->home->group->id, wire_key_request,
+                        &(struct key_request){fences, key});
 }
 
 static bool is_own(const struct store *store, const struct entry *entry) {
@@ -40,50 +33,50 @@ static void describe(const convene_op *op, struct text *text) {
     describe_named(text, "get", get_of(op)->key);
 }
 
-static void on_departure(convene_op *op) {
+static void on_change(convene_op *op) {
     const struct get *get = get_of(op);
     if (!get->has_asked) return;
-    convene_fate fate = fate_of_life(op->context, get->entry->owner, get->life);
+    convene_fate fate = membership_fate(&op->context->membership, get->entry->owner, get->restarts);
     if (fate != CONVENE_PRESENT) op_blame(op, CONVENE_EPEER, get->entry->owner, fate, "");
 }
 
 static void ask(struct get *get) {
     convene_op *op = &get->op;
     struct entry *entry = get->entry;
-    if (!knows_lives(op->context)) {
-        op_wake_at(op, op->context->loop.now + LIVES_RETRY);
+    if (!knows_restarts(op->context)) {
+        op_wake_at(op, op->context->loop.now + RETRY_FIRST);
         return;
     }
     get->has_asked = true;
-    get->life = wireup_life(&op->context->wireup, entry->owner);
-    op_wake_at(op, op->context->loop.now + PROBE_EVERY);
+    get->restarts = membership_restarts(&op->context->membership, entry->owner);
+    op_wake_at(op, op->context->loop.now + op->context->loop.timing.patience);
     const struct get *first = entry->gets;
-    if (first == get || !first->has_asked || first->life != get->life ||
+    if (first == get || !first->has_asked || first->restarts != get->restarts ||
         entry->asked < get->fences) {
         entry->asked = get->store->fences;
-        struct writer body = request_for(get->store, entry->asked, entry->key);
-        if (send_to(get->store, entry->owner, MESSAGE_GET, &body) != CONVENE_OK) {
+        if (send_key(get->store, entry->owner, MESSAGE_GET, entry->asked, entry->key) !=
+            CONVENE_OK) {
             entry->asked = 0;
             op_fail_without_memory(op);
             return;
         }
     }
-    on_departure(op);
+    on_change(op);
 }
 
 static void on_timer(convene_op *op) {
     struct get *get = get_of(op);
     convene_context *context = op->context;
     if (context->loop.now >= op->deadline) {
-        op_blame_overdue(op, get->entry->owner, "", "it has not put that key");
+        op_blame_overdue(op, SERIES_GET, get->entry->owner, "", "it has not put that key");
     } else if (is_own(get->store, get->entry)) {
         op_wake_at(op, op->deadline);
     } else if (!get->has_asked) {
         ask(get);
     } else {
-        struct link *link = link_find(&context->wireup.links, get->entry->owner);
+        struct link *link = link_find(&context->links, get->entry->owner);
         if (link) link_probe(link);
-        op_wake_at(op, context->loop.now + PROBE_EVERY);
+        op_wake_at(op, context->loop.now + context->loop.timing.patience);
     }
 }
 
@@ -94,8 +87,7 @@ static void stop(convene_op *op) {
     DL_DELETE(entry->gets, get);
     if (!entry->gets && get->has_asked && op->status != CONVENE_OK) {
         /* If this is lost, the owner only sends a value that nobody takes. */
-        struct writer body = request_for(get->store, 0, entry->key);
-        send_to(get->store, entry->owner, MESSAGE_FORGET, &body);
+        send_key(get->store, entry->owner, MESSAGE_FORGET, 0, entry->key);
     }
     store_tidy(get->store, entry);
     services_unref(get->store->home);
@@ -113,13 +105,19 @@ static const char *inspect(const convene_op *op, struct rankset *awaited) {
     return "fetching";
 }
 
+static void blocker(const convene_op *op, struct blocker *blocker) {
+    inspect(op, blocker->members);
+    blocker_of_service(blocker, SERIES_GET);
+}
+
 static const struct op_class get_class = {.describe = describe,
                                           .on_timer = on_timer,
-                                          .on_departure = on_departure,
+                                          .on_change = on_change,
                                           .stop = stop,
                                           .destroy = destroy,
                                           .result = result,
-                                          .inspect = inspect};
+                                          .inspect = inspect,
+                                          .blocker = blocker};
 
 static void succeed(struct get *get, const struct entry *entry) {
     get->value = slice_hold(entry->value);
@@ -134,6 +132,10 @@ static void complete_gets(struct entry *entry, uint64_t fresh) {
 static void look_up(struct get *get, struct store *store) {
     convene_op *op = &get->op;
     struct entry *entry;
+    uint64_t digest =
+        op->context->settings.rejoin ? table_digest(&op->context->membership.table) : 0;
+    if (store->digest != digest) store_drop_stale(store, -1, 0);
+    store->digest = digest;
     if (get->rank == CONVENE_ANY_RANK) {
         HASH_FIND(by_key, store->lowest, get->key, (unsigned)strlen(get->key), entry);
         if (!entry) {
@@ -187,10 +189,9 @@ int convene_op_owner(const convene_op *op) {
 
 static int send_value(const struct store *store, const struct entry *entry, int rank,
                       uint64_t asked) {
-    struct writer body = {.pool = context_pool(store->home->context)};
-    write_u64(&body, asked);
-    write_entry(&body, entry);
-    return send_to(store, rank, MESSAGE_VALUE, &body);
+    convene_context *context = store->home->context;
+    return service_send(context, rank, MESSAGE_VALUE, &store->home->group->id, wire_key_value,
+                        &(struct key_value){asked, context->membership.restarts, stored_of(entry)});
 }
 
 static void waiter_free(struct store *store, struct waiter *waiter) {
@@ -213,10 +214,8 @@ void store_on_put(struct store *store, struct entry *entry) {
 }
 
 void store_dismiss_waiters(struct store *store, struct entry *entry) {
-    for (struct waiter *waiter; (waiter = entry->waiters); waiter_free(store, waiter)) {
-        struct writer body = request_for(store, 0, entry->key);
-        send_to(store, waiter->rank, MESSAGE_NO_STORE, &body);
-    }
+    for (struct waiter *waiter; (waiter = entry->waiters); waiter_free(store, waiter))
+        send_key(store, waiter->rank, MESSAGE_NO_STORE, 0, entry->key);
 }
 
 static struct waiter *find_waiter(const struct entry *entry, int rank) {
@@ -232,10 +231,14 @@ static void forget(struct store *store, struct entry *entry, int rank) {
     store_tidy(store, entry);
 }
 
-void store_forget_waiter(struct store *store, int rank) {
-    for (struct entry *entry = store->entries, *next; entry && store->waiter_count; entry = next) {
-        next = entry->hh.next;
-        forget(store, entry, rank);
+static void on_ended(convene_context *context, struct link *link) {
+    HOMES_EACH (home, context) {
+        struct store *store = home->store;
+        for (struct entry *entry = store ? store->entries : NULL, *next;
+             entry && store->waiter_count; entry = next) {
+            next = entry->hh.next;
+            forget(store, entry, link->rank);
+        }
     }
 }
 
@@ -244,12 +247,9 @@ static int on_request(convene_context *context, int from, const struct group_id 
     struct group_services *home;
     int status = services_expect(context, id, &home);
     if (status != CONVENE_OK) return status;
-    if (!home) {
-        struct writer body = {.pool = context_pool(context)};
-        write_u64(&body, 0);
-        write_name(&body, key);
-        return service_send(context, from, MESSAGE_NO_STORE, id, &body);
-    }
+    if (!home)
+        return service_send(context, from, MESSAGE_NO_STORE, id, wire_key_request,
+                            &(struct key_request){0, key});
     struct store *store = store_of(home);
     struct entry *entry = store ? store_entry(store, context->settings.rank, key) : NULL;
     if (!entry) return CONVENE_ENOMEM;
@@ -265,12 +265,14 @@ static int on_request(convene_context *context, int from, const struct group_id 
     return waiter ? CONVENE_OK : CONVENE_ENOMEM;
 }
 
-static int on_value(struct store *store, int from, uint64_t asked, struct reader *reader) {
-    struct entry *entry;
-    int status = read_entry(reader, store, from, false, &entry);
-    if (!entry) return status;
-    entry->fresh = MAX(entry->fresh, MIN(asked, store->fences));
-    complete_gets(entry, asked);
+static int on_value(struct store *store, struct link *link, const struct arrival *arrival) {
+    struct key_value value;
+    int status = link_decode(link, arrival, wire_key_value, &value);
+    struct entry *entry = status ? NULL : store_find(store, link->rank, value.stored.key);
+    if (entry) status = store_set(store, entry, value.restarts, &value.stored);
+    if (!entry || status != CONVENE_OK) return status;
+    entry->fresh = MAX(entry->fresh, MIN(value.fences, store->fences));
+    complete_gets(entry, value.fences);
     return CONVENE_OK;
 }
 
@@ -280,18 +282,26 @@ static void on_no_store(const struct store *store, int from, const char *key) {
         op_blame(&entry->gets->op, CONVENE_EPEER, from, CONVENE_LEFT, "it has freed the group");
 }
 
-int store_on_message(convene_context *context, int from, uint8_t type, const struct group_id *id,
-                     const convene_slice *body) {
-    const convene_group *group = group_find(context, id);
+static int on_message(convene_context *context, struct link *link, const struct arrival *arrival) {
+    struct group_id id;
+    struct key_request request;
+    uint8_t type = arrival->head[0];
+    int status = service_group(arrival, &id);
+    if (status != CONVENE_OK) return status;
+    const convene_group *group = group_find(context, &id);
     struct store *store = group && group->services ? group->services->store : NULL;
-    struct reader reader = reader_of(body->data, body->size);
-    uint64_t asked = read_u64(&reader);
-    if (type == MESSAGE_VALUE) return store ? on_value(store, from, asked, &reader) : CONVENE_OK;
-    const char *key = read_name(&reader);
-    if (!key) return CONVENE_EPROTOCOL;
-    if (type == MESSAGE_GET) return on_request(context, from, id, asked, key);
+    if (type == MESSAGE_VALUE) return store ? on_value(store, link, arrival) : CONVENE_OK;
+    status = link_decode(link, arrival, wire_key_request, &request);
+    if (status != CONVENE_OK) return status;
+    if (type == MESSAGE_GET)
+        return on_request(context, link->rank, &id, request.fences, request.key);
     if (store && type == MESSAGE_FORGET)
-        forget(store, store_find(store, context->settings.rank, key), from);
-    if (store && type == MESSAGE_NO_STORE) on_no_store(store, from, key);
+        forget(store, store_find(store, context->settings.rank, request.key), link->rank);
+    if (store && type == MESSAGE_NO_STORE) on_no_store(store, link->rank, request.key);
     return CONVENE_OK;
 }
+
+const struct service kvs_service = {.first_type = MESSAGE_GET,
+                                    .last_type = MESSAGE_NO_STORE,
+                                    .on_message = on_message,
+                                    .on_ended = on_ended};

@@ -1,6 +1,6 @@
-/* The neighbour exchange: a scan over the tree of base/span.h, in which a subtree is a stretch of
- * consecutive ranks. Summaries go up, and each subtree is told its surroundings.
- * States: GATHERING -> AWAITING_PARENT -> DONE; the top skips the second. */
+/* The neighbour exchange: a scan over the tree of topology/span.h, in which a subtree is a stretch
+ * of consecutive ranks. Summaries go up, and each subtree is told its surroundings. States:
+ * GATHERING -> AWAITING_PARENT -> DONE; the top skips the second. */
 #include "service/neighbours.h"
 
 enum { TAG_DIRECTION, TAG_HAS_VALUES };
@@ -35,11 +35,7 @@ static void stretch_drop(struct stretch *stretch) {
 static int send_stretch(const struct scan *scan, int to, enum direction direction,
                         const struct stretch *stretch, const struct coll_actions *out) {
     struct writer body = {.pool = scan->pool};
-    write_u64(&body, stretch->number);
-    write_blob(&body, stretch->left.data, stretch->left.size);
-    write_padding(&body);
-    write_blob(&body, stretch->right.data, stretch->right.size);
-    write_padding(&body);
+    wire_encode(&body, wire_stretch, stretch);
     struct coll_send send = {.to = to,
                              .tag.words = {direction, stretch->left.buffer != NULL},
                              .expected = direction == DOWN,
@@ -96,11 +92,8 @@ static int on_start(void *machine, const struct layout *layout, const struct col
 static int on_message(void *machine, int from, const struct coll_tag *tag,
                       const convene_slice *body, const struct coll_actions *out) {
     struct scan *scan = machine;
-    struct reader reader = reader_of(body->data, body->size);
-    struct stretch stretch = {.number = read_u64(&reader)};
-    stretch.left = read_padded(&reader, body, read_u64(&reader));
-    stretch.right = read_padded(&reader, body, read_u64(&reader));
-    if (reader.failed || stretch.number >> 56) return CONVENE_EPROTOCOL;
+    struct stretch stretch;
+    if (wire_decode(NULL, 0, *body, wire_stretch, &stretch)) return CONVENE_EPROTOCOL;
     if (!tag->words[TAG_HAS_VALUES]) stretch.left = stretch.right = (convene_slice){0};
 
     if (tag->words[TAG_DIRECTION] == DOWN) {

@@ -1,4 +1,4 @@
-/* The way of parcels up to rank 0: batching them, and choosing whom to give them to. */
+/* The way of items up to rank 0: batching them, and choosing whom to give them to. */
 #include "service/relay.h"
 
 /* Collectors share one window. Those below the top take this part of what is left of it, as holding
@@ -6,46 +6,34 @@
 enum { LOWER_SHARE = 8 };
 
 static int64_t now_of(const struct relay *relay) { return relay->context->loop.now; }
-static int root_of(const struct relay *relay) { return relay->ways[WAY_ROOT]; }
+static int root_of(const struct relay *relay) { return relay->root; }
 
-/* The backup is the collector's next sibling: no deeper, so that no parcel goes in circles. */
 void relay_place(struct relay *relay) {
     const convene_group *group = relay->home->group;
     struct lineage lineage = span_lineage(group->rank, group->size);
-    int ways[WAYS] = {0};
-    if (lineage.depth > 1) {
-        struct span collector = span_lineage(lineage.ancestors[0], group->size).own;
-        struct span above = span_lineage(lineage.ancestors[1], group->size).own;
-        int next = collector.first + collector.count;
-        ways[WAY_COLLECTOR] = collector.first;
-        ways[WAY_BACKUP] = next < above.first + above.count ? next : above.first + 1;
-    }
-    for (int way = 0; way < WAYS; way++) relay->ways[way] = group_to_world(group, ways[way]);
+    relay->root = group_to_world(group, 0);
     relay->is_top = lineage.depth <= 1;
     relay->is_holding = lineage.depth > 0 && lineage.own.count > 1;
     relay->is_placed = true;
     relay->leave_by = INT64_MAX;
 }
 
-static void probe(struct relay *relay, enum way way) {
-    struct link *link = link_find(&relay->context->wireup.links, relay->ways[way]);
-    if (link) link_probe(link);
+static int collector_at(const void *arg, int position) {
+    const struct relay *relay = arg;
+    int rank = group_to_world(relay->home->group, position);
+    return now_of(relay) < relay->shunned_until && rankset_has(&relay->shunned, rank) ? -1 : rank;
 }
 
-static bool is_usable(const struct relay *relay, enum way way) {
-    const struct wireup *wireup = &relay->context->wireup;
-    if (way == WAY_ROOT) return true;
-    const struct link *link = link_find(&wireup->links, relay->ways[way]);
-    return !relay->is_top && now_of(relay) >= relay->shunned_until[way] &&
-           !wireup_is_gone(wireup, relay->ways[way]) &&
-           (!link || link_silence(link) < sweep_patience(relay->context));
-}
-
-/* Those that are passed over are asked for a sign of life, so that it returns to them. */
-static enum way choose(struct relay *relay) {
-    enum way way = relay->is_top ? WAY_ROOT : WAY_COLLECTOR;
-    for (; !is_usable(relay, way); way++) probe(relay, way);
-    return way;
+/* A slow rank 0 is waited for, so its children do not turn to each other. */
+static int choose(struct relay *relay) {
+    const convene_group *group = relay->home->group;
+    struct upstream tree = {.position = group->rank,
+                            .count = group->size,
+                            .rank_at = collector_at,
+                            .arg = relay,
+                            .patience = relay->context->loop.timing.patience};
+    struct link *link = relay->is_top ? NULL : overlay_upstream(&relay->context->overlay, &tree);
+    return link ? link->rank : root_of(relay);
 }
 
 static bool is_full(const struct relay *relay, size_t count, size_t size) {
@@ -64,151 +52,154 @@ void relay_expect_flush(struct relay *relay, int64_t slack) {
 
 int relay_take(struct relay *relay, const struct record *record, int from, int64_t slack) {
     struct pool *pool = context_pool(relay->context);
-    struct parcel *parcel;
-    HASH_FIND(hh, relay->parcels, &record->ticket, sizeof record->ticket, parcel);
-    if (parcel) return parcel_add_asker(parcel, from);
-    parcel = parcel_new(relay, &record->ticket);
-    if (!parcel) return CONVENE_ENOMEM;
-    if (parcel_add_asker(parcel, from) == CONVENE_OK &&
-        slice_keep(pool, &record->whole, &parcel->record) == CONVENE_OK)
-        HASH_ADD(hh, relay->parcels, ticket, sizeof parcel->ticket, parcel);
-    if (TABLE_ADD_FAILED(parcel)) {
-        slice_drop(&parcel->record);
-        parcel_free(parcel);
+    struct relayed *item;
+    HASH_FIND(hh, relay->items, &record->ticket, sizeof record->ticket, item);
+    if (item) return relayed_add_asker(item, from);
+    item = relayed_new(relay, &record->ticket);
+    if (!item) return CONVENE_ENOMEM;
+    if (relayed_add_asker(item, from) == CONVENE_OK &&
+        slice_keep(pool, &record->whole, &item->record) == CONVENE_OK)
+        HASH_ADD(hh, relay->items, ticket, sizeof item->ticket, item);
+    if (TABLE_ADD_FAILED(item)) {
+        slice_drop(&item->record);
+        relayed_free(item);
         return CONVENE_ENOMEM;
     }
-    parcel->watch_until = now_of(relay) + load_duration(parcel->record.data + RECORD_PATIENCE);
-    parcel_move(parcel, PARCEL_QUEUED);
+    item->watch_until = now_of(relay) + load_duration(item->record.data + RECORD_PATIENCE);
+    relayed_move(item, RELAYED_QUEUED);
     relay_expect_flush(relay, MIN(slack, relay->context->settings.batch_window));
     return CONVENE_OK;
 }
 
-static uint32_t root_life_of(const struct parcel *parcel) {
-    return load32(parcel->record.data + RECORD_ROOT_LIFE);
+static uint32_t root_restarts_of(const struct relayed *item) {
+    return load32(item->record.data + RECORD_ROOT_RESTARTS);
 }
 
 /* Answers those for a rank 0 that is no more. False while some are for a successor of which this
  * member has yet to hear. */
-static bool sort_out_lives(struct relay *relay) {
+static bool sort_out_restarts(struct relay *relay) {
     if (root_of(relay) == relay->context->settings.rank) return true;
-    uint32_t known = wireup_life(&relay->context->wireup, root_of(relay));
-    convene_fate current = fate_of_life(relay->context, root_of(relay), known);
+    uint32_t known = membership_restarts(&relay->context->membership, root_of(relay));
+    convene_fate current = membership_fate(&relay->context->membership, root_of(relay), known);
     bool is_behind = false;
-    for (struct parcel *parcel = relay->lists[PARCEL_QUEUED], *next; parcel; parcel = next) {
-        next = parcel->next;
-        is_behind |= root_life_of(parcel) > known;
-        if (root_life_of(parcel) < known ||
-            (root_life_of(parcel) == known && current != CONVENE_PRESENT))
-            parcel_answer(parcel, root_life_of(parcel) == known && current == CONVENE_LEFT
-                                      ? OUTCOME_LEFT
-                                      : OUTCOME_DEAD);
+    for (struct relayed *item = relay->lists[RELAYED_QUEUED], *next; item; item = next) {
+        next = item->next;
+        is_behind |= root_restarts_of(item) > known;
+        if (root_restarts_of(item) < known ||
+            (root_restarts_of(item) == known && current != CONVENE_PRESENT))
+            relayed_answer(item, root_restarts_of(item) == known && current == CONVENE_LEFT
+                                     ? OUTCOME_LEFT
+                                     : OUTCOME_DEAD);
     }
     return !is_behind;
 }
 
-static void mark_sent(struct parcel *parcel, enum way way) {
-    parcel->way = way;
-    parcel->was_sent = true;
-    parcel_move(parcel, PARCEL_SENT);
+static void mark_sent(struct relayed *item, int to) {
+    item->to = to;
+    item->was_sent = true;
+    relayed_move(item, RELAYED_SENT);
 }
 
-static int serve_own(struct relay *relay, struct parcel *parcel) {
-    struct reader reader = reader_of(parcel->record.data, parcel->record.size);
+static int serve_own(struct relay *relay, struct relayed *item) {
     struct record record;
-    read_record(&reader, &parcel->record, relay->context->settings.size, &record);
-    int status = desk_take(relay, &record, root_of(relay));
-    if (status == CONVENE_OK) mark_sent(parcel, WAY_ROOT);
+    read_record(item->record, relay->context->settings.size, &record);
+    int status = server_take(relay, &record, root_of(relay));
+    if (status == CONVENE_OK) mark_sent(item, root_of(relay));
     return status;
 }
 
-static int send_batch(struct relay *relay, enum way way) {
-    struct writer body = {.pool = context_pool(relay->context)};
-    write_u64(&body, (uint64_t)MAX(relay->leave_by - now_of(relay), 0));
-    const struct parcel *end = relay->lists[PARCEL_QUEUED];
-    for (size_t count = 0; end && (count == 0 || !is_full(relay, count, body.bytes.size));
+static int send_batch(struct relay *relay, int to) {
+    struct writer list = {.pool = context_pool(relay->context)};
+    const struct relayed *end = relay->lists[RELAYED_QUEUED];
+    for (size_t count = 0; end && (count == 0 || !is_full(relay, count, list.bytes.size));
          end = end->next, count++)
-        write_raw(&body, end->record.data, end->record.size);
-    int status = service_send(relay->context, relay->ways[way],
-                              way == WAY_ROOT ? MESSAGE_LAST_BATCH : MESSAGE_BATCH,
-                              &relay->home->group->id, &body);
-    while (status == CONVENE_OK && relay->lists[PARCEL_QUEUED] != end)
-        mark_sent(relay->lists[PARCEL_QUEUED], way);
+        wire_list_add(&list, wire_encoded, &end->record);
+    uint8_t type = to == root_of(relay) ? MESSAGE_LAST_BATCH : MESSAGE_BATCH;
+    struct batch batch = {relay->leave_by - now_of(relay), list.bytes};
+    int status = list.failed ? CONVENE_ENOMEM
+                             : service_send(relay->context, to, type, &relay->home->group->id,
+                                            wire_batch, &batch);
+    slice_drop(&list.bytes);
+    while (status == CONVENE_OK && relay->lists[RELAYED_QUEUED] != end)
+        mark_sent(relay->lists[RELAYED_QUEUED], to);
     return status;
 }
 
 static void watch_soon(struct relay *relay) {
-    if (relay->lists[PARCEL_SENT] && root_of(relay) != relay->context->settings.rank)
-        loop_within(&relay->context->loop, &relay->watch, sweep_patience(relay->context) / 2 + 1);
+    if (relay->lists[RELAYED_SENT] && root_of(relay) != relay->context->settings.rank)
+        loop_within(&relay->context->loop, &relay->watch,
+                    relay->context->loop.timing.patience / 2 + 1);
 }
 
 static void flush(struct timer *timer) {
     struct relay *relay = CONTAINER_OF(timer, struct relay, flush);
     convene_context *context = relay->context;
-    bool can_send = knows_lives(context);
+    bool can_send = knows_restarts(context);
     if (can_send) submissions_admit(relay);
-    can_send = can_send && sort_out_lives(relay);
-    enum way way = choose(relay);
-    while (can_send && relay->lists[PARCEL_QUEUED])
+    can_send = can_send && sort_out_restarts(relay);
+    int to = choose(relay);
+    while (can_send && relay->lists[RELAYED_QUEUED])
         can_send = (root_of(relay) == context->settings.rank
-                        ? serve_own(relay, relay->lists[PARCEL_QUEUED])
-                        : send_batch(relay, way)) == CONVENE_OK;
+                        ? serve_own(relay, relay->lists[RELAYED_QUEUED])
+                        : send_batch(relay, to)) == CONVENE_OK;
     timer_stop(timer);
     if (can_send)
         relay->leave_by = INT64_MAX;
     else
-        loop_after(&context->loop, timer, LIVES_RETRY);
+        loop_after(&context->loop, timer, RETRY_FIRST);
     watch_soon(relay);
 }
 
-/* Queues again, ahead of the newer ones, what was sent that way. */
-static void take_back(struct relay *relay, enum way way) {
-    struct parcel *newer = relay->lists[PARCEL_QUEUED];
-    relay->lists[PARCEL_QUEUED] = NULL;
-    for (struct parcel *parcel = relay->lists[PARCEL_SENT], *next; parcel; parcel = next) {
-        next = parcel->next;
-        if (parcel->way == way) parcel_move(parcel, PARCEL_QUEUED);
+/* Queues again, ahead of the newer ones, what was sent to that member. */
+static void take_back(struct relay *relay, int rank) {
+    struct relayed *newer = relay->lists[RELAYED_QUEUED];
+    relay->lists[RELAYED_QUEUED] = NULL;
+    for (struct relayed *item = relay->lists[RELAYED_SENT], *next; item; item = next) {
+        next = item->next;
+        if (item->to == rank) relayed_move(item, RELAYED_QUEUED);
     }
-    bool has_any = relay->lists[PARCEL_QUEUED];
-    DL_CONCAT(relay->lists[PARCEL_QUEUED], newer);
+    bool has_any = relay->lists[RELAYED_QUEUED];
+    DL_CONCAT(relay->lists[RELAYED_QUEUED], newer);
     if (has_any) relay_expect_flush(relay, 0);
 }
 
 void relay_bounce(struct relay *relay) {
     struct rankset askers = {.pool = context_pool(relay->context)};
-    for (struct parcel *parcel = relay->parcels; parcel; parcel = parcel->hh.next) {
-        if (!parcel->was_bounced) rankset_add_all(&askers, &parcel->askers);
-        parcel->was_bounced = true;
+    for (struct relayed *item = relay->items; item; item = item->hh.next) {
+        if (!item->was_bounced) rankset_add_all(&askers, &item->askers);
+        item->was_bounced = true;
     }
     RANKSET_EACH (rank, &askers)
         if (rank != relay->context->settings.rank)
             service_send(relay->context, rank, MESSAGE_BOUNCE, &relay->home->group->id,
-                         &(struct writer){0});
+                         wire_encoded, &(convene_slice){0});
     rankset_clear(&askers);
 }
 
 /* A slow rank 0 is waited for. One that cannot be reached from here may be from elsewhere. */
 static bool is_cut_off(const struct relay *relay) {
-    const struct link *link = link_find(&relay->context->wireup.links, root_of(relay));
-    return link && link_silence(link) >= 2 * sweep_patience(relay->context) &&
+    const struct link *link = link_find(&relay->context->links, root_of(relay));
+    return link && link_silence(link) >= 2 * relay->context->loop.timing.patience &&
            link_condition(link) != CONVENE_PEER_SILENT;
 }
 
 static void watch(struct timer *timer) {
     struct relay *relay = CONTAINER_OF(timer, struct relay, watch);
-    bool is_used[WAYS] = {0};
+    struct rankset used = {.pool = context_pool(relay->context)};
     bool is_wanted = submissions_are_pending(relay);
-    for (const struct parcel *parcel = relay->lists[PARCEL_SENT]; parcel; parcel = parcel->next) {
-        is_used[parcel->way] = true;
-        is_wanted |= now_of(relay) < parcel->watch_until;
+    for (const struct relayed *item = relay->lists[RELAYED_SENT]; item; item = item->next) {
+        rankset_add(&used, item->to);
+        is_wanted |= now_of(relay) < item->watch_until;
     }
-    if (!is_wanted) return;
-    for (enum way way = 0; way < WAYS; way++) {
-        if (!is_used[way]) continue;
-        probe(relay, way);
-        if (!is_usable(relay, way)) take_back(relay, way);
+    for (int rank = -1; is_wanted && (rank = rankset_next(&used, rank)) >= 0;) {
+        struct link *link = link_find(&relay->context->links, rank);
+        link_probe(link);
+        if (rank != root_of(relay) && link_silence(link) >= relay->context->loop.timing.patience)
+            take_back(relay, rank);
+        if (rank == root_of(relay) && is_cut_off(relay)) relay_bounce(relay);
     }
-    if (is_used[WAY_ROOT] && is_cut_off(relay)) relay_bounce(relay);
-    watch_soon(relay);
+    rankset_clear(&used);
+    if (is_wanted) watch_soon(relay);
 }
 
 static void answer(struct timer *timer) {
@@ -224,28 +215,26 @@ void relay_init_timers(struct relay *relay) {
 void relay_on_bounce(struct relay *relay, int from) {
     if (!relay->is_placed) return;
     if (from == root_of(relay)) {
-        for (struct parcel *parcel = relay->lists[PARCEL_SENT], *next; parcel; parcel = next) {
-            next = parcel->next;
-            if (parcel->way == WAY_ROOT) parcel_answer(parcel, OUTCOME_NO_GROUP);
+        for (struct relayed *item = relay->lists[RELAYED_SENT], *next; item; item = next) {
+            next = item->next;
+            if (item->to == from) relayed_answer(item, OUTCOME_NO_GROUP);
         }
         return;
     }
-    for (enum way way = 0; way < WAY_ROOT; way++) {
-        if (relay->ways[way] != from) continue;
-        relay->shunned_until[way] = now_of(relay) + relay->context->settings.grace;
-        take_back(relay, way);
-    }
+    if (now_of(relay) >= relay->shunned_until) rankset_clear(&relay->shunned);
+    rankset_add(&relay->shunned, from);
+    relay->shunned_until = now_of(relay) + relay->context->loop.timing.grace;
+    take_back(relay, from);
 }
 
-/* Only the last member on the way gives a parcel up when rank 0 goes, and only now that all that it
+/* Only the last member on the way gives an item up when rank 0 goes, and only now that all that it
  * sent has arrived: elsewhere the news could overtake an answer. */
 void relay_on_ended(struct relay *relay, int rank) {
-    for (enum way way = 0; relay->is_placed && way < WAYS; way++)
-        if (relay->ways[way] == rank) take_back(relay, way);
+    if (relay->is_placed) take_back(relay, rank);
 }
 
 bool relay_drain(struct relay *relay) {
-    if (relay->lists[PARCEL_QUEUED] || relay->backlog) flush(&relay->flush);
+    if (relay->lists[RELAYED_QUEUED] || relay->backlog) flush(&relay->flush);
     relay_send_answers(relay);
-    return relay->parcels || relay->lists[PARCEL_OWED];
+    return relay->items || relay->lists[RELAYED_OWED];
 }

@@ -50,9 +50,9 @@ static size_t find_lines(const convene_op *op, struct pool *pool, struct line *l
         lines[count] = (struct line){.ranks.pool = pool, .reply = entry};
         group_set_from_world(op->group, &entry->ranks, &lines[count++].ranks);
     }
-    for (int fate = 1; op->verdict && fate < FATES; fate++) {
+    for (int fate = 1; op->report && fate < FATES; fate++) {
         lines[count] = (struct line){.ranks.pool = pool, .fate = (convene_fate)fate};
-        group_set_from_world(op->group, &op->verdict->fates[fate], &lines[count++].ranks);
+        group_set_from_world(op->group, &op->report->fates[fate], &lines[count++].ranks);
     }
     qsort(lines, count, sizeof *lines, by_lowest);
     return count;

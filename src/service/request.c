@@ -1,4 +1,4 @@
-/* Handlers, and the requests that wait for them. A handler runs only from an errand. */
+/* Handlers, and the requests that wait for them. A handler runs only from a deferred callback. */
 #include "service/request.h"
 
 struct handler {
@@ -29,7 +29,7 @@ static void stop_waiting(convene_request *request) {
     pool_refund(context_pool(request->context), weight_of(&request->spec));
     DL_DELETE(request->home->waiting, request);
     timer_stop(&request->expiry);
-    context_undefer(request->context, &request->errand);
+    context_undefer(request->context, &request->deferred);
     request->home = NULL;
 }
 
@@ -54,11 +54,11 @@ void request_abandon(convene_request *request) {
 
 static void expire(struct timer *timer) {
     convene_request *request = CONTAINER_OF(timer, convene_request, expiry);
-    if (!request->errand.prev) request_refuse(request, OUTCOME_NO_HANDLER);
+    if (!request->deferred.prev) request_refuse(request, OUTCOME_NO_HANDLER);
 }
 
-static void hand_over(struct errand *errand) {
-    convene_request *request = CONTAINER_OF(errand, convene_request, errand);
+static void hand_over(struct deferred *deferred) {
+    convene_request *request = CONTAINER_OF(deferred, convene_request, deferred);
     convene_context *context = request->context;
     const struct handler *handler = find_handler(request->home, request->spec.topic);
     if (!handler || context->state != CONTEXT_RUNNING) {
@@ -74,6 +74,21 @@ static void hand_over(struct errand *errand) {
     handler->run(request, handler->arg);
 }
 
+static void remove_handler(struct group_services *home, struct handler *handler) {
+    HASH_DEL(home->handlers, handler);
+    pool_free(handler);
+}
+
+static void requests_close(struct group_services *home) {
+    while (home->waiting) request_refuse(home->waiting, OUTCOME_NO_GROUP);
+    while (home->handlers) remove_handler(home, home->handlers);
+}
+
+void requests_turn_away(convene_context *context) {
+    HOMES_EACH (home, context)
+        while (home->waiting) request_refuse(home->waiting, OUTCOME_LEFT);
+}
+
 convene_request *request_new(struct group_services *home, const struct request_spec *spec) {
     convene_context *context = home->context;
     convene_request *request = pool_alloc(context_pool(context), sizeof *request);
@@ -83,26 +98,17 @@ convene_request *request_new(struct group_services *home, const struct request_s
                                  .home = home,
                                  .expires_at = context->loop.now + spec->patience,
                                  .expiry.fire = expire,
-                                 .errand.run = hand_over};
+                                 .deferred.run = hand_over};
     buffer_hold(spec->data.buffer);
+    home->free_part[PART_REQUESTS] = requests_close;
     DL_APPEND(home->waiting, request);
     context->services->waiting_size += weight_of(spec);
     pool_charge(context_pool(context), weight_of(spec));
     if (find_handler(home, spec->topic))
-        context_defer(context, &request->errand);
+        context_defer(context, &request->deferred);
     else
         timer_set(&context->loop.timers, &request->expiry, request->expires_at);
     return request;
-}
-
-static void remove_handler(struct group_services *home, struct handler *handler) {
-    HASH_DEL(home->handlers, handler);
-    pool_free(handler);
-}
-
-void requests_close(struct group_services *home) {
-    while (home->waiting) request_refuse(home->waiting, OUTCOME_NO_GROUP);
-    while (home->handlers) remove_handler(home, home->handlers);
 }
 
 static struct handler *add_handler(struct group_services *home, const char *topic) {
@@ -110,6 +116,7 @@ static struct handler *add_handler(struct group_services *home, const char *topi
     size_t length = strlen(topic);
     struct handler *handler = pool_alloc(pool, sizeof *handler + length + 1);
     if (!handler) return NULL;
+    home->free_part[PART_REQUESTS] = requests_close;
     memcpy(handler->topic, topic, length + 1);
     HASH_ADD_KEYPTR(hh, home->handlers, handler->topic, (unsigned)length, handler);
     if (TABLE_ADD_FAILED(handler)) {
@@ -117,7 +124,8 @@ static struct handler *add_handler(struct group_services *home, const char *topi
         return NULL;
     }
     for (convene_request *request = home->waiting; request; request = request->next)
-        if (strcmp(request->spec.topic, topic) == 0) context_defer(home->context, &request->errand);
+        if (strcmp(request->spec.topic, topic) == 0)
+            context_defer(home->context, &request->deferred);
     return handler;
 }
 
@@ -155,7 +163,7 @@ int convene_reply(convene_request *request, int code, const void *data, size_t s
     convene_context *context = request->context;
     int status = check_value(context, "reply", data, size);
     if (status != CONVENE_OK) return status;
-    if (!context->in_callback) loop_tick(&context->loop);
+    if (!context->callbacks.is_inside) loop_tick(&context->loop);
     status = settle(request, &(struct reply){OUTCOME_REPLIED, code, data, size});
     return status == CONVENE_OK ? status : context_no_memory(context);
 }

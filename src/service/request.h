@@ -4,19 +4,6 @@
 
 #include "service/services.h"
 
-/* What became of one. These numbers travel. */
-enum outcome {
-    OUTCOME_REPLIED,
-    OUTCOME_NO_HANDLER, /* none came in time */
-    OUTCOME_NO_GROUP,   /* it was freed */
-    OUTCOME_NO_MEMORY,
-    OUTCOME_BUSY,  /* the handler has it, and has not replied */
-    OUTCOME_STALE, /* its sender has moved on, or was restarted */
-    OUTCOME_DEAD,  /* the life that it was meant for is over */
-    OUTCOME_LEFT,
-    OUTCOMES
-};
-
 struct reply {
     enum outcome outcome;
     int code;
@@ -43,7 +30,7 @@ struct convene_request {
     int rank;                    /* the sender's, in the group */
     int64_t expires_at;
     struct timer expiry;
-    struct errand errand;
+    struct deferred deferred;
     convene_request *prev, *next;
 };
 
@@ -56,7 +43,7 @@ static inline bool request_is_waiting(const convene_request *request) { return r
 void request_refuse(convene_request *request, enum outcome outcome);
 /* Its owner lets go; if it is still waiting, it is dropped. Takes NULL. */
 void request_abandon(convene_request *request);
-/* Refuses those that wait, and removes the handlers. */
-void requests_close(struct group_services *home);
+/* Refuses all that wait, as no handler runs once a shutdown has begun. */
+void requests_turn_away(convene_context *context);
 
 #endif

@@ -1,15 +1,8 @@
 /* The store's entries, and convene_put. */
 #include "service/store.h"
 
-struct store *store_of(struct group_services *home) {
-    if (!home || home->store) return home ? home->store : NULL;
-    home->store = pool_zalloc(context_pool(home->context), sizeof *home->store);
-    if (home->store) home->store->home = home;
-    return home->store;
-}
-
-void store_free(struct store *store) {
-    if (!store) return;
+static void store_free(struct group_services *home) {
+    struct store *store = home->store;
     struct entry *entry = store->entries;
     timer_stop(&store->retry);
     HASH_CLEAR(by_key, store->lowest);
@@ -21,6 +14,15 @@ void store_free(struct store *store) {
         pool_free(entry);
     }
     pool_free(store);
+}
+
+struct store *store_of(struct group_services *home) {
+    if (!home || home->store) return home ? home->store : NULL;
+    home->store = pool_zalloc(context_pool(home->context), sizeof *home->store);
+    if (!home->store) return NULL;
+    home->store->home = home;
+    home->free_part[PART_STORE] = store_free;
+    return home->store;
 }
 
 struct entry *store_find(const struct store *store, int owner, const char *key) {
@@ -69,11 +71,14 @@ static int compete(struct store *store, struct entry *entry) {
     return CONVENE_OK;
 }
 
-int store_set(struct store *store, struct entry *entry, uint64_t version, const void *value,
-              size_t size) {
-    if (entry->value.buffer && entry->version >= version) return CONVENE_OK;
+int store_set(struct store *store, struct entry *entry, uint32_t restarts,
+              const struct stored *stored) {
+    bool is_newer =
+        restarts == entry->restarts ? stored->version > entry->version : restarts > entry->restarts;
+    if (entry->value.buffer && !is_newer) return CONVENE_OK;
     convene_slice copy = {0};
-    int status = slice_copy(context_pool(store->home->context), value, size, &copy);
+    int status = slice_copy(context_pool(store->home->context), stored->value.data,
+                            stored->value.size, &copy);
     if (status == CONVENE_OK && !entry->value.buffer) status = compete(store, entry);
     if (status != CONVENE_OK) {
         slice_drop(&copy);
@@ -81,34 +86,30 @@ int store_set(struct store *store, struct entry *entry, uint64_t version, const 
     }
     slice_drop(&entry->value);
     entry->value = copy;
-    entry->version = version;
+    entry->version = stored->version;
+    entry->restarts = restarts;
     return CONVENE_OK;
 }
 
-void write_entry(struct writer *writer, const struct entry *entry) {
-    write_u64(writer, entry->version);
-    write_name(writer, entry->key);
-    write_blob(writer, entry->value.data, entry->value.size);
-    write_padding(writer);
-}
-
-int read_entry(struct reader *reader, struct store *store, int owner, bool make,
-               struct entry **entry) {
-    size_t size;
-    uint64_t version = read_u64(reader);
-    const char *key = read_name(reader);
-    const void *value = read_blob(reader, &size);
-    read_raw(reader, align8(size) - size);
-    *entry = NULL;
-    if (reader->failed) return CONVENE_EPROTOCOL;
-    struct entry *found = make ? store_entry(store, owner, key) : store_find(store, owner, key);
-    if (!found) return make ? CONVENE_ENOMEM : CONVENE_OK;
-    int status = store_set(store, found, version, value, size);
-    if (status == CONVENE_OK)
-        *entry = found;
-    else
-        store_tidy(store, found);
-    return status;
+void store_drop_stale(struct store *store, int owner, uint32_t restarts) {
+    const struct membership *membership = &store->home->context->membership;
+    bool has_dropped = false;
+    for (struct entry *entry = store->entries, *next; entry; entry = next) {
+        next = entry->hh.next;
+        uint32_t least = MAX(membership_restarts(membership, entry->owner),
+                             entry->owner == owner ? restarts : 0);
+        if (!entry->value.buffer || entry->prev || entry->restarts >= least) continue;
+        if (!has_dropped) HASH_CLEAR(by_key, store->lowest);
+        has_dropped = true;
+        slice_drop(&entry->value);
+        store_tidy(store, entry);
+    }
+    if (!has_dropped) return;
+    /* The last fence brought nothing of the successor's. */
+    if (owner < 0) store->whole = 0;
+    for (struct entry *entry = store->entries; entry; entry = entry->hh.next)
+        if (entry->value.buffer && compete(store, entry) != CONVENE_OK)
+            context_fail(store->home->context, CONVENE_ENOMEM, "out of memory for the store");
 }
 
 int convene_put(convene_group *group, const char *key, const void *value, size_t size) {
@@ -120,7 +121,8 @@ int convene_put(convene_group *group, const char *key, const void *value, size_t
     struct store *store = store_of(group_services(group));
     struct entry *entry = store ? store_entry(store, context->settings.rank, key) : NULL;
     if (!entry) return context_no_memory(context);
-    if (store_set(store, entry, ++store->version, value, size) != CONVENE_OK) {
+    struct stored stored = {++store->version, key, wire_bytes(value, size)};
+    if (store_set(store, entry, 0, &stored) != CONVENE_OK) {
         store_tidy(store, entry);
         return context_no_memory(context);
     }

@@ -7,9 +7,10 @@
 /* An entry without a value exists only while somebody waits for one. */
 struct entry {
     convene_slice value;
-    uint64_t version; /* how many puts its owner had made */
-    uint64_t fresh;   /* a copy is as new as this many fences of this member need */
-    uint64_t asked;   /* `fences` when its owner was last asked; valid while there are gets */
+    uint64_t version;  /* how many puts its owner had made */
+    uint32_t restarts; /* of its owner then */
+    uint64_t fresh;    /* a copy is as new as this many fences of this member need */
+    uint64_t asked;    /* `fences` when its owner was last asked; valid while there are gets */
     struct get *gets;
     struct waiter *waiters;    /* other members' gets of an own entry */
     struct entry *prev, *next; /* own entries with a value, oldest put first */
@@ -38,34 +39,32 @@ struct store {
     uint64_t whole; /* nothing that was put before the fence with this mark is missing here */
     uint64_t gap, beyond_gap; /* `whole` becomes the second once it reaches the first */
     size_t waiter_count;
+    uint64_t digest;    /* of the membership table that the copies were last held against */
     struct timer retry; /* for the waiters that there was no memory to answer */
 };
 
 /* store.c. Those that make something give NULL without memory. */
 struct store *store_of(struct group_services *home);
-void store_free(struct store *store);
 struct entry *store_find(const struct store *store, int owner, const char *key);
 struct entry *store_entry(struct store *store, int owner, const char *key);
 /* Frees it if it has no value, and nobody waits for one. */
 void store_tidy(struct store *store, struct entry *entry);
 /* Copies the value in, unless that version is there already. The group must be made. */
-int store_set(struct store *store, struct entry *entry, uint64_t version, const void *value,
-              size_t size);
+int store_set(struct store *store, struct entry *entry, uint32_t restarts,
+              const struct stored *stored);
+/* Drops the copies of values whose owners have been restarted since. A fence may know a restart
+ * count before the membership table does; else `owner` is -1. */
+void store_drop_stale(struct store *store, int owner, uint32_t restarts);
 /* The last fence was a collecting one, and brought all that there was. */
 static inline bool store_is_whole(const struct store *store) {
     return store->latest && store->whole == store->latest;
 }
-void write_entry(struct writer *writer, const struct entry *entry);
-/* Takes in one entry, as write_entry wrote it. With `make`, also one that nobody waits for. */
-int read_entry(struct reader *reader, struct store *store, int owner, bool make,
-               struct entry **entry);
+static inline struct stored stored_of(const struct entry *entry) {
+    return (struct stored){entry->version, entry->key, entry->value};
+}
 
-/* get.c */
-/* Gives an own entry's value to all who wait for it. */
+/* get.c. Gives an own entry's value to all who wait for it. */
 void store_on_put(struct store *store, struct entry *entry);
-int store_on_message(convene_context *context, int from, uint8_t type, const struct group_id *id,
-                     const convene_slice *body);
-void store_forget_waiter(struct store *store, int rank);
 /* Tells those who wait for an entry that it will never come. */
 void store_dismiss_waiters(struct store *store, struct entry *entry);
 

@@ -6,7 +6,7 @@
 
 /* No more take a slot while so many bytes are on their way. */
 #define FLYING_MOST (256 * KIB)
-#define LIFE_UNKNOWN UINT32_MAX
+#define RESTARTS_UNKNOWN UINT32_MAX
 
 struct slot {
     uint64_t serial; /* 0 if it is free */
@@ -17,7 +17,7 @@ struct submission {
     convene_op op;
     struct relay *relay; /* while it is pending */
     int slot;            /* -1 in the backlog */
-    uint32_t root_life;
+    uint32_t root_restarts;
     int code;
     convene_slice record, reply;
     struct submission *prev, *next;
@@ -59,21 +59,22 @@ static int free_slot(struct relay *relay) {
 
 static int admit(struct relay *relay, struct submission *submission) {
     convene_context *context = relay->context;
-    const struct wireup *wireup = &context->wireup;
+    const struct membership *membership = &context->membership;
     convene_slice *bytes = &submission->record;
     int slot = free_slot(relay);
     if (slot < 0) return CONVENE_ENOMEM;
-    if (submission->root_life == LIFE_UNKNOWN)
-        submission->root_life = wireup_life(wireup, relay->ways[WAY_ROOT]);
+    if (submission->root_restarts == RESTARTS_UNKNOWN)
+        submission->root_restarts = membership_restarts(membership, relay->root);
     struct record record = {.ticket = {(uint32_t)context->settings.rank, (uint32_t)slot,
-                                       wireup->links.incarnation, ++context->services->serials},
+                                       membership->links->incarnation,
+                                       ++context->services->serials},
                             .whole = *bytes};
     store32(bytes->data + RECORD_ORIGIN, record.ticket.origin);
     store32(bytes->data + RECORD_SLOT, record.ticket.slot);
     store64(bytes->data + RECORD_INCARNATION, record.ticket.incarnation);
     store64(bytes->data + RECORD_SERIAL, record.ticket.serial);
-    store32(bytes->data + RECORD_LIFE, wireup_life(wireup, context->settings.rank));
-    store32(bytes->data + RECORD_ROOT_LIFE, submission->root_life);
+    store32(bytes->data + RECORD_RESTARTS, membership_restarts(membership, context->settings.rank));
+    store32(bytes->data + RECORD_ROOT_RESTARTS, submission->root_restarts);
     store64(bytes->data + RECORD_PATIENCE,
             (uint64_t)MAX(submission->op.deadline - context->loop.now, 0));
     int status = relay_take(relay, &record, context->settings.rank, context->settings.batch_window);
@@ -97,15 +98,15 @@ bool submissions_are_pending(const struct relay *relay) {
     return relay->backlog;
 }
 
-static void end_by(struct submission *submission, const struct parcel *parcel) {
+static void end_by(struct submission *submission, const struct relayed *item) {
     convene_op *op = &submission->op;
-    int root = submission->relay->ways[WAY_ROOT];
-    switch (parcel->outcome) {
+    int root = submission->relay->root;
+    switch (item->outcome) {
     case OUTCOME_REPLIED:
-        submission->code = parcel->code;
+        submission->code = item->code;
         /* An empty reply is there all the same. */
         submission->reply =
-            slice_hold(parcel->reply.buffer ? parcel->reply : slice_part(parcel->record, 0, 0));
+            slice_hold(item->reply.buffer ? item->reply : slice_part(item->record, 0, 0));
         op_succeed(op);
         break;
     case OUTCOME_NO_HANDLER:
@@ -124,22 +125,22 @@ static void end_by(struct submission *submission, const struct parcel *parcel) {
     case OUTCOME_DEAD:
     case OUTCOME_LEFT:
         op_blame(op, CONVENE_EPEER, root,
-                 parcel->outcome == OUTCOME_LEFT ? CONVENE_LEFT : CONVENE_DEAD,
-                 parcel->was_sent ? unknown : "this was not sent");
+                 item->outcome == OUTCOME_LEFT ? CONVENE_LEFT : CONVENE_DEAD,
+                 item->was_sent ? unknown : "this was not sent");
         break;
     default: op_fail(op, CONVENE_EREFUSED, "rank %d takes it for a predecessor's", root);
     }
 }
 
-void submission_on_answer(struct relay *relay, const struct parcel *parcel) {
-    if (parcel->ticket.slot >= (uint32_t)relay->slot_count) return;
-    struct slot *slot = &relay->slots[parcel->ticket.slot];
-    if (slot->serial != parcel->ticket.serial) return;
+void submission_on_answer(struct relay *relay, const struct relayed *item) {
+    if (item->ticket.slot >= (uint32_t)relay->slot_count) return;
+    struct slot *slot = &relay->slots[item->ticket.slot];
+    if (slot->serial != item->ticket.serial) return;
     struct submission *submission = slot->submission;
     *slot = (struct slot){0};
     relay->flying_count--;
-    relay->flying_size -= parcel->record.size;
-    if (submission) end_by(submission, parcel);
+    relay->flying_size -= item->record.size;
+    if (submission) end_by(submission, item);
     if (relay->backlog) relay_expect_flush(relay, relay->context->settings.batch_window);
 }
 
@@ -154,7 +155,7 @@ static void on_timer(convene_op *op) {
     if (op->context->loop.now < op->deadline)
         op_wake_at(op, op->deadline);
     else
-        op_blame_overdue(op, submission->relay->ways[WAY_ROOT], note, note);
+        op_blame_overdue(op, SERIES_REPLY, submission->relay->root, note, note);
 }
 
 static void stop(convene_op *op) {
@@ -174,8 +175,18 @@ static const void *result(const convene_op *op, int rank, size_t *size) {
 }
 
 static const char *inspect(const convene_op *op, struct rankset *awaited) {
-    rankset_add(awaited, submission_of(op)->relay->ways[WAY_ROOT]);
+    rankset_add(awaited, submission_of(op)->relay->root);
     return submission_of(op)->slot < 0 ? "not sent yet" : "sent";
+}
+
+static void blocker(const convene_op *op, struct blocker *blocker) {
+    inspect(op, blocker->members);
+    blocker_of_service(blocker, SERIES_REPLY);
+}
+
+static bool delivers(const convene_op *op) {
+    (void)op;
+    return true;
 }
 
 static const struct op_class submission_class = {.describe = describe,
@@ -183,7 +194,9 @@ static const struct op_class submission_class = {.describe = describe,
                                                  .stop = stop,
                                                  .destroy = destroy,
                                                  .result = result,
-                                                 .inspect = inspect};
+                                                 .inspect = inspect,
+                                                 .blocker = blocker,
+                                                 .delivers = delivers};
 
 const int *submission_code(const convene_op *op) {
     return op->class == &submission_class ? &submission_of(op)->code : NULL;
@@ -193,15 +206,15 @@ static int begin(struct submission *submission, struct relay *relay, const void 
                  size_t size) {
     convene_context *context = relay->context;
     struct writer record = {.pool = context_pool(context)};
-    write_raw(&record, (unsigned char[RECORD_SIZE]){0}, RECORD_SIZE);
-    write_name(&record, submission->topic);
-    write_blob(&record, data, size);
-    write_padding(&record);
+    wire_encode(&record, wire_request_body,
+                &(struct request_body){RECORD_SIZE, (unsigned char[RECORD_SIZE]){0},
+                                       submission->topic, wire_bytes(data, size)});
     submission->record = record.bytes;
     if (record.failed) return CONVENE_ENOMEM;
     submission->relay = relay;
-    submission->root_life =
-        knows_lives(context) ? wireup_life(&context->wireup, relay->ways[WAY_ROOT]) : LIFE_UNKNOWN;
+    submission->root_restarts = knows_restarts(context)
+                                    ? membership_restarts(&context->membership, relay->root)
+                                    : RESTARTS_UNKNOWN;
     services_hold(relay->home);
     enter_backlog(submission);
     relay_expect_flush(relay, context->settings.batch_window);

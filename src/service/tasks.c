@@ -1,8 +1,6 @@
 /* A meeting gathers a member's local tasks, and makes the member's one call when the last has come.
  * It stays open when its tasks' operations fail, so that the member still makes that call, and
  * keeps step with the others, once a missing task turns up. */
-#include "service/tasks.h"
-
 #include "service/neighbours.h"
 
 struct meeting {
@@ -37,7 +35,8 @@ static void meeting_unref(struct meeting *meeting) {
     pool_free(meeting);
 }
 
-void meeting_abandon(struct group_services *home) {
+/* Lets go of the meeting that some tasks have yet to come to, if there is one. */
+static void meeting_abandon(struct group_services *home) {
     if (home->meeting) meeting_unref(home->meeting);
     home->meeting = NULL;
 }
@@ -110,8 +109,8 @@ static void let_go(struct task_op *task, const struct meeting *meeting) {
             slice_hold(at + 1 < meeting->tasks ? meeting->values[at + 1] : around->right)};
     if (call->status == CONVENE_OK)
         op_succeed(&task->op);
-    else if (call->verdict)
-        op_fail_by(&task->op, call->verdict);
+    else if (call->report)
+        op_fail_by(&task->op, call->report, "");
     else
         op_fail(&task->op, call->status, "%s", convene_op_message(call));
 }
@@ -173,6 +172,7 @@ static int join(struct group_services *home, struct task_op *task, const void *v
     if (!home->meeting) home->meeting = meeting_new(pool, task->kind, home->tasks);
     struct meeting *meeting = home->meeting;
     if (!meeting) return CONVENE_ENOMEM;
+    home->free_part[PART_MEETING] = meeting_abandon;
     if (task->kind == KIND_NEIGHBOURS) {
         slice_drop(&meeting->values[task->task]);
         if (slice_copy(pool, value, size, &meeting->values[task->task]) != CONVENE_OK)

@@ -137,8 +137,9 @@ static void doom(struct member *member, int64_t when, const char *how) {
 }
 
 static void on_shut_down(convene_op *op, void *arg) {
-    (void)op;
-    doom(arg, END_OF_TIME, "closes");
+    struct member *member = arg;
+    if (convene_op_status(op)) member->counters[CONVENE_SIM_FAILED_SHUTDOWNS]++;
+    doom(member, END_OF_TIME, "closes");
 }
 
 void member_begin_shutdown(struct member *member) {
@@ -204,6 +205,16 @@ int convene_sim_delay(convene_sim *sim, int rank, int64_t delay) {
     struct member *member = sim_member(sim, rank);
     if (!member || delay < 0) return CONVENE_EINVAL;
     member->delay = MIN(delay, END_OF_TIME);
+    return CONVENE_OK;
+}
+
+/* The connections that waited to be accepted are reset, so that their callers dial again. */
+int convene_sim_starve(convene_sim *sim, int rank, bool starved) {
+    struct member *member = sim_member(sim, rank);
+    if (!member) return CONVENE_EINVAL;
+    member->starved = starved;
+    for (struct end *end = member->ends; end && !starved; end = end->next)
+        if (!end->channel) net_reset(end);
     return CONVENE_OK;
 }
 

@@ -68,6 +68,7 @@ static const struct key {
     {"jitter", FIELD(jitter), UNIT_TIME},
     {"completions", FIELD(completions), .words = "inline|late|mixed"},
     {"reset_every", FIELD(reset_every), UNIT_COUNT},
+    {"buffer", FIELD(buffer), UNIT_BYTES},
     {"conditions", FIELD(blind), .words = "on|off"},
 };
 

@@ -40,6 +40,7 @@ void packet_done(struct packet *packet) {
 static void to_inbox(struct packet *packet) {
     struct member *member = packet->to->member;
     end_hold(packet->to);
+    packet->to->unread += packet_must_be_read(packet);
     DL_APPEND(member->inbox, packet);
     turn_request(member);
 }
@@ -76,10 +77,11 @@ static void launch(struct packet *packet, size_t size) {
     if (to->flight == packet) plan_arrival(to);
 }
 
-static void say_farewell(struct end *to) {
+static void send_end(struct end *to, bool broken) {
     if (to->closed || to->closing) return;
     to->closing = true;
-    launch(&to->farewell, 0);
+    to->broken = broken;
+    launch(&to->last, 0);
 }
 
 /* Loses the packets on their way to an end that were sent after that time. */
@@ -87,7 +89,7 @@ static void lose_since(struct end *end, int64_t time) {
     while (end->flight && end->flight->prev->sent_at > time) {
         struct packet *packet = end->flight->prev;
         DL_DELETE(end->flight, packet);
-        if (packet == &end->farewell) end->closing = false;
+        if (packet == &end->last) end->closing = false;
         packet_free(packet);
     }
     plan_arrival(end);
@@ -112,11 +114,17 @@ static void close_here(struct end *end) {
     }
 }
 
+/* As with TCP, the end is orderly unless data was left unread or the host has lost its state.
+ * What has no room at the peer is lost, as it is when a closed socket gets any reply. */
 void net_close(struct end *end) {
     if (end->closed) return;
     close_here(end);
     if (end->peer->bound) {
-        say_farewell(end->peer);
+        int64_t buffer = sim_of(end)->model.buffer;
+        if (buffer) end->peer->excess = MAX(end->peer->backlog - buffer, 0);
+        end->peer->broken |= end->peer->excess > 0;
+        send_end(end->peer,
+                 end->peer->broken || end->unread || end->member->unplugged || end->peer->refused);
     } else if (!end->peer->closed) { /* the listener has not heard of it yet */
         close_here(end->peer);
         end->connection->references--;
@@ -135,8 +143,13 @@ void net_reset(struct end *end) {
         struct end *each = &end->connection->ends[side];
         if (!each->bound) continue;
         lose_some(each);
-        say_farewell(each);
+        send_end(each, true);
     }
+}
+
+void net_reject(struct end *end) {
+    lose_since(end, -1);
+    send_end(end, true);
 }
 
 void net_leave(struct member *member, int64_t when) {
@@ -166,15 +179,16 @@ static void bind_end(struct end *end) {
 
 /* The listener's kernel answers, whether or not its process runs. */
 static void on_call(struct end *end) {
-    if (end->member->state != MEMBER_UP || !end->member->host) {
+    if (end->member->state != MEMBER_UP || !end->member->host ||
+        cuts_reject(end->member, end->peer->member)) {
         end->peer->refused = true;
         net_close(end);
         return;
     }
     bind_end(end);
-    if (!end->peer->closing) launch(&end->peer->greeting, 0);
-    if (end->peer->closing) say_farewell(end);
-    to_inbox(&end->greeting);
+    if (!end->peer->closing) launch(&end->peer->first, 0);
+    if (end->peer->closing) send_end(end, true);
+    to_inbox(&end->first);
 }
 
 static bool has_left_the_wire(struct packet *packet) {
@@ -189,7 +203,7 @@ static bool has_left_the_wire(struct packet *packet) {
 static void on_arrival(struct timer *timer) {
     struct end *end = CONTAINER_OF(timer, struct end, arrival);
     struct packet *packet = end->flight;
-    bool is_call = packet == &end->greeting && !end_is_caller(end);
+    bool is_call = packet == &end->first && !end_is_caller(end);
     if (cuts_block(end->peer->member, end->member) ||
         (is_call && cuts_block(end->member, end->peer->member))) {
         end->stalled = true;
@@ -226,13 +240,13 @@ struct end *net_connect(struct member *from, struct member *to) {
                             .member = side ? to : from,
                             .arrival.fire = on_arrival,
                             .drained.fire = on_drained,
-                            .greeting = {.to = end, .kind = PACKET_OPENED},
-                            .farewell = {.to = end, .kind = PACKET_CLOSED},
+                            .first = {.to = end, .kind = PACKET_OPENED},
+                            .last = {.to = end, .kind = PACKET_CLOSED},
                             .writable = {.to = end, .kind = PACKET_WRITABLE}};
     }
     bind_end(connection->ends);
     member_charge(from, from->sim->model.connect);
-    launch(&connection->ends[1].greeting, 0);
+    launch(&connection->ends[1].first, 0);
     return connection->ends;
 }
 
@@ -263,6 +277,7 @@ static bool launch_frame(struct end *end, const convene_frame *frame, uint64_t i
         copy->slices[i] = frame->slices[i];
         if (copy->slices[i].buffer) end->member->host->buffer_hold(copy->slices[i].buffer);
     }
+    end->peer->backlog += (int64_t)(frame->head_size + frame->body_size);
     launch(&copy->packet, frame->head_size + frame->body_size);
     add_to_digest(sim_of(end), copy);
     return true;

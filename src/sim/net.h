@@ -20,16 +20,20 @@ struct end {
     convene_channel *channel; /* from connect or accepted until disconnect */
 
     bool bound;   /* among its member's ends */
-    bool closing; /* `farewell` is on its way, and nothing follows it */
+    bool closing; /* `last` is on its way, and nothing follows it */
     bool closed;  /* nothing arrives here any more */
+    bool broken;  /* `last` is a reset, and no orderly end */
     bool stalled, refused;
+    int unread; /* packets in the inbox that would make a kernel answer a close with a reset */
     struct end *prev, *next, *prev_stalled, *next_stalled;
 
     struct packet *flight; /* on their way here, in order */
     struct timer arrival;
     convene_frame *outbox, *outbox_last; /* not yet out of the process */
+    int64_t backlog;                     /* bytes that were sent here, and have not been read */
+    int64_t excess; /* the last of those, which had no room here when the peer closed */
     struct timer drained;
-    struct packet greeting, farewell, writable;
+    struct packet first, last, writable;
 };
 
 /* Lives while an end is not closed or has a channel, or a packet of it is in an inbox. */
@@ -40,13 +44,21 @@ struct connection {
 
 static inline bool end_is_caller(const struct end *end) { return end == end->connection->ends; }
 
+static inline bool packet_must_be_read(const struct packet *packet) {
+    return packet->kind == PACKET_FRAME ||
+           (packet->kind == PACKET_OPENED && !end_is_caller(packet->to));
+}
+
 /* The caller's end, or NULL. */
 struct end *net_connect(struct member *from, struct member *to);
 void net_send(struct end *end, const convene_frame *frame);
 /* Puts `writable` into its member's inbox after a while. */
 void net_drain_later(struct end *end);
 void net_close(struct end *end);
+/* Loses a random tail of what is in flight. */
 void net_reset(struct end *end);
+/* Loses all that is in flight. */
+void net_reject(struct end *end);
 /* Closes a member's ends, and takes back what it had not sent by then. */
 void net_leave(struct member *member, int64_t when);
 /* Tries again whatever a cut or a power loss held up. */

@@ -6,6 +6,8 @@
 
 enum { BATCH = 64 };
 
+#define NO_DESCRIPTORS "Too many open files"
+
 static int sim_open(const convene_transport_host *host, void *arg, void **self,
                     convene_error *error) {
     (void)error;
@@ -39,6 +41,10 @@ static int sim_connect(void *self, int rank, const char *address, convene_channe
     struct member *member = self, *peer = model_member_at(member->sim, address);
     if (!peer) return error_set(error, CONVENE_EINVAL, "the address is not a simulated one");
     if (member->state != MEMBER_UP) return error_set(error, CONVENE_ESYSTEM, "it has crashed");
+    if (member->starved) {
+        member->host->starved(member->host, NO_DESCRIPTORS);
+        return error_set(error, CONVENE_ESYSTEM, NO_DESCRIPTORS);
+    }
     struct end *end = *connection = net_connect(member, peer);
     if (!end) return error_no_memory(error);
     end->channel = channel;
@@ -94,6 +100,10 @@ static void on_opened(struct end *end) {
         host->connected(end->channel);
         return;
     }
+    if (end->member->starved) {
+        host->starved(host, NO_DESCRIPTORS);
+        return;
+    }
     member_charge(end->member, end->member->sim->model.connect);
     end->channel = host->accepted(host, end);
     if (end->channel)
@@ -106,6 +116,8 @@ static void on_frame(struct end *end, const struct frame_packet *frame) {
     struct member *member = end->member;
     const convene_transport_host *host = member->host;
     size_t size = frame->head_size + frame->body_size;
+    end->backlog -= (int64_t)size;
+    if (end->backlog < end->excess) return;
     int64_t cost = net_frame_cost(end, size);
     trace_frame(member, end->peer->member, false, frame->id, size, cost);
     member_charge(member, cost);
@@ -123,15 +135,24 @@ static void on_frame(struct end *end, const struct frame_packet *frame) {
 }
 
 static void on_closed(struct end *end) {
-    bool refused = end->refused && !end->member->sim->model.blind;
-    end->member->host->closed(end->channel,
-                              refused ? CONVENE_PEER_REFUSED : CONVENE_PEER_CANNOT_TELL,
-                              refused ? "connection refused" : "connection closed");
+    const convene_transport_host *host = end->member->host;
+    if (end->member->sim->model.blind)
+        host->closed(end->channel, CONVENE_PEER_CANNOT_TELL, "connection closed");
+    else if (end->refused)
+        host->closed(end->channel, CONVENE_PEER_REFUSED, "connection refused");
+    else if (end->broken)
+        host->closed(end->channel, CONVENE_PEER_CANNOT_TELL, "connection reset");
+    else
+        host->closed(end->channel, CONVENE_PEER_HUNG_UP, "connection closed");
 }
 
 static void deliver(struct packet *packet) {
     struct end *end = packet->to;
     if (end->closed) return;
+    if (!end->channel && packet->kind != PACKET_OPENED) { /* it was never accepted */
+        if (packet->kind == PACKET_CLOSED) net_close(end);
+        return;
+    }
     switch (packet->kind) {
     case PACKET_OPENED: on_opened(end); break;
     case PACKET_FRAME: on_frame(end, CONTAINER_OF(packet, struct frame_packet, packet)); break;
@@ -148,6 +169,7 @@ static void sim_progress(void *self) {
     for (int i = 0; i < BATCH && member->inbox; i++) {
         struct packet *packet = member->inbox;
         DL_DELETE(member->inbox, packet);
+        packet->to->unread -= packet_must_be_read(packet);
         deliver(packet);
         packet_done(packet);
     }
@@ -170,6 +192,7 @@ static convene_peer_condition sim_condition(void *self, void *connection) {
 const convene_transport sim_transport = {
     .size = sizeof(convene_transport),
     .name = "sim",
+    .flags = CONVENE_TRANSPORT_RESETS,
     .open = sim_open,
     .close = sim_close,
     .address = sim_address,

@@ -11,7 +11,7 @@
 #include "base/timer.h"
 #include "base/util.h"
 
-enum { SIM_COUNTERS = CONVENE_SIM_PEAK_MEMORY + 1, FIRST_PORT = 7000, PER_HOST_MAX = 50000 };
+enum { SIM_COUNTERS = CONVENE_SIM_FAILED_SHUTDOWNS + 1, FIRST_PORT = 7000, PER_HOST_MAX = 50000 };
 
 /* Far enough to mean never, and near enough for sums of a few not to overflow. */
 #define END_OF_TIME (INT64_MAX / 8)
@@ -22,7 +22,7 @@ enum { COMPLETE_INLINE, COMPLETE_LATE, COMPLETE_MIXED };
 struct model {
     int64_t latency, bandwidth, cpu, local_latency, local_cpu, copy, wake, connect;
     int64_t per_host, cores, cyclic, by_root;
-    int64_t jitter, completions, reset_every, blind;
+    int64_t jitter, completions, reset_every, blind, buffer;
 };
 
 /* Something on its way to one end of a connection, or in a member's inbox. */
@@ -56,7 +56,7 @@ struct member {
     convene_context *context;
     const convene_transport_host *host; /* while its transport is open */
     convene_op *shutdown;
-    bool wants_close, paused, unplugged;
+    bool wants_close, paused, unplugged, starved;
     bool on_stack;    /* it is in a turn or in a wait, so it cannot be given a turn */
     bool in_progress; /* in the convene_progress of a turn */
     bool awaited;     /* its turn came while it was on the stack */
@@ -89,7 +89,7 @@ struct convene_sim {
     uint64_t random, digest, frames, notes;
     struct member *touched; /* called from outside their turn, so perhaps due sooner */
     struct task *tasks;
-    struct cut *cuts;
+    struct cut *cuts, *firewalls;
     struct end *stalled;
     struct pool *pool; /* for the cuts' rank sets */
     void (*buffer_drop)(convene_buffer *buffer);
@@ -145,6 +145,7 @@ void member_forget_context(struct member *member);
 
 /* cuts.c */
 bool cuts_block(const struct member *from, const struct member *to);
+bool cuts_reject(const struct member *one, const struct member *other);
 void cuts_free(convene_sim *sim);
 
 /* transport.c */

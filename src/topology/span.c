@@ -25,8 +25,13 @@ struct lineage span_lineage(int position, int count) {
     return lineage;
 }
 
-int span_superior(const struct lineage *lineage, int index) {
-    if (index < lineage->depth) return lineage->ancestors[index];
-    int position = index - lineage->depth + 1;
-    return position < lineage->own.first ? position : -1;
+int span_superior(int position, int count, int index) {
+    struct lineage lineage = span_lineage(position, count);
+    for (int level = 0; level < lineage.depth; position = lineage.ancestors[level++]) {
+        if (index-- == 0) return lineage.ancestors[level];
+        struct span siblings = span_below_head(span_lineage(lineage.ancestors[level], count).own);
+        for (int i = 0; span_part(siblings, i).first < position; i++)
+            if (index-- == 0) return span_part(siblings, i).first;
+    }
+    return -1;
 }

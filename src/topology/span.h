@@ -1,4 +1,4 @@
-/* The tree that wire-up and roll calls use. The head of a span of positions is its first; the rest
+/* The tree that wire-up and multicasts use. The head of a span of positions is its first; the rest
  * is split into at most SPAN_FANOUT spans of nearly equal size, the larger ones first. */
 #ifndef TOPOLOGY_SPAN_H
 #define TOPOLOGY_SPAN_H
@@ -23,8 +23,9 @@ struct lineage {
 };
 struct lineage span_lineage(int position, int count);
 
-/* Whom a position turns to, in order: its ancestors, and then 1, 2, ... up to itself, where -1
- * follows. All are lower, so those who follow this never form a cycle. */
-int span_superior(const struct lineage *lineage, int index);
+/* Whom a position turns to, in order. Its parent comes first, and then its lower siblings, the
+ * lowest of which stands in for a missing parent. The same follows for each ancestor, and then -1.
+ * All are lower than the position, so those who follow this order never form a cycle. */
+int span_superior(int position, int count, int index);
 
 #endif

@@ -3,7 +3,7 @@
 #include "fuzz/fuzz.h"
 #include "fuzz/tamper.h"
 #include "fuzz/workload.h"
-#include "link/wire.h"
+#include "wire/frame.h"
 
 static struct tamperer tamperer;
 

@@ -17,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (settings_load(&settings, config, &pool, &error) == CONVENE_OK) {
         REQUIRE(settings.rank >= 0 && settings.rank < settings.size);
         REQUIRE(settings.group.timeout > 0 && settings.connections > 0 && *settings.host);
-        REQUIRE(!settings_text(&settings, "key"));
+        REQUIRE(!settings.text_of(&settings, "key"));
         settings_free(&settings);
         fuzz_close_pool(pool);
     } else {

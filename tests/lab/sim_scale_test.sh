@@ -34,10 +34,16 @@ a_roll_call_of_16384_burdens_nobody() {
     at_most busiest_messages $((2 * small))
 }
 
+a_lost_rack_of_640_is_named_in_full() {
+    simulate barrier shrink barrier --members 4096 --per-host 128 --fault poweroff:1024-1663
+    assert_equal "${FIGURES[failed]}" 3456
+    assert_equal "${FIGURES[succeeded]}" $((2 * 3456))
+}
+
 the_root_of_65536_works_in_proportion() {
     simulate barrier:on=0 --members 65536 --warmup 0 --wireup root
     at_most wireup_root_frames $((16 * 65536))
 }
 
 run_cases a_barrier_of_65536 an_allgather_of_4096 a_roll_call_of_16384_burdens_nobody \
-    the_root_of_65536_works_in_proportion
+    a_lost_rack_of_640_is_named_in_full the_root_of_65536_works_in_proportion

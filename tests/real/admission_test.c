@@ -2,8 +2,8 @@
 #include <unistd.h>
 
 #include "base/codec.h"
-#include "link/wire.h"
 #include "support/outsider.h"
+#include "wire/frame.h"
 
 enum { JOINED, VISITED, DONE };
 enum { HELLO_FRAME = 8 + GREETING_SIZE };

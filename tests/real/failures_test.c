@@ -115,7 +115,7 @@ static void wake_alone(struct member *member) {
     for (size_t i = 0; i < LENGTH_OF(ops); i++) assert_ok(convene_barrier(member->world, &ops[i]));
     if (member->rank == 1 && calls_first) member_await(member, DONE, 1);
     for (size_t i = 0; i < LENGTH_OF(ops); i++) {
-        bool may_succeed = i + 1 < LENGTH_OF(ops);
+        bool may_succeed = calls_first || i + 1 < LENGTH_OF(ops);
         if (convene_wait(ops[i]) != CONVENE_OK || !may_succeed) assert_fates(ops[i], "PL");
         convene_op_free(ops[i]);
     }
@@ -268,7 +268,7 @@ static void send_nonsense(struct member *member) {
     store64(head + HEAD_NUMBER, 1);
     store_call(head + HEAD_CALL, &(struct coll_call){.kind = COLL_ALLGATHER});
     store32(head + HEAD_TAG, 99);
-    link_post(wireup_link(&member->context->wireup, 0), LANE_DATA,
+    link_post(membership_link(&member->context->membership, 0), LANE_DATA,
               message_new(context_pool(member->context), head, sizeof head, NULL, 0, NULL));
     member_serve_until(member, DONE, 1);
 }

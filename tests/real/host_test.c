@@ -243,6 +243,7 @@ static void give_up_waiting(struct member *member) {
     assert_contains(dump, "gather 1 on the group of ranks 0-1 (tag 3): pending for ");
     assert_contains(dump, "waiting for rank 0");
     assert_ok(convene_then(detached, never, NULL));
+    assert_ok(convene_op_set_timeout(detached, 100)); /* the close waits for it until then */
     convene_op_free(detached);
     member_close(member);
 
@@ -282,7 +283,7 @@ TEST(a_callback_may_free_its_operation_and_close) {
 }
 
 TEST(every_status_fate_and_counter_has_a_name) {
-    for (int status = CONVENE_OK; status >= CONVENE_EUNSUPPORTED; status--)
+    for (int status = CONVENE_OK; status >= CONVENE_EQUORUM; status--)
         assert_string_not_equal(convene_strerror(status), convene_strerror(INT_MIN));
     assert_string_equal(convene_fate_name(CONVENE_UNREACHABLE), "unreachable");
     assert_string_equal(convene_counter_name(CONVENE_COUNT_CHANNELS), "channels");

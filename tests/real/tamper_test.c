@@ -4,8 +4,8 @@
 
 #include "api/key.h"
 #include "engine/settings.h"
-#include "link/wire.h"
 #include "support/outsider.h"
+#include "wire/frame.h"
 
 enum { RELAYED, REPLAYED };
 enum { SECRET_SIZE = 3000, FRAME_MAX = 8192 };

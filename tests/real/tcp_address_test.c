@@ -253,7 +253,7 @@ TEST(a_socket_that_meets_itself_was_refused) {
     open_on(0, NULL);
     hosts_run(0, "echo 7001 7001 >/proc/sys/net/ipv4/ip_local_port_range");
     for (int i = 0; i < 3; i++)
-        assert_int_equal(tcp_dial(0, "127.0.0.1:7001")->condition, CONVENE_PEER_REFUSED);
+        assert_int_equal(tcp_dial(0, "127.0.0.1:7001")->condition, CONVENE_PEER_GONE);
     assert_true(tcp_dial(0, "127.0.0.1" PORT)->up);
     tcp_must_open(1, "127.0.0.1:7001", NULL); /* although that connection has the port */
 }

@@ -38,10 +38,10 @@ a_csv_row_matches_its_header() {
         awk '{ print $1 }')" 2
 }
 
-# A grace this long keeps the roll call going past what the manual promises by default.
+# No fault explains a timeout that is too short for the data.
 a_broken_promise_gives_status_1() {
-    expect_status 1 convene-sim barrier -n 4 --fault pause:2 --set grace=60s
-    assert_contains "$OUTPUT" 'WRONG: '
+    expect_status 1 convene-sim allgather:size=4m:timeout=1ms -n 4 --warmup 0 --set grace=1ms
+    assert_contains "$OUTPUT" 'WRONG: broke "'
 }
 
 mistakes_are_named() {

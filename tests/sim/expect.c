@@ -37,11 +37,11 @@ static const struct outcome *next_witness(int call, const char *culprits, int *r
     return *rank < latest->plan.members ? outcome_of(&latest->play, call, *rank) : NULL;
 }
 
-static void describe(const struct verdict *verdict, struct text text) {
-    for (convene_fate fate = CONVENE_UNSEEN; verdict && fate <= CONVENE_UNKNOWN; fate++) {
-        if (rankset_is_empty(&verdict->fates[fate])) continue;
+static void describe(const struct failure *failure, struct text text) {
+    for (convene_fate fate = CONVENE_UNSEEN; failure && fate <= CONVENE_UNKNOWN; fate++) {
+        if (rankset_is_empty(&failure->fates[fate])) continue;
         text_add(&text, "%s%s ", text.length ? "; " : "", convene_fate_name(fate));
-        rankset_format(&verdict->fates[fate], 32, &text);
+        rankset_format(&failure->fates[fate], 32, &text);
     }
 }
 
@@ -53,7 +53,7 @@ void expect_report(int call, const char *culprits, int count, int status, const 
     va_end(args);
     int rank = -1, seen = 0;
     for (const struct outcome *outcome; (outcome = next_witness(call, culprits, &rank)); seen++) {
-        describe(outcome->verdict, text_in(found, sizeof found));
+        describe(outcome->failure, text_in(found, sizeof found));
         if (outcome->status == status && strcmp(found, wanted) == 0) continue;
         snprintf(why, sizeof why, "step %d on rank %d: got %s (%s), not %s (%s)", call, rank,
                  convene_strerror(outcome->status), found, convene_strerror(status), wanted);
@@ -66,8 +66,8 @@ void expect_report(int call, const char *culprits, int count, int status, const 
 void expect_message(int call, const char *culprits, const char *part) {
     int rank = -1, seen = 0;
     for (const struct outcome *outcome; (outcome = next_witness(call, culprits, &rank)); seen++) {
-        assert_non_null(outcome->verdict);
-        assert_contains(outcome->verdict->message, part);
+        assert_non_null(outcome->failure);
+        assert_contains(outcome->failure->message, part);
     }
     assert_true(seen > 0);
 }

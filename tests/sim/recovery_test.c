@@ -78,7 +78,8 @@ TEST(a_shrink_agrees_although_its_coordinators_die) {
 }
 
 TEST(each_side_of_a_partition_shrinks_to_itself) {
-    const struct play *play = simulate("shrink barrier -n 12 --fault partition:0-4");
+    const struct play *play =
+        simulate("shrink barrier -n 12 --set quorum=off --fault partition:0-4");
     expect_survivors(play, 0, "0-4");
     expect_survivors(play, 0, "5-11");
 }

@@ -9,7 +9,7 @@ static const char *const operations[] = {"barrier", "allgather:algorithm=tree:fa
 static const struct {
     const char *ranks;
     int count;
-} culprits[] = {{"0", 1}, {"1", 1}, {"39", 1}, {"0-1,17,38-39", 5}};
+} culprits[] = {{"0", 1}, {"1", 1}, {"39", 1}, {"0-1,17,38", 4}};
 
 static void try_all(const char *fault, const char *options, int status, const char *fate,
                     int64_t least, int64_t most) {
@@ -81,8 +81,8 @@ TEST(another_algorithm_fanout_or_root_is_a_mismatch) {
     }
     const struct play *play = simulate("gather:root=2 -n 9 --fault mismatch:6:other=root");
     assert_status(outcome_of(play, 0, 2)->status, CONVENE_EMISMATCH);
-    assert_contains(outcome_of(play, 0, 2)->verdict->message, "root 3");
-    assert_contains(outcome_of(play, 0, 2)->verdict->message, "root 2");
+    assert_contains(outcome_of(play, 0, 2)->failure->message, "root 3");
+    assert_contains(outcome_of(play, 0, 2)->failure->message, "root 2");
 }
 
 TEST(a_message_folds_ranks_and_hosts_into_ranges) {

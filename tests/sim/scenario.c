@@ -26,14 +26,16 @@ void scenario_free(struct scenario *scenario) {
     free(scenario);
 }
 
-bool schedule_passes(uint64_t seed, FILE *out) {
+bool schedule_passes(uint64_t seed, FILE *out, enum promise *broken) {
     char command[COMMAND_MAX];
     schedule_make(seed, command, sizeof command);
     struct scenario *scenario = scenario_run(command);
     bool passed = scenario && !scenario->error.status;
     if (!passed)
-        fprintf(out, "schedule %llu: %s\n    convene-sim %s\n", (unsigned long long)seed,
+        fprintf(out, "seed %llu: %s | convene-sim %s\n", (unsigned long long)seed,
                 scenario ? scenario->error.text : "out of memory", command);
+    if (broken)
+        *broken = scenario && scenario->play.violations ? scenario->play.broken : PROMISE_RUNS;
     scenario_free(scenario);
     return passed;
 }

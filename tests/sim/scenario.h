@@ -1,4 +1,4 @@
-/* Runs a command line of convene-sim inside a test, with all of the judge's checks. */
+/* Runs a command line of convene-sim inside a test, with all of the oracle's checks. */
 #ifndef SIM_SCENARIO_H
 #define SIM_SCENARIO_H
 
@@ -18,9 +18,10 @@ struct scenario {
 struct scenario *scenario_run(const char *command);
 void scenario_free(struct scenario *scenario);
 
-/* Writes the arguments of the seed's schedule: a small job, some operations, some faults. */
+/* Writes the arguments of the seed's schedule: a job, some operations, some faults. */
 void schedule_make(uint64_t seed, char *command, size_t capacity);
-/* Runs that schedule. If it goes wrong, prints why and the command that replays it. */
-bool schedule_passes(uint64_t seed, FILE *out);
+/* Runs that schedule. If it goes wrong, prints one line with the broken promise and the command
+ * that replays it, and sets `broken` unless that is NULL. */
+bool schedule_passes(uint64_t seed, FILE *out, enum promise *broken);
 
 #endif

@@ -60,20 +60,16 @@ TEST(a_batch_leaves_when_it_is_full) {
     }
 }
 
-TEST(members_turn_to_the_backup_then_to_rank_0_and_return) {
+TEST(members_turn_to_the_next_superior_and_return) {
     start(N, "");
     expect_way(1, 4);
     convene_sim_pause(cluster, 1, true);
     expect_end(submit(2, "echo"), CONVENE_OK, "");
-    expect_way(4, 1);
-    convene_sim_pause(cluster, 4, true);
-    expect_end(submit(2, "echo"), CONVENE_OK, "");
     expect_way(0, 4);
     convene_sim_pause(cluster, 1, false);
-    convene_sim_pause(cluster, 4, false);
     cluster_run(SECOND);
     expect_way(1, 4);
-    assert_int_equal(served, 6);
+    assert_int_equal(served, 4);
     cluster_end();
 }
 
@@ -184,8 +180,7 @@ TEST(a_slow_rank_0_causes_back_pressure) {
 }
 
 TEST_MAIN(CASE(a_lone_message_leaves_within_the_window_at_any_depth),
-          CASE(a_batch_leaves_when_it_is_full),
-          CASE(members_turn_to_the_backup_then_to_rank_0_and_return),
+          CASE(a_batch_leaves_when_it_is_full), CASE(members_turn_to_the_next_superior_and_return),
           CASE(members_return_to_a_restarted_collector),
           CASE(a_collector_without_rank_0_or_without_the_group_is_passed_over),
           CASE(the_death_of_rank_0_leaves_it_unknown_and_its_successor_gets_nothing),

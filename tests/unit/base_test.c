@@ -192,10 +192,10 @@ TEST(generations_are_counted_in_runs) {
                          made[base][tag]++);
         assert_ok(generation_advance(&context, (uint64_t)base, (uint32_t)tag));
     }
-    size_t runs = context.generation_count;
-    for (uint32_t tag = 0; tag < 1000; tag++) assert_ok(generation_advance(&context, 9, tag));
-    assert_int_equal(context.generation_count, runs + 1);
-    pool_free(context.generations);
+    size_t used = pool_stats(context.loop.pool)->used;
+    for (uint32_t tag = 0; tag < 4000; tag++) assert_ok(generation_advance(&context, 9, tag));
+    assert_in_range(pool_stats(context.loop.pool)->used, used, used + KIB);
+    generations_free(&context);
     pool_close(context.loop.pool);
 }
 

@@ -89,11 +89,11 @@ TEST(failed_sends_back_off_and_go_on) {
     assert_int_equal(end_condition(a), CONVENE_PEER_CANNOT_TELL);
 }
 
-TEST(a_refusal_closes_the_channel_as_refused) {
+TEST(a_refusal_closes_the_channel_as_gone) {
     courier.verdict[1] = CONVENE_EREFUSED;
     end_send(a, 8, 100, 1);
     WARP_UNTIL(rig, a->closed);
-    assert_int_equal(a->condition, CONVENE_PEER_REFUSED);
+    assert_int_equal(a->condition, CONVENE_PEER_GONE);
     assert_int_equal(a->left, 0);
 }
 
@@ -200,7 +200,7 @@ TEST(wrong_calls_and_messages_are_refused) {
 #define STEP(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 TEST_MAIN(STEP(nothing_is_lost_whatever_the_host_does), STEP(failed_sends_back_off_and_go_on),
-          STEP(a_refusal_closes_the_channel_as_refused),
+          STEP(a_refusal_closes_the_channel_as_gone),
           STEP(a_steady_exchange_sends_nothing_but_its_frames),
           STEP(a_peer_may_open_late_or_restart),
           STEP(a_host_that_completes_nothing_pins_bounded_memory),

@@ -64,11 +64,12 @@ TEST(defaults) {
     assert_false(settings.has_key || settings.encrypt || settings.tcp || settings.ofi ||
                  settings.rejoin || settings.preconnect);
     assert_true(settings.group.algorithm == COLL_AUTO && settings.group.fanout == 0);
-    assert_true(settings.grace == SECOND && settings.linger == 5 * SECOND && settings.spin == -1);
+    assert_true(settings.grace == SECOND && settings.linger == -1 && settings.spin == -1);
+    assert_true(settings.quorum && settings.dead_after == 5 * SECOND);
     assert_int_equal(settings.memory_limit, 256 * MIB);
     assert_true(settings.batch_window == 2 * MILLISECOND && settings.batch_count == 256 &&
                 settings.batch_size == 64 * KIB);
-    assert_null(settings_text(&settings, "backlog"));
+    assert_null(settings.text_of(&settings, "backlog"));
     assert_ok(load("rank=0 size=256 root=a:1"));
     assert_int_equal(settings.group.timeout, 30 * SECOND);
     assert_ok(load("rank=0 size=65536 root=a:1"));
@@ -107,8 +108,8 @@ TEST(values_in_any_case) {
     assert_string_equal(settings.root, "[::1]:70");
     assert_string_equal(settings.host, "h");
     assert_string_equal(settings.job, "J");
-    assert_string_equal(settings_text(&settings, "backlog"), "8");
-    assert_null(settings_text(&settings, "colour"));
+    assert_string_equal(settings.text_of(&settings, "backlog"), "8");
+    assert_null(settings.text_of(&settings, "colour"));
 }
 
 TEST(bad_values_are_refused_by_name_and_change_nothing) {
@@ -162,7 +163,7 @@ TEST(keys) {
     assert_ok(load("size=1 key=None"));
     assert_false(settings.has_key || settings.loopback_only);
     assert_ok(load("size=1 key=se#cret"));
-    assert_true(settings.has_key && !settings.loopback_only && !settings_text(&settings, "key"));
+    assert_true(settings.has_key && !settings.loopback_only && !settings.text_of(&settings, "key"));
     memcpy(key, settings.key, sizeof key);
     unload();
     assert_memory_equal(settings.key, zeros, sizeof key);

@@ -173,7 +173,7 @@ TEST(a_reserved_port_refuses_and_can_be_taken_once) {
     int reserved = plain_reserve(address);
     tcp_must_open(0, LOCAL, NULL);
     struct end *a = tcp_dial(0, address), *b;
-    assert_int_equal(a->condition, CONVENE_PEER_REFUSED);
+    assert_int_equal(a->condition, CONVENE_PEER_GONE);
     assert_contains(a->cause, address);
 
     assert_string_equal(node_address(tcp_must_open(1, address, NULL)), address);

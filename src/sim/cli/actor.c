@@ -12,14 +12,25 @@ static bool lacked_memory(const struct actor *actor, int status) {
            convene_sim_count(actor->play->sim, actor->rank, CONVENE_SIM_FAILED_ALLOCATIONS);
 }
 
-static void free_groups(struct actor *actor) {
-    const struct plan *plan = actor->play->plan;
-    for (int slot = 0; slot < plan->step_count; slot++) {
-        struct handle *handle = &actor->handles[slot];
-        if (handle->group && (handle->team->parent || !rankset_is_empty(&plan->steps[slot].on)))
-            convene_group_free(handle->group);
-        *handle = (struct handle){0};
+/* The world stays, and goes on serving. */
+static void free_group(struct actor *actor, int slot) {
+    struct handle *handle = &actor->handles[slot];
+    if (handle->group &&
+        (handle->team->parent || !rankset_is_empty(&actor->play->plan->steps[slot].on))) {
+        convene_group_free(handle->group);
+        actor->freed = MIN(actor->freed, actor_now(actor));
     }
+    *handle = (struct handle){0};
+}
+
+static void free_groups(struct actor *actor) {
+    for (int slot = 0; slot < actor->play->plan->step_count; slot++) free_group(actor, slot);
+}
+
+static void quit_after(struct actor *actor, const struct kind *kind) {
+    if (!kind->shrinks) return;
+    actor->gave_up = true;
+    actor->quit = MIN(actor->quit, actor_now(actor));
 }
 
 static void finish(struct actor *actor) {
@@ -56,6 +67,53 @@ static int make_group(struct actor *actor, const struct step *step) {
     return CONVENE_OK;
 }
 
+/* The sender's record has the group, which may be an earlier one than this member uses by now. */
+static void on_request(convene_request *request, void *arg) {
+    struct actor *actor = arg;
+    struct play *play = actor->play;
+    size_t size;
+    const struct request *data = convene_request_data(request, &size);
+    bool is_whole = size == sizeof *data && data->number >= 0 && data->number < play->calls &&
+                    data->sender >= 0 && data->sender < play->plan->members;
+    struct outcome *sent = is_whole ? outcome_of(play, data->number, data->sender) : NULL;
+    if (!sent || !sent->team ||
+        team_rank(sent->team, data->sender) != convene_request_rank(request)) {
+        play_violation(play, PROMISE_DATA, "rank %d got a request that nobody sent", actor->rank);
+        convene_reply(request, -1, NULL, 0);
+        return;
+    }
+    int number = data->number;
+    bool is_call = step_of(play, number)->kind->target == TARGET_ALL;
+    bool *served = is_call ? &outcome_of(play, number, actor->rank)->served : &sent->served;
+    if (*served) broke(sent, PROMISE_ONCE, "was served twice by rank %d", actor->rank);
+    *served = true;
+    convene_reply(request, team_rank(sent->team, actor->rank) % 3, &number, sizeof number);
+}
+
+static bool takes_part(const struct actor *actor, const struct step *step) {
+    return rankset_is_empty(&step->on) || rankset_has(&step->on, actor->rank);
+}
+
+static int serve(struct actor *actor, const struct step *step) {
+    struct handle *handle = &actor->handles[step->slot];
+    int status = make_group(actor, step);
+    if (status || handle->serves) return status;
+    int rank = convene_rank(handle->group);
+    status = convene_put(handle->group, SERVICE_NAME, &rank, sizeof rank);
+    if (!status) status = convene_serve(handle->group, SERVICE_NAME, on_request, actor);
+    handle->serves = !status;
+    return status;
+}
+
+/* A member serves as soon as it can, so that no service waits for it to reach the step. */
+static void serve_all(struct actor *actor) {
+    const struct plan *plan = actor->play->plan;
+    for (const struct step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        for (int tries = 0; step->kind->target && takes_part(actor, step) && tries < FAULTS_MAX;
+             tries++)
+            if (!lacked_memory(actor, serve(actor, step))) break;
+}
+
 /* Changes a copy of the step into the call that a mismatched member makes. */
 static void deviate(struct step *step, const struct fault *fault) {
     if (fault->other == OTHER_KIND)
@@ -79,6 +137,7 @@ static struct call call_for(const struct actor *actor, const struct team *team, 
                          .rank = team_rank(team, actor->rank),
                          .members = team->size,
                          .root = (int)(step->root % team->size),
+                         .request = {number, actor->rank},
                          .salt = salt,
                          .noise = play->noise};
 }
@@ -101,27 +160,25 @@ static void adopt_group(struct outcome *outcome, const struct step *step, conven
     convene_group *group = convene_op_group(op);
     outcome->made = group ? record_team(outcome, group) : NULL;
     if (!outcome->made || team_rank(outcome->made, actor->rank) != convene_rank(group)) {
-        play_violation(actor->play, "a shrink gave rank %d no group with a place for it",
-                       actor->rank);
+        play_violation(actor->play, PROMISE_DATA,
+                       "a shrink gave rank %d no group with a place for it", actor->rank);
         convene_group_free(group);
         actor->gave_up = true;
         return;
     }
-    if (handle->team->parent || !rankset_is_empty(&step->on)) convene_group_free(handle->group);
-    *handle = (struct handle){group, outcome->made};
+    free_group(actor, step->slot);
+    *handle = (struct handle){.group = group, .team = outcome->made};
+    serve_all(actor);
 }
 
 static void check_success(struct outcome *outcome, convene_op *op) {
     struct play *play = outcome->actor->play;
     const struct step *step = step_of(play, call_of(outcome));
     struct call call = call_for(outcome->actor, outcome->team, call_of(outcome), step);
-    if (outcome->mismatch && outcome->mismatch->other <= OTHER_ROOT) {
-        outcome->actor->gave_up |= step->kind->shrinks;
-        return;
-    }
+    if (outcome->mismatch && outcome->mismatch->other <= OTHER_ROOT) return;
     if (!step->kind->is_right(&call, op))
-        play_violation(play, "rank %d got a wrong result from step %d", outcome->actor->rank,
-                       call_of(outcome));
+        play_violation(play, PROMISE_DATA, "rank %d got a wrong result from step %d",
+                       outcome->actor->rank, call_of(outcome));
     if (step->kind->shrinks) adopt_group(outcome, step, op);
 }
 
@@ -130,7 +187,7 @@ static void on_done(convene_op *op, void *arg) {
     struct actor *actor = outcome->actor;
     struct play *play = actor->play;
     if (outcome->op != op) {
-        play_violation(play, "step %d ended on rank %d twice, or after it was freed",
+        play_violation(play, PROMISE_ONCE, "step %d ended on rank %d twice, or after it was freed",
                        call_of(outcome), actor->rank);
         return;
     }
@@ -145,7 +202,7 @@ static void on_done(convene_op *op, void *arg) {
         check_success(outcome, op);
     } else {
         record_failure(outcome, op);
-        actor->gave_up |= kind->shrinks;
+        quit_after(actor, kind);
         if (play->plan->closing == CLOSE_ON_FAILURE) actor_close(actor);
     }
     convene_op_free(op);
@@ -154,18 +211,21 @@ static void on_done(convene_op *op, void *arg) {
 
 void actor_detach(struct outcome *outcome) {
     if (!outcome->op) return;
+    struct actor *actor = outcome->actor;
+    const struct kind *kind = step_of(actor->play, call_of(outcome))->kind;
     convene_op_free(outcome->op);
     outcome->op = NULL;
     outcome->detached = true;
-    outcome->actor->pending--;
-    outcome->actor->gave_up |= step_of(outcome->actor->play, call_of(outcome))->kind->shrinks;
+    actor->pending--;
+    quit_after(actor, kind);
+    if (kind->shrinks) actor->freed = MIN(actor->freed, actor_now(actor)); /* the new group */
 }
 
 static void make_call(struct actor *actor, int number) {
     struct play *play = actor->play;
     struct outcome *outcome = outcome_of(play, number, actor->rank);
     struct step step = *step_of(play, number);
-    outcome->mismatch = blows_mismatch(actor, number);
+    outcome->mismatch = injected_mismatch(actor, number);
     if (outcome->mismatch) deviate(&step, outcome->mismatch);
     int64_t now = actor_now(actor);
     int status = start_op(actor, number, &step, &outcome->op);
@@ -177,8 +237,8 @@ static void make_call(struct actor *actor, int number) {
         return;
     }
     if (status) {
-        play_violation(play, "rank %d cannot start step %d: %s: %s", actor->rank, number,
-                       convene_strerror(status), convene_last_error(context_of(actor)));
+        play_violation(play, PROMISE_RUNS, "rank %d cannot start step %d: %s: %s", actor->rank,
+                       number, convene_strerror(status), convene_last_error(context_of(actor)));
         convene_op_free(outcome->op);
         outcome->op = NULL;
         actor->gave_up = true;
@@ -203,17 +263,24 @@ static bool must_wait(const struct actor *actor, const struct step *step) {
     return false;
 }
 
+static bool is_caller(const struct actor *actor, const struct step *step) {
+    const struct team *team = actor->handles[step->slot].team;
+    return step->kind->target != TARGET_ALL ||
+           (team && team_rank(team, actor->rank) == step->root % team->size);
+}
+
 void actor_advance(void *arg) {
     struct actor *actor = arg;
     struct play *play = actor->play;
+    if (!actor->next_call && !actor->gave_up) serve_all(actor);
     for (; actor->next_call < play->calls && !actor->gave_up; actor->next_call++) {
         const struct step *step = step_of(play, actor->next_call);
-        if (!rankset_is_empty(&step->on) && !rankset_has(&step->on, actor->rank)) continue;
+        if (!takes_part(actor, step)) continue;
         if (must_wait(actor, step)) return;
-        blows_arm(actor, actor->next_call, false);
+        injections_arm(actor, actor->next_call, false);
         if (actor->held || actor->gave_up || !context_of(actor)) return;
-        make_call(actor, actor->next_call);
-        blows_arm(actor, actor->next_call, true);
+        if (is_caller(actor, step)) make_call(actor, actor->next_call);
+        injections_arm(actor, actor->next_call, true);
         if (!context_of(actor)) return;
     }
     if (actor->pending) return;
@@ -225,6 +292,7 @@ void actor_advance(void *arg) {
 void actor_begin_round(struct actor *actor) {
     actor->next_call = 0;
     actor->finished = false;
+    actor->freed = NEVER;
     for (int call = 0; call < actor->play->calls; call++)
         *outcome_of(actor->play, call, actor->rank) =
             (struct outcome){.actor = actor, .called = NEVER, .ended = NEVER};
@@ -237,7 +305,9 @@ void actor_start(void *arg) {
     int status = convene_sim_start(actor->play->sim, actor->rank, &error);
     for (int tries = 0; tries < FAULTS_MAX && lacked_memory(actor, status); tries++)
         status = convene_sim_start(actor->play->sim, actor->rank, &error);
-    if (status) play_violation(actor->play, "rank %d cannot start: %s", actor->rank, error.text);
+    if (status)
+        play_violation(actor->play, PROMISE_RUNS, "rank %d cannot start: %s", actor->rank,
+                       error.text);
 }
 
 static void on_event(convene_event event, int rank, void *arg) {
@@ -252,7 +322,7 @@ static void on_event(convene_event event, int rank, void *arg) {
 static void impersonate(struct actor *actor) {
     const struct step *step = step_of(actor->play, 0);
     convene_op *op = NULL;
-    if (actor->joined != NEVER && rankset_is_empty(&step->on) && !step->kind->shrinks)
+    if (actor->joined != NEVER && rankset_is_empty(&step->on) && kind_is_compared(step->kind))
         start_op(actor, 0, step, &op);
     convene_op_free(op);
 }
@@ -273,6 +343,7 @@ static void on_stopping(int rank, convene_context *context, void *arg) {
     struct play *play = arg;
     struct actor *actor = &play->actors[rank];
     cost_read(actor, context);
+    actor->lost_data = convene_sim_count(play->sim, rank, CONVENE_SIM_FAILED_SHUTDOWNS);
     actor->stopped = MIN(actor->stopped, actor_now(actor));
     for (int call = 0; call < play->calls; call++) {
         struct outcome *outcome = outcome_of(play, call, rank);

@@ -127,6 +127,37 @@ static bool has_gathered(const struct call *call, const convene_op *op) {
     return call->rank == call->root ? has_all(call, op) : has_nothing(call, op);
 }
 
+static int start_get(const struct call *call, convene_op **op) {
+    return convene_get(call->group, call->root, SERVICE_NAME, op);
+}
+
+static int start_call(const struct call *call, convene_op **op) {
+    return convene_call(call->group, NULL, SERVICE_NAME, &call->request, sizeof call->request, op);
+}
+
+static int start_submit(const struct call *call, convene_op **op) {
+    return convene_submit(call->group, SERVICE_NAME, &call->request, sizeof call->request, op);
+}
+
+static bool has_number(const convene_op *op, int rank, int wanted) {
+    size_t size;
+    const int *number = convene_result(op, rank, &size);
+    return number && size == sizeof *number && *number == wanted;
+}
+
+static bool has_value(const struct call *call, const convene_op *op) {
+    return has_number(op, call->root, call->root);
+}
+
+static bool has_replies(const struct call *call, const convene_op *op) {
+    int count = call->step->kind->target == TARGET_ALL ? call->members : 1;
+    for (int rank = 0, code; rank < count; rank++)
+        if (convene_op_code(op, rank, &code) || code != rank % 3 ||
+            !has_number(op, rank, call->request.number))
+            return false;
+    return true;
+}
+
 static const struct kind kinds[] = {
     {"barrier", start_barrier, has_nothing, .synchronizes = true},
     {"bcast", start_bcast, has_roots, .synchronizes = false},
@@ -137,6 +168,9 @@ static const struct kind kinds[] = {
     {"fence", start_fence, has_nothing, .synchronizes = true},
     {"neighbours", start_neighbours, has_neighbours, .synchronizes = true},
     {"shrink", start_shrink, has_nothing, .shrinks = true},
+    {"get", start_get, has_value, .target = TARGET_ROOT},
+    {"call", start_call, has_replies, .target = TARGET_ALL},
+    {"submit", start_submit, has_replies, .target = TARGET_FIRST},
 };
 
 int kind_find(const char *name, const struct kind **kind, convene_error *error) {

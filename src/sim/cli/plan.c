@@ -7,7 +7,7 @@
 #include "sim/cli/kinds.h"
 #include "sim/units.h"
 
-/* Every call of every member is kept for the judge. */
+/* Every call of every member is kept for the oracle. */
 #define RECORDS_MAX (INT64_C(1) << 26)
 
 static const struct option options[] = {{"members", 1, NULL, 'n'},  {"size", 1, NULL, 'z'},
@@ -87,7 +87,7 @@ static int take_option(struct parser *parser, int letter, const char *text) {
     return status;
 }
 
-/* The settings that the steps and the judge must know too. */
+/* The settings that the steps and the oracle must know too. */
 static int read_pairs(struct parser *parser) {
     struct plan *plan = parser->plan;
     struct step *step = &parser->defaults;
@@ -97,6 +97,14 @@ static int read_pairs(struct parser *parser) {
         if (strcasecmp(pair->key, "timeout") == 0)
             status = unit_parse(UNIT_TIME, "timeout", pair->value, MILLISECOND, INT64_MAX,
                                 &plan->timeout, parser->error);
+        if (strcasecmp(pair->key, "grace") == 0)
+            status = unit_parse(UNIT_TIME, "grace", pair->value, 0, INT64_MAX, &plan->grace,
+                                parser->error);
+        if (strcasecmp(pair->key, "dead_after") == 0)
+            status = unit_parse(UNIT_TIME, "dead_after", pair->value, 0, INT64_MAX,
+                                &plan->dead_after, parser->error);
+        if (strcasecmp(pair->key, "quorum") == 0)
+            status = unit_parse_word("off|on", "quorum", pair->value, &plan->quorum, parser->error);
         if (strcasecmp(pair->key, "algorithm") == 0)
             snprintf(step->algorithm, sizeof step->algorithm, "%s", pair->value);
         if (strcasecmp(pair->key, "fanout") == 0)
@@ -140,7 +148,13 @@ static int read_options(struct parser *parser, int count, char **words) {
 }
 
 int plan_parse(struct plan *plan, int count, char **words, convene_error *error) {
-    *plan = (struct plan){.seed = 1, .warmups = -1, .repeats = 1, .timeout = 30 * SECOND};
+    *plan = (struct plan){.seed = 1,
+                          .warmups = -1,
+                          .repeats = 1,
+                          .timeout = 30 * SECOND,
+                          .grace = SECOND,
+                          .dead_after = 5 * SECOND,
+                          .quorum = true};
     plan->pool = pool_new(NULL, 0);
     if (!plan->pool) return error_no_memory(error);
     struct parser parser = {

@@ -7,7 +7,7 @@
 
 #define NEVER (INT64_MAX / 2)
 
-enum { STEPS_MAX = 32, FAULTS_MAX = 256, PAIRS_MAX = 64, WORD_MAX = 16 };
+enum { STEPS_MAX = 64, FAULTS_MAX = 256, PAIRS_MAX = 64, WORD_MAX = 16 };
 
 struct step {
     const struct kind *kind;
@@ -28,6 +28,7 @@ enum fault_kind {
     FAULT_PAUSE,
     FAULT_PARTITION,
     FAULT_CUT,
+    FAULT_FIREWALL,
     FAULT_RESET,
     FAULT_SLOW,
     FAULT_NO_MEMORY,
@@ -40,11 +41,13 @@ enum fault_kind {
     FAULT_ABORT
 };
 #define FAULT_NAMES                                                                           \
-    "crash|restart|poweroff|pause|partition|cut|reset|slow|nomem|absent|leave|late|mismatch|" \
-    "cancel|detach|abort"
+    "crash|restart|poweroff|pause|partition|cut|firewall|reset|slow|nomem|absent|leave|late|" \
+    "mismatch|cancel|detach|abort"
 #define FAULT_BIT(name) (1u << FAULT_##name)
+/* Those that stand between `ranks` and `to`. */
+#define FAULTS_OF_LINKS (FAULT_BIT(PARTITION) | FAULT_BIT(CUT) | FAULT_BIT(FIREWALL))
 
-enum { OTHER_KIND, OTHER_ROOT, OTHER_ALGORITHM, OTHER_FANOUT };
+enum { OTHER_KIND, OTHER_ROOT, OTHER_ALGORITHM, OTHER_FANOUT, OTHERS };
 
 struct fault {
     enum fault_kind kind;
@@ -63,7 +66,8 @@ struct pair {
 
 struct plan {
     int members;
-    int64_t seed, warmups, repeats, closing, format, timeout;
+    int64_t seed, warmups, repeats, closing, format;
+    int64_t timeout, grace, dead_after, quorum; /* the settings */
     bool cold; /* the steps begin at the open, without waiting for wire-up */
     bool blind, resets, by_root, verbose, wants_help, wants_version;
     const char *trace;

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "sim/cli/truth.h"
+#include "sim/cli/history.h"
 
 /* How long after the plan's last deed the members may stay busy, and how many turns and arrivals
  * may pass without a frame being sent. */
@@ -15,18 +15,51 @@
 #define LAST_PATIENCE (90 * SECOND)
 enum { CHECK_EVERY = 1 << 14, FRUITLESS_PER_MEMBER = 2000 };
 
-void play_violation(struct play *play, const char *format, ...) {
+const char *promise_name(enum promise promise) {
+    static const char *const names[PROMISES] = {"an operation ends once",
+                                                "success means the right data",
+                                                "a failure has a cause",
+                                                "an operation ends in time",
+                                                "a death is reported at once",
+                                                "no innocent is blamed",
+                                                "a fate is true",
+                                                "a report is complete",
+                                                "members agree",
+                                                "a message says why",
+                                                "at most one group goes on",
+                                                "a quorum goes on",
+                                                "a close loses nothing",
+                                                "members come to rest and leak nothing",
+                                                "the plan can run"};
+    return names[promise];
+}
+
+void play_violation(struct play *play, enum promise promise, const char *format, ...) {
     if (play->violations++) return;
+    play->broken = promise;
+    size_t used = (size_t)snprintf(play->violation, sizeof play->violation,
+                                   "broke \"%s\": ", promise_name(promise));
     va_list args;
     va_start(args, format);
-    vsnprintf(play->violation, sizeof play->violation, format, args);
+    vsnprintf(play->violation + used, sizeof play->violation - used, format, args);
     va_end(args);
+}
+
+void broke(const struct outcome *outcome, enum promise promise, const char *format, ...) {
+    char text[200];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    play_violation(outcome->actor->play, promise, "step %d on rank %d %s%s%s", call_of(outcome),
+                   outcome->actor->rank, text, outcome->failure ? ": " : "",
+                   outcome->failure ? outcome->failure->message : "");
 }
 
 void play_after(struct play *play, int rank, int64_t delay, void (*work)(void *), void *arg) {
     int status = convene_sim_after(play->sim, rank, delay, work, arg);
     if (status && status != CONVENE_ECLOSED)
-        play_violation(play, "cannot plan ahead: %s", convene_strerror(status));
+        play_violation(play, PROMISE_RUNS, "cannot plan ahead: %s", convene_strerror(status));
     play->latest = MAX(play->latest, convene_sim_now(play->sim, rank) + delay);
 }
 
@@ -60,7 +93,7 @@ static bool settle(struct play *play, const char *phase, int64_t patience) {
         fruitless = digest == convene_sim_digest(play->sim) ? fruitless + CHECK_EVERY : 0;
         digest = convene_sim_digest(play->sim);
         if (fruitless > ((uint64_t)play->plan->members + 1000) * FRUITLESS_PER_MEMBER) {
-            play_violation(play, "%s: a member spins", phase);
+            play_violation(play, PROMISE_REST, "%s: a member spins", phase);
             return false;
         }
     }
@@ -72,14 +105,14 @@ static bool may_be_restless(const struct play *play) {
     for (int rank = 0; rank < play->plan->members; rank++)
         if (play->actors[rank].joined == NEVER || play->actors[rank].lives > 1) return true;
     unsigned hiding =
-        play->plan->blind ? ~0u : FAULTS_CUTTING | FAULT_BIT(POWER_OFF) | FAULT_BIT(PAUSE);
-    return fault_began(play, NULL, hiding, play->plan->blind ? 0 : NEVER) != NEVER;
+        play->plan->blind ? ~0u : FAULTS_OF_LINKS | FAULT_BIT(POWER_OFF) | FAULT_BIT(PAUSE);
+    return any_fault(play, hiding, (struct span){play->plan->blind ? 0 : NEVER, NEVER});
 }
 
 static void come_to_rest(struct play *play, const char *phase) {
     if (!settle(play, phase, PATIENCE) && !may_be_restless(play) &&
         !settle(play, phase, play->plan->timeout + LAST_PATIENCE))
-        play_violation(play, "%s: the members never come to rest", phase);
+        play_violation(play, PROMISE_REST, "%s: the members never come to rest", phase);
 }
 
 static void read_memory(struct play *play) {
@@ -98,7 +131,8 @@ static int wire_up(struct play *play, convene_error *error) {
     read_memory(play);
     for (int rank = 0; rank < play->plan->members; rank++) {
         if (play->actors[rank].joined == NEVER)
-            play_violation(play, "rank %d never learnt that all have joined", rank);
+            play_violation(play, PROMISE_SUCCESS, "rank %d never learnt that all have joined",
+                           rank);
         else
             play->wireup.time = MAX(play->wireup.time, play->actors[rank].joined);
     }
@@ -106,8 +140,10 @@ static int wire_up(struct play *play, convene_error *error) {
 }
 
 static bool has_fault_at_once(const struct actor *actor, unsigned kinds) {
-    for (const struct blow *blow = actor->blows; blow; blow = blow->next)
-        if (kinds >> blow->fault->kind & 1 && blow->fault->step < 0 && !blow->fault->at)
+    for (const struct injection *injection = actor->injections; injection;
+         injection = injection->next)
+        if (kinds >> injection->fault->kind & 1 && injection->fault->step < 0 &&
+            !injection->fault->at)
             return true;
     return false;
 }
@@ -115,9 +151,9 @@ static bool has_fault_at_once(const struct actor *actor, unsigned kinds) {
 /* A member that is to lack memory from the beginning lacks it in its open too. */
 static void begin_cold(struct actor *actor) {
     bool arms_first = has_fault_at_once(actor, FAULT_BIT(NO_MEMORY));
-    if (arms_first) blows_arm(actor, -1, false);
+    if (arms_first) injections_arm(actor, -1, false);
     if (!has_fault_at_once(actor, FAULT_BIT(ABSENT))) actor_start(actor);
-    blows_arm(actor, -1, false);
+    injections_arm(actor, -1, false);
 }
 
 static void play_round(struct play *play) {
@@ -137,22 +173,35 @@ static void play_round(struct play *play) {
             continue;
         }
         play_after(play, actor->rank, 0, actor_advance, actor);
-        blows_arm(actor, -1, false);
+        injections_arm(actor, -1, false);
     }
     come_to_rest(play, play->in_earnest ? "running" : "warming up");
     cost_end(play);
     for (size_t i = 0; play->in_earnest && i < (size_t)play->calls * (size_t)plan->members; i++)
         if (play->outcomes[i].ended != NEVER)
             play->cost.time = MAX(play->cost.time, play->outcomes[i].ended - play->began);
-    judge_round(play);
+    oracle_check_round(play);
+}
+
+static void check_leaks(struct play *play) {
+    for (int rank = 0; rank < play->plan->members; rank++) convene_sim_crash(play->sim, rank);
+    convene_sim_run(play->sim, CONVENE_SIM_FOREVER);
+    for (int rank = 0; rank < play->plan->members; rank++) {
+        uint64_t leaked = convene_sim_count(play->sim, rank, CONVENE_SIM_MEMORY);
+        if (leaked)
+            play_violation(play, PROMISE_REST, "rank %d leaks %llu bytes", rank,
+                           (unsigned long long)leaked);
+    }
 }
 
 static void close_all(struct play *play) {
     play->latest = now_of(play);
     play->unfinished = 0;
     for (int rank = 0; rank < play->plan->members; rank++) actor_close(&play->actors[rank]);
-    if (!settle(play, "closing", LAST_PATIENCE)) play_violation(play, "the close never ends");
-    judge_close(play);
+    if (!settle(play, "closing", play->plan->timeout + LAST_PATIENCE))
+        play_violation(play, PROMISE_REST, "the close never ends");
+    oracle_check_close(play);
+    check_leaks(play);
     play->digest = convene_sim_digest(play->sim);
     for (int rank = 0; rank < play->plan->members; rank++)
         play->peak_memory =
@@ -186,6 +235,8 @@ static bool make_actors(struct play *play) {
                                             .joined = NEVER,
                                             .broke = NEVER,
                                             .closing = NEVER,
+                                            .quit = NEVER,
+                                            .freed = NEVER,
                                             .stopped = NEVER,
                                             .handles = play->handles + rank * steps};
     return true;
@@ -220,7 +271,7 @@ static int play_phases(struct play *play, convene_error *error) {
 
 int play_run(struct play *play, convene_error *error) {
     const struct plan *plan = play->plan;
-    if (!make_actors(play) || !make_noise(play) || !blows_make(play) ||
+    if (!make_actors(play) || !make_noise(play) || !injections_make(play) ||
         convene_sim_new(plan->members, (uint64_t)plan->seed, &actor_program, play, &play->sim))
         return error_no_memory(error);
     int status = apply_settings(play, error);
@@ -246,6 +297,6 @@ void play_free(struct play *play) {
     free(play->actors);
     free(play->handles);
     free(play->outcomes);
-    free(play->blows);
+    free(play->injections);
     free(play->noise);
 }

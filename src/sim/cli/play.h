@@ -10,6 +10,26 @@
 #define ABORT_REASON "the plan says so"
 enum { ABORT_CODE = 42 };
 
+/* The promises of convene-failures(7), in the order of promise_name. */
+enum promise {
+    PROMISE_ONCE,
+    PROMISE_DATA,
+    PROMISE_SUCCESS,
+    PROMISE_DEADLINE,
+    PROMISE_DEATH,
+    PROMISE_INNOCENT,
+    PROMISE_FATE,
+    PROMISE_COMPLETE,
+    PROMISE_AGREEMENT,
+    PROMISE_MESSAGE,
+    PROMISE_ONE_GROUP,
+    PROMISE_SHRINK,
+    PROMISE_DELIVERY,
+    PROMISE_REST,
+    PROMISE_RUNS,
+    PROMISES
+};
+
 /* A group as all its members know it. */
 struct team {
     struct team *next;
@@ -22,12 +42,13 @@ struct team {
 };
 
 /* What a failed call reported. Members that report the same share one. */
-struct verdict {
-    struct verdict *next;
+struct failure {
+    struct failure *next;
     int call, status;
     bool partial;                              /* only the ranks that faults name were looked up */
     struct rankset fates[CONVENE_UNKNOWN + 1]; /* of the world; none for CONVENE_PRESENT */
     struct rankset reporters;
+    const struct outcome *first;
     char *message; /* of the first */
 };
 
@@ -39,14 +60,15 @@ struct outcome {
     int64_t called, ended;
     int status;
     bool detached;
+    bool served; /* a handler ran for this member's submission, or on it for the root's call */
     const struct fault *mismatch;
-    const struct verdict *verdict; /* if it failed */
+    const struct failure *failure; /* if it failed */
     const struct team *made;       /* by a shrink */
 };
 
-/* A fault as it befalls one member. A partition or a cut is one blow, on its first rank. */
-struct blow {
-    struct blow *next; /* of the same member */
+/* A fault as it befalls one member. A fault of links is one injection, on its first rank. */
+struct injection {
+    struct injection *next; /* of the same member */
     const struct fault *fault;
     struct actor *actor;
     bool armed;
@@ -61,11 +83,15 @@ struct actor {
     bool finished; /* it will start nothing more in this round, and nothing is pending */
     bool gave_up;
     int64_t started, joined, broke, closing, stopped; /* of its first life */
+    int64_t quit;   /* it came out of a shrink without a group, and makes no more calls */
+    int64_t freed;  /* it first freed a group in this round */
+    bool lost_data; /* its shutdown failed */
     struct handle {
+        bool serves;
         convene_group *group;
         const struct team *team;
     } * handles; /* by slot */
-    struct blow *blows;
+    struct injection *injections;
     uint64_t sent, received, handled_before; /* messages; the last when the phase began */
 };
 
@@ -84,10 +110,10 @@ struct play {
     struct actor *actors;
     struct handle *handles;
     struct outcome *outcomes;
-    struct blow *blows;
-    int blow_count;
+    struct injection *injections;
+    int injection_count;
     struct team *teams;
-    struct verdict *verdicts;
+    struct failure *failures;
     unsigned char *noise;
 
     const char *phase;
@@ -102,19 +128,30 @@ struct play {
     uint64_t idle_memory, root_memory; /* after wire-up: the most of any but rank 0, and its own */
     uint64_t peak_memory, digest;
     int violations;
-    char violation[1400]; /* the first */
+    enum promise broken; /* by the first */
+    char violation[1400];
 };
 
 /* `play` starts zeroed, but for the plan and the files. An error is one of the plan or of this
  * machine; what the library did wrong counts in `violations`. Free it either way. */
 int play_run(struct play *play, convene_error *error);
 void play_free(struct play *play);
-void play_violation(struct play *play, const char *format, ...) PRINTF_LIKE(2);
+const char *promise_name(enum promise promise);
+void play_violation(struct play *play, enum promise promise, const char *format, ...)
+    PRINTF_LIKE(3);
+/* The same about one member's call, with the message that it got. */
+void broke(const struct outcome *outcome, enum promise promise, const char *format, ...)
+    PRINTF_LIKE(3);
 /* Calls `work` later, and keeps the run going until then. */
 void play_after(struct play *play, int rank, int64_t delay, void (*work)(void *), void *arg);
 
 static inline struct outcome *outcome_of(const struct play *play, int call, int rank) {
     return &play->outcomes[(size_t)call * (size_t)play->plan->members + (size_t)rank];
+}
+
+static inline bool names_culprits(int status) {
+    return status == CONVENE_ETIMEDOUT || status == CONVENE_EPEER || status == CONVENE_EMISMATCH ||
+           status == CONVENE_EQUORUM;
 }
 
 static inline int call_of(const struct outcome *outcome) {
@@ -138,11 +175,11 @@ void actor_begin_round(struct actor *actor);
 void actor_close(struct actor *actor);
 void actor_detach(struct outcome *outcome);
 
-/* blows.c */
-bool blows_make(struct play *play);
+/* inject.c */
+bool injections_make(struct play *play);
 /* Arms those of a member that count from the beginning (-1), or from before or after a call. */
-void blows_arm(struct actor *actor, int call, bool called);
-const struct fault *blows_mismatch(struct actor *actor, int call);
+void injections_arm(struct actor *actor, int call, bool called);
+const struct fault *injected_mismatch(struct actor *actor, int call);
 
 /* record.c */
 const struct team *team_of_step(struct play *play, const struct step *step);
@@ -150,7 +187,8 @@ int team_world_rank(const struct team *team, int rank);
 int team_rank(const struct team *team, int world_rank);
 const struct team *record_team(const struct outcome *shrink, const convene_group *group);
 void record_failure(struct outcome *outcome, const convene_op *op);
-bool verdicts_agree(const struct verdict *a, const struct verdict *b);
+convene_fate failure_fate(const struct failure *failure, int world_rank);
+bool failure_has_culprits(const struct failure *failure);
 void record_clear(struct play *play);
 
 /* cost.c */
@@ -158,9 +196,9 @@ void cost_begin(struct play *play, struct cost *cost);
 void cost_end(struct play *play);
 void cost_read(struct actor *actor, const convene_context *context);
 
-/* judge.c */
-void judge_round(struct play *play);
-void judge_close(struct play *play);
+/* oracle.c */
+void oracle_check_round(struct play *play);
+void oracle_check_close(struct play *play);
 
 /* report.c */
 void report(const struct play *play, FILE *out);

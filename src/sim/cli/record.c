@@ -44,7 +44,8 @@ const struct team *team_of_step(struct play *play, const struct step *step) {
 const struct team *record_team(const struct outcome *shrink, const convene_group *group) {
     int size = convene_size(group);
     uint64_t hash = (uint64_t)size;
-    for (int rank = 0; rank<size; rank += size> THOROUGH_MAX ? size / SAMPLES : 1)
+    int stride = size > THOROUGH_MAX ? size / SAMPLES : 1;
+    for (int rank = 0; rank < size; rank += stride)
         hash = hash_mix(hash, (uint64_t)convene_world_rank(group, rank));
     bool is_new;
     struct team *team =
@@ -57,86 +58,96 @@ const struct team *record_team(const struct outcome *shrink, const convene_group
     return team;
 }
 
-static void read_fate(struct verdict *verdict, const struct outcome *outcome, const convene_op *op,
+static void read_fate(struct failure *failure, const struct outcome *outcome, const convene_op *op,
                       int world_rank) {
     int rank = team_rank(outcome->team, world_rank);
     convene_fate fate = rank < 0 ? CONVENE_PRESENT : convene_op_fate(op, rank);
     if (fate != CONVENE_PRESENT)
-        rankset_add(&verdict->fates[MIN(fate, CONVENE_UNKNOWN)], world_rank);
+        rankset_add(&failure->fates[MIN(fate, CONVENE_UNKNOWN)], world_rank);
 }
 
-static bool verdicts_are_equal(const struct verdict *a, const struct verdict *b) {
-    return a->call == b->call && a->status == b->status && a->partial == b->partial &&
-           verdicts_agree(a, b);
+convene_fate failure_fate(const struct failure *failure, int world_rank) {
+    for (convene_fate fate = CONVENE_UNSEEN; fate <= CONVENE_UNKNOWN; fate++)
+        if (rankset_has(&failure->fates[fate], world_rank)) return fate;
+    return CONVENE_PRESENT;
 }
 
-bool verdicts_agree(const struct verdict *a, const struct verdict *b) {
+bool failure_has_culprits(const struct failure *failure) {
+    for (convene_fate fate = CONVENE_UNSEEN; fate <= CONVENE_UNKNOWN; fate++)
+        if (!rankset_is_empty(&failure->fates[fate])) return true;
+    return false;
+}
+
+static bool failures_are_equal(const struct failure *a, const struct failure *b) {
+    if (a->call != b->call || a->status != b->status || a->partial != b->partial) return false;
     for (size_t fate = 0; fate < LENGTH_OF(a->fates); fate++)
         if (!ranksets_are_equal(&a->fates[fate], &b->fates[fate])) return false;
     return true;
 }
 
-static void verdict_clear(struct verdict *verdict) {
-    for (size_t fate = 0; fate < LENGTH_OF(verdict->fates); fate++)
-        rankset_clear(&verdict->fates[fate]);
-    rankset_clear(&verdict->reporters);
-    free(verdict->message);
+static void failure_clear(struct failure *failure) {
+    for (size_t fate = 0; fate < LENGTH_OF(failure->fates); fate++)
+        rankset_clear(&failure->fates[fate]);
+    rankset_clear(&failure->reporters);
+    free(failure->message);
 }
 
-static void check_message(const struct outcome *outcome, const struct verdict *verdict,
+static void check_message(const struct outcome *outcome, const struct failure *failure,
                           const char *message) {
     const struct actor *actor = outcome->actor;
     if (convene_sim_count(actor->play->sim, actor->rank, CONVENE_SIM_FAILED_ALLOCATIONS) &&
-        message == convene_strerror(verdict->status))
+        message == convene_strerror(failure->status))
         return; /* there was no memory for the words */
     const char *lacking = message && *message ? NULL : "any words";
-    if (!lacking && verdict->status == CONVENE_EABORTED && !strstr(message, ABORT_REASON))
+    if (!lacking && failure->status == CONVENE_EABORTED && !strstr(message, ABORT_REASON))
         lacking = "the reason";
     for (convene_fate fate = CONVENE_UNSEEN; fate <= CONVENE_UNKNOWN && !lacking; fate++)
-        if (!rankset_is_empty(&verdict->fates[fate]) && !strstr(message, convene_fate_name(fate)))
+        if (!rankset_is_empty(&failure->fates[fate]) && !strstr(message, convene_fate_name(fate)))
             lacking = convene_fate_name(fate);
     if (lacking)
-        play_violation(outcome->actor->play, "rank %d's message lacks %s: %s", outcome->actor->rank,
-                       lacking, message ? message : "");
+        play_violation(outcome->actor->play, PROMISE_MESSAGE, "rank %d's message lacks %s: %s",
+                       outcome->actor->rank, lacking, message ? message : "");
 }
 
 void record_failure(struct outcome *outcome, const convene_op *op) {
     struct play *play = outcome->actor->play;
     const struct team *team = outcome->team;
-    struct verdict read = {.call = call_of(outcome),
+    struct failure read = {.call = call_of(outcome),
                            .status = outcome->status,
+                           .first = outcome,
                            .partial = team->size > THOROUGH_MAX &&
                                       outcome->actor->rank % (team->size / SAMPLES + 1),
                            .reporters.pool = play->plan->pool};
     for (size_t fate = 0; fate < LENGTH_OF(read.fates); fate++)
         read.fates[fate].pool = play->plan->pool;
-    for (int i = 0; read.partial && i < play->blow_count; i += play->blow_count / SAMPLES + 1)
-        read_fate(&read, outcome, op, play->blows[i].actor->rank);
+    for (int i = 0; read.partial && i < play->injection_count;
+         i += play->injection_count / SAMPLES + 1)
+        read_fate(&read, outcome, op, play->injections[i].actor->rank);
     for (int i = 0; !read.partial && i < team->size; i++)
         read_fate(&read, outcome, op, rankset_nth(&team->ranks, i));
     const char *message = convene_op_message(op);
     check_message(outcome, &read, message);
 
-    struct verdict *verdict = play->verdicts;
-    while (verdict && !verdicts_are_equal(verdict, &read)) verdict = verdict->next;
-    if (!verdict && (read.message = strdup(message ? message : "")) &&
-        (verdict = malloc(sizeof *verdict))) {
-        *verdict = read;
-        LL_APPEND(play->verdicts, verdict);
+    struct failure *failure = play->failures;
+    while (failure && !failures_are_equal(failure, &read)) failure = failure->next;
+    if (!failure && (read.message = strdup(message ? message : "")) &&
+        (failure = malloc(sizeof *failure))) {
+        *failure = read;
+        LL_APPEND(play->failures, failure);
     } else {
-        verdict_clear(&read);
+        failure_clear(&read);
     }
-    if (verdict) rankset_add(&verdict->reporters, outcome->actor->rank);
-    if (!verdict) play_violation(play, "out of memory for the reports");
-    outcome->verdict = verdict;
+    if (failure) rankset_add(&failure->reporters, outcome->actor->rank);
+    if (!failure) play_violation(play, PROMISE_RUNS, "out of memory for the reports");
+    outcome->failure = failure;
 }
 
 void record_clear(struct play *play) {
-    while (play->verdicts) {
-        struct verdict *verdict = play->verdicts;
-        play->verdicts = verdict->next;
-        verdict_clear(verdict);
-        free(verdict);
+    while (play->failures) {
+        struct failure *failure = play->failures;
+        play->failures = failure->next;
+        failure_clear(failure);
+        free(failure);
     }
     while (play->teams) {
         struct team *team = play->teams;

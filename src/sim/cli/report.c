@@ -4,7 +4,7 @@
 
 #include "sim/cli/play.h"
 
-enum { VERDICTS_SHOWN = 8, RANGES_SHOWN = 8 };
+enum { FAILURES_SHOWN = 8, RANGES_SHOWN = 8 };
 
 static void print_time(FILE *out, double time) {
     if (time < MILLISECOND)
@@ -42,34 +42,34 @@ static void format_ranks(const struct rankset *ranks, int most, char *data, size
 }
 
 /* In a large job, members whose fates were read only in part are kept apart from the others. */
-static const struct verdict *twin_of(const struct play *play, const struct verdict *verdict) {
-    const char *cause = strchr(verdict->message, ':');
-    for (const struct verdict *twin = play->verdicts; twin && cause; twin = twin->next) {
+static const struct failure *twin_of(const struct play *play, const struct failure *failure) {
+    const char *cause = strchr(failure->message, ':');
+    for (const struct failure *twin = play->failures; twin && cause; twin = twin->next) {
         const char *other = strchr(twin->message, ':');
-        if (twin->call == verdict->call && twin->partial != verdict->partial && other &&
+        if (twin->call == failure->call && twin->partial != failure->partial && other &&
             !strcmp(other, cause))
             return twin;
     }
     return NULL;
 }
 
-static void print_verdicts(const struct play *play, FILE *out) {
+static void print_failures(const struct play *play, FILE *out) {
     int shown = 0;
-    for (const struct verdict *verdict = play->verdicts; verdict; verdict = verdict->next) {
-        const struct verdict *twin = twin_of(play, verdict);
-        if ((twin && verdict->partial) || (shown++ >= VERDICTS_SHOWN && !play->plan->verbose))
+    for (const struct failure *failure = play->failures; failure; failure = failure->next) {
+        const struct failure *twin = twin_of(play, failure);
+        if ((twin && failure->partial) || (shown++ >= FAILURES_SHOWN && !play->plan->verbose))
             continue;
         struct rankset reporters = {.pool = play->plan->pool};
-        rankset_add_all(&reporters, &verdict->reporters);
+        rankset_add_all(&reporters, &failure->reporters);
         if (twin) rankset_add_all(&reporters, &twin->reporters);
         char ranks[256];
         format_ranks(&reporters, RANGES_SHOWN, ranks, sizeof ranks);
-        fprintf(out, "step %d on rank%s %s:\n  %s\n", verdict->call,
-                rankset_count(&reporters) > 1 ? "s" : "", ranks, verdict->message);
+        fprintf(out, "step %d on rank%s %s:\n  %s\n", failure->call,
+                rankset_count(&reporters) > 1 ? "s" : "", ranks, failure->message);
         rankset_clear(&reporters);
     }
-    if (shown > VERDICTS_SHOWN && !play->plan->verbose)
-        fprintf(out, "and %d more reports\n", shown - VERDICTS_SHOWN);
+    if (shown > FAILURES_SHOWN && !play->plan->verbose)
+        fprintf(out, "and %d more reports\n", shown - FAILURES_SHOWN);
 }
 
 static void count_outcomes(const struct play *play, uint64_t *succeeded, uint64_t *failed) {
@@ -91,7 +91,7 @@ static void report_text(const struct play *play, const char *steps, FILE *out) {
     snprintf(title, sizeof title, "%s%s%s", plan->cold ? "wire-up and " : "", steps,
              plan->repeats > 1 ? ", on average" : "");
     print_cost(out, title, &play->cost, (double)plan->repeats);
-    print_verdicts(play, out);
+    print_failures(play, out);
     uint64_t succeeded, failed;
     count_outcomes(play, &succeeded, &failed);
     if (play->violations)
@@ -157,11 +157,11 @@ static void report_json(const struct play *play, const char *steps, const struct
     fprintf(out, ",\"digest\":\"%016" PRIx64 "\",\"violation\":", play->digest);
     print_string(out, play->violation);
     fputs(",\"reports\":[", out);
-    for (const struct verdict *verdict = play->verdicts; verdict; verdict = verdict->next) {
+    for (const struct failure *failure = play->failures; failure; failure = failure->next) {
         fprintf(out, "%s{\"step\":%d,\"status\":%d,\"members\":%d,\"message\":",
-                verdict == play->verdicts ? "" : ",", verdict->call, verdict->status,
-                rankset_count(&verdict->reporters));
-        print_string(out, verdict->message);
+                failure == play->failures ? "" : ",", failure->call, failure->status,
+                rankset_count(&failure->reporters));
+        print_string(out, failure->message);
         fputc('}', out);
     }
     fputs("]}\n", out);

@@ -79,8 +79,8 @@ int step_parse(const struct plan *plan, const char *text, struct step *step, con
 static int fault_option(const struct plan *plan, struct fault *fault, char *key,
                         convene_error *error) {
     const unsigned lasting = FAULT_BIT(RESTART) | FAULT_BIT(POWER_OFF) | FAULT_BIT(PAUSE) |
-                             FAULT_BIT(PARTITION) | FAULT_BIT(CUT) | FAULT_BIT(SLOW) |
-                             FAULT_BIT(ABSENT) | FAULT_BIT(LATE);
+                             FAULTS_OF_LINKS | FAULT_BIT(SLOW) | FAULT_BIT(ABSENT) |
+                             FAULT_BIT(LATE);
     const unsigned untimed = FAULT_BIT(ABSENT) | FAULT_BIT(LATE) | FAULT_BIT(MISMATCH);
     const unsigned bit = 1u << fault->kind;
     const char *value = split(key);
@@ -91,7 +91,7 @@ static int fault_option(const struct plan *plan, struct fault *fault, char *key,
                           &fault->step, error);
     if (!strcmp(key, "for") && bit & lasting)
         return unit_parse(UNIT_TIME, key, value, 0, INT64_MAX, &fault->duration, error);
-    if (!strcmp(key, "to") && bit & (FAULT_BIT(PARTITION) | FAULT_BIT(CUT)))
+    if (!strcmp(key, "to") && bit & FAULTS_OF_LINKS)
         return parse_ranks(plan, value, &fault->to, error);
     if (!strcmp(key, "by") && fault->kind == FAULT_SLOW)
         return unit_parse(UNIT_TIME, key, value, 0, INT64_MAX, &fault->by, error);
@@ -120,10 +120,10 @@ int fault_parse(const struct plan *plan, const char *text, struct fault *fault,
     if (!status) status = parse_ranks(plan, strsep(&rest, ":"), &fault->ranks, &cause);
     while (rest && !status) status = fault_option(plan, fault, strsep(&rest, ":"), &cause);
     if (!status && kind == FAULT_MISMATCH &&
-        plan->steps[fault->step % plan->step_count].kind->shrinks)
+        !kind_is_compared(plan->steps[fault->step % plan->step_count].kind))
         status =
-            error_set(&cause, CONVENE_EINVAL, "a shrink has no other call to be compared with");
-    if (!status && (kind == FAULT_PARTITION || kind == FAULT_CUT) && rankset_is_empty(&fault->to)) {
+            error_set(&cause, CONVENE_EINVAL, "that step has no other call to be compared with");
+    if (!status && FAULTS_OF_LINKS >> kind & 1 && rankset_is_empty(&fault->to)) {
         rankset_add_range(&fault->to, 0, plan->members - 1);
         rankset_remove_all(&fault->to, &fault->ranks);
         if (rankset_is_empty(&fault->to))

@@ -49,7 +49,7 @@ static void serve(struct timer *timer) {
     if (channel->state == CHANNEL_OPENING && channel->peer_id) start(channel);
     carried_consume(channel);
     if (channel->was_refused)
-        carried_break(channel, CONVENE_PEER_REFUSED, "the host says that nobody is there");
+        carried_break(channel, CONVENE_PEER_GONE, "the host says that nobody is there");
     else if (channel->was_reset)
         carried_break(channel, CONVENE_PEER_CANNOT_TELL, "the peer dropped the channel");
     carried_flush(channel);

@@ -65,7 +65,9 @@ void connection_lost(struct connection *connection, int number) {
         error_set_errno(&cause, CONVENE_ESYSTEM, number, "lost the connection with %s", peer);
     else
         error_set(&cause, CONVENE_ESYSTEM, "%s closed the connection", peer);
-    connection_break(connection, condition_of_errno(number), cause.text);
+    bool is_in_order = !number && !connection->start_size && !connection->body.buffer;
+    connection_break(connection, is_in_order ? CONVENE_PEER_HUNG_UP : condition_of_errno(number),
+                     cause.text);
 }
 
 void connection_disconnect(struct connection *connection) {

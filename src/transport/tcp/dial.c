@@ -51,6 +51,26 @@ static void want_icmp_notes(const struct dial *dial, int index, int on) {
                is_v6 ? IPV6_RECVERR : IP_RECVERR, &on, sizeof on);
 }
 
+/* Only an address of this host can be bound, and only while nobody listens on it. */
+static bool is_vacant_here(struct tcp *tcp, const union address *address) {
+    int fd = socket_open(tcp, address->any.sa_family);
+    /* The option keeps a successor's bind from failing at this moment. */
+    bool is_vacant = fd >= 0 &&
+                     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+                     bind(fd, &address->any, address_size(address)) == 0;
+    socket_close(tcp, &fd);
+    return is_vacant;
+}
+
+/* What the refusal of all credible candidates shows. */
+static convene_peer_condition condition_of_refusal(const struct dial *dial) {
+    for (int i = 0; i < dial->candidates.count; i++)
+        if (dial->candidates.all[i].credible &&
+            !is_vacant_here(dial->connection->tcp, &dial->candidates.all[i].address))
+            return CONVENE_PEER_REFUSED;
+    return CONVENE_PEER_GONE;
+}
+
 static void note_refusal(struct dial *dial, int index) {
     const convene_transport_host *host = dial->connection->tcp->host;
     if (!dial->candidates.all[index].credible || dial->partial) return;
@@ -246,7 +266,8 @@ static void conclude(struct dial *dial) {
     struct connection *connection = dial->connection;
     int winner = dial->winner;
     if (winner < 0) {
-        fail(dial, dial->condition, dial->cause_text);
+        bool is_refused = dial->condition == CONVENE_PEER_REFUSED;
+        fail(dial, is_refused ? condition_of_refusal(dial) : dial->condition, dial->cause_text);
     } else if (connection_adopt(connection, dial->fds[winner],
                                 &dial->candidates.all[winner].address) != CONVENE_OK) {
         attempt_failed(dial, winner, ENOMEM);

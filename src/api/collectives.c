@@ -1,0 +1,134 @@
+/* The public collectives: their arguments are checked, and a state machine is started. */
+#include "engine/collective.h"
+
+#define BLOCK_SIZE_MAX ((size_t)1 << 44)
+
+static int machine_start(void *machine, const struct layout *layout,
+                         const struct coll_actions *out) {
+    return coll_on_start(machine, layout, out);
+}
+static int machine_message(void *machine, int from, const struct coll_tag *tag,
+                           const convene_slice *body, const struct coll_actions *out) {
+    return coll_on_message(machine, from, tag, body, out);
+}
+static bool machine_is_done(const void *machine) { return coll_is_done(machine); }
+static const char *machine_state_name(const void *machine) { return coll_state_name(machine); }
+static void machine_awaited(const void *machine, struct rankset *ranks) {
+    coll_awaited(machine, ranks);
+}
+static void machine_vouched(const void *machine, struct rankset *ranks) {
+    coll_vouched(machine, ranks);
+}
+static void machine_free(void *machine) { coll_free(machine); }
+static int machine_next_sender(const void *machine) { return coll_next_sender(machine); }
+static const void *machine_result(const void *machine, int rank, size_t *size) {
+    return coll_result(machine, rank, size);
+}
+
+static const struct machine_class coll_machine = {.start = machine_start,
+                                                  .message = machine_message,
+                                                  .is_done = machine_is_done,
+                                                  .state_name = machine_state_name,
+                                                  .awaited = machine_awaited,
+                                                  .vouched = machine_vouched,
+                                                  .free = machine_free,
+                                                  .next_sender = machine_next_sender,
+                                                  .result = machine_result};
+
+static int check_block(convene_group *group, const char *name, const void *data, size_t size) {
+    if (!data && size)
+        return context_refuse(group->context, CONVENE_EINVAL,
+                              "%s: the data is NULL, and its size %zu", name, size);
+    if (size > BLOCK_SIZE_MAX)
+        return context_refuse(group->context, CONVENE_ELIMIT, "%s: the size %zu is above %zu", name,
+                              size, BLOCK_SIZE_MAX);
+    return CONVENE_OK;
+}
+
+static int check_blocks(convene_group *group, const struct coll_input *input) {
+    if (!input->blocks || !input->sizes)
+        return context_refuse(group->context, CONVENE_EINVAL,
+                              "scatter: the root's blocks or sizes are NULL");
+    int status = CONVENE_OK;
+    for (int rank = 0; rank < group->size && status == CONVENE_OK; rank++)
+        status = check_block(group, "scatter", input->blocks[rank], input->sizes[rank]);
+    return status;
+}
+
+static int start(convene_group *group, struct coll_call *call, struct coll_input *input,
+                 convene_op **op) {
+    const char *name = coll_kind_name(call->kind);
+    int status = op_check(group, op, name);
+    if (status != CONVENE_OK) return status;
+    if (call->root < 0 || call->root >= group->size)
+        return context_refuse(group->context, CONVENE_EINVAL, "%s: root %d is not within 0-%d",
+                              name, call->root, group->size - 1);
+    bool is_root = call->root == group->rank;
+    if (call->kind == COLL_BCAST && !is_root) *input = (struct coll_input){0};
+    status = call->kind == COLL_SCATTER && is_root
+                 ? check_blocks(group, input)
+                 : check_block(group, name, input->data, input->size);
+    if (status != CONVENE_OK) return status;
+    call->algorithm = (uint8_t)group->settings.algorithm;
+    call->fanout = group->settings.fanout;
+    input->rank = group->rank;
+    input->members = group->size;
+    struct coll *machine = coll_new(context_pool(group->context), call, input);
+    return collective_start(group, call, &coll_machine, machine, op);
+}
+
+static int start_plain(convene_group *group, enum coll_kind kind, int root, const void *data,
+                       size_t size, convene_op **op) {
+    return start(group, &(struct coll_call){.kind = (uint8_t)kind, .root = root},
+                 &(struct coll_input){.data = data, .size = size}, op);
+}
+
+int convene_barrier(convene_group *group, convene_op **op) {
+    return start_plain(group, COLL_BARRIER, 0, NULL, 0, op);
+}
+
+int convene_bcast(convene_group *group, int root, const void *data, size_t size, convene_op **op) {
+    return start_plain(group, COLL_BCAST, root, data, size, op);
+}
+
+int convene_gather(convene_group *group, int root, const void *data, size_t size, convene_op **op) {
+    return start_plain(group, COLL_GATHER, root, data, size, op);
+}
+
+int convene_allgather(convene_group *group, const void *data, size_t size, convene_op **op) {
+    return start_plain(group, COLL_ALLGATHER, 0, data, size, op);
+}
+
+int convene_scatter(convene_group *group, int root, const void *const *blocks, const size_t *sizes,
+                    convene_op **op) {
+    return start(group, &(struct coll_call){.kind = COLL_SCATTER, .root = root},
+                 &(struct coll_input){.blocks = blocks, .sizes = sizes}, op);
+}
+
+int convene_allreduce(convene_group *group, const void *data, size_t count, convene_type type,
+                      convene_reduction reduction, convene_op **op) {
+    int status = op_check(group, op, "allreduce");
+    if (status != CONVENE_OK) return status;
+    size_t element = coll_element_size(type, reduction);
+    if (!element)
+        return context_refuse(group->context, CONVENE_EINVAL,
+                              "allreduce: there is no reduction %d of type %d", reduction, type);
+    size_t size = count <= BLOCK_SIZE_MAX ? count * element : count;
+    struct coll_call call = {.kind = COLL_ALLREDUCE,
+                             .type = (uint8_t)type,
+                             .reduction = (uint8_t)reduction,
+                             .size = size};
+    return start(group, &call, &(struct coll_input){.data = data, .size = size}, op);
+}
+
+int convene_allreduce_with(convene_group *group, const void *data, size_t size,
+                           convene_combine_fn combine, void *arg, convene_op **op) {
+    int status = op_check(group, op, "allreduce");
+    if (status != CONVENE_OK) return status;
+    if (!combine)
+        return context_refuse(group->context, CONVENE_EINVAL, "allreduce: `combine` is NULL");
+    struct coll_call call = {.kind = COLL_ALLREDUCE, .reduction = COLL_OWN_FUNCTION, .size = size};
+    return start(group, &call,
+                 &(struct coll_input){.data = data, .size = size, .combine = combine, .arg = arg},
+                 op);
+}

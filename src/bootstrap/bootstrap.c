@@ -1,0 +1,99 @@
+/* The beginning and the end of wire-up, and its messages. */
+#include "bootstrap/bootstrap.h"
+
+/* So many members check in at once, and the others follow at this pace. */
+enum { CHECK_INS_AT_ONCE = 256 };
+#define CHECK_IN_GAP (100 * MICROSECOND)
+
+void bootstrap_init(struct bootstrap *bootstrap, struct overlay *overlay,
+                    const struct bootstrap_options *options, void (*on_settled)(void *arg),
+                    void *arg) {
+    struct pool *pool = overlay->loop->pool;
+    *bootstrap = (struct bootstrap){.overlay = overlay,
+                                    .membership = overlay->membership,
+                                    .links = overlay->links,
+                                    .options = *options,
+                                    .on_settled = on_settled,
+                                    .arg = arg,
+                                    .directory = {.records.pool = pool, .waiters.pool = pool},
+                                    .joining = {.reports.pool = pool, .reported.pool = pool}};
+}
+
+static void on_source(void *arg, const char *root, const unsigned char *key,
+                      const convene_error *error) {
+    struct bootstrap *bootstrap = arg;
+    struct links *links = bootstrap->links;
+    if (error) {
+        links->owner->on_failure(links->arg, error->status, error->text);
+        return;
+    }
+    bootstrap->options.root = bootstrap->root = pool_strdup(links->loop->pool, root);
+    membership_check_memory(bootstrap->membership, !bootstrap->root);
+    if (!links->has_key) links_set_key(links, key);
+    struct link *link = link_find(links, 0);
+    if (link) directory_fill(bootstrap, link);
+}
+
+int bootstrap_start(struct bootstrap *bootstrap, const unsigned char *key, convene_error *error) {
+    struct links *links = bootstrap->links;
+    int rank = links->options.rank;
+    if (key) links_set_key(links, key);
+    if (bootstrap->options.source) {
+        int status =
+            source_start(links->loop, bootstrap->options.source, links_address(links, ROUTE_BASE),
+                         on_source, bootstrap, &bootstrap->source, error);
+        if (status != CONVENE_OK) return status;
+    }
+    if (bootstrap_is_rendezvous(bootstrap) && rank > 0) {
+        struct link *root = membership_link(bootstrap->membership, 0);
+        if (!root) return error_no_memory(error);
+        link_defer(root, MAX(rank - CHECK_INS_AT_ONCE, 0) * CHECK_IN_GAP);
+    }
+    joining_start(bootstrap);
+    overlay_review_within(bootstrap->overlay, 0);
+    return CONVENE_OK;
+}
+
+int bootstrap_on_message(struct bootstrap *bootstrap, struct link *link,
+                         const struct arrival *arrival) {
+    switch (arrival->head[0]) {
+    case MESSAGE_JOINED: return joining_on_joined(bootstrap, link, arrival);
+    case MESSAGE_SETTLED: return joining_on_settled(bootstrap, link, arrival);
+    case MESSAGE_FETCH: return directory_on_fetch(bootstrap, link, arrival);
+    default: return arrival->body ? directory_on_list(bootstrap, *arrival->body) : CONVENE_ENOMEM;
+    }
+}
+
+void bootstrap_on_open(struct bootstrap *bootstrap, struct link *link,
+                       const struct standing *standing) {
+    if (link->rank == 0) bootstrap->directory.serving_since = link->links->loop->now;
+    /* A restarted superior learns from below that all have joined. */
+    if (link->is_pinned && link->rank < link->links->options.rank && !standing->is_complete)
+        joining_tell_settled(bootstrap, link);
+}
+
+void bootstrap_awaited(const struct bootstrap *bootstrap, struct rankset *ranks) {
+    const struct link_options *own = &bootstrap->links->options;
+    struct span below = span_below_head(span_lineage(own->rank, own->members).own);
+    if (bootstrap->overlay->uplink >= 0) rankset_add(ranks, bootstrap->overlay->uplink);
+    if (bootstrap_is_rendezvous(bootstrap) && own->rank > 0) rankset_add(ranks, 0);
+    for (int i = 0; span_part(below, i).count > 0; i++)
+        if (!rankset_has(&bootstrap->joining.reported, span_part(below, i).first))
+            rankset_add(ranks, span_part(below, i).first);
+}
+
+void bootstrap_stop(struct bootstrap *bootstrap) {
+    source_close(bootstrap->source);
+    bootstrap->source = NULL;
+    timer_stop(&bootstrap->joining.review);
+}
+
+void bootstrap_free(struct bootstrap *bootstrap) {
+    bootstrap_stop(bootstrap);
+    pool_free(bootstrap->root);
+    pool_free(bootstrap->layout);
+    rankset_clear(&bootstrap->joining.reported);
+    tally_clear(&bootstrap->joining.reports);
+    slice_drop(&bootstrap->joining.settlement);
+    directory_free(&bootstrap->directory);
+}

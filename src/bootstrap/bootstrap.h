@@ -1,0 +1,99 @@
+/* Wire-up: learning the other members' addresses, and that all have joined.
+ *
+ * Reports of joining go up the overlay's tree, and the settlement comes down it. Ranks here are the
+ * world's. */
+#ifndef BOOTSTRAP_BOOTSTRAP_H
+#define BOOTSTRAP_BOOTSTRAP_H
+
+#include "base/hostlist.h"
+#include "bootstrap/source.h"
+#include "overlay/overlay.h"
+#include "topology/layout.h"
+
+/* At most one of root, source, peers and resolve. All that it points to outlives the wire-up. */
+struct bootstrap_options {
+    const char *root;
+    const struct source_options *source;
+    const struct hostlist *peers;
+    convene_resolve_fn resolve;
+    void *resolve_arg;
+};
+
+/* Addresses that were learned rather than given. */
+struct directory {
+    struct directory_place *places; /* sorted by rank */
+    int count;
+    struct writer records;
+    struct tally waiters;  /* who asked for which rank's address */
+    int64_t serving_since; /* rank 0 has answered since then */
+};
+
+struct joining {
+    struct tally reports;
+    struct rankset reported;
+    bool has_unsent;
+    convene_slice settlement; /* empty until all have joined */
+    struct timer review;
+};
+
+struct bootstrap {
+    struct overlay *overlay;
+    struct membership *membership;
+    struct links *links;
+    struct bootstrap_options options;
+    void (*on_settled)(void *arg);
+    void *arg;
+    struct source *source;
+    char *root; /* as the source told it */
+    struct directory directory;
+    struct joining joining;
+    struct layout *layout; /* NULL until all have joined */
+};
+
+static inline bool bootstrap_is_rendezvous(const struct bootstrap *bootstrap) {
+    return bootstrap->options.root || bootstrap->options.source;
+}
+
+/* bootstrap.c. After init, the caller opens the routes of the links and starts it, or frees it.
+ * With a NULL `key`, the source is to bring one. */
+void bootstrap_init(struct bootstrap *bootstrap, struct overlay *overlay,
+                    const struct bootstrap_options *options, void (*on_settled)(void *arg),
+                    void *arg);
+int bootstrap_start(struct bootstrap *bootstrap, const unsigned char *key, convene_error *error);
+int bootstrap_on_message(struct bootstrap *bootstrap, struct link *link,
+                         const struct arrival *arrival);
+void bootstrap_on_open(struct bootstrap *bootstrap, struct link *link,
+                       const struct standing *standing);
+/* Adds the members that this one needs something of before all can have joined. */
+void bootstrap_awaited(const struct bootstrap *bootstrap, struct rankset *ranks);
+/* Ends what runs by itself. */
+void bootstrap_stop(struct bootstrap *bootstrap);
+void bootstrap_free(struct bootstrap *bootstrap);
+
+/* directory.c. The address that the settings or the resolver give; false if they give none. */
+bool bootstrap_given_address(const struct bootstrap_options *options, int rank, char *address);
+/* Its host's name, or else its address's; false if neither is known. */
+bool bootstrap_host(const struct bootstrap *bootstrap, int rank, char host[WIRE_HOST_MAX]);
+/* Gives the link its peer's address and incarnation, as far as that takes no asking. */
+bool directory_fill(struct bootstrap *bootstrap, struct link *link);
+void directory_locate(struct bootstrap *bootstrap, struct link *link);
+void directory_on_admitted(struct bootstrap *bootstrap, int rank, const struct claim *claim);
+enum directory_state directory_state(struct bootstrap *bootstrap);
+/* Lists the address records that `rank` is to keep. */
+void directory_list_for(const struct bootstrap *bootstrap, int rank, struct writer *list);
+int directory_on_list(struct bootstrap *bootstrap, convene_slice list);
+int directory_on_fetch(struct bootstrap *bootstrap, struct link *link,
+                       const struct arrival *arrival);
+void directory_free(struct directory *directory);
+
+/* joining.c */
+void joining_start(struct bootstrap *bootstrap);
+/* `is_unsent` if the uplink lacks what this member has reported so far. */
+void joining_review_soon(struct bootstrap *bootstrap, bool is_unsent);
+void joining_tell_settled(struct bootstrap *bootstrap, struct link *link);
+int joining_on_joined(struct bootstrap *bootstrap, struct link *link,
+                      const struct arrival *arrival);
+int joining_on_settled(struct bootstrap *bootstrap, struct link *link,
+                       const struct arrival *arrival);
+
+#endif

@@ -1,0 +1,87 @@
+#include "diagnose/consensus.h"
+
+#include <assert.h>
+
+bool is_quorum(const struct view *view, const struct rankset *ranks) {
+    const struct tally *tally = &view->tally;
+    int twice = 2 * rankset_count(ranks);
+    int size = rankset_count(&view->members);
+    if (twice > size || (twice == size && rankset_overlaps(ranks, tally_said(tally, KEY_FIRST))))
+        return true;
+    struct rankset others = {.pool = tally->pool};
+    rankset_add_all(&others, &view->members);
+    rankset_remove_all(&others, ranks);
+    rankset_remove_all(&others, tally_said(tally, KEY_CERTAIN));
+    rankset_remove_all(&others, tally_said(tally, KEY_CLOSING));
+    rankset_remove_all(&others, tally_said(tally, KEY_RESTARTED));
+    bool are_all_survivors = twice > 0 && rankset_is_empty(&others) && !others.failed;
+    rankset_clear(&others);
+    return are_all_survivors;
+}
+
+void find_voters(const struct view *view, struct rankset *voters) {
+    rankset_add_common(voters, &view->members, tally_said(&view->tally, KEY_ANSWERED));
+    static const uint8_t barred[] = {KEY_FINISHED, KEY_CLOSING, KEY_RESTARTED, KEY_CERTAIN};
+    for (size_t i = 0; i < LENGTH_OF(barred); i++)
+        rankset_remove_all(voters, tally_said(&view->tally, barred[i]));
+}
+
+uint64_t ballot_after(uint64_t highest, int rank) {
+    return ((highest >> 32) + 1) << 32 | ~(uint32_t)rank;
+}
+
+static bool vote(struct acceptor *acceptor, uint64_t ballot, int rank, struct tally *answers) {
+    if (ballot < acceptor->promised) {
+        wire_state(answers, KEY_OUTBID, wire_ballot, &acceptor->promised, RANKSET_OF(rank));
+        return false;
+    }
+    acceptor->promised = ballot;
+    tally_say(answers, KEY_VOTED, RANKSET_OF(rank));
+    return true;
+}
+
+void acceptor_prepare(struct acceptor *acceptor, uint64_t ballot, int rank, struct tally *answers) {
+    if (vote(acceptor, ballot, rank, answers) && acceptor->accepted)
+        wire_state(answers, KEY_ACCEPTED, wire_report, acceptor->accepted, RANKSET_OF(rank));
+    assert(!acceptor->accepted || acceptor->accepted->ballot <= acceptor->promised);
+}
+
+void acceptor_accept(struct acceptor *acceptor, struct report *proposal, int rank,
+                     struct tally *answers) {
+    if (!vote(acceptor, proposal->ballot, rank, answers)) return;
+    report_hold(proposal);
+    report_unref(acceptor->accepted);
+    acceptor->accepted = proposal;
+}
+
+bool proposer_has_won(const struct snapshot *snapshot, const struct view *view,
+                      const struct tally *answers, uint64_t *highest) {
+    bool is_outbid = false;
+    TALLY_EACH (entry, answers) {
+        uint64_t ballot;
+        if (entry->key[0] != KEY_OUTBID ||
+            wire_decode(NULL, 0, wire_statement(entry), wire_ballot, &ballot) != CONVENE_OK)
+            continue;
+        *highest = MAX(*highest, ballot);
+        is_outbid = true;
+    }
+    const struct rankset *voted = tally_said(answers, KEY_VOTED);
+    /* Those who outbid it would not take its decision. */
+    if (answers->failed || is_outbid || rankset_is_empty(voted)) return false;
+    return !snapshot->needs_quorum || is_quorum(view, voted);
+}
+
+int proposer_choose(const struct snapshot *snapshot, const struct tally *answers, uint8_t key,
+                    struct report **chosen) {
+    TALLY_EACH (entry, answers) {
+        struct report *report;
+        if (entry->key[0] != key) continue;
+        int status =
+            report_decode(snapshot->pool, snapshot->world_size, wire_statement(entry), &report);
+        if (status != CONVENE_OK) return status;
+        bool is_higher = !*chosen || report->ballot > (*chosen)->ballot;
+        report_unref(is_higher ? *chosen : report);
+        if (is_higher) *chosen = report;
+    }
+    return CONVENE_OK;
+}

@@ -1,0 +1,348 @@
+#include "diagnose/diagnose.h"
+
+#include <assert.h>
+
+#include "diagnose/consensus.h"
+#include "diagnose/fate.h"
+#include "diagnose/signature.h"
+
+enum mark { UNVISITED, ON_PATH, EXPLAINED, UNEXPLAINED };
+
+/* A walk of the wait-for graph, and what it has found. */
+struct search {
+    const struct snapshot *snapshot;
+    bool is_overdue;
+    struct rankset fates[FATES];
+    struct text note;
+    bool lacks_member; /* one that is needed is gone, which makes the status CONVENE_EPEER */
+    bool lacks_view, failed;
+    enum mark marks[VIEWS_MOST];
+    struct edge {
+        const struct view *from;
+        const struct rankset *ranks; /* who are needed there, and wait in the next */
+        const char *name;            /* of the next */
+    } path[VIEWS_MOST];
+    int depth;
+};
+
+static const struct rankset *said(const struct view *view, uint8_t key) {
+    return tally_said(&view->tally, key);
+}
+
+static void drop(struct search *search, struct rankset *set) {
+    search->failed |= set->failed;
+    rankset_clear(set);
+}
+
+/* Returns whether any of `ranks` is needed. With `all`, blames also those that are not. */
+static bool blame(struct search *search, convene_fate fate, const struct rankset *ranks,
+                  const struct rankset *needed, bool all) {
+    rankset_add_common(&search->fates[fate], ranks, all ? ranks : needed);
+    return rankset_overlaps(ranks, needed);
+}
+
+/* The members without whom the operation cannot end where it is pending. */
+static void find_needed(const struct view *view, struct rankset *needed) {
+    const struct tally_entry *call = signatures_compare(&view->tally, &view->members).most;
+    if (view->id.series != SERIES_COLLECTIVE ||
+        (call && call_synchronizes(call->key + 1) && rankset_is_empty(said(view, KEY_FINISHED)))) {
+        rankset_add_all(needed, &view->members);
+        rankset_remove_all(needed, said(view, KEY_VOUCHED));
+    }
+    rankset_add_common(needed, said(view, KEY_AWAITED), &view->members);
+}
+
+/* One that closed after a failure passes the blame on to the culprits of that failure. */
+static void inherit(struct search *search, const struct tally_entry *entry,
+                    const struct rankset *ranks) {
+    const struct snapshot *snapshot = search->snapshot;
+    struct report *excuse;
+    int status =
+        report_decode(snapshot->pool, snapshot->world_size, wire_statement(entry), &excuse);
+    search->failed |= status == CONVENE_ENOMEM;
+    if (!excuse) return;
+    bool names_anyone = false;
+    for (int fate = 1; fate < FATES; fate++) {
+        rankset_add_all(&search->fates[fate], &excuse->fates[fate]);
+        names_anyone |= !rankset_is_empty(&excuse->fates[fate]);
+    }
+    text_next(&search->note);
+    describe_ranks(ranks, &search->note);
+    text_add(&search->note, " closed after an earlier failure%s%.200s", names_anyone ? "" : ": ",
+             names_anyone ? "" : excuse->text);
+    report_unref(excuse);
+}
+
+static bool blame_leavers(struct search *search, const struct view *view,
+                          const struct absentees *absent, const struct rankset *needed) {
+    struct rankset left = {.pool = needed->pool};
+    struct rankset some = left;
+    rankset_add_common(&left, &absent->fates[CONVENE_LEFT], needed);
+    rankset_add_common(&left, said(view, KEY_CLOSING), needed);
+    rankset_add_common(&some, &left, said(view, KEY_MISSED));
+    rankset_remove_all(&left, said(view, KEY_FINISHED));
+    rankset_add_all(&left, &some);
+    bool is_explained = !rankset_is_empty(&left);
+    TALLY_EACH (entry, &view->tally) {
+        if (entry->key[0] != KEY_EXCUSED || !rankset_overlaps(&left, &entry->ranks)) continue;
+        drop(search, &some);
+        rankset_add_common(&some, &left, &entry->ranks);
+        inherit(search, entry, &some);
+        rankset_remove_all(&left, &some);
+    }
+    drop(search, &some);
+    rankset_add_common(&some, &left, said(view, KEY_FINISHED));
+    if (!rankset_is_empty(&some)) {
+        text_next(&search->note);
+        describe_ranks(&some, &search->note);
+        text_add(&search->note, " finished, and closed before its data could be delivered");
+    }
+    rankset_remove_all(&left, &some);
+    rankset_add_all(&search->fates[CONVENE_LEFT], &left);
+    drop(search, &some);
+    drop(search, &left);
+    return is_explained;
+}
+
+/* Those who are faulty beyond doubt are named even if nobody waits for them. While members are
+ * leaving, one that refuses connections may be among these. */
+static bool blame_faulty(struct search *search, const struct absentees *absent,
+                         const struct rankset *needed) {
+    const struct rankset *fates = absent->fates;
+    bool all = search->depth == 0;
+    bool any = blame(search, CONVENE_DEAD, &fates[CONVENE_DEAD], needed, all);
+    any |= blame(search, CONVENE_UNREACHABLE, &fates[CONVENE_UNREACHABLE], needed, all);
+    any |= blame(search, CONVENE_MISMATCHED, &fates[CONVENE_MISMATCHED], needed, all);
+    return blame(search, CONVENE_UNKNOWN, &absent->refusing, needed,
+                 all && rankset_is_empty(&fates[CONVENE_LEFT])) ||
+           any;
+}
+
+/* One that is merely silent may have done its part and gone off to compute, so it is named only if
+ * it is needed. */
+static bool blame_absent(struct search *search, const struct view *view,
+                         const struct absentees *absent, const struct rankset *needed) {
+    const struct rankset *fates = absent->fates;
+    bool all = search->depth == 0;
+    bool is_explained = blame_faulty(search, absent, needed);
+    bool is_gone = blame_leavers(search, view, absent, needed) ||
+                   rankset_overlaps(&fates[CONVENE_DEAD], needed) ||
+                   rankset_overlaps(&absent->refusing, said(view, KEY_MISSED));
+    search->lacks_member |= is_gone;
+    if (!search->is_overdue) return is_gone;
+    is_explained |= blame(search, CONVENE_UNSEEN, &fates[CONVENE_UNSEEN], needed, all);
+    is_explained |= blame(search, CONVENE_UNKNOWN, &fates[CONVENE_UNKNOWN], needed, false);
+    is_explained |= blame(search, CONVENE_LATE, &fates[CONVENE_LATE], needed, false);
+    /* The answer to a service's request may be on its way, so its member gets a moment. */
+    if (view->id.series < SERIES_GET || search->snapshot->is_repeat)
+        is_explained |= blame(search, CONVENE_LATE, said(view, KEY_IDLE), needed, all);
+    for (convene_fate fate = 1; fate <= CONVENE_UNKNOWN; fate++)
+        is_explained |= blame(search, fate, &absent->hinderers[fate], &absent->hinderers[fate], 1);
+    return is_explained || is_gone;
+}
+
+static void describe_edge(struct search *search, const struct edge *edge) {
+    describe_ranks(edge->ranks, &search->note);
+    text_add(&search->note, " %s in %s", rankset_count(edge->ranks) == 1 ? "waits" : "wait",
+             edge->name);
+}
+
+static void blame_cycle(struct search *search, const struct view *view) {
+    int first = 0;
+    while (search->path[first].from != view) first++;
+    rankset_add_all(&search->fates[CONVENE_LATE], search->path[first].ranks);
+    text_next(&search->note);
+    text_add(&search->note, "deadlock: ");
+    for (int i = first; i < search->depth; i++) {
+        if (i > first) text_add(&search->note, ", and ");
+        describe_edge(search, &search->path[i]);
+    }
+}
+
+static bool examine(struct search *search, int index);
+
+static bool follow(struct search *search, const struct view *view, const struct blocker *blocker,
+                   const struct rankset *ranks) {
+    const struct snapshot *snapshot = search->snapshot;
+    int next = 0;
+    while (next < snapshot->count && !op_id_equal(&snapshot->views[next]->id, &blocker->id)) next++;
+    if (next == snapshot->count) {
+        search->lacks_view |= snapshot->want && snapshot->want(snapshot->arg, blocker);
+        return false;
+    }
+    assert(search->depth < VIEWS_MOST);
+    struct edge *edge = &search->path[search->depth++];
+    *edge = (struct edge){view, ranks, blocker->name};
+    bool is_explained = search->marks[next] != UNEXPLAINED;
+    if (search->marks[next] == ON_PATH) blame_cycle(search, snapshot->views[next]);
+    if (search->marks[next] == UNVISITED) {
+        size_t noted = search->note.length;
+        is_explained = examine(search, next);
+        if (is_explained && search->note.length == noted) {
+            text_next(&search->note);
+            describe_edge(search, edge);
+        }
+    }
+    search->depth--;
+    return is_explained;
+}
+
+static bool follow_blocked(struct search *search, const struct view *view,
+                           const struct rankset *needed) {
+    const struct snapshot *snapshot = search->snapshot;
+    bool is_explained = false;
+    TALLY_EACH (entry, &view->tally) {
+        if (entry->key[0] != KEY_BLOCKED || !rankset_overlaps(&entry->ranks, needed)) continue;
+        struct rankset members = {.pool = snapshot->pool};
+        struct rankset ranks = members;
+        struct blocker blocker = {.members = &members};
+        rankset_add_common(&ranks, &entry->ranks, needed);
+        if (wire_decode(snapshot->pool, snapshot->world_size, wire_statement(entry), wire_blocker,
+                        &blocker) == CONVENE_OK)
+            is_explained |= follow(search, view, &blocker, &ranks);
+        drop(search, &members);
+        drop(search, &ranks);
+    }
+    return is_explained;
+}
+
+static bool is_pending_somewhere(const struct view *view) {
+    return view->id.series >= SERIES_GET || !rankset_is_empty(said(view, KEY_PENDING));
+}
+
+/* Returns whether it has found what holds the operation up. */
+static bool examine(struct search *search, int index) {
+    const struct snapshot *snapshot = search->snapshot;
+    const struct view *view = snapshot->views[index];
+    search->marks[index] = UNEXPLAINED;
+    if (!is_pending_somewhere(view)) return false;
+    search->marks[index] = ON_PATH;
+    struct rankset needed = {.pool = snapshot->pool};
+    struct absentees absent;
+    find_needed(view, &needed);
+    absentees_find(&absent, &view->tally, &view->members);
+    bool is_explained = blame_absent(search, view, &absent, &needed);
+    if (!is_explained && search->is_overdue) is_explained = follow_blocked(search, view, &needed);
+    /* A link that was silent a moment ago may only have led to a stalled member. */
+    if (!is_explained && search->is_overdue && snapshot->is_last && !search->lacks_view) {
+        const struct rankset *starved = said(view, KEY_STARVED);
+        const struct rankset *cut = rankset_is_empty(starved) ? said(view, KEY_CUT) : starved;
+        is_explained = blame(search, CONVENE_UNREACHABLE, cut, cut, true) ||
+                       blame(search, CONVENE_UNKNOWN, said(view, KEY_FORGOT), &needed, false);
+    }
+    search->failed |= !absentees_clear(&absent);
+    drop(search, &needed);
+    search->marks[index] = is_explained ? EXPLAINED : UNEXPLAINED;
+    return is_explained;
+}
+
+/* Each of these two gives a status, or CONVENE_EPENDING if there is to be no report yet. */
+static int diagnose_operation(struct search *search, const struct view *view, int index) {
+    struct signatures calls = signatures_compare(&view->tally, &view->members);
+    if (!rankset_is_empty(said(view, KEY_RESTARTED))) {
+        rankset_add_all(&search->fates[CONVENE_DEAD], said(view, KEY_RESTARTED));
+        text_add(&search->note, RESTART_NOTE);
+        return CONVENE_EPEER;
+    }
+    if (calls.differ)
+        signatures_describe(&view->tally, &calls, rankset_count(&view->members), &search->note);
+    if (calls.differ && calls.is_decided) {
+        signatures_minority(&view->tally, &calls, &search->fates[CONVENE_MISMATCHED]);
+        struct absentees absent;
+        absentees_find(&absent, &view->tally, &view->members);
+        blame_faulty(search, &absent, said(view, KEY_AWAITED));
+        search->failed |= !absentees_clear(&absent);
+        return CONVENE_EMISMATCH;
+    }
+    /* One that finished another call and left is no reason to fail before the majority is known. */
+    if (!search->is_overdue &&
+        (rankset_is_empty(said(view, KEY_MISSED)) ||
+         (calls.differ && rankset_includes(said(view, KEY_FINISHED), said(view, KEY_MISSED)))))
+        return CONVENE_EPENDING;
+    if (examine(search, index)) {
+        if (search->lacks_member) return CONVENE_EPEER;
+        return rankset_is_empty(&search->fates[CONVENE_MISMATCHED]) ? CONVENE_ETIMEDOUT
+                                                                    : CONVENE_EMISMATCH;
+    }
+    if (!search->is_overdue || !search->snapshot->is_last || !is_pending_somewhere(view))
+        return CONVENE_EPENDING;
+    if (calls.differ) return CONVENE_EMISMATCH;
+    text_next(&search->note);
+    text_add(&search->note, "the deadline passed, though nobody is stuck: it needed more time");
+    return CONVENE_ETIMEDOUT;
+}
+
+/* A member that another operation holds up stays in the group, unless that is a deadlock. */
+static int diagnose_shrink(struct search *search, const struct view *view, int index) {
+    struct rankset rest = {.pool = search->snapshot->pool};
+    struct rankset *fates = search->fates;
+    struct absentees absent;
+    absentees_find(&absent, &view->tally, &view->members);
+    rankset_add_all(&rest, &view->members);
+    rankset_remove_all(&rest, said(view, KEY_PENDING));
+    if (search->is_overdue) {
+        search->marks[index] = ON_PATH;
+        follow_blocked(search, view, &rest);
+        rankset_keep_only(&fates[CONVENE_LATE], &rest);
+        for (int fate = 1; fate < FATES; fate++)
+            if (fate != CONVENE_LATE) drop(search, &fates[fate]);
+    }
+    rankset_add_all(&absent.fates[CONVENE_DEAD], said(view, KEY_RESTARTED));
+    rankset_add_all(&absent.fates[CONVENE_LEFT], said(view, KEY_CLOSING));
+    rankset_remove_all(&rest, &absent.fates[CONVENE_DEAD]);
+    rankset_remove_all(&rest, &absent.fates[CONVENE_LEFT]);
+    rankset_remove_all(&rest, tally_get(&view->tally, (uint8_t[]){KEY_DOWN, CONVENE_UNKNOWN}, 2));
+    bool is_ready = search->is_overdue || rankset_is_empty(&rest);
+    rankset_add_all(&fates[CONVENE_LATE], said(view, KEY_IDLE));
+    rankset_add_all(&fates[CONVENE_LATE], said(view, KEY_FINISHED));
+    rankset_add_all(&rest, &view->members);
+    for (int fate = 1; fate < FATES; fate++) {
+        rankset_add_all(&fates[fate], &absent.fates[fate]);
+        rankset_add_all(&fates[fate], &absent.hinderers[fate]);
+        rankset_remove_all(&rest, &fates[fate]);
+    }
+    int status = CONVENE_OK;
+    if (!rankset_is_empty(&absent.unasked)) {
+        status = CONVENE_ETIMEDOUT;
+    } else if (search->snapshot->needs_quorum && !is_quorum(view, &rest)) {
+        status = CONVENE_EQUORUM;
+        text_next(&search->note);
+        text_add(&search->note, "%d of %d members are no quorum", rankset_count(&rest),
+                 rankset_count(&view->members));
+    }
+    search->failed |= !absentees_clear(&absent);
+    drop(search, &rest);
+    bool is_due = status == CONVENE_OK ? is_ready : search->is_overdue;
+    return is_due && is_pending_somewhere(view) ? status : CONVENE_EPENDING;
+}
+
+int diagnose(const struct snapshot *snapshot, const struct view *view, bool is_overdue,
+             struct report **report) {
+    char note[REPORT_TEXT_MAX];
+    const struct tally *tallies[VIEWS_MOST];
+    struct search search = {snapshot, is_overdue, .note = text_in(note, sizeof note)};
+    int count = snapshot->count;
+    int index = -1;
+    for (int fate = 0; fate < FATES; fate++) search.fates[fate].pool = snapshot->pool;
+    for (int i = 0; i < count; i++) {
+        tallies[i] = &snapshot->views[i]->tally;
+        search.failed |= tallies[i]->failed;
+        if (snapshot->views[i] == view) index = i;
+    }
+    assert(index >= 0);
+    int status = (view->id.series == SERIES_SHRINK ? diagnose_shrink
+                                                   : diagnose_operation)(&search, view, index);
+    *report = NULL;
+    if (status != CONVENE_EPENDING && !search.lacks_view && !search.failed) {
+        describe_notes(&view->tally, search.fates, &search.note);
+        if (tally_has_kind(&view->tally, KEY_DIRECTORY)) {
+            text_next(&search.note);
+            text_add(&search.note, DIRECTORY_NOTE);
+        }
+        struct host_names hosts = {tallies, count, snapshot->find_host, snapshot->arg};
+        *report = report_blaming(snapshot->pool, &view->id, status, search.fates, &hosts, note);
+        search.failed |= !*report;
+    }
+    for (int fate = 0; fate < FATES; fate++) drop(&search, &search.fates[fate]);
+    return search.failed && !*report ? CONVENE_ENOMEM : CONVENE_OK;
+}

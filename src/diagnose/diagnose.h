@@ -1,0 +1,42 @@
+/* Diagnosis: a pure function from the members' status reports to a failure report.
+ *
+ * An operation waits for members, and a member that has not made the call may wait in another
+ * operation. The culprits are the sinks of that graph, the minority of signatures, or a cycle.
+ * Invariant: a member that answers, and has made the majority's call or waits for somebody else,
+ * is blamed only if a link of its own carries nothing, or it is part of a deadlock. */
+#ifndef DIAGNOSE_DIAGNOSE_H
+#define DIAGNOSE_DIAGNOSE_H
+
+#include "diagnose/report.h"
+
+enum { VIEWS_MOST = 64 };
+
+/* What the members of one operation have said about it: the statements of wire/types.h. */
+struct view {
+    struct op_id id;
+    struct rankset members;
+    struct tally tally;
+};
+
+struct snapshot {
+    struct pool *pool;
+    int world_size;
+    struct view *views[VIEWS_MOST];
+    int count;
+    bool is_last;      /* earlier snapshots have explained nothing, and there will be no other */
+    bool is_repeat;    /* an earlier round has found nothing */
+    bool needs_quorum; /* for a shrink */
+    /* Asks for a view that the snapshot lacks, after which the diagnosis is to be made again.
+     * False if it cannot be had. May be NULL. */
+    bool (*want)(void *arg, const struct blocker *blocker);
+    bool (*find_host)(void *arg, int rank, char host[WIRE_HOST_MAX]); /* may be NULL */
+    void *arg;
+};
+
+/* With CONVENE_OK, `report` is NULL if the operation may yet succeed, or it is too early to tell.
+ * Before its deadline an operation fails only for a mismatch, or for a needed member that is down.
+ * For a shrink, a report with the status CONVENE_OK is a proposal for the consensus. */
+int diagnose(const struct snapshot *snapshot, const struct view *view, bool is_overdue,
+             struct report **report);
+
+#endif

@@ -1,0 +1,98 @@
+/* Runs the consensus of a shrink over the overlay: a prepare, and then an accept. */
+#include "engine/diagnosis.h"
+
+static const struct view *view_of(const struct ballot *ballot) {
+    return ballot->round->snapshot.views[0];
+}
+
+static bool has_won(struct ballot *ballot, const struct multicast *multicast) {
+    return proposer_has_won(&ballot->round->snapshot, view_of(ballot), &multicast->tally,
+                            &ballot->highest);
+}
+
+static void on_accepted(void *arg, struct multicast *multicast) {
+    struct ballot *ballot = arg;
+    ballot->done(ballot->arg, has_won(ballot, multicast) ? ballot->value : NULL);
+}
+
+static void on_prepared(void *arg, struct multicast *multicast) {
+    struct ballot *ballot = arg;
+    struct round *round = ballot->round;
+    /* A fresh proposal has the ballot 0, so any that was accepted replaces it. */
+    if (!has_won(ballot, multicast) ||
+        proposer_choose(&round->snapshot, &multicast->tally, KEY_ACCEPTED, &ballot->value)) {
+        ballot->done(ballot->arg, NULL);
+        return;
+    }
+    ballot->value->ballot = ballot->number;
+    ballot->multicast =
+        multicast_message(&round->context->overlay, MULTICAST_ACCEPT, wire_report, ballot->value,
+                          tally_said(&multicast->tally, KEY_VOTED), on_accepted, ballot);
+    multicast_release(multicast);
+    if (!ballot->multicast) ballot->done(ballot->arg, NULL);
+}
+
+/* A decision that is known needs no quorum to be passed on. */
+static void on_known(void *arg, struct multicast *multicast) {
+    struct ballot *ballot = arg;
+    (void)multicast;
+    ballot->done(ballot->arg, ballot->value);
+}
+
+bool ballot_start(struct ballot *ballot, struct round *round,
+                  void (*done)(void *arg, struct report *decision), void *arg) {
+    convene_context *context = round->context;
+    struct rankset voters = {.pool = context_pool(context)};
+    uint64_t highest = MAX(ballot->highest, round->reports[0]->ballot);
+    uint64_t number = ballot_after(highest, context->settings.rank);
+    *ballot =
+        (struct ballot){round, NULL, number, number, report_hold(round->reports[0]), done, arg};
+    find_voters(view_of(ballot), &voters);
+    bool is_known = ballot->value->ballot && !is_quorum(view_of(ballot), &voters);
+    if (is_known) rankset_clear(&voters);
+    ballot->multicast = multicast_message(&context->overlay, MULTICAST_PREPARE, wire_prepare,
+                                          &(struct prepare){view_of(ballot)->id, number}, &voters,
+                                          is_known ? on_known : on_prepared, ballot);
+    rankset_clear(&voters);
+    return ballot->multicast;
+}
+
+void ballot_stop(struct ballot *ballot) {
+    multicast_release(ballot->multicast);
+    report_unref(ballot->value);
+    *ballot = (struct ballot){.highest = ballot->highest};
+}
+
+/* A member that has the decision votes for nothing else. */
+static void vote_as_decided(struct report *decision, int rank, struct tally *answers) {
+    tally_say(answers, KEY_VOTED, RANKSET_OF(rank));
+    wire_state(answers, KEY_ACCEPTED, wire_report, decision, RANKSET_OF(rank));
+}
+
+bool ballot_vote(convene_context *context, struct multicast *multicast, struct op_id *id) {
+    struct report *proposal = NULL;
+    struct prepare prepare;
+    convene_slice payload = multicast->request.payload;
+    int rank = context->settings.rank;
+    if (multicast->request.kind == MULTICAST_PREPARE) {
+        if (wire_decode(NULL, 0, payload, wire_prepare, &prepare) != CONVENE_OK) return false;
+        *id = prepare.id;
+    } else {
+        if (report_decode(context_pool(context), context->settings.size, payload, &proposal))
+            return false;
+        *id = (struct op_id){proposal->group, proposal->series, rankset_next(&proposal->ops, -1)};
+    }
+    bool is_valid = id->series == SERIES_SHRINK && id->index >= 0;
+    struct report *decision = is_valid ? reports_find(context, id) : NULL;
+    convene_group *group = NULL;
+    if (is_valid && !decision) group_expect(context, &id->group, &group);
+    struct acceptor *acceptor = group ? group_acceptor(group, id->index, true) : NULL;
+    if (decision && decision->status == CONVENE_OK)
+        vote_as_decided(decision, rank, &multicast->tally);
+    else if (acceptor && proposal)
+        acceptor_accept(acceptor, proposal, rank, &multicast->tally);
+    else if (acceptor)
+        acceptor_prepare(acceptor, prepare.ballot, rank, &multicast->tally);
+    report_unref(proposal);
+    return is_valid;
+}

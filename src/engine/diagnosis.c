@@ -1,0 +1,539 @@
+/* One member's part in the diagnosis of a group's collectives, or of its shrinks.
+ *
+ * Suspicion is soft state. A member repeats its own for as long as the operations are pending, and
+ * a superior merges what it gets and passes it on, so no loss needs a rule of its own. A member
+ * without a superior coordinates, unless it knows of a lower one that does. So does a member whose
+ * suspicion has brought no query for too long.
+ *
+ * Invariant: a member runs at most one round at a time for each series of a group. */
+#include "engine/diagnosis.h"
+
+#include <assert.h>
+
+struct diagnosis {
+    struct op_id series; /* its index is 0 */
+    UT_hash_handle hh;
+    convene_context *context;
+    struct rankset members;
+    struct timer timer;
+
+    /* Sets of operations' indexes, by urgency. */
+    struct rankset own[URGENCIES];    /* pending here */
+    struct rankset unsent[URGENCIES]; /* own and others', for the superior or the next round */
+    struct rankset sent[URGENCIES];   /* until the superior acknowledges them, or the round ends */
+    struct report_list *unpublished;
+    struct rankset suspecters;
+    bool has_news;
+
+    int superior; /* the latest that was chosen, or -1 */
+    int leader;   /* a lower rank that has coordinated lately, or -1 */
+    bool insists; /* it coordinates whoever else does */
+    int64_t repeat_at, repeat_period;
+    int64_t next_at, gap;      /* the pace of messages upstream, and of rounds */
+    int64_t served_at;         /* a query came, or there was nothing to wait for */
+    int64_t unexplained_since; /* rounds have explained nothing that is overdue; 0 if they have */
+
+    struct round *round;
+    struct ballot ballot;
+    struct report *refusal; /* of a shrink; it counts unless a ballot follows in time */
+    int64_t refusal_at;
+};
+
+static void tick(struct timer *timer);
+
+static int self_of(const struct diagnosis *diagnosis) { return diagnosis->context->settings.rank; }
+
+static void wake(struct diagnosis *diagnosis) {
+    loop_within(&diagnosis->context->loop, &diagnosis->timer, 0);
+}
+
+static struct diagnosis *find(const convene_context *context, const struct op_id *id) {
+    struct op_id series = {id->group, id->series == SERIES_SHRINK, 0};
+    struct diagnosis *diagnosis;
+    HASH_FIND(hh, context->diagnoses.table, &series, sizeof series, diagnosis);
+    return diagnosis;
+}
+
+/* Makes it if need be. `members` may be NULL for one that only notes a query. */
+static struct diagnosis *get(convene_context *context, const struct op_id *id,
+                             const struct rankset *members) {
+    struct pool *pool = context_pool(context);
+    struct diagnosis *diagnosis = find(context, id);
+    if (context->state >= CONTEXT_LEAVING) return NULL;
+    if (!diagnosis && (diagnosis = pool_alloc(pool, sizeof *diagnosis))) {
+        struct rankset empty = {.pool = pool};
+        *diagnosis = (struct diagnosis){.series = {id->group, id->series == SERIES_SHRINK, 0},
+                                        .context = context,
+                                        .members = empty,
+                                        .timer.fire = tick,
+                                        .own = {empty, empty},
+                                        .unsent = {empty, empty},
+                                        .sent = {empty, empty},
+                                        .suspecters = empty,
+                                        .superior = -1,
+                                        .leader = -1,
+                                        .served_at = context->loop.now};
+        HASH_ADD(hh, context->diagnoses.table, series, sizeof *id, diagnosis);
+        if (TABLE_ADD_FAILED(diagnosis)) {
+            pool_free(diagnosis);
+            diagnosis = NULL;
+        }
+    }
+    if (diagnosis && members && rankset_is_empty(&diagnosis->members))
+        rankset_add_all(&diagnosis->members, members);
+    if (diagnosis) wake(diagnosis);
+    if (diagnosis && !diagnosis->members.failed) return diagnosis;
+    context_fail(context, CONVENE_ENOMEM, "out of memory for a diagnosis");
+    return NULL;
+}
+
+static bool has_any(const struct rankset sets[URGENCIES]) {
+    return !rankset_is_empty(&sets[SUSPECTED]) || !rankset_is_empty(&sets[OVERDUE]);
+}
+
+static void move_all(struct rankset from[URGENCIES], struct rankset *to) {
+    for (int i = 0; i < URGENCIES; i++) {
+        if (to) rankset_add_all(&to[i], &from[i]);
+        rankset_clear(&from[i]);
+    }
+}
+
+static void stop_round(struct diagnosis *diagnosis) {
+    ballot_stop(&diagnosis->ballot);
+    round_free(diagnosis->round);
+    diagnosis->round = NULL;
+    wake(diagnosis);
+}
+
+static void diagnosis_free(struct diagnosis *diagnosis) {
+    stop_round(diagnosis);
+    timer_stop(&diagnosis->timer);
+    HASH_DEL(diagnosis->context->diagnoses.table, diagnosis);
+    move_all(diagnosis->own, NULL);
+    move_all(diagnosis->unsent, NULL);
+    move_all(diagnosis->sent, NULL);
+    rankset_clear(&diagnosis->members);
+    rankset_clear(&diagnosis->suspecters);
+    while (diagnosis->unpublished)
+        report_list_drop(&diagnosis->unpublished, diagnosis->unpublished);
+    report_unref(diagnosis->refusal);
+    pool_free(diagnosis);
+}
+
+static void list_of_unpublished(struct codec *codec, void *message) {
+    for (const struct report_list *at = message; at; at = at->next)
+        wire_list_add(codec->writer, wire_report, at->report);
+}
+
+static bool add_unpublished(struct diagnosis *diagnosis, struct report *report) {
+    for (const struct report_list *at = diagnosis->unpublished; at; at = at->next)
+        if (report_includes(at->report, report)) return true;
+    diagnosis->has_news = true;
+    return report_list_add(context_pool(diagnosis->context), &diagnosis->unpublished, report);
+}
+
+/* Its own share comes back through the multicast, as every member's does. */
+static void publish(struct diagnosis *diagnosis) {
+    struct report_list *list = diagnosis->unpublished;
+    if (!list) return;
+    diagnosis->unpublished = NULL;
+    struct multicast *multicast =
+        multicast_message(&diagnosis->context->overlay, MULTICAST_REPORTS, list_of_unpublished,
+                          list, &diagnosis->members, NULL, NULL);
+    if (!multicast) diagnosis->unpublished = list;
+    while (multicast && list) report_list_drop(&list, list);
+    multicast_release(multicast);
+}
+
+static void on_ballot(void *arg, struct report *decision) {
+    struct diagnosis *diagnosis = arg;
+    struct loop *loop = &diagnosis->context->loop;
+    if (decision) add_unpublished(diagnosis, decision);
+    /* Rivals must not keep outbidding each other. */
+    if (!decision)
+        diagnosis->next_at = loop->now + loop_backoff(loop, loop->timing.patience, 1, INT64_MAX);
+    stop_round(diagnosis);
+    publish(diagnosis);
+}
+
+/* Operations beyond a round's targets lack the same members as the last target does. */
+static void extend(struct diagnosis *diagnosis, struct report *report) {
+    bool lacks_member = report->status == CONVENE_EPEER;
+    if (report->series != SERIES_COLLECTIVE ||
+        (!lacks_member && report->status != CONVENE_ETIMEDOUT))
+        return;
+    rankset_add_all(&report->ops, &diagnosis->sent[OVERDUE]);
+    if (lacks_member) rankset_add_all(&report->ops, &diagnosis->sent[SUSPECTED]);
+    move_all(diagnosis->sent, NULL);
+}
+
+static void on_round(void *arg) {
+    struct diagnosis *diagnosis = arg;
+    struct round *round = diagnosis->round;
+    bool is_unexplained = false;
+    for (int i = round->targets; i-- > 0;) {
+        struct report *report = round->reports[i];
+        is_unexplained |= !report && round->is_overdue[i];
+        if (report && report->status == CONVENE_OK) {
+            if (ballot_start(&diagnosis->ballot, round, on_ballot, diagnosis)) return;
+        } else if (report) {
+            if (report->series == SERIES_SHRINK) report->rank = self_of(diagnosis);
+            if (i == round->targets - 1) extend(diagnosis, report);
+            add_unpublished(diagnosis, report);
+        }
+    }
+    if (!is_unexplained)
+        diagnosis->unexplained_since = 0;
+    else if (!diagnosis->unexplained_since || round->snapshot.is_last)
+        diagnosis->unexplained_since = diagnosis->context->loop.now;
+    move_all(diagnosis->sent, NULL);
+    diagnosis->served_at = diagnosis->context->loop.now;
+    stop_round(diagnosis);
+    publish(diagnosis);
+}
+
+/* Takes those out of `ops` on which this member has a report, and tells `link` of these. */
+static void drop_reported(struct diagnosis *diagnosis, struct rankset *ops, struct link *link) {
+    struct op_id id = diagnosis->series;
+    int looked = 0;
+    for (id.index = -1; (id.index = rankset_next(ops, id.index)) >= 0 && looked++ < TARGETS_MOST;) {
+        const struct report *report = reports_find(diagnosis->context, &id);
+        if (!report) continue;
+        if (link) reports_send(link, report);
+        /* A promise may keep the sender from taking a shrink's decision, until another ballot. */
+        if (report->status == CONVENE_OK) continue;
+        if (report->series == SERIES_ABORT) rankset_clear(ops);
+        rankset_remove_all(ops, &report->ops);
+    }
+}
+
+static void coordinate(struct diagnosis *diagnosis) {
+    convene_context *context = diagnosis->context;
+    const struct timing *timing = &context->loop.timing;
+    assert(!diagnosis->round);
+    publish(diagnosis);
+    move_all(diagnosis->unsent, diagnosis->sent);
+    struct rankset *overdue = &diagnosis->sent[OVERDUE];
+    struct rankset *all = &diagnosis->sent[SUSPECTED];
+    rankset_add_all(all, overdue);
+    drop_reported(diagnosis, all, NULL);
+    rankset_keep_only(overdue, all);
+
+    int64_t unexplained = context->loop.now - diagnosis->unexplained_since;
+    if (unexplained > 2 * timing->round) diagnosis->unexplained_since = 0;
+    bool is_last = diagnosis->unexplained_since && unexplained >= 2 * timing->patience;
+    bool is_due = !rankset_is_empty(all) && (!diagnosis->refusal || diagnosis->insists);
+    diagnosis->round = is_due ? round_new(context, is_last, on_round, diagnosis) : NULL;
+    struct op_id id = diagnosis->series;
+    int most = id.series == SERIES_SHRINK ? 1 : TARGETS_MOST;
+    while (diagnosis->round && diagnosis->round->targets < most &&
+           (id.index = rankset_next(all, -1)) >= 0) {
+        if (!round_add_target(diagnosis->round, &id, &diagnosis->members,
+                              rankset_has(overdue, id.index)))
+            stop_round(diagnosis);
+        rankset_remove(all, id.index);
+        rankset_remove(overdue, id.index);
+    }
+    if (!diagnosis->round) move_all(diagnosis->sent, NULL);
+}
+
+static void send_upstream(struct diagnosis *diagnosis, struct link *link) {
+    struct writer reports = {.pool = diagnosis->members.pool};
+    wire_encode(&reports, list_of_unpublished, diagnosis->unpublished);
+    struct suspicion suspicion = {diagnosis->series, &diagnosis->members, diagnosis->unsent,
+                                  reports.bytes};
+    if (!reports.failed) link_send(link, MESSAGE_SUSPICION, wire_suspicion, &suspicion);
+    slice_drop(&reports.bytes);
+    move_all(diagnosis->unsent, diagnosis->sent);
+}
+
+static int member_at(const void *members, int position) { return rankset_nth(members, position); }
+
+static struct link *choose_superior(struct diagnosis *diagnosis) {
+    convene_context *context = diagnosis->context;
+    if (diagnosis->insists) return NULL;
+    struct upstream tree = {.position = rankset_index(&diagnosis->members, self_of(diagnosis)),
+                            .count = rankset_count(&diagnosis->members),
+                            .rank_at = member_at,
+                            .arg = &diagnosis->members,
+                            .patience = context->loop.timing.patience};
+    struct link *link = overlay_upstream(&context->overlay, &tree);
+    if (link || diagnosis->leader < 0) return link;
+    return overlay_upstream(
+        &context->overlay,
+        &(struct upstream){1, 2, member_at, RANKSET_OF(diagnosis->leader), tree.patience, false});
+}
+
+static void pass_on(struct diagnosis *diagnosis) {
+    convene_context *context = diagnosis->context;
+    struct link *link = link_find(&context->links, diagnosis->superior);
+    if (link && link_is_open(link) && link_is_flushed(link, LANE_CONTROL))
+        move_all(diagnosis->sent, NULL);
+    if (!has_any(diagnosis->sent) &&
+        (!diagnosis->has_news || context->loop.now < diagnosis->next_at))
+        return;
+    link = choose_superior(diagnosis);
+    if (diagnosis->superior != (link ? link->rank : -1)) {
+        diagnosis->superior = link ? link->rank : -1;
+        move_all(diagnosis->sent, diagnosis->unsent);
+    } else if (!diagnosis->has_news || context->loop.now < diagnosis->next_at) {
+        return;
+    }
+    diagnosis->has_news = false;
+    diagnosis->gap = MIN(MAX(2 * diagnosis->gap, RETRY_FIRST), context->loop.timing.patience);
+    diagnosis->next_at = context->loop.now + diagnosis->gap;
+    if (link)
+        send_upstream(diagnosis, link);
+    else
+        coordinate(diagnosis);
+}
+
+static void repeat_own(struct diagnosis *diagnosis) {
+    const struct loop *loop = &diagnosis->context->loop;
+    const struct timing *timing = &loop->timing;
+    /* Higher ranks wait longer, so that the first to insist spares the others. */
+    int64_t stagger = timing->grace / rankset_count(&diagnosis->members) *
+                      rankset_index(&diagnosis->members, self_of(diagnosis));
+    if (loop->now >= diagnosis->served_at + timing->round + stagger && !diagnosis->refusal)
+        diagnosis->insists = true;
+    if (loop->now < diagnosis->repeat_at) return;
+    for (int i = 0; i < URGENCIES; i++) rankset_add_all(&diagnosis->unsent[i], &diagnosis->own[i]);
+    diagnosis->has_news = true;
+    bool is_urgent = !rankset_is_empty(&diagnosis->own[OVERDUE]) || diagnosis->unpublished;
+    int64_t period = MAX(2 * diagnosis->repeat_period, timing->patience);
+    diagnosis->repeat_period = is_urgent ? timing->patience : MIN(period, timing->grace);
+    diagnosis->repeat_at = loop->now + diagnosis->repeat_period;
+}
+
+static void tick(struct timer *timer) {
+    struct diagnosis *diagnosis = CONTAINER_OF(timer, struct diagnosis, timer);
+    struct loop *loop = &diagnosis->context->loop;
+    if (diagnosis->round) return;
+    if (diagnosis->refusal && loop->now >= diagnosis->refusal_at) {
+        reports_adopt(diagnosis->context, diagnosis->refusal);
+        report_unref(diagnosis->refusal);
+        diagnosis->refusal = NULL;
+    }
+    bool has_own = has_any(diagnosis->own) || diagnosis->unpublished;
+    if (has_own) repeat_own(diagnosis);
+    pass_on(diagnosis);
+
+    int64_t due = has_own ? diagnosis->repeat_at : diagnosis->served_at + loop->timing.round;
+    if (diagnosis->has_news) due = MIN(due, diagnosis->next_at);
+    if (has_any(diagnosis->sent)) due = MIN(due, loop->now + loop->timing.patience / 2);
+    if (diagnosis->refusal) due = MIN(due, diagnosis->refusal_at);
+    bool is_idle = !has_own && !diagnosis->has_news && !has_any(diagnosis->sent) &&
+                   !diagnosis->refusal && !diagnosis->round;
+    if (is_idle && due <= loop->now)
+        diagnosis_free(diagnosis);
+    else
+        timer_set(&loop->timers, timer,
+                  due > loop->now ? due : loop->now + loop->timing.patience / 2);
+}
+
+/* The wait for a superior starts with the first of this member's own concerns. */
+static void note_concern(struct diagnosis *diagnosis) {
+    if (!has_any(diagnosis->own) && !diagnosis->unpublished) {
+        diagnosis->served_at = diagnosis->context->loop.now;
+        diagnosis->insists = false;
+    }
+    diagnosis->repeat_at = diagnosis->repeat_period = 0;
+}
+
+void diagnosis_request(convene_op *op, const struct op_id *id, int urgency) {
+    if (op->suspicions & 1 << urgency) return;
+    struct diagnosis *diagnosis = get(op->context, id, &op->group->members);
+    if (!diagnosis) return;
+    note_concern(diagnosis);
+    rankset_add(&diagnosis->own[urgency], id->index);
+    op->suspicions |= (uint8_t)(1 << urgency);
+    if (diagnosis->own[urgency].failed)
+        context_fail(op->context, CONVENE_ENOMEM, "out of memory for a diagnosis");
+}
+
+void diagnosis_withdraw(convene_op *op, const struct op_id *id) {
+    struct diagnosis *diagnosis = find(op->context, id);
+    for (int i = 0; i < URGENCIES && diagnosis; i++) rankset_remove(&diagnosis->own[i], id->index);
+}
+
+void diagnosis_on_timer(convene_op *op, const struct op_id *id) {
+    const struct loop *loop = &op->context->loop;
+    if (loop->now < op->deadline) {
+        op->overdue_at = 0;
+        op_wake_at(op, op->deadline);
+        return;
+    }
+    if (!op->overdue_at) op->overdue_at = loop->now;
+    int64_t limit = op->overdue_at + 6 * loop->timing.round + 5 * SECOND;
+    if (loop->now >= limit) {
+        op_fail(op, CONVENE_ETIMEDOUT, "the deadline passed, and no diagnosis came to an end");
+        return;
+    }
+    op_wake_at(op, limit);
+    diagnosis_request(op, id, OVERDUE);
+}
+
+void diagnosis_concede(convene_group *group, struct report *report) {
+    convene_context *context = group->context;
+    struct diagnosis *diagnosis =
+        get(context, &(struct op_id){.group = group->id}, &group->members);
+    struct report *last =
+        diagnosis && diagnosis->unpublished ? diagnosis->unpublished->prev->report : NULL;
+    if (diagnosis) note_concern(diagnosis);
+    bool is_kept = report;
+    if (report && last && last->series == SERIES_COLLECTIVE && report->series == last->series &&
+        strcmp(last->text, report->text) == 0) {
+        rankset_add_all(&last->ops, &report->ops);
+        is_kept = !last->ops.failed;
+    } else if (report && reports_adopt(context, report) == report && diagnosis) {
+        is_kept = add_unpublished(diagnosis, report);
+    }
+    if (!is_kept) context_fail(context, CONVENE_ENOMEM, "out of memory for a failure report");
+    report_unref(report);
+}
+
+/* A coordinator that finds no quorum may be the one that is cut off. So the shrink fails only after
+ * a while, and a member that has heard from somebody who is missed tries for itself. */
+static void take_refusal(convene_context *context, struct report *report) {
+    struct diagnosis *diagnosis = find(context, &(struct op_id){report->group, SERIES_SHRINK, 0});
+    /* A lower rank, or one that was missed, may yet reach more members than that coordinator. */
+    int self = context->settings.rank;
+    if (!diagnosis || report->rank > self || (report->rank != self && report_fate(report, self)))
+        return;
+    diagnosis->insists = false;
+    if (diagnosis->refusal) return;
+    diagnosis->refusal = report_hold(report);
+    diagnosis->refusal_at = context->loop.now + 3 * context->loop.timing.round / 4;
+    diagnosis->insists =
+        rankset_overlaps(&diagnosis->suspecters, &report->fates[CONVENE_UNREACHABLE]) ||
+        rankset_overlaps(&diagnosis->suspecters, &report->fates[CONVENE_UNKNOWN]);
+    diagnosis->repeat_at = 0;
+    wake(diagnosis);
+}
+
+static void take_report(convene_context *context, struct report *report, bool is_published) {
+    if (report->series == SERIES_SHRINK && report->status != CONVENE_OK) {
+        take_refusal(context, report);
+        return;
+    }
+    struct report *kept = reports_adopt(context, report);
+    if (kept) kept->is_published |= is_published && report_includes(report, kept);
+    struct diagnosis *diagnosis = find(context, &(struct op_id){report->group, report->series, 0});
+    if (!diagnosis) return;
+    for (struct report_list *at = diagnosis->unpublished, *next; at; at = next) {
+        next = at->next;
+        if (report_includes(report, at->report)) report_list_drop(&diagnosis->unpublished, at);
+    }
+    for (int i = 0; i < URGENCIES && kept; i++)
+        rankset_remove_all(&diagnosis->unsent[i], &report->ops);
+}
+
+int diagnosis_on_reports(convene_context *context, convene_slice list, bool are_published) {
+    struct report *report;
+    for (convene_slice bytes; wire_list_next(&list, &bytes); report_unref(report)) {
+        int status = report_decode(context_pool(context), context->settings.size, bytes, &report);
+        if (status != CONVENE_OK) return status;
+        take_report(context, report, are_published);
+    }
+    return list.size ? CONVENE_EPROTOCOL : CONVENE_OK;
+}
+
+static int take_unpublished(struct diagnosis *diagnosis, struct link *link, convene_slice list) {
+    convene_context *context = diagnosis->context;
+    int status = CONVENE_OK;
+    for (convene_slice bytes; status == CONVENE_OK && wire_list_next(&list, &bytes);) {
+        struct report *report;
+        status = report_decode(context_pool(context), context->settings.size, bytes, &report);
+        struct report *kept = report ? reports_adopt(context, report) : NULL;
+        if (kept && !kept->is_published) note_concern(diagnosis);
+        if (kept && kept->is_published)
+            reports_send(link, kept);
+        else if (kept && !add_unpublished(diagnosis, kept))
+            status = CONVENE_ENOMEM;
+        report_unref(report);
+    }
+    return status;
+}
+
+int diagnosis_on_suspicion(convene_context *context, struct link *link,
+                           const struct arrival *arrival) {
+    struct rankset members = {.pool = context_pool(context)};
+    struct rankset ops[URGENCIES] = {members, members};
+    struct suspicion suspicion = {.members = &members, .ops = ops};
+    int status = link_decode(link, arrival, wire_suspicion, &suspicion);
+    if (status == CONVENE_OK && !rankset_has(&members, context->settings.rank))
+        status = CONVENE_EPROTOCOL;
+    struct diagnosis *diagnosis =
+        status == CONVENE_OK ? get(context, &suspicion.series, &members) : NULL;
+    if (diagnosis) {
+        status = take_unpublished(diagnosis, link, suspicion.reports);
+        for (int i = 0; i < URGENCIES; i++) drop_reported(diagnosis, &ops[i], link);
+        diagnosis->has_news |= has_any(ops);
+        rankset_add(&diagnosis->suspecters, link->rank);
+    }
+    move_all(ops, diagnosis ? diagnosis->unsent : NULL);
+    rankset_clear(&members);
+    return status;
+}
+
+/* Of two coordinators the higher gives way, and sends its suspicions to the lower. */
+static void note_coordinator(convene_context *context, const struct op_id *id, int origin,
+                             bool is_ballot) {
+    struct diagnosis *diagnosis = get(context, id, NULL);
+    if (!diagnosis) return;
+    diagnosis->served_at = context->loop.now;
+    if (is_ballot) {
+        report_unref(diagnosis->refusal);
+        diagnosis->refusal = NULL;
+    }
+    if (origin >= self_of(diagnosis) || diagnosis->insists) return;
+    diagnosis->leader = origin;
+    if (!diagnosis->round || diagnosis->ballot.multicast) return;
+    stop_round(diagnosis);
+    move_all(diagnosis->sent, diagnosis->unsent);
+    diagnosis->repeat_at = 0;
+}
+
+void diagnosis_on_multicast(convene_context *context, struct multicast *multicast) {
+    convene_slice payload = multicast->request.payload;
+    struct query query;
+    if (multicast->request.kind == MULTICAST_REPORTS) {
+        /* Without memory for it, this member is sent the report again when it asks. */
+        diagnosis_on_reports(context, payload, true);
+    } else if (multicast->request.kind != MULTICAST_QUERY) {
+        if (ballot_vote(context, multicast, &query.id))
+            note_coordinator(context, &query.id, multicast->origin, true);
+    } else if (wire_decode(NULL, 0, payload, wire_query, &query) == CONVENE_OK) {
+        status_report(context, &query.id, &multicast->tally);
+        if (query.is_target && query.id.series <= SERIES_SHRINK)
+            note_coordinator(context, &query.id, multicast->origin, false);
+    }
+    multicast_answer(multicast);
+}
+
+#define DIAGNOSES_EACH(diagnosis, context)                                      \
+    for (struct diagnosis *diagnosis = (context)->diagnoses.table; (diagnosis); \
+         (diagnosis) = (diagnosis)->hh.next)
+
+void diagnoses_on_change(convene_context *context) {
+    DIAGNOSES_EACH (diagnosis, context) {
+        diagnosis->repeat_at = 0;
+        wake(diagnosis);
+    }
+}
+
+bool diagnoses_are_unpublished(const convene_context *context) {
+    DIAGNOSES_EACH (diagnosis, context)
+        if (diagnosis->unpublished) return true;
+    return multicasts_include_own(&context->overlay, MULTICAST_REPORTS);
+}
+
+bool diagnoses_are_running(const convene_context *context) {
+    DIAGNOSES_EACH (diagnosis, context)
+        if (diagnosis->round) return true;
+    return false;
+}
+
+void diagnoses_close(convene_context *context) {
+    while (context->diagnoses.table) diagnosis_free(context->diagnoses.table);
+}

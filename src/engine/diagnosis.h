@@ -1,0 +1,107 @@
+/* How the members of a group come to one failure report. Ranks are the world's.
+ *
+ *   watch.c      a pending collective gives cause for suspicion; a pending shrink always does
+ *   diagnosis.c  the suspicion climbs the group's tree, and whoever has no superior coordinates
+ *   round.c      the coordinator collects a snapshot, and has it diagnosed
+ *   status.c     what each member reports about itself; progress.c speaks for those who have left
+ *   ballot.c     for a shrink, the consensus on the result
+ *   reports.c    the published report ends the operations
+ *   blame.c      a round of its own for an operation that waits for one member */
+#ifndef ENGINE_DIAGNOSIS_H
+#define ENGINE_DIAGNOSIS_H
+
+#include "diagnose/consensus.h"
+#include "engine/collective.h"
+#include "overlay/multicast.h"
+
+/* diagnosis.c. Asks for a diagnosis of a pending operation, until it is withdrawn. */
+void diagnosis_request(convene_op *op, const struct op_id *id, int urgency);
+void diagnosis_withdraw(convene_op *op, const struct op_id *id);
+/* The timer of a collective or a shrink: asks at the deadline, and fails it if no report comes. */
+void diagnosis_on_timer(convene_op *op, const struct op_id *id);
+/* Adopts a report of this member's own making, and has it published. Takes it over; NULL means that
+ * memory ran out. */
+void diagnosis_concede(convene_group *group, struct report *report);
+int diagnosis_on_suspicion(convene_context *context, struct link *link,
+                           const struct arrival *arrival);
+int diagnosis_on_reports(convene_context *context, convene_slice list, bool are_published);
+/* A multicast of any of the engine's kinds. */
+void diagnosis_on_multicast(convene_context *context, struct multicast *multicast);
+void diagnoses_on_change(convene_context *context);
+/* Whether this member has a report that nobody has published yet, or is publishing one. */
+bool diagnoses_are_unpublished(const convene_context *context);
+bool diagnoses_are_running(const convene_context *context);
+void diagnoses_close(convene_context *context);
+
+/* round.c. The first `targets` views of its snapshot are diagnosed; the rest explain them. */
+enum { TARGETS_MOST = 16 };
+struct round {
+    convene_context *context;
+    struct snapshot snapshot;
+    struct multicast *queries[VIEWS_MOST];
+    int open; /* queries */
+    int targets;
+    bool is_overdue[TARGETS_MOST];
+    struct report *reports[TARGETS_MOST]; /* NULL where there is none */
+    void (*done)(void *arg);              /* from a timer; it may free the round */
+    void *arg;
+};
+struct round *round_new(convene_context *context, bool is_last, void (*done)(void *arg), void *arg);
+/* False without memory. */
+bool round_add_target(struct round *round, const struct op_id *id, const struct rankset *members,
+                      bool is_overdue);
+/* Takes NULL. */
+void round_free(struct round *round);
+
+/* status.c */
+void status_report(convene_context *context, const struct op_id *id, struct tally *tally);
+
+/* progress.c. Adds what those ranks' progress on a group says about the operation. */
+bool progress_report(const struct progress *progress, const struct op_id *id,
+                     const struct rankset *ranks, struct tally *tally);
+/* Adds what the leave records in the membership table say about the view's operation. */
+void leave_records_report(convene_context *context, struct view *view);
+/* This member's own; it is empty if memory ran out. */
+convene_slice leave_record_make(convene_context *context);
+
+/* ballot.c. One attempt to have the round's proposal chosen, or else an earlier one. */
+struct ballot {
+    struct round *round;
+    struct multicast *multicast;
+    uint64_t number, highest;
+    struct report *value;
+    void (*done)(void *arg, struct report *decision); /* NULL if the ballot failed */
+    void *arg;
+};
+/* `highest` is kept from one ballot to the next. False without memory. */
+bool ballot_start(struct ballot *ballot, struct round *round,
+                  void (*done)(void *arg, struct report *decision), void *arg);
+void ballot_stop(struct ballot *ballot);
+/* Votes on a MULTICAST_PREPARE or a MULTICAST_ACCEPT. Gives the shrink's id, or false. */
+bool ballot_vote(convene_context *context, struct multicast *multicast, struct op_id *id);
+
+/* reports.c. The report that this member has on that operation, or NULL. */
+struct report *reports_find(const convene_context *context, const struct op_id *id);
+/* Applies it, now or when the operations start. Returns the one that this member keeps for them,
+ * which is an earlier one if that covers as much; NULL if it is not taken. */
+struct report *reports_adopt(convene_context *context, struct report *report);
+/* The report for an operation that is starting, which the group need no longer keep. */
+struct report *reports_take(convene_group *group, const struct op_id *id);
+void reports_send(struct link *link, const struct report *report);
+/* Why a group with a restarted member runs no collective. NULL without memory. */
+struct report *report_on_restart(convene_group *group, uint64_t number);
+void reports_close(convene_context *context);
+
+/* blame.c */
+void op_fail_without_memory(convene_op *op);
+/* Fails an operation because of one member. */
+void op_blame(convene_op *op, int status, int rank, convene_fate fate, const char *note);
+/* From its timer, once its deadline has passed: finds out why the member that it waited for has not
+ * acted, and then fails it. `if_late` is the note if that member answers, and is to blame. */
+void op_blame_overdue(convene_op *op, enum series series, int rank, const char *note,
+                      const char *if_late);
+/* For the `blocker` of an operation that waits for those ranks. */
+void blocker_of_service(struct blocker *blocker, enum series series);
+void blame_close(convene_context *context);
+
+#endif

@@ -1,0 +1,104 @@
+/* A round collects a snapshot. It queries the members of each target operation, and then those of
+ * the operations that hold these up, until the diagnosis asks for no more. */
+#include "engine/diagnosis.h"
+
+static void on_view(void *arg, struct multicast *multicast);
+
+static bool add_view(struct round *round, const struct op_id *id, const struct rankset *members,
+                     bool is_target) {
+    struct snapshot *snapshot = &round->snapshot;
+    if (snapshot->count == VIEWS_MOST) return false;
+    struct view *view = pool_alloc(snapshot->pool, sizeof *view);
+    if (!view) return false;
+    *view = (struct view){*id, .members.pool = snapshot->pool, .tally.pool = snapshot->pool};
+    rankset_add_all(&view->members, members);
+    struct multicast *query =
+        multicast_message(&round->context->overlay, MULTICAST_QUERY, wire_query,
+                          &(struct query){*id, is_target}, &view->members, on_view, round);
+    view->tally.failed = !query;
+    round->queries[snapshot->count] = query;
+    snapshot->views[snapshot->count++] = view;
+    round->open += query != NULL;
+    return query;
+}
+
+static bool want(void *arg, const struct blocker *blocker) {
+    return add_view(arg, &blocker->id, blocker->members, false);
+}
+
+static bool find_host(void *arg, int rank, char host[WIRE_HOST_MAX]) {
+    return bootstrap_host(&((struct round *)arg)->context->bootstrap, rank, host);
+}
+
+/* A report that some member has already is the one that all must get. */
+static void diagnose_target(struct round *round, int index) {
+    const struct view *view = round->snapshot.views[index];
+    struct report **report = &round->reports[index];
+    bool is_stale = view->id.series == SERIES_COLLECTIVE &&
+                    !rankset_is_empty(tally_said(&view->tally, KEY_RESTARTED));
+    if (!is_stale && proposer_choose(&round->snapshot, &view->tally, KEY_REPORT, report)) {
+        report_unref(*report);
+        *report = NULL;
+    } else if (!*report) {
+        diagnose(&round->snapshot, view, round->is_overdue[index], report);
+    }
+}
+
+static void on_view(void *arg, struct multicast *multicast) {
+    struct round *round = arg;
+    int index = 0;
+    while (round->queries[index] != multicast) index++;
+    struct view *view = round->snapshot.views[index];
+    view->tally = multicast->tally;
+    multicast->tally = (struct tally){.pool = view->tally.pool};
+    multicast_release(multicast);
+    round->queries[index] = NULL;
+    absence_complete(&round->context->overlay, &view->members, &view->tally);
+    leave_records_report(round->context, view);
+    if (--round->open > 0) return;
+    /* A view that is asked for now is empty, and must not be diagnosed with. */
+    for (int i = 0; i < round->targets; i++) {
+        int count = round->snapshot.count;
+        if (!round->reports[i]) diagnose_target(round, i);
+        if (round->snapshot.count > count && round->open > 0) return;
+    }
+    round->done(round->arg);
+}
+
+struct round *round_new(convene_context *context, bool is_last, void (*done)(void *arg),
+                        void *arg) {
+    struct round *round = pool_alloc(context_pool(context), sizeof *round);
+    if (!round) return NULL;
+    *round = (struct round){.context = context,
+                            .snapshot = {.pool = context_pool(context),
+                                         .world_size = context->settings.size,
+                                         .is_last = is_last,
+                                         .is_repeat = is_last,
+                                         .needs_quorum = context->settings.quorum,
+                                         .want = want,
+                                         .find_host = find_host,
+                                         .arg = round},
+                            .done = done,
+                            .arg = arg};
+    context->loop.counters[CONVENE_COUNT_ROLL_CALLS]++;
+    return round;
+}
+
+bool round_add_target(struct round *round, const struct op_id *id, const struct rankset *members,
+                      bool is_overdue) {
+    round->is_overdue[round->targets++] = is_overdue;
+    return add_view(round, id, members, true);
+}
+
+void round_free(struct round *round) {
+    if (!round) return;
+    for (int i = 0; i < round->snapshot.count; i++) {
+        struct view *view = round->snapshot.views[i];
+        multicast_release(round->queries[i]);
+        rankset_clear(&view->members);
+        tally_clear(&view->tally);
+        pool_free(view);
+    }
+    for (int i = 0; i < round->targets; i++) report_unref(round->reports[i]);
+    pool_free(round);
+}

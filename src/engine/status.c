@@ -1,0 +1,173 @@
+/* A member's status report on an operation: which call it has reached, with what signature, and
+ * whom it waits for. */
+#include "engine/diagnosis.h"
+#include "engine/flow.h"
+
+enum { OPS_LOOKED_AT = 64 };
+
+static void say(const convene_context *context, uint8_t key, struct tally *tally) {
+    tally_say(tally, key, RANKSET_OF(context->settings.rank));
+}
+
+static bool carries_nothing(const convene_context *context, const struct link *link) {
+    bool lacks_direct =
+        context->links.options.direct_only && link->cause && !link->paths[ROUTE_DIRECT].open;
+    return link_has_address(link) &&
+           (lacks_direct || link_silence(link) >= context->loop.timing.patience);
+}
+
+static void say_awaited(convene_context *context, const struct collective *collective,
+                        struct tally *tally) {
+    struct rankset awaited = {.pool = tally->pool};
+    struct rankset missed = awaited;
+    collective_awaited(collective, &awaited);
+    rankset_add_all(&missed, &awaited);
+    membership_keep_down(&context->membership, &missed);
+    tally_say(tally, KEY_AWAITED, &awaited);
+    tally_say(tally, KEY_MISSED, &missed);
+    rankset_remove_all(&awaited, &missed);
+    RANKSET_EACH (rank, &awaited) {
+        struct link *link = link_find(&context->links, rank);
+        if (!link) continue;
+        if (carries_nothing(context, link)) {
+            tally_say(tally, KEY_CUT, RANKSET_OF(rank));
+            absence_add_note(tally, rank, link->cause);
+        }
+        link_probe(link);
+    }
+    absence_add_records(&context->overlay, &missed, tally);
+    rankset_clear(&awaited);
+    rankset_clear(&missed);
+}
+
+static void say_pending(convene_context *context, const struct collective *collective,
+                        struct tally *tally) {
+    unsigned char key[1 + CALL_SIZE] = {KEY_CALL};
+    struct rankset vouched = {.pool = tally->pool};
+    memcpy(key + 1, collective->call, CALL_SIZE);
+    tally_add(tally, key, sizeof key, context->settings.rank);
+    collective_vouched(collective, &vouched);
+    tally_say(tally, KEY_VOUCHED, &vouched);
+    rankset_clear(&vouched);
+    say_awaited(context, collective, tally);
+}
+
+/* The operation that the host waits for, if it has been pending for a while. A host with a loop of
+ * its own does not say which that is, so the oldest counts, and a collective before a service's. */
+static const convene_op *find_blocker(const convene_context *context) {
+    const convene_op *found = context->ops.waited;
+    int looked = found ? OPS_LOOKED_AT : 0;
+    for (const convene_op *op = context->ops.pending; op && looked < OPS_LOOKED_AT; op = op->next) {
+        if (!op->class || !op->class->blocker || op->is_detached) continue;
+        looked++;
+        if (context->loop.now - op->started_at < context->loop.timing.patience) break;
+        if (!found || op->class->is_collective) found = op;
+        if (op->class->is_collective) break;
+    }
+    return found && op_is_pending(found) && found->class->blocker &&
+                   context->loop.now - found->started_at >= context->loop.timing.patience
+               ? found
+               : NULL;
+}
+
+/* Says which of those ranks this member has no working link to, if any. */
+static bool say_cut_off(convene_context *context, const struct rankset *ranks,
+                        struct tally *tally) {
+    LINKS_EACH (link, &context->links)
+        if (rankset_has(ranks, link->rank) && carries_nothing(context, link) &&
+            link_condition(link) != CONVENE_PEER_SILENT)
+            tally_say(tally, KEY_CUT, RANKSET_OF(link->rank));
+    return rankset_overlaps(ranks, tally_said(tally, KEY_CUT));
+}
+
+static void say_not_called(convene_context *context, struct tally *tally) {
+    const convene_op *op = find_blocker(context);
+    int64_t released_at = context->ops.released_at;
+    if (op) {
+        struct rankset members = {.pool = tally->pool};
+        struct blocker blocker = {.members = &members};
+        struct text name = text_in(blocker.name, sizeof blocker.name);
+        op->class->blocker(op, &blocker);
+        op_describe(op, &name);
+        /* Others would find such a member well, and take it for slow to answer. */
+        if (blocker.id.series >= SERIES_GET && say_cut_off(context, &members, tally))
+            say(context, KEY_RELEASED, tally);
+        else
+            wire_state(tally, KEY_BLOCKED, wire_blocker, &blocker,
+                       RANKSET_OF(context->settings.rank));
+        rankset_clear(&members);
+    } else if (released_at && context->loop.now - released_at < 2 * context->loop.timing.patience) {
+        say(context, KEY_RELEASED, tally);
+    } else {
+        say(context, KEY_IDLE, tally);
+        absence_add_host(tally, context->settings.rank, context->settings.host);
+    }
+}
+
+/* Whether this member has finished the operation, which is not pending here. */
+static bool say_finished(convene_context *context, const convene_group *group,
+                         const struct op_id *id, struct tally *tally) {
+    const struct rankset *self = RANKSET_OF(context->settings.rank);
+    bool was_made = group ? group->is_made : group_was_made(context, &id->group);
+    if (!was_made || id->series > SERIES_SHRINK) return false;
+    if (id->series == SERIES_COLLECTIVE) {
+        struct progress progress;
+        if (progress_find(context, &id->group, &progress))
+            return progress_report(&progress, id, self, tally);
+    }
+    if (group && index_distance(index_of(group->shrinks), id->index) >= 0) return false;
+    /* One that is shutting down has left, as far as a shrink goes. */
+    if (id->series == SERIES_SHRINK && context->state != CONTEXT_RUNNING) return false;
+    tally_say(tally, KEY_FINISHED, self);
+    if (!group) tally_say(tally, KEY_FORGOT, self);
+    return true;
+}
+
+static void say_of_group(convene_group *group, const struct op_id *id, struct tally *tally) {
+    if (group->is_made) tally_say(tally, KEY_FIRST, RANKSET_OF(group_to_world(group, 0)));
+    tally_say(tally, KEY_RESTARTED, &group->restarted);
+    if (id->series != SERIES_COLLECTIVE) return;
+    const struct unexpected *queue = unexpected_find(group, group_number(group, id->index));
+    for (const struct unexpected_block *at = queue ? queue->blocks : NULL; at; at = at->next)
+        tally_say(tally, KEY_VOUCHED, RANKSET_OF(at->link->rank));
+}
+
+/* The ends that only this member's links have seen may not have spread yet. */
+static void say_neighbours_down(convene_context *context, struct tally *tally) {
+    struct rankset down = {.pool = tally->pool};
+    if (rankset_is_empty(&context->membership.table.down)) return;
+    LINKS_EACH (link, &context->links)
+        if (link->incarnation && membership_is_down(&context->membership, link->rank))
+            rankset_add(&down, link->rank);
+    absence_add_records(&context->overlay, &down, tally);
+    rankset_clear(&down);
+}
+
+void status_report(convene_context *context, const struct op_id *id, struct tally *tally) {
+    const struct rankset *self = RANKSET_OF(context->settings.rank);
+    convene_group *group = id->series <= SERIES_SHRINK ? group_find(context, &id->group) : NULL;
+    const struct report *report = id->series <= SERIES_SHRINK ? reports_find(context, id) : NULL;
+    const convene_op *op = group ? group_pending_op(group, id) : NULL;
+    bool is_closing = context->state != CONTEXT_RUNNING;
+    if (group) say_of_group(group, id, tally);
+    say_neighbours_down(context, tally);
+    absence_add_note(tally, context->settings.rank, source_obstacle(context->bootstrap.source));
+    if (is_closing && context->ops.excuse)
+        wire_state(tally, KEY_EXCUSED, wire_report, context->ops.excuse, self);
+
+    if (report) {
+        wire_state(tally, KEY_REPORT, wire_report, report, self);
+    } else if (op) {
+        say(context, KEY_PENDING, tally);
+        if (id->series == SERIES_COLLECTIVE)
+            say_pending(context, (const struct collective *)op, tally);
+    } else if (say_finished(context, group, id, tally)) {
+        return;
+    } else if (is_closing) {
+        say(context, KEY_CLOSING, tally);
+    } else if (id->series == SERIES_REPLY) {
+        say(context, KEY_IDLE, tally);
+    } else {
+        say_not_called(context, tally);
+    }
+}

@@ -1,0 +1,65 @@
+/* A lifeline is a second connection to a neighbour that carries nothing after its first frame.
+ *
+ * A process that dies with unread data resets that connection, which a firewall can do too. It has
+ * nothing unread on a lifeline, so the lifeline ends in order and proves that the process is gone.
+ * A living member therefore says PARK before it closes one. */
+#include "link/inner.h"
+
+static void send_head(convene_channel *channel, enum frame_type type, bool is_closing) {
+    unsigned char head[LIFELINE_SIZE] = {(unsigned char)type, is_closing};
+    store32(head + LIFELINE_FROM, (uint32_t)channel->links->options.rank);
+    if (channel->link) store64(head + LIFELINE_SESSION, channel->link->peer_session);
+    channel_send(channel, head, sizeof head, NULL, 0, NULL);
+}
+
+bool lifeline_is_wanted(const struct link *link) {
+    const struct links *links = link->links;
+    return link->is_pinned && link_is_open(link) && !link->lifeline && !links_starvation(links) &&
+           link->rank < links->options.rank &&
+           links->ports[ROUTE_BASE].port.transport.flags & CONVENE_TRANSPORT_RESETS;
+}
+
+void lifeline_on_connected(convene_channel *channel) {
+    struct link *link = channel->link;
+    channel->state = CHANNEL_LIFELINE;
+    if (link->state == LINK_HUNG_UP && link_is_open(link)) link->state = LINK_OPEN;
+    send_head(channel, FRAME_LIFELINE, false);
+}
+
+void lifeline_drop(struct link *link) {
+    convene_channel *channel = link->lifeline;
+    if (channel && channel->state == CHANNEL_LIFELINE)
+        send_head(channel, FRAME_PARK, link->links->is_leaving);
+    channel_drop(channel);
+}
+
+static void accept_lifeline(convene_channel *channel, const unsigned char *head) {
+    struct links *links = channel->links;
+    struct link *link = link_find(links, (int)(load32(head + LIFELINE_FROM) & INT32_MAX));
+    if (!link || !link_is_open(link) || link->session != load64(head + LIFELINE_SESSION)) {
+        send_head(channel, FRAME_PARK, false);
+        channel_drop(channel);
+        return;
+    }
+    lifeline_drop(link);
+    channel_authenticate(channel, link);
+    channel->state = CHANNEL_LIFELINE;
+    link->lifeline = channel;
+}
+
+void lifeline_on_frame(convene_channel *channel, const unsigned char *head, size_t head_size) {
+    struct link *link = channel->link;
+    if (!link && head_size >= LIFELINE_SIZE) {
+        accept_lifeline(channel, head);
+        return;
+    }
+    if (link && head[0] == FRAME_PARK && head[LIFELINE_IS_CLOSING]) link->state = LINK_CLOSING;
+    channel_break(channel, CONVENE_PEER_CANNOT_TELL, "the lifeline was given up");
+}
+
+void lifeline_on_broken(struct link *link, bool was_hung_up) {
+    struct loop *loop = link->links->loop;
+    if (was_hung_up && link->state != LINK_CLOSING) link->state = LINK_HUNG_UP;
+    link->lifeline_due = loop->now + STALE_AFTER;
+    loop_within(loop, &link->review, STALE_AFTER);
+}

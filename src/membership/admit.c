@@ -1,0 +1,65 @@
+/* Which process may speak for a rank. A newcomer whose restart count is that of an earlier process
+ * is told so, raises its count, and comes again. */
+#include "membership/membership.h"
+
+/* Two processes claim one rank. The first keeps it for as long as it shows signs of life. */
+static enum refusal contest(struct link *link) {
+    const struct loop *loop = link->links->loop;
+    if (!link->claimed_at || loop->now - link->claimed_at > loop->timing.dead_after) {
+        link->claimed_at = loop->now;
+        link_probe(link);
+    }
+    convene_peer_condition condition = link_condition(link);
+    if (condition == CONVENE_PEER_REFUSED || condition == CONVENE_PEER_GONE) return REFUSAL_NONE;
+    if (loop->now - link->claimed_at < loop->timing.claim) return REFUSAL_RETRY;
+    if (link_is_open(link) && !link->asked_at) return REFUSAL_DUPLICATE;
+    if (condition == CONVENE_PEER_SILENT)
+        return link_is_open(link) ? REFUSAL_DUPLICATE : REFUSAL_RETRY;
+    return link_silence(link) >= loop->timing.grace ? REFUSAL_NONE : REFUSAL_RETRY;
+}
+
+/* When all had joined, each had opened a channel. So one that never has is none of them. */
+static bool is_another_process(const struct link *link, const struct member_record *known,
+                               const struct claim *claim) {
+    uint64_t incarnation = known->restarts ? known->incarnation : link->incarnation;
+    if (incarnation) return incarnation != claim->incarnation;
+    return claim->was_complete && claim->ready->standing.is_new;
+}
+
+static enum refusal admit_successor(struct membership *membership, const struct link *link,
+                                    const struct claim *claim) {
+    if (!membership->rejoin) return REFUSAL_RESTARTED;
+    struct address_record address = {.rank = link->rank, .incarnation = claim->incarnation};
+    memcpy(address.host, claim->ready->host, sizeof address.host);
+    memcpy(address.address, claim->ready->address, sizeof address.address);
+    membership_announce_successor(membership, claim->ready->standing.restarts, 0, &address);
+    return REFUSAL_NONE;
+}
+
+enum refusal membership_admit(struct membership *membership, struct link *link,
+                              struct claim *claim) {
+    const struct standing *standing = &claim->ready->standing;
+    if (membership->links->is_new && standing->is_complete && membership->restarts == 0) {
+        if (!membership->rejoin) return REFUSAL_NEWCOMER;
+        membership_on_stale(membership, 0);
+    }
+    struct member_record known = table_get(&membership->table, link->rank);
+    bool is_another = is_another_process(link, &known, claim);
+    bool is_successor = standing->restarts > known.restarts;
+    if (!is_successor && !is_another && known.state < MEMBER_ENDED) return REFUSAL_NONE;
+    /* The newcomer may be meant for this member's own successor. */
+    if (membership->links->is_leaving) return REFUSAL_RETRY;
+    if (is_successor) return admit_successor(membership, link, claim);
+
+    bool is_same = link->incarnation == claim->incarnation;
+    if (known.state == MEMBER_LEFT && (is_same || !membership->rejoin)) return REFUSAL_RETRY;
+    if (known.state == MEMBER_DECLARED && is_same) return REFUSAL_RESTARTED;
+    if (known.state < MEMBER_ENDED) {
+        if (!link->incarnation && !membership->rejoin) return REFUSAL_RESTARTED;
+        enum refusal refusal = link->incarnation ? contest(link) : REFUSAL_NONE;
+        if (refusal) return refusal;
+        detector_on_ended(membership, link);
+    }
+    claim->detail = known.restarts;
+    return membership->rejoin ? REFUSAL_STALE : REFUSAL_RESTARTED;
+}

@@ -1,0 +1,243 @@
+/* What a changed record does to this member and its links. */
+#include "membership/membership.h"
+
+#include <assert.h>
+#include <stdio.h>
+
+/* Two living processes of one rank would outbid each other for ever. */
+enum { SUCCESSIONS_MOST = 32 };
+
+static struct pool *pool_of(const struct membership *membership) {
+    return membership->links->loop->pool;
+}
+
+void membership_init(struct membership *membership, struct links *links, bool rejoin,
+                     const struct membership_owner *owner, void *arg) {
+    struct pool *pool = links->loop->pool;
+    *membership = (struct membership){.links = links,
+                                      .owner = owner,
+                                      .arg = arg,
+                                      .rejoin = rejoin,
+                                      .opened_at = links->loop->now,
+                                      .joined.pool = pool,
+                                      .misfits.pool = pool,
+                                      .neighbours.pool = pool,
+                                      .fresh.pool = pool};
+    table_init(&membership->table, pool);
+}
+
+void membership_free(struct membership *membership) {
+    timer_stop(&membership->spread);
+    table_free(&membership->table);
+    tally_clear(&membership->fresh);
+    rankset_clear(&membership->joined);
+    rankset_clear(&membership->misfits);
+    rankset_clear(&membership->neighbours);
+}
+
+static void fail(const struct membership *membership, int status, const char *text) {
+    membership->links->owner->on_failure(membership->links->arg, status, text);
+}
+
+void membership_check_memory(const struct membership *membership, bool failed) {
+    if (failed) fail(membership, CONVENE_ENOMEM, "out of memory for the job's membership");
+}
+
+struct link *membership_link(struct membership *membership, int rank) {
+    struct link *link = link_get(membership->links, rank);
+    if (link && link->state == LINK_NEW && rankset_has(&membership->table.down, rank) &&
+        table_get(&membership->table, rank).state >= MEMBER_ENDED)
+        link_end(link);
+    return link;
+}
+
+bool membership_is_down(const struct membership *membership, int rank) {
+    if (!rankset_has(&membership->table.down, rank)) return false;
+    const struct link *link = link_find(membership->links, rank);
+    return !link || (!link_is_open(link) && !link->ends_at);
+}
+
+void membership_keep_down(const struct membership *membership, struct rankset *ranks) {
+    rankset_keep_only(ranks, &membership->table.down);
+    if (rankset_count(ranks) <= (int)HASH_COUNT(membership->links->table)) {
+        RANKSET_EACH (rank, ranks)
+            if (!membership_is_down(membership, rank)) rankset_remove(ranks, rank);
+        return;
+    }
+    LINKS_EACH (link, membership->links)
+        if (!membership_is_down(membership, link->rank)) rankset_remove(ranks, link->rank);
+}
+
+convene_fate membership_fate(const struct membership *membership, int rank, uint32_t restarts) {
+    struct member_record record = table_get(&membership->table, rank);
+    if (record.restarts > restarts) return CONVENE_DEAD;
+    bool is_down = record.restarts == restarts && membership_is_down(membership, rank);
+    return is_down ? record.fate : CONVENE_PRESENT;
+}
+
+bool membership_address(const struct membership *membership, int rank,
+                        struct address_record *address) {
+    struct member_record record = table_get(&membership->table, rank);
+    return record.restarts && record.state != MEMBER_LEFT &&
+           wire_decode(NULL, rank + 1, record.detail, wire_address_record, address) == CONVENE_OK;
+}
+
+struct standing membership_standing(struct membership *membership) {
+    return (struct standing){membership->restarts, table_digest(&membership->table),
+                             membership->links->is_new, membership->is_complete};
+}
+
+void membership_complete(struct membership *membership) {
+    membership->is_complete = true;
+    rankset_add_range(&membership->joined, 0, membership->links->options.members - 1);
+    membership_check_memory(membership, membership->joined.failed);
+}
+
+static void update_link(const struct membership *membership, struct link *link,
+                        const struct member_record *record, bool is_restarted) {
+    if (is_restarted && link->incarnation == record->incarnation) link->ends_at = 0;
+    if (is_restarted && (link->incarnation != record->incarnation || link_has_ended(link))) {
+        /* What a newcomer has queued for a rank that it never met is for whoever runs now. */
+        if (link->state != LINK_NEW || link->incarnation || membership->is_complete) link_end(link);
+        link_expect(link, record->incarnation);
+    }
+    if (record->state == MEMBER_ALIVE) link->attempt.refused_since = 0;
+    if (record->state >= MEMBER_ENDED) link_end_soon(link);
+}
+
+static void update_links(const struct membership *membership, const struct member_record *record,
+                         const struct rankset *ranks, const struct rankset *restarted) {
+    bool is_one = rankset_count(ranks) == 1;
+    struct links *links = membership->links;
+    for (struct link *link = is_one ? link_find(links, rankset_next(ranks, -1)) : links->table;
+         link; link = is_one ? NULL : link->hh.next)
+        if (rankset_has(ranks, link->rank))
+            update_link(membership, link, record, rankset_has(restarted, link->rank));
+}
+
+static void announce_self(struct membership *membership, const struct member_record *own) {
+    const struct links *links = membership->links;
+    struct address_record address = {links->options.rank, links->incarnation, "", ""};
+    snprintf(address.host, sizeof address.host, "%s", links->options.host);
+    snprintf(address.address, sizeof address.address, "%s", links_address(links, ROUTE_BASE));
+    assert(own->restarts >= membership->restarts);
+    membership->restarts = own->restarts;
+    if (own->restarts)
+        membership_announce_successor(membership, own->restarts, own->version, &address);
+    else
+        membership_announce(membership, address.rank,
+                            &(struct member_record){.version = own->version});
+}
+
+static void react(struct membership *membership, const struct member_record *heard) {
+    struct member_record own = {membership->restarts, membership->links->incarnation, 0, 0, 0, {0}};
+    enum reaction reaction = record_react(heard, &own);
+    if (reaction == REACTION_NONE || membership->links->is_leaving) return;
+    /* Until a process has been told that all have joined, a word may be of its predecessor. */
+    bool is_declared = heard->state == MEMBER_DECLARED && membership->is_complete &&
+                       heard->restarts == membership->restarts;
+    if (reaction == REACTION_SUCCEED && (!membership->rejoin || is_declared))
+        fail(membership, CONVENE_EREFUSED, "the job holds this member dead");
+    else if (reaction == REACTION_SUCCEED && ++membership->successions > SUCCESSIONS_MOST)
+        fail(membership, CONVENE_EREFUSED, refusal_text(REFUSAL_DUPLICATE));
+    else
+        announce_self(membership, &own);
+}
+
+void membership_on_stale(struct membership *membership, uint32_t restarts) {
+    react(membership, &(struct member_record){.restarts = restarts, .state = MEMBER_ENDED});
+}
+
+/* `told` are those of whom the host has had that event already. */
+static void tell_owner(const struct membership *membership, const struct member_record *record,
+                       struct rankset *ranks, struct rankset *told, struct rankset *restarted) {
+    const struct membership_owner *owner = membership->owner;
+    rankset_remove(restarted, membership_rank(membership));
+    if (!rankset_is_empty(restarted)) owner->on_restarted(membership->arg, restarted);
+    rankset_remove_all(told, restarted);
+    rankset_remove_all(ranks, told);
+    convene_event event = record->state == MEMBER_LEFT   ? CONVENE_EVENT_LEFT
+                          : record->state >= MEMBER_LOST ? CONVENE_EVENT_DEAD
+                                                         : CONVENE_EVENT_REJOINED;
+    rankset_remove(ranks, membership_rank(membership));
+    if (!rankset_is_empty(ranks)) owner->on_event(membership->arg, event, ranks);
+    owner->on_change(membership->arg, record->state != MEMBER_LEFT);
+}
+
+int membership_learn(struct membership *membership, convene_slice bytes,
+                     const struct rankset *ranks, int from) {
+    struct member_record record;
+    if (!record_decode(bytes, &record)) return CONVENE_EPROTOCOL;
+    struct table *table = &membership->table;
+    struct loop *loop = membership->links->loop;
+    struct rankset news = {.pool = loop->pool};
+    struct rankset told = news;
+    struct rankset restarted = news;
+    rankset_add_all(&news, ranks);
+    rankset_add_all(&told, ranks);
+    if (record.state < MEMBER_LOST)
+        rankset_remove_all(&told, &table->down);
+    else
+        rankset_keep_only(&told, record.state == MEMBER_LEFT ? &table->left : &table->down);
+    table_merge(table, bytes, &news, &restarted);
+    bool is_about_self = rankset_has(&news, membership_rank(membership));
+    if (!rankset_is_empty(&news)) {
+        rankset_add_all(&membership->joined, &news);
+        update_links(membership, &record, &news, &restarted);
+        if (membership->fresh.entries && membership->fresh_from != from) from = -1;
+        membership->fresh_from = from;
+        tally_add_all(&membership->fresh, bytes.data, bytes.size, &news);
+        loop_within(loop, &membership->spread,
+                    record.state == MEMBER_LEFT ? loop->timing.batch : 0);
+        tell_owner(membership, &record, &news, &told, &restarted);
+    }
+    membership_check_memory(membership, table_failed(table) || membership->fresh.failed ||
+                                            news.failed || restarted.failed);
+    rankset_clear(&news);
+    rankset_clear(&told);
+    rankset_clear(&restarted);
+    if (is_about_self) react(membership, &record);
+    return CONVENE_OK;
+}
+
+void membership_announce(struct membership *membership, int rank,
+                         const struct member_record *record) {
+    struct writer bytes = {.pool = pool_of(membership)};
+    wire_encode(&bytes, wire_member_record, record);
+    membership_check_memory(membership, bytes.failed);
+    if (!bytes.failed) membership_learn(membership, bytes.bytes, RANKSET_OF(rank), -1);
+    slice_drop(&bytes.bytes);
+}
+
+void membership_announce_successor(struct membership *membership, uint32_t restarts,
+                                   uint32_t version, const struct address_record *address) {
+    struct writer detail = {.pool = pool_of(membership)};
+    wire_encode(&detail, wire_address_record, address);
+    struct member_record record = {restarts, address->incarnation, version, .detail = detail.bytes};
+    membership_check_memory(membership, detail.failed);
+    if (!detail.failed) membership_announce(membership, address->rank, &record);
+    slice_drop(&detail.bytes);
+}
+
+static void mark(struct membership *membership, int rank, enum member_state state,
+                 convene_fate fate, convene_slice leave_record) {
+    struct member_record record = table_get(&membership->table, rank);
+    if (record.state > state) return;
+    record.state = (uint8_t)state;
+    record.fate = (uint8_t)fate;
+    if (state >= MEMBER_ENDED) record.version = 0;
+    if (state == MEMBER_LEFT) record.detail = leave_record;
+    membership_announce(membership, rank, &record);
+}
+
+void membership_mark(struct membership *membership, int rank, enum member_state state,
+                     convene_fate fate) {
+    mark(membership, rank, state, fate, (convene_slice){0});
+}
+
+void membership_leave(struct membership *membership, convene_slice leave_record) {
+    membership->links->is_leaving = true;
+    mark(membership, membership_rank(membership), MEMBER_LEFT, CONVENE_LEFT, leave_record);
+    /* The goodbye carries the whole table. */
+    tally_clear(&membership->fresh);
+}

@@ -1,0 +1,106 @@
+/* Who is who, and who is gone. Ranks here are the world's.
+ *
+ *   table.c       the records, and how they merge
+ *   membership.c  what a changed record does to this member and its links
+ *   gossip.c      how the tables of neighbours become equal
+ *   detector.c    what broken and refused connections prove
+ *   admit.c       which process may speak for a rank */
+#ifndef MEMBERSHIP_MEMBERSHIP_H
+#define MEMBERSHIP_MEMBERSHIP_H
+
+#include "link/link.h"
+#include "membership/table.h"
+
+struct membership_owner {
+    /* CONVENE_EVENT_DEAD, _LEFT or _REJOINED. */
+    void (*on_event)(void *arg, convene_event event, const struct rankset *ranks);
+    /* Other processes run as those ranks now. This comes before the event. */
+    void (*on_restarted)(void *arg, const struct rankset *ranks);
+    /* Some record has changed. `is_urgent` unless it only tells of a leave. */
+    void (*on_change)(void *arg, bool is_urgent);
+};
+
+struct membership {
+    struct links *links;
+    const struct membership_owner *owner;
+    void *arg;
+    bool rejoin;
+    struct table table;
+    uint32_t restarts; /* this process's count */
+    int64_t opened_at;
+    int successions; /* how often it has raised that count */
+
+    bool is_complete;       /* every member has joined, or is down */
+    struct rankset joined;  /* known to have listened; every rank once it is complete */
+    struct rankset misfits; /* refused for their settings, and not admitted since */
+
+    struct rankset neighbours; /* who are told of every change */
+    struct tally fresh;        /* the changes that they have yet to be told */
+    int fresh_from;            /* the only rank that brought those, or -1 */
+    struct timer spread;
+};
+
+static inline int membership_rank(const struct membership *membership) {
+    return membership->links->options.rank;
+}
+
+/* membership.c */
+void membership_init(struct membership *membership, struct links *links, bool rejoin,
+                     const struct membership_owner *owner, void *arg);
+void membership_free(struct membership *membership);
+/* What the control path says is said once, so without memory for it this member fails. */
+void membership_check_memory(const struct membership *membership, bool failed);
+/* Its link, which has ended if the rank is certainly gone; NULL without memory. */
+struct link *membership_link(struct membership *membership, int rank);
+/* The table says that it is down, and all that it sent has arrived. */
+bool membership_is_down(const struct membership *membership, int rank);
+/* Keeps only those of `ranks`. */
+void membership_keep_down(const struct membership *membership, struct rankset *ranks);
+static inline uint32_t membership_restarts(const struct membership *membership, int rank) {
+    return table_get(&membership->table, rank).restarts;
+}
+/* Why the process with that restart count is down, or CONVENE_PRESENT. */
+convene_fate membership_fate(const struct membership *membership, int rank, uint32_t restarts);
+/* False unless the rank has been restarted. */
+bool membership_address(const struct membership *membership, int rank,
+                        struct address_record *address);
+struct standing membership_standing(struct membership *membership);
+void membership_complete(struct membership *membership);
+
+/* Merges a record that rank `from` brought, or -1. Gives CONVENE_EPROTOCOL if it is malformed. */
+int membership_learn(struct membership *membership, convene_slice bytes,
+                     const struct rankset *ranks, int from);
+/* Merges a record of this member's own making. */
+void membership_announce(struct membership *membership, int rank,
+                         const struct member_record *record);
+/* The same for a restarted process that is alive. */
+void membership_announce_successor(struct membership *membership, uint32_t restarts,
+                                   uint32_t version, const struct address_record *address);
+/* Merges the word that the rank's present process is in that state. */
+void membership_mark(struct membership *membership, int rank, enum member_state state,
+                     convene_fate fate);
+/* A peer says that this count belongs to an earlier process of this member's rank. */
+void membership_on_stale(struct membership *membership, uint32_t restarts);
+/* Enters this member's own leaving. From then on it refutes nothing. */
+void membership_leave(struct membership *membership, convene_slice leave_record);
+
+/* gossip.c */
+void gossip_spread(struct timer *timer);
+/* Starts to make the tables equal, unless the peer's digest shows that they are. Both ends do this
+ * when a link opens; otherwise one end does, and `asks` the other to. */
+void gossip_compare(struct membership *membership, struct link *link, uint64_t digest, bool asks);
+int gossip_send_table(struct membership *membership, struct link *link, uint8_t type);
+int gossip_on_message(struct membership *membership, struct link *link,
+                      const struct arrival *arrival);
+
+/* detector.c */
+void detector_on_open(struct membership *membership, struct link *link);
+void detector_on_broken(struct membership *membership, struct link *link);
+/* The link's peer is certainly gone. */
+void detector_on_ended(struct membership *membership, struct link *link);
+
+/* admit.c. The link has the incarnation of its peer, if that is known in any way. */
+enum refusal membership_admit(struct membership *membership, struct link *link,
+                              struct claim *claim);
+
+#endif

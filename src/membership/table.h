@@ -1,0 +1,47 @@
+/* The membership table: one record for each rank, of which only the exceptions are stored.
+ *
+ * Records are totally ordered, and a merge keeps the higher one. Merging is therefore commutative,
+ * associative and idempotent, and tables that have seen the same records are equal.
+ * Invariant: each rank is in at most one entry, and the three sets summarize the entries. */
+#ifndef MEMBERSHIP_TABLE_H
+#define MEMBERSHIP_TABLE_H
+
+#include "wire/members.h"
+
+struct table {
+    struct tally records; /* the keys are encoded member records */
+    struct rankset listed;
+    struct rankset down; /* MEMBER_LOST and above */
+    struct rankset left;
+    uint64_t digest; /* 0 if the table is empty, or has changed since table_digest */
+};
+
+void table_init(struct table *table, struct pool *pool);
+void table_free(struct table *table);
+/* Whether memory ran out, so that the table may lack a change. */
+bool table_failed(const struct table *table);
+
+/* False if the bytes are no record. The detail points into them. */
+bool record_decode(convene_slice bytes, struct member_record *record);
+/* The detail lasts until the next merge. */
+struct member_record table_get(const struct table *table, int rank);
+
+/* Merges a well-formed record for `ranks`, and leaves in `ranks` those for which it is news. Adds
+ * to `restarted` those for which it names another process than before. */
+void table_merge(struct table *table, convene_slice bytes, struct rankset *ranks,
+                 struct rankset *restarted);
+
+uint64_t table_entry_hash(const struct tally_entry *entry);
+/* Equal for equal tables, and 0 for an empty one. */
+uint64_t table_digest(struct table *table);
+
+/* What a living process does about the record of its own rank. */
+enum reaction {
+    REACTION_NONE,
+    REACTION_REFUTE,  /* it raises its version above that of the record */
+    REACTION_SUCCEED, /* it raises its restart count above that of the record, or has to go */
+};
+/* `own` has the process's restart count and incarnation, and is changed to its answer. */
+enum reaction record_react(const struct member_record *heard, struct member_record *own);
+
+#endif

@@ -1,0 +1,140 @@
+/* The links that stay open. Each member attaches to the nearest superior in the world's tree that
+ * answers, its uplink, and the two are then neighbours.
+ *
+ * Invariant: an uplink has a lower rank, so the neighbours form a forest. It becomes one tree again
+ * after a partition, as a member keeps redialing the nearest superior that may still come back. */
+#include <assert.h>
+
+#include "overlay/overlay.h"
+
+static int identity(const void *arg, int position) {
+    (void)arg;
+    return position;
+}
+
+static void send_attach(struct overlay *overlay, struct link *link, bool is_attached) {
+    struct membership *membership = overlay->membership;
+    struct attach attach = {is_attached, membership->is_complete, table_digest(&membership->table)};
+    (is_attached ? rankset_add : rankset_remove)(&membership->neighbours, link->rank);
+    membership_check_memory(membership, link_send(link, MESSAGE_ATTACH, wire_attach, &attach) ||
+                                            membership->neighbours.failed);
+}
+
+static int first_that_may_return(const struct overlay *overlay) {
+    const struct link_options *own = &overlay->links->options;
+    const struct membership *membership = overlay->membership;
+    for (int index = 0;; index++) {
+        int rank = span_superior(own->rank, own->members, index);
+        if (rank < 0 || membership->rejoin ||
+            table_get(&membership->table, rank).state < MEMBER_ENDED)
+            return rank;
+    }
+}
+
+static void keep_open(struct overlay *overlay, const int wanted[KEPT_OPEN]) {
+    for (int i = 0; i < KEPT_OPEN; i++) {
+        int rank = overlay->kept[i];
+        if (rank >= 0 && rank != wanted[0] && rank != wanted[1] && rank != wanted[2])
+            link_pin(link_find(overlay->links, rank), false);
+        struct link *link = wanted[i] < 0 ? NULL : membership_link(overlay->membership, wanted[i]);
+        membership_check_memory(overlay->membership, wanted[i] >= 0 && !link);
+        overlay->kept[i] = link ? link->rank : -1;
+        if (link) link_pin(link, true);
+    }
+}
+
+/* Until all have joined, a silent parent has most likely not been started yet, and is waited for.
+ */
+static struct link *choose_uplink(struct overlay *overlay) {
+    const struct membership *membership = overlay->membership;
+    bool passes_over = membership->is_complete || membership->rejoin;
+    struct upstream tree = {.position = membership_rank(membership),
+                            .count = overlay->links->options.members,
+                            .rank_at = identity,
+                            .patience = passes_over ? overlay->loop->timing.grace : INT64_MAX,
+                            .is_exhaustive = true};
+    struct link *uplink = overlay_upstream(overlay, &tree);
+    if (uplink && passes_over && !link_is_open(uplink))
+        overlay_review_within(overlay, tree.patience);
+    return uplink;
+}
+
+static void review(struct timer *timer) {
+    struct overlay *overlay = CONTAINER_OF(timer, struct overlay, review);
+    struct membership *membership = overlay->membership;
+    if (overlay->leave.state >= LEAVE_SAYING_GOODBYE) return;
+    struct link *link = choose_uplink(overlay);
+    int uplink = link ? link->rank : -1;
+    assert(uplink < membership_rank(membership));
+    /* A restarted rank 0 may know nobody, so the top of the tree redials it. */
+    bool redials_root = !link && membership->rejoin && membership_rank(membership) > 0;
+    keep_open(overlay, (int[]){uplink, first_that_may_return(overlay), redials_root ? 0 : -1});
+    if (uplink == overlay->uplink && (!link || rankset_has(&membership->neighbours, uplink)))
+        return;
+    if (overlay->uplink >= 0 && rankset_has(&membership->neighbours, overlay->uplink))
+        send_attach(overlay, link_find(overlay->links, overlay->uplink), false);
+    overlay->uplink = uplink;
+    if (link) send_attach(overlay, link, true);
+    overlay->owner->on_uplink(overlay->arg);
+}
+
+void overlay_init(struct overlay *overlay, struct membership *membership,
+                  const struct overlay_owner *owner, void *arg) {
+    struct loop *loop = membership->links->loop;
+    *overlay = (struct overlay){.membership = membership,
+                                .links = membership->links,
+                                .loop = loop,
+                                .owner = owner,
+                                .arg = arg,
+                                .uplink = -1,
+                                .kept = {-1, -1, -1},
+                                .review.fire = review,
+                                .leave = {.told.pool = loop->pool, .unanswered.pool = loop->pool}};
+    membership->spread.fire = gossip_spread;
+}
+
+void overlay_review_within(struct overlay *overlay, int64_t delay) {
+    loop_within(overlay->loop, &overlay->review, delay);
+}
+
+void overlay_on_open(struct overlay *overlay, struct link *link) {
+    if (overlay->leave.state == LEAVE_SAYING_GOODBYE) overlay_say_goodbye(overlay, link);
+    if (link->is_pinned && link->rank < membership_rank(overlay->membership) &&
+        link->rank != overlay->uplink)
+        overlay_review_within(overlay, 0);
+}
+
+void overlay_on_ended(struct overlay *overlay, struct link *link) {
+    struct membership *membership = overlay->membership;
+    rankset_remove(&membership->neighbours, link->rank);
+    if (link->rank > membership_rank(membership)) return;
+    /* If the job is ending, this member is likely to leave before it has to find another uplink. */
+    bool has_left = rankset_has(&membership->table.left, link->rank);
+    overlay_review_within(overlay, has_left ? overlay->loop->timing.batch : 0);
+}
+
+int overlay_on_attach(struct overlay *overlay, struct link *link, const struct arrival *arrival) {
+    struct membership *membership = overlay->membership;
+    struct attach attach;
+    int status = link_decode(link, arrival, wire_attach, &attach);
+    if (status != CONVENE_OK) return status;
+    if (link->rank < membership_rank(membership)) return CONVENE_EPROTOCOL;
+    (attach.is_attached ? rankset_add : rankset_remove)(&membership->neighbours, link->rank);
+    membership_check_memory(membership, membership->neighbours.failed);
+    link->is_pinned = attach.is_attached;
+    if (!attach.is_attached) return CONVENE_OK;
+    link_pin(link, true);
+    /* A newcomer must have the table before it is told that all have joined. */
+    if (!attach.is_complete && attach.digest != table_digest(&membership->table))
+        gossip_compare(membership, link, 0, false);
+    if (attach.digest || attach.is_complete) gossip_compare(membership, link, attach.digest, true);
+    if (!attach.is_complete) overlay->owner->on_newcomer(overlay->arg, link);
+    return CONVENE_OK;
+}
+
+void overlay_free(struct overlay *overlay) {
+    timer_stop(&overlay->review);
+    slice_drop(&overlay->leave.record);
+    rankset_clear(&overlay->leave.told);
+    rankset_clear(&overlay->leave.unanswered);
+}

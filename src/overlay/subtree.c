@@ -1,0 +1,160 @@
+/* Handing a multicast's targets to forwarders, and routing around those that fail. */
+#include "overlay/multicast.h"
+
+/* The nanoseconds that a byte may take to reach each of a forwarder's subtrees. */
+enum { BYTE_TIME = 10 * SPAN_FANOUT };
+/* A member that is cut off from all others must not dial them all. */
+enum { SUBTREES_MOST = 1024 };
+
+/* A service's large message must not hold up a diagnosis. */
+static bool is_bulky(const struct multicast_request *request) {
+    return request->kind >= MULTICAST_CALL && request->payload.size > 16 * KIB;
+}
+
+static bool send_request(struct multicast *multicast, struct link *link,
+                         const struct rankset *targets) {
+    const struct multicast_request *request = &multicast->request;
+    struct overlay *overlay = multicast->overlay;
+    unsigned char head[MULTICAST_HEAD_SIZE];
+    store_multicast_head(
+        head,
+        &(struct multicast_head){.kind = request->kind,
+                                 .origin = multicast->origin,
+                                 .id = multicast->id,
+                                 .wait = multicast->started_at + request->wait - overlay->loop->now,
+                                 .payload_size = request->payload.size,
+                                 .restarts = membership_restarts(overlay->membership, link->rank)});
+    struct writer tail = {.pool = targets->pool};
+    wire_encode(&tail, wire_targets, targets);
+    convene_slice body[] = {request->payload, tail.bytes};
+    struct message *message =
+        tail.failed ? NULL : message_new(tail.pool, head, sizeof head, body, LENGTH_OF(body), NULL);
+    slice_drop(&tail.bytes);
+    if (message) link_post(link, is_bulky(request) ? LANE_DATA : LANE_CONTROL, message);
+    return message;
+}
+
+/* Moves the first `count` ranks of `from` to `to`. */
+static void take_first(struct rankset *from, int count, struct rankset *to) {
+    int last = rankset_nth(from, count - 1);
+    for (int i = 0; i < from->length && from->ranges[i].first <= last; i++)
+        rankset_add_range(to, from->ranges[i].first, MIN(from->ranges[i].last, last));
+    rankset_remove_range(from, 0, last);
+}
+
+/* `head` answers for the first `count` of `ranks`, of which it is the first or none. */
+static void add_subtree(struct multicast *multicast, int head, struct rankset *ranks, int count) {
+    struct loop *loop = multicast->overlay->loop;
+    struct subtree *subtree = pool_alloc(loop->pool, sizeof *subtree);
+    multicast->tally.failed |= !subtree;
+    if (!subtree) return;
+    *subtree = (struct subtree){.head = head, .rest.pool = loop->pool, .asked_at = loop->now};
+    take_first(ranks, count, &subtree->rest);
+    LL_PREPEND(multicast->subtrees, subtree);
+    multicast->subtree_count++;
+    struct link *link = membership_link(multicast->overlay->membership, head);
+    multicast->tally.failed |= !link || !send_request(multicast, link, &subtree->rest);
+    rankset_remove(&subtree->rest, head);
+    /* To route around one that is still receiving would only send the payload more often. */
+    const struct multicast_request *request = &multicast->request;
+    int64_t transit = MIN((int64_t)request->payload.size * BYTE_TIME, request->wait / 4);
+    subtree->expect_by = loop->now + loop->timing.patience + (is_bulky(request) ? transit : 0);
+    if (!link || link_silence(link) >= loop->timing.patience) {
+        subtree->expect_by = loop->now;
+        loop_within(loop, &multicast->timer, 0);
+    }
+}
+
+/* The next head after `last`, around the end of the list, that has answered; NULL if none has. */
+static const struct subtree *next_helper(const struct multicast *multicast,
+                                         const struct subtree *last) {
+    for (int lap = 0; lap < 2; lap++, last = NULL)
+        for (const struct subtree *at = last ? last->next : multicast->subtrees; at; at = at->next)
+            if (at->has_answered && link_silence(link_find(multicast->overlay->links, at->head)) <
+                                        multicast->overlay->loop->timing.patience)
+                return at;
+    return NULL;
+}
+
+/* Failures come in runs of ranks, as with a lost rack. So large parts that are taken over from a
+ * failed forwarder go to members that have answered, which share the work of dialing them. */
+void subtrees_fan_out(struct multicast *multicast, struct rankset *ranks) {
+    absence_mark_down(multicast, ranks);
+    rankset_keep_only(ranks, &multicast->pending);
+    struct span whole = {0, rankset_count(ranks)};
+    const struct subtree *helper = NULL;
+    for (int i = 0, count; (count = span_part(whole, i).count) > 0 && !ranks->failed; i++) {
+        helper = count > SPAN_FANOUT / 2 ? next_helper(multicast, helper) : NULL;
+        add_subtree(multicast, helper ? helper->head : rankset_next(ranks, -1), ranks, count);
+    }
+    multicast->tally.failed |= ranks->failed;
+    rankset_clear(ranks);
+}
+
+/* A member gets the grace, or less if it has ignored this member for that long already. One that
+ * answers probes, or could only just be dialed, gets longer. */
+static bool has_had_its_time(const struct multicast *multicast, const struct subtree *subtree,
+                             const struct link *link, enum directory_state directory) {
+    const struct loop *loop = multicast->overlay->loop;
+    const struct timing *timing = &loop->timing;
+    int64_t waited = loop->now - subtree->asked_at;
+    if (loop->now < multicast->started_at + multicast->request.wait) return false;
+    if (waited >= 3 * timing->grace) return true;
+    if (directory == DIRECTORY_STARTING && !link_has_address(link)) return false;
+    return (waited >= timing->grace && link_silence(link) >= timing->patience) ||
+           (waited >= timing->patience && link_silence(link) >= timing->grace);
+}
+
+int64_t subtrees_tend(struct multicast *multicast) {
+    struct overlay *overlay = multicast->overlay;
+    if (!multicast->subtrees || multicast->tally.failed) return CONVENE_NEVER;
+    enum directory_state directory = overlay->owner->directory(overlay->arg);
+    int64_t now = overlay->loop->now;
+    for (struct subtree *subtree = multicast->subtrees; subtree; subtree = subtree->next) {
+        struct link *link = link_find(overlay->links, subtree->head);
+        bool lacks_address = directory == DIRECTORY_AWAY && !link_has_address(link);
+        bool may_fan_out = multicast->subtree_count < SUBTREES_MOST && !lacks_address;
+        absence_mark_down(multicast, RANKSET_OF(link->rank));
+        if (rankset_has(&multicast->pending, subtree->head)) {
+            link_probe(link);
+            if (has_had_its_time(multicast, subtree, link, directory)) {
+                absence_mark(multicast, absence_of(overlay, link, &multicast->tally),
+                             RANKSET_OF(link->rank));
+                absence_add_host(&multicast->tally, link->rank, link->host);
+            }
+        }
+        if (now < subtree->expect_by && !membership_is_down(overlay->membership, link->rank))
+            continue;
+        if (may_fan_out) {
+            subtrees_fan_out(multicast, &subtree->rest);
+            if (multicast->tally.failed) break;
+        } else if (!rankset_has(&multicast->pending, subtree->head)) {
+            rankset_keep_only(&subtree->rest, &multicast->pending);
+            absence_mark(multicast, lacks_address ? ABSENT_UNASKED : ABSENT_CANNOT_TELL,
+                         &subtree->rest);
+        }
+    }
+    int64_t due = CONVENE_NEVER;
+    for (const struct subtree *subtree = multicast->subtrees; subtree; subtree = subtree->next)
+        if (!rankset_is_empty(&subtree->rest) &&
+            (subtree->expect_by > now || subtree->asked_at == now))
+            due = MIN(due, MAX(subtree->expect_by, now + 1));
+    return due;
+}
+
+void subtrees_on_answer(struct multicast *multicast, int head, int64_t next_within) {
+    const struct loop *loop = multicast->overlay->loop;
+    for (struct subtree *subtree = multicast->subtrees; subtree; subtree = subtree->next) {
+        if (subtree->head != head) continue;
+        subtree->has_answered |= subtree->asked_at == multicast->started_at;
+        subtree->expect_by =
+            MAX(subtree->expect_by, loop->now + next_within + loop->timing.patience);
+    }
+}
+
+void subtrees_free(struct multicast *multicast) {
+    for (struct subtree *subtree; (subtree = multicast->subtrees); pool_free(subtree)) {
+        multicast->subtrees = subtree->next;
+        rankset_clear(&subtree->rest);
+    }
+}

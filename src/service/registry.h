@@ -1,0 +1,10 @@
+/* The services that every context has. */
+#ifndef SERVICE_REGISTRY_H
+#define SERVICE_REGISTRY_H
+
+#include "engine/service.h"
+
+/* The last frees what the others share, and so closes after them. */
+extern const struct service kvs_service, rpc_service, submit_service, home_service;
+
+#endif

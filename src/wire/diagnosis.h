@@ -1,0 +1,111 @@
+/* The messages of diagnosis and of the shrink, and the leave record. Ranks are the world's. */
+#ifndef WIRE_DIAGNOSIS_H
+#define WIRE_DIAGNOSIS_H
+
+#include "base/util.h"
+#include "wire/block.h"
+
+enum { FATES = CONVENE_UNKNOWN + 1, REPORT_TEXT_MAX = 880 };
+
+/* A group counts its collectives and its shrinks apart. */
+enum series {
+    SERIES_COLLECTIVE = 0,
+    SERIES_SHRINK = 1,
+    SERIES_ABORT = 2, /* covers every operation of the group */
+    SERIES_GET = 3,   /* waits for a member's program to act */
+    SERIES_REPLY = 4  /* waits for a member's handler */
+};
+
+/* An operation's index is the low bits of its number, so that a rank set can hold many. */
+enum { INDEXES = 1 << 30 };
+static inline int index_of(uint64_t number) { return (int)(number % INDEXES); }
+/* How many operations `index` comes after `from`; negative if it comes before. */
+static inline int index_distance(int from, int index) {
+    int distance = (index - from) & (INDEXES - 1);
+    return distance < INDEXES / 2 ? distance : distance - INDEXES;
+}
+
+/* It has no padding, and serves as a hash key. */
+struct op_id {
+    struct group_id group;
+    uint32_t series;
+    int index;
+};
+wire_layout wire_op_id;
+void wire_group_id(struct codec *codec, struct group_id *id);
+
+static inline bool op_id_equal(const struct op_id *one, const struct op_id *other) {
+    return memcmp(one, other, sizeof *one) == 0;
+}
+
+/* MULTICAST_QUERY asks for status reports. */
+struct query {
+    struct op_id id;
+    bool is_target; /* its origin coordinates the diagnosis of this operation */
+};
+wire_layout wire_query;
+
+/* A failure report says why operations failed and who is to blame. For a shrink, one with the
+ * status CONVENE_OK says who is left out. MESSAGE_REPORTS and MULTICAST_REPORTS carry a list of
+ * them, and MULTICAST_ACCEPT carries one. */
+struct report {
+    struct group_id group;
+    uint8_t series;
+    struct rankset ops; /* their indexes */
+    int status;
+    int rank, code;              /* of an abort; the rank is also that of a shrink's coordinator */
+    uint64_t ballot;             /* of a shrink */
+    struct rankset fates[FATES]; /* those that are CONVENE_PRESENT are not listed */
+    int references;              /* this and the next do not travel */
+    bool is_published;           /* a multicast is taking it to every member */
+    char text[];                 /* a decoder needs room for REPORT_TEXT_MAX bytes */
+};
+wire_layout wire_report;
+
+/* MESSAGE_SUSPICION asks a superior for a diagnosis, or to publish reports. */
+enum { SUSPECTED, OVERDUE, URGENCIES };
+struct suspicion {
+    struct op_id series; /* its index is 0 */
+    struct rankset *members;
+    struct rankset *ops;   /* one set of indexes for each urgency */
+    convene_slice reports; /* a list */
+};
+wire_layout wire_suspicion;
+
+/* What follows KEY_BLOCKED. */
+struct blocker {
+    struct op_id id;
+    struct rankset *members; /* who can tell why it is pending */
+    char name[160];          /* such as "barrier 3 on world" */
+};
+wire_layout wire_blocker;
+
+/* MULTICAST_PREPARE */
+struct prepare {
+    struct op_id id;
+    uint64_t ballot;
+};
+wire_layout wire_prepare;
+/* What follows KEY_OUTBID. The message is a uint64_t. */
+wire_layout wire_ballot;
+
+/* Consecutive collectives with one signature, of a kind that a member can finish by itself. */
+enum { RUN_FIRST = 0, RUN_COUNT = 4, RUN_CALL = 8, RUN_SIZE = RUN_CALL + CALL_SIZE };
+
+/* How far a member got on one group. */
+struct progress {
+    struct group_id group;
+    int collectives;    /* the index of the first that it did not finish */
+    convene_slice runs; /* the latest of its calls, oldest first */
+};
+wire_layout wire_progress;
+
+/* The detail of a member record whose state is MEMBER_LEFT. */
+struct leave_record {
+    convene_slice groups;  /* a list of struct progress */
+    convene_slice reports; /* a list of the latest that it had */
+    convene_slice excuse;  /* a list of one report, if it closed after a failure */
+};
+wire_layout wire_leave_record;
+
+#endif

@@ -1,0 +1,112 @@
+/* The frames of a link: convene-protocol(7). */
+#ifndef WIRE_FRAME_H
+#define WIRE_FRAME_H
+
+#include "wire/codec.h"
+#include "wire/types.h"
+
+enum { PROTOCOL_LOWEST = 2, PROTOCOL_HIGHEST = 2 };
+enum { WIRE_HOST_MAX = 256, WIRE_LANES = 2 };
+
+/* The first byte of every head. An open channel skips a frame of another type. */
+enum frame_type {
+    FRAME_HELLO = 1,
+    FRAME_CHALLENGE,
+    FRAME_REFUSE,
+    FRAME_SEALED,
+    FRAME_READY,
+    FRAME_DATA,
+    FRAME_ACK,
+    FRAME_PING,
+    FRAME_PARK,
+    FRAME_LIFELINE = 11
+};
+
+/* HELLO and CHALLENGE. Their first 24 bytes, and REFUSE, are the same in every version. */
+enum {
+    GREETING_MAGIC = 1, /* "convene" */
+    GREETING_LOWEST = 8,
+    GREETING_HIGHEST = 12,
+    GREETING_FROM = 16,
+    GREETING_TO = 20,
+    GREETING_JOB = 24,
+    GREETING_INCARNATION = 32,
+    GREETING_NONCE = 40,
+    GREETING_MAC = 64,
+    GREETING_SIZE = 80
+};
+
+/* REFUSE has the reason, and a number that goes with it. */
+enum { REFUSE_REASON = 1, REFUSE_DETAIL = 4, REFUSE_SIZE = 8 };
+
+enum refusal {
+    REFUSAL_NONE = 0,
+    REFUSAL_RETRY = 1,
+    REFUSAL_CROSSED = 2, /* both dialed at once, and the other channel won */
+    REFUSAL_VERSION = 3,
+    REFUSAL_JOB = 4,
+    REFUSAL_KEY = 5,
+    REFUSAL_MEMBER = 6, /* another rank listens there */
+    REFUSAL_SIZE = 7,
+    REFUSAL_ENCRYPT = 8,
+    REFUSAL_TRANSPORT = 9,
+    REFUSAL_DUPLICATE = 10,
+    REFUSAL_RESTARTED = 11,
+    REFUSAL_STALE = 12,    /* the restart count in the detail belongs to an earlier process */
+    REFUSAL_NEWCOMER = 13, /* the process that refuses was started after the job had formed */
+    REFUSALS
+};
+
+/* The two ends have different settings, or belong to different jobs. */
+static inline bool refusal_is_misfit(enum refusal refusal) {
+    return refusal >= REFUSAL_VERSION && refusal <= REFUSAL_TRANSPORT;
+}
+
+/* The body of SEALED is the inner head and body, encrypted. */
+enum { SEALED_INNER_SIZE = 1, SEALED_TAG = 8, SEALED_SIZE = 24 };
+
+/* READY has a bare head, and a body of at most this size. */
+enum { READY_SIZE = 8, READY_BODY_MAX = 1024 };
+
+/* What a process says of its place in the job. */
+struct standing {
+    uint32_t restarts;
+    uint64_t digest;  /* of its membership table */
+    bool is_new;      /* it has never had a channel open */
+    bool is_complete; /* it knows that all members have joined */
+};
+
+struct ready {
+    uint32_t members, epoch;
+    bool encrypt, direct_only;
+    struct standing standing;
+    uint64_t session;      /* rises whenever the sender starts its end of the link afresh */
+    uint64_t peer_session; /* the receiver's, for which the positions hold; 0 if none is known */
+    uint64_t positions[WIRE_LANES];
+    char host[WIRE_HOST_MAX], address[CONVENE_ADDRESS_MAX];
+};
+wire_layout wire_ready;
+
+/* ACK, PING and PARK end after the acknowledgements. DATA goes on with the message's head. */
+enum {
+    DATA_LANE = 1,
+    DATA_ACKS = 8,
+    SIGNAL_SIZE = 24,
+    DATA_START = 24,
+    DATA_TOTAL = 32,
+    DATA_OFFSET = 40,
+    DATA_SIZE = 48
+};
+
+/* LIFELINE opens a connection that carries nothing. A PARK of this size ends it on purpose. */
+enum { LIFELINE_IS_CLOSING = 1, LIFELINE_FROM = 4, LIFELINE_SESSION = 8, LIFELINE_SIZE = 16 };
+
+/* MESSAGE_DIRECT_ADDRESS */
+struct direct_address {
+    bool asks;         /* for the receiver's in return */
+    uint32_t given_up; /* the epoch of a direct channel that the receiver is to drop too, or 0 */
+    char address[CONVENE_ADDRESS_MAX];
+};
+wire_layout wire_direct_address;
+
+#endif

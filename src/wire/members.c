@@ -1,0 +1,86 @@
+#include "wire/members.h"
+
+#include "base/util.h"
+
+void wire_member_record(struct codec *codec, void *message) {
+    struct member_record *record = message;
+    wire_u32(codec, &record->restarts);
+    wire_u64(codec, &record->incarnation);
+    wire_u32(codec, &record->version);
+    wire_u8(codec, &record->state);
+    wire_u8(codec, &record->fate);
+    wire_blob(codec, &record->detail);
+    wire_require(codec, record->state < MEMBER_STATES && record->fate <= CONVENE_UNKNOWN &&
+                            (record->state == MEMBER_ALIVE) == (record->fate == CONVENE_PRESENT));
+}
+
+void wire_whole_tally(struct codec *codec, void *message) { wire_tally(codec, message); }
+
+void wire_inventory(struct codec *codec, void *message) {
+    struct inventory *inventory = message;
+    wire_bool(codec, &inventory->asks);
+    wire_blob(codec, &inventory->hashes);
+}
+
+void wire_attach(struct codec *codec, void *message) {
+    struct attach *attach = message;
+    wire_bool(codec, &attach->is_attached);
+    wire_bool(codec, &attach->is_complete);
+    wire_u64(codec, &attach->digest);
+}
+
+enum { AT_KIND = 1, AT_ORIGIN = 4, AT_ID = 8, AT_WAIT = 16, AT_PAYLOAD = 24, AT_RESTARTS = 32 };
+
+void store_multicast_head(unsigned char *at, const struct multicast_head *head) {
+    memset(at, 0, MULTICAST_HEAD_SIZE);
+    at[0] = MESSAGE_MULTICAST;
+    at[AT_KIND] = head->kind;
+    store32(at + AT_ORIGIN, (uint32_t)head->origin);
+    store64(at + AT_ID, head->id);
+    store64(at + AT_WAIT, (uint64_t)MAX(head->wait, 0));
+    store64(at + AT_PAYLOAD, head->payload_size);
+    store32(at + AT_RESTARTS, head->restarts);
+}
+
+bool load_multicast_head(const unsigned char *at, size_t size, int members,
+                         struct multicast_head *head) {
+    if (size < MULTICAST_HEAD_SIZE || load32(at + AT_ORIGIN) >= (uint32_t)members) return false;
+    *head = (struct multicast_head){.kind = at[AT_KIND],
+                                    .origin = (int)load32(at + AT_ORIGIN),
+                                    .id = load64(at + AT_ID),
+                                    .wait = (int64_t)(load64(at + AT_WAIT) & UINT64_MAX >> 4),
+                                    .payload_size = load64(at + AT_PAYLOAD),
+                                    .restarts = load32(at + AT_RESTARTS)};
+    return true;
+}
+
+void wire_targets(struct codec *codec, void *message) { wire_set(codec, message, codec->members); }
+
+void wire_answer(struct codec *codec, void *message) {
+    struct answer *answer = message;
+    wire_u64(codec, &answer->id);
+    wire_time(codec, &answer->next_within);
+    wire_tally(codec, answer->tally);
+}
+
+void wire_address_record(struct codec *codec, void *message) {
+    struct address_record *record = message;
+    wire_rank(codec, &record->rank);
+    wire_u64(codec, &record->incarnation);
+    wire_text(codec, record->host, sizeof record->host);
+    wire_text(codec, record->address, sizeof record->address);
+}
+
+void wire_fetch(struct codec *codec, void *message) { wire_rank(codec, message); }
+
+void wire_settlement(struct codec *codec, void *message) {
+    struct settlement *settlement = message;
+    wire_text(codec, settlement->variant, sizeof settlement->variant);
+    wire_blob(codec, &settlement->layout);
+}
+
+void wire_settled(struct codec *codec, void *message) {
+    struct settled *settled = message;
+    wire_blob(codec, &settled->settlement);
+    wire_blob(codec, &settled->addresses);
+}

@@ -1,0 +1,99 @@
+/* The messages of membership, of the overlay and of wire-up. */
+#ifndef WIRE_MEMBERS_H
+#define WIRE_MEMBERS_H
+
+#include "wire/frame.h"
+
+/* A higher state replaces a lower one. From MEMBER_ENDED on it is final for that process. */
+enum member_state {
+    MEMBER_ALIVE = 0,
+    MEMBER_SUSPECTED = 1, /* it has been silent */
+    MEMBER_LOST = 2,      /* it has refused connections for `dead_after` */
+    MEMBER_ENDED = 3,     /* its process is certainly gone */
+    MEMBER_DECLARED = 4,  /* a host said so */
+    MEMBER_LEFT = 5,
+    MEMBER_STATES
+};
+
+/* What is known of one rank. All zeros say that its first process is alive. */
+struct member_record {
+    uint32_t restarts;
+    uint64_t incarnation; /* 0 for the first process, so that the records of many ranks are equal */
+    uint32_t version;     /* the process raises it to refute a word that is not certain */
+    uint8_t state;
+    uint8_t fate;         /* a convene_fate */
+    convene_slice detail; /* a leave record; or else the address record of a restarted process */
+};
+wire_layout wire_member_record;
+
+/* MESSAGE_RECORDS and MESSAGE_GOODBYE are a tally of member records. MESSAGE_JOINED is a tally of
+ * what members offer. The message is the struct tally. */
+wire_layout wire_whole_tally;
+
+/* MESSAGE_INVENTORY asks for the records that the sender lacks. */
+struct inventory {
+    bool asks;            /* for the receiver's inventory in return */
+    convene_slice hashes; /* 8 bytes for each entry of the sender's table, in ascending order */
+};
+wire_layout wire_inventory;
+
+/* MESSAGE_ATTACH makes two members neighbours, or ends that. */
+struct attach {
+    bool is_attached, is_complete;
+    uint64_t digest;
+};
+wire_layout wire_attach;
+
+/* MESSAGE_MULTICAST has this head. Its body is the payload, and then a `struct targets`. */
+struct multicast_head {
+    uint8_t kind;
+    int origin;
+    uint64_t id;  /* the sender's, for the answers */
+    int64_t wait; /* how long a member may take, beyond the grace */
+    uint64_t payload_size;
+    uint32_t restarts; /* of the receiver, as the sender knows them */
+};
+enum { MULTICAST_HEAD_SIZE = 40 };
+void store_multicast_head(unsigned char *at, const struct multicast_head *head);
+bool load_multicast_head(const unsigned char *at, size_t size, int members,
+                         struct multicast_head *head);
+/* The message is the struct rankset of those for whom the receiver is to answer. */
+wire_layout wire_targets;
+
+/* MESSAGE_ANSWER */
+struct answer {
+    uint64_t id;
+    int64_t next_within; /* when the sender will be heard again, if it has more to say */
+    struct tally *tally;
+};
+wire_layout wire_answer;
+
+/* The first byte of a key of MESSAGE_JOINED. Other keys are passed on unread. */
+enum { JOINED_HOST = 'H' /* and a hash of its name */, JOINED_OFFERS = 'O' /* and providers */ };
+
+/* MESSAGE_ADDRESSES is a list of these. */
+struct address_record {
+    int rank;
+    uint64_t incarnation;
+    char host[WIRE_HOST_MAX], address[CONVENE_ADDRESS_MAX];
+};
+wire_layout wire_address_record;
+
+/* MESSAGE_FETCH. The message is an int, the rank whose address record is wanted. */
+wire_layout wire_fetch;
+
+/* What all members agree on once they have joined. */
+struct settlement {
+    char variant[128];    /* of the direct transport */
+    convene_slice layout; /* as topology/layout.h writes it */
+};
+wire_layout wire_settlement;
+
+/* MESSAGE_SETTLED */
+struct settled {
+    convene_slice settlement;
+    convene_slice addresses; /* a list of address records */
+};
+wire_layout wire_settled;
+
+#endif

@@ -1,0 +1,109 @@
+/* The numbers that say what a message, a multicast or a statement is. A member skips those that it
+ * does not know. convene-protocol(7) describes them all. */
+#ifndef WIRE_TYPES_H
+#define WIRE_TYPES_H
+
+/* The first byte of a message's head. */
+enum message_type {
+    MESSAGE_DIRECT_ADDRESS = 0,
+
+    MESSAGE_INVENTORY = 1,
+    MESSAGE_RECORDS = 2,
+    MESSAGE_GOODBYE = 3,
+
+    MESSAGE_ATTACH = 4,
+    MESSAGE_MULTICAST = 5,
+    MESSAGE_ANSWER = 6,
+
+    MESSAGE_JOINED = 8,
+    MESSAGE_SETTLED = 9,
+    MESSAGE_FETCH = 10,
+    MESSAGE_ADDRESSES = 11,
+
+    MESSAGE_BLOCK = 16,
+    MESSAGE_CHECK = 17,
+    MESSAGE_CREDIT = 18,
+    MESSAGE_OFFER = 19,
+    MESSAGE_GO = 20,
+    MESSAGE_SUSPICION = 21,
+    MESSAGE_REPORTS = 22,
+
+    MESSAGE_GET = 32,
+    MESSAGE_FORGET = 33,
+    MESSAGE_VALUE = 34,
+    MESSAGE_NO_STORE = 35,
+    MESSAGE_BATCH = 36,
+    MESSAGE_LAST_BATCH = 37,
+    MESSAGE_REPLIES = 38,
+    MESSAGE_BOUNCE = 39
+};
+
+/* What a multicast asks for. */
+enum multicast_kind {
+    MULTICAST_QUERY = 0,
+    MULTICAST_REPORTS = 1,
+    MULTICAST_PREPARE = 2,
+    MULTICAST_ACCEPT = 3,
+    MULTICAST_CALL = 8 /* this one and those above it are the services' */
+};
+
+/* The first byte of a key in the tally that a multicast brings back. The key's ranks are those of
+ * whom the statement holds. */
+enum statement {
+    /* Any multicast. */
+    KEY_ANSWERED = 0,
+    KEY_ABSENT = 1,    /* followed by an absence */
+    KEY_HOST = 2,      /* followed by the host's name */
+    KEY_RECORD = 3,    /* followed by the membership record that says that they are down */
+    KEY_DIRECTORY = 4, /* followed by the absence of rank 0, which was to give addresses */
+
+    /* Where a member stands in the operation that a query names. */
+    KEY_PENDING = 8,
+    KEY_FINISHED = 9,
+    KEY_IDLE = 10,     /* has not made the call */
+    KEY_BLOCKED = 11,  /* has not made it, and waits in the operation that follows */
+    KEY_RELEASED = 12, /* has not made it, and a long wait has only just ended */
+    KEY_CLOSING = 13,  /* has not finished it, and is shutting down */
+    KEY_CALL = 14,     /* followed by the signature of its call */
+    KEY_REPORT = 15,   /* followed by the failure report that it has on this operation */
+    KEY_EXCUSED = 16,  /* closed after the failure whose report follows */
+    KEY_STARVED = 17,  /* lacks descriptors */
+    KEY_FORGOT = 18,   /* counts as finished, but freed the group too long ago to be sure */
+
+    /* What a member knows of others. */
+    KEY_AWAITED = 24,
+    KEY_MISSED = 25,  /* awaited and down */
+    KEY_CUT = 26,     /* awaited, and the link to it carries nothing */
+    KEY_VOUCHED = 27, /* known to have made the call */
+    KEY_FIRST = 28,   /* the group's rank 0 */
+    KEY_RESTARTED = 29,
+    KEY_JOINED = 30,
+    KEY_MISFIT = 31, /* was refused for its settings */
+    KEY_NOTE = 32,   /* followed by a line on what went wrong with a connection */
+
+    /* What the origin of a multicast adds from its membership table. These do not travel. */
+    KEY_DOWN = 40, /* followed by a fate */
+    KEY_CERTAIN = 41,
+
+    /* The consensus of a shrink. */
+    KEY_VOTED = 48,
+    KEY_OUTBID = 49,   /* followed by the ballot that it has promised */
+    KEY_ACCEPTED = 50, /* followed by the proposal that it has accepted */
+
+    KEY_OUTCOME = 64 /* of a group call */
+};
+
+/* Why a member gave a multicast no answer, as the member that asked it saw it. */
+enum absence {
+    ABSENT_DOWN,        /* the membership table says so */
+    ABSENT_REFUSED,     /* connections to it are refused */
+    ABSENT_MISFIT,      /* it has other settings */
+    ABSENT_SILENT,      /* its host takes what is sent */
+    ABSENT_NO_ANSWER,   /* nothing comes back from its host */
+    ABSENT_CANNOT_TELL, /* the transport cannot tell, or there were too many to ask */
+    ABSENT_UNLISTED,    /* rank 0 answers, and has no address for it */
+    ABSENT_UNASKED,     /* the asker lacked its address or a descriptor, through no fault of it */
+    ABSENCES
+};
+
+#endif

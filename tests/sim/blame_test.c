@@ -1,0 +1,149 @@
+/* Only culprits are blamed, all of them, whatever else is going on. */
+#include "sim/expect.h"
+#include "support/cluster.h"
+
+/* Some call failed, and every report that names anybody names just that rank. */
+static void expect_only_culprit(const struct play *play, int culprit, convene_fate fate) {
+    assert_non_null(play->failures);
+    for (const struct failure *failure = play->failures; failure; failure = failure->next)
+        for (int rank = 0; rank < play->plan->members; rank++)
+            if (failure_fate(failure, rank) != (rank == culprit ? fate : CONVENE_PRESENT))
+                fail_msg("expected rank %d %s: %s", culprit, convene_fate_name(fate),
+                         failure->message);
+}
+
+TEST(a_mismatch_is_found_however_far_the_others_have_gone_on) {
+    static const char *const closings[] = {"together", "eager", "failure"};
+    for (int calls = 1; calls <= 33; calls += 4) {
+        for (size_t i = 0; i < LENGTH_OF(closings); i++) {
+            const char *bcast = "bcast --warmup 0 --set timeout=2s --repeat";
+            expect_only_culprit(simulate("%s %d -n 4 --close %s --fault mismatch:2:other=root",
+                                         bcast, calls, closings[i]),
+                                2, CONVENE_MISMATCHED);
+            expect_only_culprit(simulate("%s %d -n 8 --close %s --fault mismatch:5:other=algorithm",
+                                         bcast, calls, closings[i]),
+                                5, CONVENE_MISMATCHED);
+        }
+    }
+}
+
+TEST(a_cancel_reaches_a_slow_member_although_the_others_close) {
+    for (int at = 0; at <= 200; at += 4) {
+        const struct play *play =
+            simulate("neighbours:on=2-4 -n 5 --seed %d --warmup 0 --close eager --per-host 8 --sim "
+                     "jitter=20us --sim completions=late --fault cancel:2:at=%dus --fault "
+                     "slow:4:step=0:by=15ms",
+                     at, at);
+        assert_non_null(play->failures);
+        for (const struct failure *failure = play->failures; failure; failure = failure->next)
+            assert_status(failure->status, CONVENE_ECANCELED);
+    }
+}
+
+TEST(every_member_of_a_lost_rack_is_named_and_no_other_is_dropped) {
+    const struct play *play = simulate("barrier shrink barrier -n 1200 --per-host 32 --warmup 0 "
+                                       "--set timeout=5s --fault poweroff:256-832");
+    /* In a job of this size, only the first to fail is asked for every fate. */
+    expect_message(0, NULL, "s: ranks 256-832 (node[8-9]...) unreachable; rank 256: no answer");
+    expect_report(2, NULL, 623, CONVENE_OK, NOBODY);
+    assert_int_equal(outcome_of(play, 1, 0)->made->size, 623);
+}
+
+TEST(thousands_of_pending_operations_all_name_the_one_that_hangs) {
+    enum { MEMBERS = 20, PENDING = 5000, HUNG = 7 };
+    static convene_op *ops[MEMBERS][PENDING];
+    cluster_start(MEMBERS, "timeout=5");
+    assert_ok(convene_sim_pause(cluster, HUNG, true));
+    for (int rank = 0; rank < MEMBERS; rank++)
+        for (int i = 0; i < PENDING && rank != HUNG; i++)
+            assert_ok(convene_barrier(world_of(rank), &ops[rank][i]));
+    cluster_run(4 * SECOND);
+    uint64_t before = convene_sim_count(cluster, CONVENE_SIM_ANY, CONVENE_SIM_FRAMES_SENT);
+    cluster_run(7 * SECOND);
+    /* One diagnosis serves many operations. */
+    uint64_t frames = convene_sim_count(cluster, CONVENE_SIM_ANY, CONVENE_SIM_FRAMES_SENT) - before;
+    assert_in_range(frames, 1, MEMBERS * PENDING / 2);
+    for (int rank = 0; rank < MEMBERS; rank++) {
+        for (int i = 0; i < PENDING && rank != HUNG; i++) {
+            assert_blames(ops[rank][i], MEMBERS, HUNG, CONVENE_LATE);
+            assert_status(convene_op_status(ops[rank][i]), CONVENE_ETIMEDOUT);
+            convene_op_free(ops[rank][i]);
+        }
+    }
+    cluster_end();
+}
+
+/* The operation keeps what it needs of the group. */
+static convene_op *meet(int rank, const char *ranks, uint32_t tag, bool gathers) {
+    convene_group *group;
+    convene_op *op;
+    assert_ok(convene_subgroup(world_of(rank), ranks, tag, &group));
+    assert_ok(gathers ? convene_allgather(group, "", 1, &op) : convene_barrier(group, &op));
+    convene_group_free(group);
+    return op;
+}
+
+TEST(one_that_is_held_up_from_outside_the_group_is_present_and_the_culprit_is_named) {
+    cluster_start(5, "timeout=5");
+    convene_op *held = meet(2, "2,4", 1, false);
+    assert_ok(convene_op_set_timeout(held, 60000));
+    convene_op *ops[] = {meet(0, "0-2", 2, false), meet(1, "0-2", 2, false)};
+    cluster_run(10 * SECOND);
+    for (size_t i = 0; i < LENGTH_OF(ops); i++) {
+        assert_blames(ops[i], 3, -1, CONVENE_PRESENT);
+        assert_contains(convene_op_message(ops[i]), "rank 4");
+        expect_end(ops[i], CONVENE_ETIMEDOUT, "late");
+    }
+    convene_op_free(held);
+    cluster_end();
+}
+
+TEST(groups_that_wait_for_each_other_are_reported_as_a_deadlock) {
+    cluster_start(4, "timeout=5");
+    convene_op *ops[] = {meet(0, "0-2", 1, false), meet(1, "0-2", 1, false),
+                         meet(2, "1-3", 2, true), meet(3, "1-3", 2, true)};
+    cluster_run(10 * SECOND);
+    for (int rank = 0; rank < 4; rank++) {
+        assert_contains(convene_op_message(ops[rank]), "deadlock");
+        assert_contains(convene_op_message(ops[rank]), "barrier");
+        assert_contains(convene_op_message(ops[rank]), "allgather");
+        /* The absent member is rank 2 of the first group, and rank 0 of the second. */
+        assert_int_equal(convene_op_fate(ops[rank], rank < 2 ? 2 : 0), CONVENE_LATE);
+        assert_int_equal(convene_op_fate(ops[rank], rank < 2 ? 0 : 2), CONVENE_PRESENT);
+        expect_end(ops[rank], CONVENE_ETIMEDOUT, "late");
+    }
+    cluster_end();
+}
+
+/* The two have no connection yet. A library that gets through by another way blames nobody either.
+ */
+TEST(a_member_without_descriptors_names_its_own_cause) {
+    enum { MEMBERS = 40, STARVED = 39, PEER = 20 };
+    cluster_start(MEMBERS, "timeout=5");
+    assert_ok(convene_put(world_of(PEER), "key", "value", 5));
+    assert_ok(convene_sim_starve(cluster, STARVED, true));
+    convene_op *ops[3], *theirs = meet(PEER, "20,39", 1, false);
+    ops[0] = meet(STARVED, "20,39", 1, false);
+    assert_ok(convene_get(world_of(STARVED), PEER, "key", &ops[1]));
+    assert_ok(convene_serve(world_of(PEER), "echo", serve_echo, NULL));
+    assert_ok(convene_call(world_of(STARVED), "20", "echo", "", 0, &ops[2]));
+    cluster_run(11 * SECOND);
+    for (size_t i = 0; i < LENGTH_OF(ops); i++) {
+        assert_int_not_equal(convene_op_status(ops[i]), CONVENE_EPENDING);
+        if (convene_op_fate(ops[i], i ? PEER : 0)) fail_msg("%s", convene_op_message(ops[i]));
+        if (convene_op_status(ops[i]))
+            assert_contains(convene_op_message(ops[i]), "Too many open files");
+        convene_op_free(ops[i]);
+    }
+    assert_int_equal(convene_op_fate(theirs, 0), CONVENE_PRESENT);
+    convene_op_free(theirs);
+    cluster_end();
+}
+
+TEST_MAIN(CASE(a_mismatch_is_found_however_far_the_others_have_gone_on),
+          CASE(a_cancel_reaches_a_slow_member_although_the_others_close),
+          CASE(every_member_of_a_lost_rack_is_named_and_no_other_is_dropped),
+          CASE(thousands_of_pending_operations_all_name_the_one_that_hangs),
+          CASE(one_that_is_held_up_from_outside_the_group_is_present_and_the_culprit_is_named),
+          CASE(groups_that_wait_for_each_other_are_reported_as_a_deadlock),
+          CASE(a_member_without_descriptors_names_its_own_cause))

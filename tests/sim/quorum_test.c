@@ -1,0 +1,83 @@
+/* At most one group goes on after a shrink, unless `quorum` is off. */
+#include "sim/expect.h"
+
+/* Fails unless exactly one group came of that call. */
+static const struct team *only_group(const struct play *play, int call) {
+    const struct team *group = NULL;
+    for (int rank = 0; rank < play->plan->members; rank++) {
+        const struct team *made = outcome_of(play, call, rank)->made;
+        if (made && group) assert_ptr_equal(made, group);
+        if (made) group = made;
+    }
+    assert_non_null(group);
+    return group;
+}
+
+static void expect_group(const struct team *group, const char *ranks) {
+    char found[64];
+    struct text text = text_in(found, sizeof found);
+    assert_non_null(group);
+    rankset_format(&group->ranks, 16, &text);
+    assert_string_equal(found, ranks);
+}
+
+TEST(a_broken_link_leaves_one_group_whenever_it_breaks) {
+    for (int at = 0; at < 300; at += 3) {
+        const struct play *play = simulate(
+            "shrink -n 3 --seed %d --sim jitter=20us --fault partition:0:to=1:at=%dus", at, at);
+        assert_true(only_group(play, 0)->size >= 2);
+    }
+}
+
+TEST(a_broken_link_does_not_keep_a_quorum_from_an_answer) {
+    for (int other = 1; other < 8; other++)
+        assert_true(only_group(simulate("shrink -n 8 --fault partition:0:to=%d", other), 0)->size >
+                    4);
+}
+
+TEST(a_one_way_cut_leaves_one_group) {
+    static const char *const sides[] = {"0,1,5,7,9,11", "2,3,6,8,10"};
+    for (int at = 0; at < 300; at += 5) {
+        const struct play *play = simulate(
+            "shrink -n 13 --seed %d --warmup 0 --sim jitter=300us --fault cut:%s:to=%s:at=%dus", at,
+            sides[at % 2], sides[!(at % 2)], at);
+        assert_true(only_group(play, 0)->size >= 7);
+    }
+}
+
+TEST(the_smaller_side_of_a_partition_has_no_quorum) {
+    expect_group(only_group(simulate("shrink barrier -n 12 --fault partition:0-4"), 0), "5-11");
+    expect_report(0, "5-11", 5, CONVENE_EQUORUM, "unreachable 5-11");
+    expect_report(1, NULL, 7, CONVENE_OK, NOBODY);
+}
+
+TEST(of_two_halves_the_one_with_rank_0_goes_on) {
+    expect_group(only_group(simulate("shrink -n 6 --fault partition:1-3"), 0), "0,4-5");
+    expect_report(0, "0,4-5", 3, CONVENE_EQUORUM, "unreachable 0,4-5");
+}
+
+TEST(a_silent_majority_stops_the_rest) {
+    simulate("shrink -n 7 --fault poweroff:2-6");
+    expect_report(0, NULL, 2, CONVENE_EQUORUM, "unreachable 2-6");
+}
+
+TEST(survivors_of_certain_deaths_go_on_however_few) {
+    expect_group(only_group(simulate("barrier shrink -n 7 --fault crash:1-6"), 1), "0");
+    expect_group(only_group(simulate("barrier shrink -n 2 --fault crash:0"), 1), "1");
+    expect_group(only_group(simulate("shrink -n 7 --fault leave:0-4:step=0"), 0), "5-6");
+}
+
+TEST(without_quorum_each_side_gets_its_own_group) {
+    const struct play *play =
+        simulate("shrink barrier -n 12 --set quorum=off --fault partition:0-4");
+    expect_group(outcome_of(play, 0, 0)->made, "0-4");
+    expect_group(outcome_of(play, 0, 5)->made, "5-11");
+    expect_report(1, NULL, 12, CONVENE_OK, NOBODY);
+}
+
+TEST_MAIN(CASE(a_broken_link_leaves_one_group_whenever_it_breaks),
+          CASE(a_broken_link_does_not_keep_a_quorum_from_an_answer),
+          CASE(a_one_way_cut_leaves_one_group), CASE(the_smaller_side_of_a_partition_has_no_quorum),
+          CASE(of_two_halves_the_one_with_rank_0_goes_on), CASE(a_silent_majority_stops_the_rest),
+          CASE(survivors_of_certain_deaths_go_on_however_few),
+          CASE(without_quorum_each_side_gets_its_own_group))
