@@ -8,7 +8,7 @@
 #define CONVENE_NAME_MAX 1023
 /* The largest value, request or reply, in bytes. */
 #define CONVENE_VALUE_MAX 536870912
-/* For a get whose owner is not known. */
+/* For a get whose owner is not known, or a receive from any member. */
 #define CONVENE_ANY_RANK (-1)
 
 #ifdef __cplusplus
@@ -22,6 +22,12 @@ int convene_put(convene_group *group, const char *key, const void *value, size_t
 int convene_fence(convene_group *group, bool collect, convene_op **op);
 int convene_get(convene_group *group, int rank, const char *key, convene_op **op);
 int convene_op_owner(const convene_op *op);
+
+/* Messages, in order for each sender and tag. A message is the result of convene_op_owner's rank.
+ */
+int convene_send(convene_group *group, int rank, uint32_t tag, const void *data, size_t size,
+                 convene_op **op);
+int convene_receive(convene_group *group, int rank, uint32_t tag, convene_op **op);
 
 /* Neighbour exchange. This member stands for `tasks` consecutive places on a ring (0 or more), and
  * gives the values of its first and its last. */

@@ -6,8 +6,8 @@
 #include "service/registry.h"
 #include "transport/builtin.h"
 
-static const struct service *const registry[] = {&kvs_service, &rpc_service, &submit_service,
-                                                 &home_service, NULL};
+static const struct service *const registry[] = {&kvs_service,     &rpc_service,  &submit_service,
+                                                 &mailbox_service, &home_service, NULL};
 
 const char *convene_version(void) { return CONVENE_VERSION; }
 

@@ -114,8 +114,9 @@ static void spin(convene_op *op) {
     uint64_t received = loop->counters[CONVENE_COUNT_MESSAGES_RECEIVED];
     for (int64_t until = loop->now + time; must_wait(op) && loop->now < until;) {
         if (context->spin.crowding > 1 || until - loop->now < time - SPIN_ALONE) sched_yield();
-        struct link *link =
-            ++context->spin.looks % LOOKS_PER_TURN ? collective_next_link(op) : NULL;
+        struct link *link = ++context->spin.looks % LOOKS_PER_TURN && op->class->next_link
+                                ? op->class->next_link(op)
+                                : NULL;
         if (link && link_poll(link))
             loop_tick(loop);
         else

@@ -18,10 +18,7 @@ void op_fail_without_memory(convene_op *op) {
     op_fail(op, CONVENE_ENOMEM, "%s", convene_strerror(CONVENE_ENOMEM));
 }
 
-void op_blame(convene_op *op, int status, int rank, convene_fate fate, const char *note) {
-    struct rankset fates[FATES] = {0};
-    struct range one = {rank, rank};
-    fates[fate] = (struct rankset){.ranges = &one, .length = 1};
+void op_blame_all(convene_op *op, int status, const struct rankset fates[FATES], const char *note) {
     struct host_names hosts = context_hosts(op->context, NULL);
     struct report *report =
         report_blaming(context_pool(op->context), &(struct op_id){op->group->id, SERIES_REPLY, 0},
@@ -31,6 +28,13 @@ void op_blame(convene_op *op, int status, int rank, convene_fate fate, const cha
     else
         op_fail_without_memory(op);
     report_unref(report);
+}
+
+void op_blame(convene_op *op, int status, int rank, convene_fate fate, const char *note) {
+    struct rankset fates[FATES] = {0};
+    struct range one = {rank, rank};
+    fates[fate] = (struct rankset){.ranges = &one, .length = 1};
+    op_blame_all(op, status, fates, note);
 }
 
 /* Such an operation is known by the members that it waits for. */

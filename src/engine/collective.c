@@ -195,6 +195,7 @@ static const struct op_class collective_class = {.describe = describe,
                                                  .inspect = inspect,
                                                  .blocker = blocker,
                                                  .delivers = delivers,
+                                                 .next_link = collective_next_link,
                                                  .is_collective = true};
 
 static void begin_if_held(convene_op *op, void *arg) {
@@ -265,8 +266,7 @@ void *collective_machine(const convene_op *op, const struct machine_class *class
 
 struct link *collective_next_link(const convene_op *op) {
     const struct collective *collective = collective_of(op);
-    if (op->class != &collective_class || !collective->has_begun ||
-        !collective->class->next_sender || collective->record->unsent > 0)
+    if (!collective->has_begun || !collective->class->next_sender || collective->record->unsent > 0)
         return NULL;
     int rank = collective->class->next_sender(collective->machine);
     return rank < 0 ? NULL : link_find(&op->context->links, group_to_world(op->group, rank));

@@ -96,6 +96,7 @@ void reports_close(convene_context *context);
 void op_fail_without_memory(convene_op *op);
 /* Fails an operation because of one member. */
 void op_blame(convene_op *op, int status, int rank, convene_fate fate, const char *note);
+void op_blame_all(convene_op *op, int status, const struct rankset fates[FATES], const char *note);
 /* From its timer, once its deadline has passed: finds out why the member that it waited for has not
  * acted, and then fails it. `if_late` is the note if that member answers, and is to blame. */
 void op_blame_overdue(convene_op *op, enum series series, int rank, const char *note,

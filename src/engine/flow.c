@@ -57,7 +57,12 @@ static bool send_signal(convene_context *context, struct link *link, uint8_t typ
     return true;
 }
 
-static void post(struct link *link, struct message *message, bool is_expected) {
+bool flow_has_credit(struct link *link, size_t size) {
+    const struct flow *flow = flow_of(link);
+    return flow && flow_cost(size) <= flow->credit;
+}
+
+void flow_post(struct link *link, struct message *message, bool is_expected) {
     struct flow *flow = link->upper;
     if (!is_expected) flow->credit -= flow_cost(message->size);
     message->head[HEAD_IS_EXPECTED] = is_expected;
@@ -78,7 +83,7 @@ static void work_off(convene_context *context, struct link *link, struct backlog
         if (is_wanted && !is_expected && flow_cost(message->size) > flow->credit) break;
         backlog->first = message->next;
         if (is_wanted)
-            post(link, message, is_expected);
+            flow_post(link, message, is_expected);
         else
             message_discard(message);
     }
@@ -132,7 +137,7 @@ int flow_send(convene_context *context, struct link *link, struct message *messa
     bool is_expected = message->head[HEAD_IS_EXPECTED];
     struct flow *flow = link_has_ended(link) ? NULL : flow_of(link);
     if (flow && (is_expected || flow_cost(message->size) <= flow->credit)) {
-        post(link, message, is_expected);
+        flow_post(link, message, is_expected);
         return CONVENE_OK;
     }
     if (flow && hold_back(context, link, message) == CONVENE_OK) return CONVENE_OK;
@@ -149,6 +154,14 @@ static void widen(convene_context *context, struct flow *flow) {
     context->flows.granted += window - flow->window;
     flow->owed += window - flow->window;
     flow->window = window;
+}
+
+bool flow_widen(convene_context *context, struct link *link) {
+    struct flow *flow = flow_of(link);
+    if (!flow) return false;
+    widen(context, flow);
+    if (flow->owed) send_signal(context, link, MESSAGE_CREDIT, NULL);
+    return true;
 }
 
 static void return_if_due(convene_context *context, struct link *link) {
@@ -224,12 +237,10 @@ static int on_offer(convene_context *context, struct link *link, const unsigned 
     }
     offer->link = link;
     offer->number = number;
-    struct flow *flow = link->upper;
-    widen(context, flow);
     group->references++;
     flow_answer_offers(group);
     group_unref(group);
-    if (flow->owed) send_signal(context, link, MESSAGE_CREDIT, NULL);
+    flow_widen(context, link);
     return CONVENE_OK;
 }
 

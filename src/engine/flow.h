@@ -13,6 +13,12 @@ static inline size_t flow_cost(size_t size) { return size + 384; }
 
 /* Takes the message over. */
 int flow_send(convene_context *context, struct link *link, struct message *message);
+/* For a sender that holds messages back itself. Whether this member has credit for one of that
+ * size; and the posting of one that has credit or is expected, whose head begins like a block's. */
+bool flow_has_credit(struct link *link, size_t size);
+void flow_post(struct link *link, struct message *message, bool is_expected);
+/* The peer lacks credit: gives it more if memory_limit allows. False without memory. */
+bool flow_widen(convene_context *context, struct link *link);
 /* Whether the peer has credit for a block of that size. */
 bool flow_has_room(const struct link *link, size_t size);
 /* Whether a block may come, and then that it has. One that is kept is released later. */

@@ -243,6 +243,12 @@ const void *convene_result(const convene_op *op, int rank, size_t *size) {
     return block;
 }
 
+int convene_op_owner(const convene_op *op) {
+    if (!op || !op->class->owner) return CONVENE_EINVAL;
+    int rank = op->class->owner(op);
+    return rank >= 0 ? rank : CONVENE_ENOTFOUND;
+}
+
 int convene_result_copy(const convene_op *op, void *into, size_t capacity, size_t *total) {
     if (total) *total = 0;
     if (!op || (!into && capacity)) return CONVENE_EINVAL;

@@ -25,6 +25,10 @@ struct op_class {
     void (*destroy)(convene_op *op);
     /* After it has ended, however. The rank is the group's, and in range. */
     const void *(*result)(const convene_op *op, int rank, size_t *size);
+    /* If its result is one member's: that rank of the group, or -1 while it is not known. */
+    int (*owner)(const convene_op *op);
+    /* The link on which it expects its next message, or NULL. A wait polls that one. */
+    struct link *(*next_link)(const convene_op *op);
     /* Its state, and the world ranks that it waits for. */
     const char *(*inspect)(const convene_op *op, struct rankset *awaited);
     /* If a host may be held up by it: fills in the id and the members that a diagnosis queries. */

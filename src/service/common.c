@@ -66,6 +66,12 @@ int check_name(convene_context *context, const char *call, const char *what, con
                           CONVENE_NAME_MAX);
 }
 
+int check_rank(const convene_group *group, const char *call, int rank, int least) {
+    if (rank >= least && rank < group->size) return CONVENE_OK;
+    return context_refuse(group->context, CONVENE_EINVAL, "%s: rank %d is not within 0-%d", call,
+                          rank, group->size - 1);
+}
+
 int check_value(convene_context *context, const char *call, const void *data, size_t size) {
     if (!data && size)
         return context_refuse(context, CONVENE_EINVAL, "%s: the data is NULL, and its size %zu",

@@ -110,12 +110,15 @@ static void blocker(const convene_op *op, struct blocker *blocker) {
     blocker_of_service(blocker, SERIES_GET);
 }
 
+static int owner_of(const convene_op *op) { return get_of(op)->rank; }
+
 static const struct op_class get_class = {.describe = describe,
                                           .on_timer = on_timer,
                                           .on_change = on_change,
                                           .stop = stop,
                                           .destroy = destroy,
                                           .result = result,
+                                          .owner = owner_of,
                                           .inspect = inspect,
                                           .blocker = blocker};
 
@@ -165,10 +168,8 @@ static void look_up(struct get *get, struct store *store) {
 int convene_get(convene_group *group, int rank, const char *key, convene_op **op) {
     int status = op_check(group, op, "get");
     if (status == CONVENE_OK) status = check_name(group->context, "get", "key", key);
+    if (status == CONVENE_OK) status = check_rank(group, "get", rank, CONVENE_ANY_RANK);
     if (status != CONVENE_OK) return status;
-    if (rank < CONVENE_ANY_RANK || rank >= group->size)
-        return context_refuse(group->context, CONVENE_EINVAL, "get: rank %d is not within 0-%d",
-                              rank, group->size - 1);
     size_t size = strlen(key) + 1;
     struct store *store = store_of(group_services(group));
     struct get *get = store ? op_new(group, &get_class, sizeof *get + size) : NULL;
@@ -178,11 +179,6 @@ int convene_get(convene_group *group, int rank, const char *key, convene_op **op
     memcpy(get->key, key, size);
     if (!op_is_stillborn(*op)) look_up(get, store);
     return CONVENE_OK;
-}
-
-int convene_op_owner(const convene_op *op) {
-    if (!op || op->class != &get_class) return CONVENE_EINVAL;
-    return get_of(op)->rank >= 0 ? get_of(op)->rank : CONVENE_ENOTFOUND;
 }
 
 /* The owner's side. */

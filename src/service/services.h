@@ -17,7 +17,7 @@ struct services {
 };
 
 /* In the order in which they are freed. */
-enum part { PART_REQUESTS, PART_RELAY, PART_STORE, PART_MEETING, PARTS };
+enum part { PART_REQUESTS, PART_RELAY, PART_STORE, PART_MEETING, PART_MAILBOX, PARTS };
 
 /* It outlives the freeing of its group for as long as operations or requests need it. */
 struct group_services {
@@ -27,6 +27,7 @@ struct group_services {
     struct timer reap;
     struct store *store; /* each part is made when it is first needed */
     struct relay *relay;
+    struct mailbox *mailbox;
     struct handler *handlers;
     convene_request *waiting; /* not handed to a handler yet, oldest first */
     struct meeting *meeting;  /* that some local tasks have yet to come to */
@@ -58,6 +59,7 @@ int service_group(const struct arrival *arrival, struct group_id *id);
 /* Checks of a call's arguments; `call` is its name, and `what` that of the argument. */
 int check_open(const convene_group *group, const char *call);
 int check_name(convene_context *context, const char *call, const char *what, const char *name);
+int check_rank(const convene_group *group, const char *call, int rank, int least);
 int check_value(convene_context *context, const char *call, const void *data, size_t size);
 /* Such as: get "key". */
 void describe_named(struct text *text, const char *call, const char *name);

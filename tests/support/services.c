@@ -100,7 +100,28 @@ static void use_submissions(convene_group *group, void *block) {
     }
 }
 
+/* The larger message waits for its receive. */
+static void pass_messages_round(convene_group *group) {
+    static const size_t sizes[] = {0, 3 * MIB, 100};
+    int rank = convene_rank(group), size = convene_size(group), left = (rank + size - 1) % size;
+    void *block = test_malloc(3 * MIB);
+    convene_op *sends[LENGTH_OF(sizes)], *op;
+    for (int i = 0; i < (int)LENGTH_OF(sizes); i++) {
+        block_fill(block, sizes[i], rank, i);
+        assert_ok(convene_send(group, (rank + 1) % size, 5, block, sizes[i], &sends[i]));
+    }
+    test_free(block);
+    for (int i = 0; i < (int)LENGTH_OF(sizes); i++) {
+        assert_ok(convene_receive(group, i ? left : CONVENE_ANY_RANK, 5, &op));
+        assert_ok(convene_wait(op));
+        assert_block(op, left, sizes[i], i);
+        convene_op_free(op);
+    }
+    for (size_t i = 0; i < LENGTH_OF(sizes); i++) op_expect(sends[i], CONVENE_OK);
+}
+
 void use_all_services(convene_group *group) {
+    pass_messages_round(group);
     int served = 0;
     void *block = malloc(LARGE);
     assert_ok(convene_serve(group, "echo", serve_echo, &served));

@@ -139,6 +139,27 @@ static int start_submit(const struct call *call, convene_op **op) {
     return convene_submit(call->group, SERVICE_NAME, &call->request, sizeof call->request, op);
 }
 
+/* The root sends each member its block, and does not wait for those sends. */
+static int start_receive(const struct call *call, convene_op **op) {
+    uint32_t tag = (uint32_t)call->request.number;
+    for (int rank = 0; call->rank == call->root && rank < call->members; rank++) {
+        size_t size;
+        const void *data = call_block(call, rank, &size);
+        int status = convene_send(call->group, rank, tag, data, size, op);
+        convene_op_free(*op);
+        *op = NULL;
+        if (status) return status;
+    }
+    return convene_receive(call->group, call->root, tag, op);
+}
+
+static bool has_message(const struct call *call, const convene_op *op) {
+    size_t size, wanted_size;
+    const void *message = convene_result(op, call->root, &size);
+    const void *wanted = call_block(call, call->rank, &wanted_size);
+    return message && size == wanted_size && !memcmp(message, wanted, size);
+}
+
 static bool has_number(const convene_op *op, int rank, int wanted) {
     size_t size;
     const int *number = convene_result(op, rank, &size);
@@ -169,6 +190,7 @@ static const struct kind kinds[] = {
     {"neighbours", start_neighbours, has_neighbours, .synchronizes = true},
     {"shrink", start_shrink, has_nothing, .shrinks = true},
     {"get", start_get, has_value, .target = TARGET_ROOT},
+    {"receive", start_receive, has_message, .target = TARGET_ROOT},
     {"call", start_call, has_replies, .target = TARGET_ALL},
     {"submit", start_submit, has_replies, .target = TARGET_FIRST},
 };

@@ -8,7 +8,7 @@ static const char usage[] =
     "Runs the operations in turn on a simulated cluster, and checks every result and report.\n"
     "\n"
     "OPERATION is barrier, bcast, gather, scatter, allgather, allreduce, fence, neighbours,\n"
-    "shrink, get, call or submit, perhaps with\n"
+    "shrink, get, receive, call or submit, perhaps with\n"
     "  :size=BYTES :uneven :root=RANK :on=RANKS :reverse :algorithm=NAME :fanout=N\n"
     "  :timeout=TIME :overlap\n"
     "\n"
