@@ -73,10 +73,14 @@ static const convene_op *find_blocker(const convene_context *context) {
 /* Says which of those ranks this member has no working link to, if any. */
 static bool say_cut_off(convene_context *context, const struct rankset *ranks,
                         struct tally *tally) {
-    LINKS_EACH (link, &context->links)
-        if (rankset_has(ranks, link->rank) && carries_nothing(context, link) &&
-            link_condition(link) != CONVENE_PEER_SILENT)
+    LINKS_EACH (link, &context->links) {
+        if (!rankset_has(ranks, link->rank)) continue;
+        /* Under a one-way cut the peer is still heard, and only the transport knows. */
+        convene_peer_condition condition = link_condition(link);
+        if (condition == CONVENE_PEER_NO_ANSWER ||
+            (condition != CONVENE_PEER_SILENT && carries_nothing(context, link)))
             tally_say(tally, KEY_CUT, RANKSET_OF(link->rank));
+    }
     return rankset_overlaps(ranks, tally_said(tally, KEY_CUT));
 }
 

@@ -95,7 +95,7 @@ static void add_steps(struct draw *draw) {
         }
         draw->is_compared[step] = !has_services || one_in(draw, 2);
         if (!draw->is_compared[step])
-            pick(draw, "", "get|call|submit|receive:uneven:size=20k");
+            pick(draw, "", step % 2 ? "get|call|submit" : "receive:uneven:size=20k|call|submit");
         else if (run)
             text_add(&draw->text, "%s", run);
         else
