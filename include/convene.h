@@ -171,6 +171,8 @@ const void *convene_result(const convene_op *op, int rank, size_t *size);
 int convene_result_copy(const convene_op *op, void *into, size_t capacity, size_t *total);
 /* One line on its state and whom it waits for. Returns the length, as snprintf does. */
 int convene_op_dump(const convene_op *op, char *text, size_t capacity);
+/* Any member alone may call this. Its own rank's result is the whole job's state, as JSON. */
+int convene_inspect(convene_context *context, convene_op **op);
 
 /* Fails the group's operations on every member, from now on; on the world, every group's. */
 int convene_abort(convene_group *group, int code, const char *reason);

@@ -6,8 +6,9 @@
 #include "service/registry.h"
 #include "transport/builtin.h"
 
-static const struct service *const registry[] = {&kvs_service,     &rpc_service,  &submit_service,
-                                                 &mailbox_service, &home_service, NULL};
+static const struct service *const registry[] = {
+    &kvs_service,  &rpc_service, &submit_service, &mailbox_service, &inspect_service,
+    &home_service, NULL};
 
 const char *convene_version(void) { return CONVENE_VERSION; }
 

@@ -22,5 +22,7 @@ void hostlist_nth(const struct hostlist *list, int index, struct text *text);
 
 /* The reverse, as in "node[15-16],login": each name once, in order of first mention. */
 void hostlist_fold(const char *const *names, int count, struct text *text);
+/* The same in linear time, for names of which no two are equal. */
+void hostlist_fold_distinct(const char *const *names, int count, struct text *text);
 
 #endif

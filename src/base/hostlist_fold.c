@@ -43,16 +43,17 @@ static bool is_repeat(const char *const *names, int index) {
     return false;
 }
 
-static int next_new(const char *const *names, int count, int index) {
+static int next_new(const char *const *names, int count, int index, bool may_repeat) {
     do index++;
-    while (index < count && is_repeat(names, index));
+    while (may_repeat && index < count && is_repeat(names, index));
     return index;
 }
 
 /* Writes the names from `index` on that share a bracket, and returns where they end. */
-static int fold_run(const char *const *names, int count, int index, struct text *text) {
+static int fold_run(const char *const *names, int count, int index, bool may_repeat,
+                    struct text *text) {
     struct name first = split(names[index]);
-    index = next_new(names, count, index);
+    index = next_new(names, count, index, may_repeat);
     struct name next = split(index < count ? names[index] : "");
     if (!are_alike(&first, &next)) {
         text_add(text, "%s", first.text);
@@ -63,7 +64,7 @@ static int fold_run(const char *const *names, int count, int index, struct text 
         uint64_t last = first.number;
         while (are_alike(&first, &next) && continues(&first, last, &next)) {
             last++;
-            index = next_new(names, count, index);
+            index = next_new(names, count, index, may_repeat);
             next = split(index < count ? names[index] : "");
         }
         text_add(text, "%0*" PRIu64, first.digits, first.number);
@@ -71,16 +72,24 @@ static int fold_run(const char *const *names, int count, int index, struct text 
         if (!are_alike(&first, &next)) break;
         text_add(text, ",");
         first = next;
-        index = next_new(names, count, index);
+        index = next_new(names, count, index, may_repeat);
         next = split(index < count ? names[index] : "");
     }
     text_add(text, "]%s", first.suffix);
     return index;
 }
 
-void hostlist_fold(const char *const *names, int count, struct text *text) {
+static void fold(const char *const *names, int count, bool may_repeat, struct text *text) {
     for (int index = 0; index < count;) {
         if (index) text_add(text, ",");
-        index = fold_run(names, count, index, text);
+        index = fold_run(names, count, index, may_repeat, text);
     }
+}
+
+void hostlist_fold(const char *const *names, int count, struct text *text) {
+    fold(names, count, true, text);
+}
+
+void hostlist_fold_distinct(const char *const *names, int count, struct text *text) {
+    fold(names, count, false, text);
 }

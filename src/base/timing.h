@@ -31,6 +31,9 @@ struct timing {
 #define DIAL_MOST (4 * SECOND)
 #define STALE_AFTER SECOND /* a channel that is silent for so long may have broken unnoticed */
 
+/* The most grace that an inspection gives, since somebody is waiting to see it. */
+#define INSPECT_GRACE (500 * MILLISECOND)
+
 static inline struct timing timing_of(int64_t grace, int64_t dead_after, int64_t timeout) {
     int64_t unit = MAX(MIN(grace, SECOND), 100 * MILLISECOND);
     return (struct timing){.grace = grace,

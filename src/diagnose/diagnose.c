@@ -41,8 +41,7 @@ static bool blame(struct search *search, convene_fate fate, const struct rankset
     return rankset_overlaps(ranks, needed);
 }
 
-/* The members without whom the operation cannot end where it is pending. */
-static void find_needed(const struct view *view, struct rankset *needed) {
+void view_find_needed(const struct view *view, struct rankset *needed) {
     const struct tally_entry *call = signatures_compare(&view->tally, &view->members).most;
     if (view->id.series != SERIES_COLLECTIVE ||
         (call && call_synchronizes(call->key + 1) && rankset_is_empty(said(view, KEY_FINISHED)))) {
@@ -206,7 +205,7 @@ static bool follow_blocked(struct search *search, const struct view *view,
     return is_explained;
 }
 
-static bool is_pending_somewhere(const struct view *view) {
+bool view_is_pending(const struct view *view) {
     return view->id.series >= SERIES_GET || !rankset_is_empty(said(view, KEY_PENDING));
 }
 
@@ -215,11 +214,11 @@ static bool examine(struct search *search, int index) {
     const struct snapshot *snapshot = search->snapshot;
     const struct view *view = snapshot->views[index];
     search->marks[index] = UNEXPLAINED;
-    if (!is_pending_somewhere(view)) return false;
+    if (!view_is_pending(view)) return false;
     search->marks[index] = ON_PATH;
     struct rankset needed = {.pool = snapshot->pool};
     struct absentees absent;
-    find_needed(view, &needed);
+    view_find_needed(view, &needed);
     absentees_find(&absent, &view->tally, &view->members);
     bool is_explained = blame_absent(search, view, &absent, &needed);
     if (!is_explained && search->is_overdue) is_explained = follow_blocked(search, view, &needed);
@@ -264,7 +263,7 @@ static int diagnose_operation(struct search *search, const struct view *view, in
         return rankset_is_empty(&search->fates[CONVENE_MISMATCHED]) ? CONVENE_ETIMEDOUT
                                                                     : CONVENE_EMISMATCH;
     }
-    if (!search->is_overdue || !search->snapshot->is_last || !is_pending_somewhere(view))
+    if (!search->is_overdue || !search->snapshot->is_last || !view_is_pending(view))
         return CONVENE_EPENDING;
     if (calls.differ) return CONVENE_EMISMATCH;
     text_next(&search->note);
@@ -313,7 +312,7 @@ static int diagnose_shrink(struct search *search, const struct view *view, int i
     search->failed |= !absentees_clear(&absent);
     drop(search, &rest);
     bool is_due = status == CONVENE_OK ? is_ready : search->is_overdue;
-    return is_due && is_pending_somewhere(view) ? status : CONVENE_EPENDING;
+    return is_due && view_is_pending(view) ? status : CONVENE_EPENDING;
 }
 
 int diagnose(const struct snapshot *snapshot, const struct view *view, bool is_overdue,

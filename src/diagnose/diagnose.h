@@ -18,6 +18,11 @@ struct view {
     struct tally tally;
 };
 
+/* Whether the operation is pending on some member. */
+bool view_is_pending(const struct view *view);
+/* Adds the members without whom the operation cannot end where it is pending. */
+void view_find_needed(const struct view *view, struct rankset *needed);
+
 struct snapshot {
     struct pool *pool;
     int world_size;

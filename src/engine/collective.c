@@ -90,7 +90,7 @@ static void take_block(struct collective *collective, int from, const unsigned c
 static bool follows_layout(const struct collective *collective) {
     const convene_group *group = collective->op.group;
     return group->run_count == 1 && group->size == group->context->settings.size &&
-           call_synchronizes(collective->call);
+           collective->synchronizes;
 }
 
 static void begin(struct collective *collective) {
@@ -146,6 +146,9 @@ static void stop(convene_op *op) {
         struct op_id id = collective_id(collective);
         diagnosis_withdraw(op, &id);
     }
+    int64_t wait = MIN(((op->ended_at - op->started_at) >> 10) + 1, UINT32_MAX);
+    op->group->waits[collective->number % WAITS_KEPT] =
+        collective->synchronizes && !has_failed ? (uint32_t)wait : 0;
     context->ops.has_succeeded |= !has_failed;
     if (!has_failed) return;
     if (op->status == CONVENE_ECLOSED || context->errors.failure)
@@ -166,7 +169,7 @@ static void blocker(const convene_op *op, struct blocker *blocker) {
     rankset_add_all(blocker->members, &op->group->members);
 }
 
-static bool delivers(const convene_op *op) { return !call_synchronizes(collective_of(op)->call); }
+static bool delivers(const convene_op *op) { return !collective_of(op)->synchronizes; }
 
 static void destroy(convene_op *op) { collective_of(op)->class->free(collective_of(op)->machine); }
 
@@ -232,8 +235,8 @@ int collective_start(convene_group *group, const struct coll_call *call,
     collective->machine = machine;
     collective->number = group->started++;
     store_call(collective->call, call);
-    if (!call_synchronizes(collective->call))
-        history_add(group, collective->number, collective->call);
+    collective->synchronizes = call_synchronizes(collective->call);
+    if (!collective->synchronizes) history_add(group, collective->number, collective->call);
     if (group->offers) flow_answer_offers(group);
     if (op_is_stillborn(*op)) return CONVENE_OK;
 

@@ -31,7 +31,7 @@ struct collective {
     void *machine;
     struct send_record *record;
     int last_receiver; /* a world rank */
-    bool has_begun, is_stepping, is_short_of_memory;
+    bool synchronizes, has_begun, is_stepping, is_short_of_memory;
 };
 
 struct shrink {

@@ -55,6 +55,11 @@ struct diagnoses {
     struct report *failures[RECENT_FAILURES], *decisions[RECENT_DECISIONS]; /* the newest first */
 };
 
+struct inspections {
+    struct inspection *running;
+    struct held_survey *held;
+};
+
 /* Work that must not happen in the middle of a link's or a state machine's. */
 struct review {
     struct timer timer;
@@ -115,6 +120,7 @@ struct convene_context {
     struct ops ops;
     struct flows flows;
     struct diagnoses diagnoses;
+    struct inspections inspections;
     struct review review;
     struct callbacks callbacks;
     struct posts posts;

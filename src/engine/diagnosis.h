@@ -35,8 +35,13 @@ void diagnoses_close(convene_context *context);
 
 /* round.c. The first `targets` views of its snapshot are diagnosed; the rest explain them. */
 enum { TARGETS_MOST = 16 };
+struct round;
+/* Starts the multicast that fills a view, with the round as the argument of `done`. */
+typedef struct multicast *round_query(struct round *round, const struct view *view,
+                                      void (*done)(void *arg, struct multicast *multicast));
 struct round {
     convene_context *context;
+    round_query *query;
     struct snapshot snapshot;
     struct multicast *queries[VIEWS_MOST];
     int open; /* queries */
@@ -47,6 +52,9 @@ struct round {
     void *arg;
 };
 struct round *round_new(convene_context *context, bool is_last, void (*done)(void *arg), void *arg);
+/* One that asks in its own way, and is no diagnosis as far as members and counters go. */
+struct round *round_new_with(convene_context *context, round_query *query, void (*done)(void *arg),
+                             void *arg);
 /* False without memory. */
 bool round_add_target(struct round *round, const struct op_id *id, const struct rankset *members,
                       bool is_overdue);

@@ -10,6 +10,8 @@ struct rank_run {
     int rank, world, count;
 };
 
+enum { WAITS_KEPT = 64 };
+
 /* A group that only others have made yet is a ghost: it has an identity and what waits for it. */
 struct convene_group {
     struct group_id id;
@@ -32,6 +34,9 @@ struct convene_group {
     struct shrink *pending_shrinks;
     struct timer watch;
     convene_slice history; /* runs of calls, in memory from pool_grow */
+    /* How long its latest collectives took here, by their numbers, in units of 1,024 ns. One that
+     * failed or does not synchronize has 0. */
+    uint32_t waits[WAITS_KEPT];
 
     struct unexpected *unexpected;
     struct offer *offers;

@@ -4,17 +4,23 @@
 
 static void on_view(void *arg, struct multicast *multicast);
 
-static bool add_view(struct round *round, const struct op_id *id, const struct rankset *members,
-                     bool is_target) {
+/* The view is the next of the snapshot. */
+static struct multicast *query_as_coordinator(struct round *round, const struct view *view,
+                                              void (*done)(void *arg,
+                                                           struct multicast *multicast)) {
+    bool is_target = round->snapshot.count < round->targets;
+    return multicast_message(&round->context->overlay, MULTICAST_QUERY, wire_query,
+                             &(struct query){view->id, is_target}, &view->members, done, round);
+}
+
+static bool add_view(struct round *round, const struct op_id *id, const struct rankset *members) {
     struct snapshot *snapshot = &round->snapshot;
     if (snapshot->count == VIEWS_MOST) return false;
     struct view *view = pool_alloc(snapshot->pool, sizeof *view);
     if (!view) return false;
     *view = (struct view){*id, .members.pool = snapshot->pool, .tally.pool = snapshot->pool};
     rankset_add_all(&view->members, members);
-    struct multicast *query =
-        multicast_message(&round->context->overlay, MULTICAST_QUERY, wire_query,
-                          &(struct query){*id, is_target}, &view->members, on_view, round);
+    struct multicast *query = round->query(round, view, on_view);
     view->tally.failed = !query;
     round->queries[snapshot->count] = query;
     snapshot->views[snapshot->count++] = view;
@@ -23,7 +29,7 @@ static bool add_view(struct round *round, const struct op_id *id, const struct r
 }
 
 static bool want(void *arg, const struct blocker *blocker) {
-    return add_view(arg, &blocker->id, blocker->members, false);
+    return add_view(arg, &blocker->id, blocker->members);
 }
 
 static bool find_host(void *arg, int rank, char host[WIRE_HOST_MAX]) {
@@ -65,21 +71,28 @@ static void on_view(void *arg, struct multicast *multicast) {
     round->done(round->arg);
 }
 
-struct round *round_new(convene_context *context, bool is_last, void (*done)(void *arg),
-                        void *arg) {
+struct round *round_new_with(convene_context *context, round_query *query, void (*done)(void *arg),
+                             void *arg) {
     struct round *round = pool_alloc(context_pool(context), sizeof *round);
     if (!round) return NULL;
     *round = (struct round){.context = context,
+                            .query = query,
                             .snapshot = {.pool = context_pool(context),
                                          .world_size = context->settings.size,
-                                         .is_last = is_last,
-                                         .is_repeat = is_last,
                                          .needs_quorum = context->settings.quorum,
                                          .want = want,
                                          .find_host = find_host,
                                          .arg = round},
                             .done = done,
                             .arg = arg};
+    return round;
+}
+
+struct round *round_new(convene_context *context, bool is_last, void (*done)(void *arg),
+                        void *arg) {
+    struct round *round = round_new_with(context, query_as_coordinator, done, arg);
+    if (!round) return NULL;
+    round->snapshot.is_last = round->snapshot.is_repeat = is_last;
     context->loop.counters[CONVENE_COUNT_ROLL_CALLS]++;
     return round;
 }
@@ -87,7 +100,7 @@ struct round *round_new(convene_context *context, bool is_last, void (*done)(voi
 bool round_add_target(struct round *round, const struct op_id *id, const struct rankset *members,
                       bool is_overdue) {
     round->is_overdue[round->targets++] = is_overdue;
-    return add_view(round, id, members, true);
+    return add_view(round, id, members);
 }
 
 void round_free(struct round *round) {

@@ -71,6 +71,12 @@ struct attempt {
     int64_t refused_since; /* every attempt since then was turned away; 0 if this one was not */
 };
 
+/* Over the life of a link. */
+struct link_counts {
+    uint64_t sent, received; /* the bytes of messages */
+    uint64_t resent;         /* frames */
+};
+
 struct link {
     int rank;
     enum link_state state;
@@ -83,6 +89,8 @@ struct link {
     struct path paths[ROUTES];
     struct attempt attempt;
     struct direct direct;
+    struct link_counts counts;
+    int64_t timed_at, round_trip; /* of link_time_round_trip; the second is 0 until the answer */
     convene_channel *lifeline;
     struct timer review;
     struct timer ack; /* stopped when a frame takes the acknowledgement, so that it wakes nobody */
@@ -226,6 +234,8 @@ int link_decode(const struct link *link, const struct arrival *arrival, wire_lay
 
 /* Someone waits for this peer: connect, or ask for a sign of life. */
 void link_probe(struct link *link);
+/* Pings the peer if a channel is open. Unlike a probe, that never makes it count as silent. */
+void link_time_round_trip(struct link *link);
 void link_pin(struct link *link, bool pinned);
 /* Holds the first attempt back. */
 void link_defer(struct link *link, int64_t delay);

@@ -75,6 +75,7 @@ static int deliver(struct link *link, const struct chunk *chunk, const unsigned 
     struct stream *stream = chunk->stream;
     links->loop->counters[CONVENE_COUNT_MESSAGES_RECEIVED]++;
     links->loop->counters[CONVENE_COUNT_BYTES_RECEIVED] += chunk->total;
+    link->counts.received += chunk->total;
     /* Counted as received first, so that an answer acknowledges it. */
     uint64_t start = stream->receiving;
     uint64_t frames = links->loop->counters[CONVENE_COUNT_FRAMES_SENT];
@@ -144,6 +145,10 @@ static int on_frame(convene_channel *channel, const unsigned char *head, size_t 
             return CONVENE_EPROTOCOL;
     switch (head[0]) {
     case FRAME_DATA: return on_data(channel, head, head_size, body);
+    case FRAME_ACK:
+        if (link->timed_at && !link->round_trip)
+            link->round_trip = MAX(loop_clock(link->links->loop) - link->timed_at, 1);
+        return CONVENE_OK;
     case FRAME_PING: link_signal(link, channel, FRAME_ACK); return CONVENE_OK;
     case FRAME_PARK: link_on_parked(link, channel); return CONVENE_OK;
     default: return CONVENE_OK;

@@ -29,6 +29,13 @@ void link_signal(struct link *link, convene_channel *channel, enum frame_type ty
     if (!channel_send(channel, head, sizeof head, NULL, 0, NULL)) link_owe_ack(link);
 }
 
+void link_time_round_trip(struct link *link) {
+    link->round_trip = link->timed_at = 0;
+    if (!link_is_open(link)) return;
+    link->timed_at = loop_clock(link->links->loop);
+    link_signal(link, link->paths[ROUTE_BASE].open, FRAME_PING);
+}
+
 void link_owe_ack(struct link *link) {
     link->owed_weight |= 1;
     loop_within(link->links->loop, &link->ack, ACK_DELAY);
@@ -71,6 +78,7 @@ static bool send_frame(struct link *link, enum lane lane, convene_channel *chann
         stream->next_start += message->size + 1;
     } else if (message->start + offset < stream->furthest) {
         link->links->loop->counters[CONVENE_COUNT_FRAMES_RESENT]++;
+        link->counts.resent++;
     }
     unsigned char head[CONVENE_HEAD_MAX];
     start_head(link, head, FRAME_DATA, lane);
@@ -122,6 +130,7 @@ void link_post(struct link *link, enum lane lane, struct message *message) {
     struct stream *stream = &link->streams[lane];
     links->loop->counters[CONVENE_COUNT_MESSAGES_SENT]++;
     links->loop->counters[CONVENE_COUNT_BYTES_SENT] += message->size;
+    link->counts.sent += message->size;
     message->next = NULL;
     *(stream->last ? &stream->last->next : &stream->first) = message;
     stream->last = message;

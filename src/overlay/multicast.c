@@ -28,6 +28,7 @@ static void send_answer(struct multicast *multicast, int64_t next_within) {
     struct link *link = link_find(multicast->overlay->links, multicast->asker);
     const unsigned char head[8] = {MESSAGE_ANSWER};
     struct writer body = {.pool = multicast->tally.pool};
+    if (multicast->condense) multicast->condense(&multicast->tally);
     wire_encode(&body, wire_answer,
                 &(struct answer){multicast->askers_id, next_within, &multicast->tally});
     struct message *message =
@@ -66,7 +67,7 @@ static void conclude_if_complete(struct multicast *multicast) {
 static int64_t tick_interval(const struct multicast *multicast) {
     int64_t age = now_of(multicast) - multicast->started_at;
     int64_t interval = MIN(age / 4, (multicast->request.wait - age) / 2);
-    return MAX(interval, multicast->overlay->loop->timing.patience / 2);
+    return MAX(interval, multicast->patience / 2);
 }
 
 static void tick(struct timer *timer) {
@@ -75,7 +76,7 @@ static void tick(struct timer *timer) {
     int self = self_of(multicast);
     int64_t due = subtrees_tend(multicast);
     if (rankset_has(&multicast->pending, self) &&
-        loop->now - multicast->started_at >= MAX(multicast->request.wait, loop->timing.grace))
+        loop->now - multicast->started_at >= MAX(multicast->request.wait, multicast->grace))
         absence_mark(multicast, ABSENT_SILENT, RANKSET_OF(self));
     if (is_complete(multicast)) {
         conclude(multicast);
@@ -92,7 +93,11 @@ static struct multicast *multicast_new(struct overlay *overlay,
     struct pool *pool = overlay->loop->pool;
     struct multicast *multicast = pool_alloc(pool, sizeof *multicast);
     if (!multicast) return NULL;
+    const struct timing *timing = &overlay->loop->timing;
+    int64_t most = request->kind == MULTICAST_INSPECT ? INSPECT_GRACE : CONVENE_NEVER;
     *multicast = (struct multicast){.overlay = overlay,
+                                    .grace = MIN(timing->grace, most),
+                                    .patience = MIN(timing->patience, most / 5),
                                     .request = *request,
                                     .origin = origin,
                                     .tally.pool = pool,

@@ -38,6 +38,8 @@ struct multicast {
     uint32_t restarts; /* of this member, as its asker knows them */
     uint64_t id, askers_id;
     int64_t started_at;
+    int64_t grace, patience;               /* as in base/timing.h */
+    void (*condense)(struct tally *tally); /* a handler's, before the tally is passed up; or NULL */
     struct timer timer;
     void (*done)(void *arg, struct multicast *multicast);
     void *arg;

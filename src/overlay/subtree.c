@@ -58,8 +58,8 @@ static void add_subtree(struct multicast *multicast, int head, struct rankset *r
     /* To route around one that is still receiving would only send the payload more often. */
     const struct multicast_request *request = &multicast->request;
     int64_t transit = MIN((int64_t)request->payload.size * BYTE_TIME, request->wait / 4);
-    subtree->expect_by = loop->now + loop->timing.patience + (is_bulky(request) ? transit : 0);
-    if (!link || link_silence(link) >= loop->timing.patience) {
+    subtree->expect_by = loop->now + multicast->patience + (is_bulky(request) ? transit : 0);
+    if (!link || link_silence(link) >= multicast->patience) {
         subtree->expect_by = loop->now;
         loop_within(loop, &multicast->timer, 0);
     }
@@ -70,8 +70,8 @@ static const struct subtree *next_helper(const struct multicast *multicast,
                                          const struct subtree *last) {
     for (int lap = 0; lap < 2; lap++, last = NULL)
         for (const struct subtree *at = last ? last->next : multicast->subtrees; at; at = at->next)
-            if (at->has_answered && link_silence(link_find(multicast->overlay->links, at->head)) <
-                                        multicast->overlay->loop->timing.patience)
+            if (at->has_answered &&
+                link_silence(link_find(multicast->overlay->links, at->head)) < multicast->patience)
                 return at;
     return NULL;
 }
@@ -96,13 +96,12 @@ void subtrees_fan_out(struct multicast *multicast, struct rankset *ranks) {
 static bool has_had_its_time(const struct multicast *multicast, const struct subtree *subtree,
                              const struct link *link, enum directory_state directory) {
     const struct loop *loop = multicast->overlay->loop;
-    const struct timing *timing = &loop->timing;
     int64_t waited = loop->now - subtree->asked_at;
     if (loop->now < multicast->started_at + multicast->request.wait) return false;
-    if (waited >= 3 * timing->grace) return true;
+    if (waited >= 3 * multicast->grace) return true;
     if (directory == DIRECTORY_STARTING && !link_has_address(link)) return false;
-    return (waited >= timing->grace && link_silence(link) >= timing->patience) ||
-           (waited >= timing->patience && link_silence(link) >= timing->grace);
+    return (waited >= multicast->grace && link_silence(link) >= multicast->patience) ||
+           (waited >= multicast->patience && link_silence(link) >= multicast->grace);
 }
 
 int64_t subtrees_tend(struct multicast *multicast) {
@@ -147,8 +146,7 @@ void subtrees_on_answer(struct multicast *multicast, int head, int64_t next_with
     for (struct subtree *subtree = multicast->subtrees; subtree; subtree = subtree->next) {
         if (subtree->head != head) continue;
         subtree->has_answered |= subtree->asked_at == multicast->started_at;
-        subtree->expect_by =
-            MAX(subtree->expect_by, loop->now + next_within + loop->timing.patience);
+        subtree->expect_by = MAX(subtree->expect_by, loop->now + next_within + multicast->patience);
     }
 }
 

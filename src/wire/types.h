@@ -51,6 +51,7 @@ enum multicast_kind {
     MULTICAST_REPORTS = 1,
     MULTICAST_PREPARE = 2,
     MULTICAST_ACCEPT = 3,
+    MULTICAST_INSPECT = 7,
     MULTICAST_CALL = 8 /* this one and those above it are the services' */
 };
 
@@ -96,6 +97,13 @@ enum statement {
     KEY_VOTED = 48,
     KEY_OUTBID = 49,   /* followed by the ballot that it has promised */
     KEY_ACCEPTED = 50, /* followed by the proposal that it has accepted */
+
+    /* The survey of an inspection. */
+    KEY_OPERATION = 56, /* followed by an operation that is pending there, as KEY_BLOCKED is */
+    KEY_AGE = 57,       /* followed by the age of one; this and the next are said of rank 0 */
+    KEY_WAITS = 58,
+    KEY_LINK = 59,
+    KEY_DUMP = 60, /* followed by a line of convene_op_dump */
 
     KEY_OUTCOME = 64 /* of a group call */
 };

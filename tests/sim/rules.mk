@@ -7,6 +7,8 @@ $(SOAK): $(SIM_SCENARIO)
 $(patsubst %.c,$(BUILD)/%,$(wildcard tests/sim/*_test.c)): $(SIM_SCENARIO) \
 	$(call objects_of,tests/sim/expect.c)
 
+$(BUILD)/tests/sim/inspect_test: EXTRA_LIBS += $(call libs_of,jansson)
+
 .PHONY: soak mutants
 
 soak: $(SOAK) $(BUILD)/bin/convene-sim ## run 100,000 seeded fault schedules (SOAK_FIRST, SOAK_COUNT)

@@ -1,0 +1,46 @@
+/* The messages of an inspection. Ranks are the world's. */
+#ifndef WIRE_INSPECT_H
+#define WIRE_INSPECT_H
+
+#include "wire/diagnosis.h"
+#include "wire/frame.h"
+
+/* MULTICAST_INSPECT. A survey asks for all that follows in this file. */
+struct inspect_request {
+    bool is_survey;
+    int chosen;      /* of a survey: the member that is to describe its links */
+    struct op_id id; /* otherwise: the operation on which it asks for status reports */
+};
+wire_layout wire_inspect_request;
+
+/* What follows KEY_AGE. */
+struct op_age {
+    struct op_id id;
+    int64_t age;
+};
+wire_layout wire_op_age;
+
+/* What follows KEY_WAITS: how long members spent in each of a group's latest collectives. */
+enum { WAITS_MOST = 64 };
+struct waits {
+    struct group_id group;
+    uint64_t first; /* the number of the first of them */
+    uint32_t count;
+    struct wait_extremes {
+        uint32_t shortest, longest; /* in units of 1,024 ns; 0 if they say nothing */
+        int rank;                   /* with the shortest */
+    } each[WAITS_MOST];
+};
+wire_layout wire_waits;
+
+/* What follows KEY_LINK. */
+struct link_report {
+    int rank;
+    char state[16], host[WIRE_HOST_MAX];
+    uint64_t sent, received, resent;
+    int64_t round_trip; /* 0 without an answer */
+    uint64_t queued_messages, queued_bytes;
+};
+wire_layout wire_link_report;
+
+#endif
