@@ -7,7 +7,8 @@
 #include "support/outsider.h"
 #include "support/services.h"
 
-#define ROOT "root=10.7.0.1:7000 linger=0.5"
+#define PATIENT_ROOT "root=10.7.0.1:7000"
+#define ROOT PATIENT_ROOT " linger=0.5"
 
 enum { READY, BROKEN, ENDED, SHRUNK, CLOSING };
 
@@ -176,7 +177,7 @@ static void gather_ahead_of_the_root(struct member *member) {
 
 TEST(gathers_that_succeeded_reach_a_busy_root_after_the_close) {
     hosts_make(2);
-    run_on_hosts(2, gather_ahead_of_the_root, ROOT);
+    run_on_hosts(2, gather_ahead_of_the_root, PATIENT_ROOT);
 }
 
 static void submit_to_a_busy_rank_0(struct member *member) {
@@ -201,7 +202,7 @@ static void submit_to_a_busy_rank_0(struct member *member) {
 
 TEST(submissions_without_a_reply_reach_a_busy_rank_0_after_the_close) {
     hosts_make(2);
-    run_on_hosts(2, submit_to_a_busy_rank_0, ROOT);
+    run_on_hosts(2, submit_to_a_busy_rank_0, PATIENT_ROOT);
 }
 
 /* Rank 0 stands for the resource manager, and calls a little after the others have resumed. */
