@@ -63,10 +63,11 @@ void ballot_stop(struct ballot *ballot) {
     *ballot = (struct ballot){.highest = ballot->highest};
 }
 
-/* A member that has the decision votes for nothing else. */
-static void vote_as_decided(struct report *decision, int rank, struct tally *answers) {
-    tally_say(answers, KEY_VOTED, RANKSET_OF(rank));
-    wire_state(answers, KEY_ACCEPTED, wire_report, decision, RANKSET_OF(rank));
+/* A member that has the decision stands by its ballot, since an earlier one may have another value.
+ * Every later one has the same, so the member need not remember its votes. */
+static void vote_as_decided(struct report *decision, uint64_t ballot, int rank,
+                            struct tally *answers) {
+    acceptor_prepare(&(struct acceptor){decision->ballot, decision}, ballot, rank, answers);
 }
 
 bool ballot_vote(convene_context *context, struct multicast *multicast, struct op_id *id) {
@@ -88,7 +89,8 @@ bool ballot_vote(convene_context *context, struct multicast *multicast, struct o
     if (is_valid && !decision) group_expect(context, &id->group, &group);
     struct acceptor *acceptor = group ? group_acceptor(group, id->index, true) : NULL;
     if (decision && decision->status == CONVENE_OK)
-        vote_as_decided(decision, rank, &multicast->tally);
+        vote_as_decided(decision, proposal ? proposal->ballot : prepare.ballot, rank,
+                        &multicast->tally);
     else if (acceptor && proposal)
         acceptor_accept(acceptor, proposal, rank, &multicast->tally);
     else if (acceptor)
