@@ -35,13 +35,15 @@ static int send_inventory(struct membership *membership, struct link *link, bool
     return status;
 }
 
+/* An inventory always asks for the peer's. This table may have changed since the peer saw its
+ * digest, while the link was not yet open here for the change to be passed on. */
 void gossip_compare(struct membership *membership, struct link *link, uint64_t digest, bool asks) {
     uint64_t own = table_digest(&membership->table);
     int status = CONVENE_OK;
     if (own != digest && digest == 0)
         status = gossip_send_table(membership, link, MESSAGE_RECORDS);
     else if (own != digest && (own != 0 || asks))
-        status = send_inventory(membership, link, asks);
+        status = send_inventory(membership, link, true);
     membership_check_memory(membership, status != CONVENE_OK);
 }
 
