@@ -1,7 +1,8 @@
 /* convene: collective communication from inside someone else's program. See convene(7).
  *
  * An int result is CONVENE_OK or a negative CONVENE_E..., unless it is plainly a number.
- * One thread at a time owns a context, with its groups and operations. */
+ * One thread at a time owns a context, with its groups and operations, unless its setting
+ * `progress` is `thread`. */
 #ifndef CONVENE_H
 #define CONVENE_H
 
@@ -94,7 +95,8 @@ const char *convene_last_error(const convene_context *context);
 int convene_fd(const convene_context *context);
 int convene_poll_timeout(const convene_context *context);
 int convene_progress(convene_context *context);
-/* The only call that any thread may make: runs `work` inside a later convene_progress. */
+/* Any thread may call this, whoever owns the context: runs `work` inside a later convene_progress.
+ */
 int convene_post(convene_context *context, void (*work)(void *arg), void *arg);
 
 /* Groups. Making one is local; it is known by its parent, its members and its tag. */

@@ -84,29 +84,35 @@ static int start_plain(convene_group *group, enum coll_kind kind, int root, cons
 }
 
 int convene_barrier(convene_group *group, convene_op **op) {
+    LOCK_OF(group);
     return start_plain(group, COLL_BARRIER, 0, NULL, 0, op);
 }
 
 int convene_bcast(convene_group *group, int root, const void *data, size_t size, convene_op **op) {
+    LOCK_OF(group);
     return start_plain(group, COLL_BCAST, root, data, size, op);
 }
 
 int convene_gather(convene_group *group, int root, const void *data, size_t size, convene_op **op) {
+    LOCK_OF(group);
     return start_plain(group, COLL_GATHER, root, data, size, op);
 }
 
 int convene_allgather(convene_group *group, const void *data, size_t size, convene_op **op) {
+    LOCK_OF(group);
     return start_plain(group, COLL_ALLGATHER, 0, data, size, op);
 }
 
 int convene_scatter(convene_group *group, int root, const void *const *blocks, const size_t *sizes,
                     convene_op **op) {
+    LOCK_OF(group);
     return start(group, &(struct coll_call){.kind = COLL_SCATTER, .root = root},
                  &(struct coll_input){.blocks = blocks, .sizes = sizes}, op);
 }
 
 int convene_allreduce(convene_group *group, const void *data, size_t count, convene_type type,
                       convene_reduction reduction, convene_op **op) {
+    LOCK_OF(group);
     int status = op_check(group, op, "allreduce");
     if (status != CONVENE_OK) return status;
     size_t element = coll_element_size(type, reduction);
@@ -123,6 +129,7 @@ int convene_allreduce(convene_group *group, const void *data, size_t count, conv
 
 int convene_allreduce_with(convene_group *group, const void *data, size_t size,
                            convene_combine_fn combine, void *arg, convene_op **op) {
+    LOCK_OF(group);
     int status = op_check(group, op, "allreduce");
     if (status != CONVENE_OK) return status;
     if (!combine)

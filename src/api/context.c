@@ -13,9 +13,8 @@ static const struct service *const registry[] = {
 const char *convene_version(void) { return CONVENE_VERSION; }
 
 const char *convene_last_error(const convene_context *context) {
-    if (!context) return "the context is NULL";
-    return context->errors.last_text ? context->errors.last_text
-                                     : convene_strerror(context->errors.last_status);
+    LOCK(context);
+    return context ? context_last_error(context) : "the context is NULL";
 }
 
 static int assemble(convene_context *context, convene_error *error) {
@@ -98,11 +97,14 @@ static int open_context(const convene_config *config, convene_context **opened,
 
     convene_error cause;
     status = start(context, pool, &cause);
+    context->spin.turned_at = context->loop.now;
+    if (status == CONVENE_OK && context->settings.has_thread)
+        status = thread_start(context, &cause);
     if (status != CONVENE_OK) {
+        LOCK(context);
         context_destroy(context);
         return error_set(error, status, "rank %d: %s", rank, cause.text);
     }
-    context->spin.turned_at = context->loop.now;
     *opened = context;
     return error_set(error, CONVENE_OK, "%s", "");
 }
@@ -139,6 +141,8 @@ void context_destroy(convene_context *context) {
     posts_close(context);
     notices_free(context);
     while (context->callbacks.due) context_undefer(context, context->callbacks.due);
+    while (context->callbacks.own) context_undefer(context, context->callbacks.own);
+    if (context->lock) lock_close(context->lock);
     loop_close(&context->loop);
     reports_close(context);
     pool_free(context->shutdown.loss);
@@ -155,17 +159,20 @@ void context_destroy(convene_context *context) {
 }
 
 const char *convene_address(const convene_context *context) {
+    LOCK(context);
     return context ? links_address(&context->links, ROUTE_BASE) : "";
 }
 
 int convene_group_set(convene_group *group, const char *key, const char *value,
                       convene_error *error) {
+    LOCK_OF(group);
     if (!group || !key || !value)
         return error_set(error, CONVENE_EINVAL, "the group, the key or the value is NULL");
     return group_settings_set(&group->settings, key, value, error);
 }
 
 int convene_declare_dead(convene_context *context, int rank) {
+    LOCK(context);
     if (!context) return CONVENE_EINVAL;
     if (rank < 0 || rank >= context->settings.size || rank == context->settings.rank)
         return context_refuse(context, CONVENE_EINVAL, "declare dead: rank %d is no other member",

@@ -1,10 +1,16 @@
-/* The end of a context. */
+/* What the files of a context's public calls share. */
 #ifndef API_CONTEXT_H
 #define API_CONTEXT_H
 
-#include "engine/context.h"
+#include "engine/lock.h"
 
 /* Frees all but the handles. */
 void context_destroy(convene_context *context);
+/* Serves descriptors, transports and timers, and runs no callback of the host's. */
+void context_turn(convene_context *context, int milliseconds);
+
+/* thread.c. The second lets go of the lock while the thread ends. */
+int thread_start(convene_context *context, convene_error *error);
+void thread_stop(struct lock *lock);
 
 #endif

@@ -1,7 +1,8 @@
 /* The counters that a host can read. */
-#include "engine/context.h"
+#include "engine/lock.h"
 
 uint64_t convene_count(const convene_context *context, convene_counter counter) {
+    LOCK(context);
     if (!context || (size_t)counter >= COUNTERS) return 0;
     const struct pool_stats *pool = pool_stats(context_pool(context));
     uint64_t counted = context->loop.counters[counter];

@@ -9,7 +9,7 @@
 #include "base/codec.h"
 #include "base/hex.h"
 #include "base/util.h"
-#include "engine/context.h"
+#include "engine/lock.h"
 
 /* The check finds an id that was cut short or changed on its way. */
 enum { CHECK_DIGITS = 4, AT_SIGN = CHECK_DIGITS + 2 * ID_SECRET_SIZE, ROOT_AT = AT_SIGN + 1 };
@@ -70,6 +70,7 @@ static size_t length_that_fits(const struct settings *settings, const char *root
 }
 
 int convene_id(const convene_context *context, char id[CONVENE_ID_SIZE]) {
+    LOCK(context);
     if (!context || !id) return CONVENE_EINVAL;
     const struct settings *settings = &context->settings;
     memset(id, 0, CONVENE_ID_SIZE);

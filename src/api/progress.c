@@ -1,5 +1,4 @@
 /* Turns of the loop: descriptors, transports, timers, and last the host's callbacks. */
-#include <limits.h>
 #include <sched.h>
 
 #include "api/context.h"
@@ -16,12 +15,19 @@ enum { CROWDING_MOST = 8 };
 enum { LOOKS_PER_TURN = 32 };
 
 static bool has_callbacks(const convene_context *context) {
-    return context->callbacks.due && !context->callbacks.is_closing &&
-           !context->callbacks.close_wanted;
+    return context->callbacks.due && !context->callbacks.close_wanted;
 }
 
+static bool is_in_callback(const convene_context *context) {
+    return context->callbacks.is_inside &&
+           (!context->lock || pthread_equal(context->callbacks.runner, pthread_self()));
+}
+
+/* One thread at a time runs callbacks. */
 static void run_callbacks(convene_context *context) {
+    if (context->callbacks.is_inside) return;
     context->callbacks.is_inside = true;
+    if (context->lock) context->callbacks.runner = pthread_self();
     for (int count = 0; count < CALLBACKS_AT_ONCE && has_callbacks(context); count++) {
         struct deferred *deferred = context->callbacks.due;
         context_undefer(context, deferred);
@@ -31,39 +37,50 @@ static void run_callbacks(convene_context *context) {
 }
 
 /* What has arrived comes before the timers, so that being away makes nobody else look silent. */
-static void turn(convene_context *context, int milliseconds) {
+void context_turn(convene_context *context, int milliseconds) {
     context_take_in(context, milliseconds);
     posts_collect(context);
     timers_fire(&context->loop.timers, context->loop.now, TIMERS_AT_ONCE);
     if (context->state != CONTEXT_RUNNING) shutdown_step(context);
+    for (struct deferred *deferred; (deferred = context->callbacks.own); deferred->run(deferred))
+        context_undefer(context, deferred);
+}
+
+static void turn(convene_context *context, int milliseconds) {
+    context_turn(context, milliseconds);
     if (context->callbacks.due) run_callbacks(context);
 }
 
-int convene_fd(const convene_context *context) { return context ? context->loop.epoll : -1; }
+int convene_fd(const convene_context *context) {
+    LOCK(context);
+    if (!context) return -1;
+    return context->lock ? context->lock->host_fd : context->loop.epoll;
+}
 
 int convene_fd_ready(convene_context *context, int fd, unsigned events) {
+    LOCK(context);
     return context ? loop_note_ready(&context->loop, fd, events) : CONVENE_EINVAL;
 }
 
 int convene_poll_timeout(const convene_context *context) {
+    LOCK(context);
     if (!context) return -1;
-    if (has_callbacks(context) || context->loop.noted ||
-        (!context->callbacks.is_closing &&
-         atomic_load_explicit(&context->posts.stack, memory_order_relaxed)))
-        return 0;
-    int64_t due = timers_next(&context->loop.timers);
-    for (int route = 0; route < ROUTES; route++) {
-        int64_t wanted = port_deadline(&context->links.ports[route].port);
-        due = MIN(due, wanted);
-    }
-    if (due == CONVENE_NEVER) return -1;
-    int64_t left = due - loop_clock(&context->loop);
-    return left <= 0 ? 0 : (int)MIN((left - 1) / MILLISECOND + 1, INT_MAX);
+    if (context->lock && context->lock->has_thread)
+        return context_has_callbacks(context) && !context->callbacks.is_inside ? 0 : -1;
+    if (context_has_callbacks(context) || context->loop.noted) return 0;
+    return context_milliseconds_until(context, context_due(context));
 }
 
 /* Waits for something to happen, and serves it. False if the host's poller gave the wait up. */
 static bool wait_turn(convene_context *context) {
     const struct platform *platform = &context->loop.platform;
+    if (context->lock && context->lock->has_thread) {
+        if (context->callbacks.is_inside || !has_callbacks(context))
+            lock_wait(context->lock);
+        else
+            run_callbacks(context);
+        return true;
+    }
     int milliseconds = convene_poll_timeout(context);
     if (context->loop.epoll < 0 && milliseconds != 0 &&
         (!platform->poller.wait || platform->poller.wait(milliseconds, platform->poller_arg) != 0))
@@ -77,10 +94,13 @@ static int refuse_in_callback(convene_context *context, const char *call) {
 }
 
 void convene_close(convene_context *context) {
+    LOCK(context);
     if (!context) return;
     context->callbacks.close_wanted = true;
-    if (context->callbacks.is_inside) return;
+    if (is_in_callback(context) || context->callbacks.is_closing) return;
     context->callbacks.is_closing = true;
+    while (context->callbacks.is_inside) lock_wait(context->lock);
+    if (context->lock) thread_stop(context->lock);
     shutdown_begin(context);
     while (context->state != CONTEXT_SHUT && wait_turn(context)) continue;
     context_destroy(context);
@@ -92,9 +112,11 @@ static void return_to_host(convene_context *context) {
 }
 
 int convene_progress(convene_context *context) {
+    LOCK(context);
     if (!context) return CONVENE_EINVAL;
-    if (context->callbacks.is_inside) return refuse_in_callback(context, "convene_progress");
+    if (is_in_callback(context)) return refuse_in_callback(context, "convene_progress");
     turn(context, 0);
+    if (context->lock) lock_note_host_progress(context->lock);
     return_to_host(context);
     return CONVENE_OK;
 }
@@ -113,7 +135,11 @@ static void spin(convene_op *op) {
     if (time == 0 || loop->epoll < 0 || !context->bootstrap.layout) return;
     uint64_t received = loop->counters[CONVENE_COUNT_MESSAGES_RECEIVED];
     for (int64_t until = loop->now + time; must_wait(op) && loop->now < until;) {
-        if (context->spin.crowding > 1 || until - loop->now < time - SPIN_ALONE) sched_yield();
+        bool yields = context->spin.crowding > 1 || until - loop->now < time - SPIN_ALONE;
+        int depth = context->lock ? lock_suspend(context->lock) : 0;
+        if (yields) sched_yield();
+        if (depth) lock_resume(context->lock, depth);
+        if (depth && !must_wait(op)) return;
         struct link *link = ++context->spin.looks % LOOKS_PER_TURN && op->class->next_link
                                 ? op->class->next_link(op)
                                 : NULL;
@@ -128,20 +154,27 @@ static void spin(convene_op *op) {
 }
 
 int convene_wait(convene_op *op) {
+    LOCK_OF(op);
     if (!op) return CONVENE_EINVAL;
     convene_context *context = op->context;
     if (context->state == CONTEXT_CLOSED) return op->status;
-    if (context->callbacks.is_inside) return refuse_in_callback(context, "convene_wait");
+    if (is_in_callback(context)) return refuse_in_callback(context, "convene_wait");
     op_hold(op); /* its callback may free it */
     context->ops.waited = op;
     spin(op);
     /* A member that never has to wait must still serve the others now and then. */
-    if (!must_wait(op) && context->loop.now - context->spin.turned_at >= MILLISECOND)
+    if (!must_wait(op) && !context->lock &&
+        context->loop.now - context->spin.turned_at >= MILLISECOND)
         turn(context, 0);
     while (must_wait(op) && wait_turn(context)) continue;
-    context->ops.waited = NULL;
-    while (has_callbacks(context) && op->deferred.prev) run_callbacks(context);
+    if (context->ops.waited == op) context->ops.waited = NULL;
+    while (has_callbacks(context) && op->deferred.prev) {
+        if (context->callbacks.is_inside) lock_wait(context->lock);
+        run_callbacks(context);
+    }
     return_to_host(context);
+    /* Another thread is closing the context, which ends the operation. */
+    while (context->lock && op_is_pending(op)) lock_wait(context->lock);
     int status = op->status;
     op_unref(op);
     return status;

@@ -91,6 +91,7 @@ static bool parse_list(const struct row *row, struct value value, int64_t *numbe
 static const struct word switches[] = {{"off", 0},  {"on", 1}, {"no", 0}, {"yes", 1}, {"false", 0},
                                        {"true", 1}, {"0", 0},  {"1", 1},  {0}};
 static const struct word transports[] = {{"tcp", TRANSPORT_TCP}, {"ofi", TRANSPORT_OFI}, {0}};
+static const struct word progresses[] = {{"host", 0}, {"thread", 1}, {0}};
 static const struct word algorithms[] = {
     {"tree", COLL_TREE}, {"ring", COLL_RING}, {"doubling", COLL_DOUBLING}, {0}};
 
@@ -101,6 +102,7 @@ static const struct kind bytes = {"a size such as 4096, 64k or 1.5G", parse_amou
                                   .amount = parse_bytes};
 static const struct kind toggle = {"on or off", parse_word, .words = switches};
 static const struct kind transport = {"tcp or ofi", parse_word, .words = transports};
+static const struct kind progress = {"host or thread", parse_word, .words = progresses};
 static const struct kind algorithm = {"tree, ring, doubling", parse_word, .words = algorithms};
 static const struct kind line = {"one line of text", parse_text, NULL, NULL};
 static const struct kind ports = {"a range of ports such as 20000-20099", parse_ports, NULL, NULL};
@@ -158,6 +160,8 @@ static const struct row rows[SETTING_COUNT] = {
                         "the longest that a close waits (default: until the data's deadline)"},
     [SETTING_SPIN] = {"spin", &duration, 0, YEAR,
                       DEFAULT("auto", "how long convene_wait polls before it sleeps")},
+    [SETTING_PROGRESS] = {"progress", &progress, 0, 0,
+                          DEFAULT("host", "host, or thread for a host that computes for long")},
     [SETTING_MEMORY_LIMIT] = {"memory_limit", &bytes, 0, BYTES_MAX,
                               DEFAULT("256M", "what early messages and idle buffers may hold")},
     [SETTING_BACKLOG] = {"backlog", &count, 1, INT_MAX, NULL,

@@ -110,6 +110,7 @@ static void take_plain_values(struct settings *settings, const convene_config *c
         .encrypt = number_of(config, SETTING_ENCRYPT),
         .tcp = number_of(config, SETTING_TRANSPORT) == TRANSPORT_TCP,
         .ofi = number_of(config, SETTING_TRANSPORT) == TRANSPORT_OFI,
+        .has_thread = number_of(config, SETTING_PROGRESS),
         .preconnect = number_of(config, SETTING_PRECONNECT),
         .rejoin = number_of(config, SETTING_REJOIN),
         .connections = (int)number_of(config, SETTING_CONNECTIONS),
@@ -136,6 +137,9 @@ static void take_plain_values(struct settings *settings, const convene_config *c
 static int complete(struct settings *settings, const convene_config *config, struct pool *pool,
                     convene_error *error) {
     char job[JOB_CAPACITY];
+    if (settings->has_thread && (config->platform.poller.size || config->transport.size))
+        return error_set(error, CONVENE_EINVAL,
+                         "progress=thread cannot drive the host's own poller or transport");
     int status = placement_begin(settings, config, pool, job, error);
     if (status != CONVENE_OK) return status;
     settings->group.auto_timeout = default_timeout(settings->size);

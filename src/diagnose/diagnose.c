@@ -235,6 +235,31 @@ static bool examine(struct search *search, int index) {
     return is_explained;
 }
 
+static void note_some_late(struct search *search, const struct rankset *ranks, const char *one,
+                           const char *many) {
+    if (rankset_is_empty(ranks)) return;
+    text_next(&search->note);
+    describe_ranks(ranks, &search->note);
+    text_add(&search->note, " %s", rankset_count(ranks) == 1 ? one : many);
+}
+
+/* A progress thread answers for a member that computes, so one that is silent does not run. */
+static void note_why_late(struct search *search) {
+    const struct snapshot *snapshot = search->snapshot;
+    struct rankset idle = {.pool = snapshot->pool};
+    struct rankset silent = idle;
+    rankset_add_all(&silent, &search->fates[CONVENE_LATE]);
+    for (int i = 0; i < snapshot->count; i++) {
+        rankset_add_common(&idle, &search->fates[CONVENE_LATE], said(snapshot->views[i], KEY_IDLE));
+        rankset_remove_all(&silent, said(snapshot->views[i], KEY_ANSWERED));
+    }
+    note_some_late(search, &idle, "runs, but has not called", "run, but have not called");
+    note_some_late(search, &silent, "is stopped, or has no progress thread",
+                   "are stopped, or have no progress thread");
+    drop(search, &idle);
+    drop(search, &silent);
+}
+
 /* Each of these two gives a status, or CONVENE_EPENDING if there is to be no report yet. */
 static int diagnose_operation(struct search *search, const struct view *view, int index) {
     struct signatures calls = signatures_compare(&view->tally, &view->members);
@@ -333,6 +358,7 @@ int diagnose(const struct snapshot *snapshot, const struct view *view, bool is_o
                                                    : diagnose_operation)(&search, view, index);
     *report = NULL;
     if (status != CONVENE_EPENDING && !search.lacks_view && !search.failed) {
+        if (snapshot->has_thread) note_why_late(&search);
         describe_notes(&view->tally, search.fates, &search.note);
         if (tally_has_kind(&view->tally, KEY_DIRECTORY)) {
             text_next(&search.note);

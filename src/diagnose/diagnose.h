@@ -30,6 +30,7 @@ struct snapshot {
     int count;
     bool is_last;      /* earlier snapshots have explained nothing, and there will be no other */
     bool is_repeat;    /* an earlier round has found nothing */
+    bool has_thread;   /* this member has a progress thread, so the others are likely to */
     bool needs_quorum; /* for a shrink */
     /* Asks for a view that the snapshot lacks, after which the diagnosis is to be made again.
      * False if it cannot be had. May be NULL. */

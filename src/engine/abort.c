@@ -2,6 +2,7 @@
 #include "engine/diagnosis.h"
 
 int convene_abort(convene_group *group, int code, const char *reason) {
+    LOCK_OF(group);
     if (!group) return CONVENE_EINVAL;
     convene_context *context = group->context;
     if (context->state != CONTEXT_RUNNING)
@@ -18,6 +19,7 @@ int convene_abort(convene_group *group, int code, const char *reason) {
 }
 
 bool convene_aborted(const convene_group *group, int *rank, int *code, const char **reason) {
+    LOCK_OF(group);
     if (!group) return false;
     const convene_group *world = group->context->groups.world;
     const struct report *abort = group->abort || !world ? group->abort : world->abort;

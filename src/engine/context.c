@@ -1,14 +1,37 @@
 /* What every part of the engine asks of its context: errors, and callbacks to the host. */
 #include "engine/context.h"
 
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
+
+#include "engine/lock.h"
 
 /* A member that has made no progress for so long looks at what has come before it starts a call. */
 #define AWAY (20 * MILLISECOND)
 
 void context_unref(convene_context *context) {
-    if (--context->references == 0) pool_free(context);
+    if (--context->references > 0) return;
+    if (context->lock) context->lock->context = NULL;
+    pool_free(context);
+}
+
+/* With a progress thread, the context's text may be replaced at any time. */
+static _Thread_local struct {
+    uint64_t incarnation; /* of the context that refused this thread's call */
+    char text[sizeof((convene_error){0}).text];
+} own_error;
+
+const char *context_last_error(const convene_context *context) {
+    const struct errors *errors = &context->errors;
+    const char *text =
+        errors->last_text ? errors->last_text : convene_strerror(errors->last_status);
+    if (!context->lock) return text;
+    if (errors->failure || own_error.incarnation != context->links.incarnation) {
+        own_error.incarnation = 0;
+        snprintf(own_error.text, sizeof own_error.text, "%s", text);
+    }
+    return own_error.text;
 }
 
 int context_refuse(convene_context *context, int status, const char *format, ...) {
@@ -21,6 +44,10 @@ int context_refuse(convene_context *context, int status, const char *format, ...
     pool_free(context->errors.last_text);
     context->errors.last_text = pool_strdup(context_pool(context), line);
     context->errors.last_status = status;
+    if (context->lock) {
+        own_error.incarnation = context->links.incarnation;
+        memcpy(own_error.text, line, strlen(line) + 1);
+    }
     loop_log(&context->loop, CONVENE_LOG_ERROR, "%s", line);
     return status;
 }
@@ -38,14 +65,39 @@ void context_fail(convene_context *context, int status, const char *text) {
     loop_within(&context->loop, &context->review.timer, 0);
 }
 
+static struct deferred **list_for(convene_context *context, const struct deferred *deferred) {
+    return deferred->is_own && context->lock ? &context->callbacks.own : &context->callbacks.due;
+}
+
 void context_defer(convene_context *context, struct deferred *deferred) {
-    if (!deferred->prev) DL_APPEND(context->callbacks.due, deferred);
+    if (!deferred->prev) DL_APPEND(*list_for(context, deferred), deferred);
 }
 
 void context_undefer(convene_context *context, struct deferred *deferred) {
     if (!deferred->prev) return;
-    DL_DELETE(context->callbacks.due, deferred);
+    DL_DELETE(*list_for(context, deferred), deferred);
     deferred->prev = NULL;
+}
+
+bool context_has_callbacks(const convene_context *context) {
+    return !context->callbacks.close_wanted &&
+           (context->callbacks.due ||
+            atomic_load_explicit(&context->posts.stack, memory_order_relaxed));
+}
+
+int64_t context_due(const convene_context *context) {
+    int64_t due = context->callbacks.own ? 0 : timers_next(&context->loop.timers);
+    for (int route = 0; route < ROUTES; route++) {
+        int64_t wanted = port_deadline(&context->links.ports[route].port);
+        due = MIN(due, wanted);
+    }
+    return due;
+}
+
+int context_milliseconds_until(const convene_context *context, int64_t due) {
+    if (due == CONVENE_NEVER) return -1;
+    int64_t left = due - loop_clock(&context->loop);
+    return left <= 0 ? 0 : (int)MIN((left - 1) / MILLISECOND + 1, INT_MAX);
 }
 
 void context_take_in(convene_context *context, int milliseconds) {

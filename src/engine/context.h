@@ -2,6 +2,7 @@
 #ifndef ENGINE_CONTEXT_H
 #define ENGINE_CONTEXT_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "bootstrap/bootstrap.h"
@@ -11,6 +12,7 @@
 /* Something that calls the host, and so runs only at the end of a turn. Starts as {.run = f}. */
 struct deferred {
     void (*run)(struct deferred *deferred);
+    bool is_own; /* it does not call the host after all, so the progress thread may run it */
     struct deferred *prev, *next; /* `prev` is NULL unless it is due */
 };
 
@@ -68,6 +70,8 @@ struct review {
 
 struct callbacks {
     struct deferred *due;
+    struct deferred *own; /* instead of `due` for those that are, if there is a progress thread */
+    pthread_t runner;     /* who is inside, if there is one */
     bool is_inside, close_wanted, is_closing;
 };
 
@@ -108,6 +112,7 @@ struct spin {
 struct convene_context {
     struct loop loop;
     struct settings settings;
+    struct lock *lock; /* NULL unless progress is `thread` */
     enum context_state state;
     int references; /* the host's, and one for each group and each call that runs callbacks */
 
@@ -141,11 +146,18 @@ static inline struct pool *context_pool(const convene_context *context) {
 void context_unref(convene_context *context);
 /* Notes the text for convene_last_error, and returns `status`. */
 int context_refuse(convene_context *context, int status, const char *format, ...) PRINTF_LIKE(3);
+const char *context_last_error(const convene_context *context);
 int context_no_memory(convene_context *context);
 /* This member cannot go on: its operations fail, and it leaves. Safe from anywhere. */
 void context_fail(convene_context *context, int status, const char *text);
 void context_defer(convene_context *context, struct deferred *deferred);
 void context_undefer(convene_context *context, struct deferred *deferred);
+/* Whether convene_progress would run a callback. */
+bool context_has_callbacks(const convene_context *context);
+/* The last call before a sleep: when the next turn is due, whatever arrives. */
+int64_t context_due(const convene_context *context);
+/* As a timeout for poll. */
+int context_milliseconds_until(const convene_context *context, int64_t due);
 /* Waits that many ms at most, and takes in what has arrived. */
 void context_take_in(convene_context *context, int milliseconds);
 /* Takes in what has arrived if the host has been away, as a failure report may be waiting. */

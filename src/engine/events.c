@@ -1,5 +1,5 @@
 /* Events for the host, which wait in order for the end of a turn. */
-#include "engine/context.h"
+#include "engine/lock.h"
 
 struct notice {
     struct notice *prev, *next;
@@ -22,7 +22,10 @@ static void tell_next(struct deferred *deferred) {
     rankset_remove(&notice->ranks, rank);
     if (rankset_is_empty(&notice->ranks)) drop_first(context);
     if (context->events.notices) context_defer(context, deferred);
-    context->events.notify(event, rank, context->events.arg);
+    struct events events = context->events;
+    int depth = lock_suspend(context->lock);
+    events.notify(event, rank, events.arg);
+    lock_resume(context->lock, depth);
 }
 
 void context_notify(convene_context *context, convene_event event, const struct rankset *ranks) {
@@ -49,6 +52,7 @@ void notices_free(convene_context *context) {
 
 int convene_on_event(convene_context *context,
                      void (*notify)(convene_event event, int rank, void *arg), void *arg) {
+    LOCK(context);
     if (!context) return CONVENE_EINVAL;
     context->events.notify = notify;
     context->events.arg = arg;

@@ -96,6 +96,7 @@ void group_unref(convene_group *group) {
 }
 
 void convene_group_free(convene_group *group) {
+    LOCK_OF(group);
     if (!group || group->id.base == 0) return;
     retire(group);
     group_unref(group);
@@ -268,6 +269,7 @@ static int check(convene_group *parent, const void *ranks, convene_group **group
 
 int convene_subgroup(convene_group *parent, const char *ranks, uint32_t tag,
                      convene_group **group) {
+    LOCK_OF(parent);
     int status = check(parent, ranks, group);
     if (status != CONVENE_OK) return status;
     struct plan plan = {.pool = parent->members.pool};
@@ -283,6 +285,7 @@ int convene_subgroup(convene_group *parent, const char *ranks, uint32_t tag,
 
 int convene_subgroup_of(convene_group *parent, const int *ranks, int count, uint32_t tag,
                         convene_group **group) {
+    LOCK_OF(parent);
     int status = check(parent, ranks, group);
     if (status != CONVENE_OK) return status;
     if (count < 1 || count > parent->size)
@@ -299,9 +302,11 @@ int convene_subgroup_of(convene_group *parent, const int *ranks, int count, uint
 }
 
 convene_group *convene_world(convene_context *context) {
+    LOCK(context);
     return context ? context->groups.world : NULL;
 }
 
 convene_context *convene_group_context(const convene_group *group) {
+    LOCK_OF(group);
     return group && group->context->state != CONTEXT_CLOSED ? group->context : NULL;
 }

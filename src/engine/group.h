@@ -3,7 +3,7 @@
 #define ENGINE_GROUP_H
 
 #include "diagnose/consensus.h"
-#include "engine/context.h"
+#include "engine/lock.h"
 
 /* Consecutive ranks of a group that are consecutive in the world too. */
 struct rank_run {

@@ -31,8 +31,14 @@ static void on_timer(struct timer *timer) {
 static void call_back(struct deferred *deferred) {
     convene_op *op = CONTAINER_OF(deferred, convene_op, deferred);
     void (*done)(convene_op *, void *) = op->done;
+    void *arg = op->arg;
+    struct lock *lock = deferred->is_own ? NULL : op->context->lock;
     op->done = NULL;
-    done(op, op->arg);
+    op_hold(op); /* another thread may free it meanwhile */
+    int depth = lock_suspend(lock);
+    done(op, arg);
+    lock_resume(lock, depth);
+    op_unref(op);
 }
 
 void *op_new(convene_group *group, const struct op_class *class, size_t size) {
@@ -186,6 +192,7 @@ void ops_each(convene_context *context, void (*visit)(convene_op *op, void *arg)
 }
 
 int convene_then(convene_op *op, void (*done)(convene_op *op, void *arg), void *arg) {
+    LOCK_OF(op);
     if (!op) return CONVENE_EINVAL;
     if (op->context->state == CONTEXT_CLOSED) return CONVENE_ECLOSED;
     op->done = done;
@@ -196,6 +203,7 @@ int convene_then(convene_op *op, void (*done)(convene_op *op, void *arg), void *
 }
 
 int convene_op_set_timeout(convene_op *op, int64_t milliseconds) {
+    LOCK_OF(op);
     if (!op) return CONVENE_EINVAL;
     if (milliseconds < 0)
         return context_refuse(op->context, CONVENE_EINVAL, "the timeout, %lld ms, is negative",
@@ -207,6 +215,7 @@ int convene_op_set_timeout(convene_op *op, int64_t milliseconds) {
 }
 
 int convene_cancel(convene_op *op) {
+    LOCK_OF(op);
     if (!op) return CONVENE_EINVAL;
     if (!op_is_pending(op)) return CONVENE_OK;
     loop_tick(&op->context->loop);
@@ -216,6 +225,7 @@ int convene_cancel(convene_op *op) {
 }
 
 void convene_op_free(convene_op *op) {
+    LOCK_OF(op);
     if (!op) return;
     op->is_detached = true;
     op->done = NULL;
@@ -223,18 +233,24 @@ void convene_op_free(convene_op *op) {
     op_unref(op);
 }
 
-int convene_op_status(const convene_op *op) { return op ? op->status : CONVENE_EINVAL; }
+int convene_op_status(const convene_op *op) {
+    LOCK_OF(op);
+    return op ? op->status : CONVENE_EINVAL;
+}
 
 const char *convene_op_message(const convene_op *op) {
+    LOCK_OF(op);
     return op && op->message ? op->message : convene_strerror(convene_op_status(op));
 }
 
 convene_fate convene_op_fate(const convene_op *op, int rank) {
+    LOCK_OF(op);
     if (!op || !op->report || rank < 0 || rank >= op->group->size) return CONVENE_PRESENT;
     return report_fate(op->report, group_to_world(op->group, rank));
 }
 
 const void *convene_result(const convene_op *op, int rank, size_t *size) {
+    LOCK_OF(op);
     size_t found = 0;
     const void *block = NULL;
     if (op && !op_is_pending(op) && op->class->result && rank >= 0 && rank < op->group->size)
@@ -244,12 +260,14 @@ const void *convene_result(const convene_op *op, int rank, size_t *size) {
 }
 
 int convene_op_owner(const convene_op *op) {
+    LOCK_OF(op);
     if (!op || !op->class->owner) return CONVENE_EINVAL;
     int rank = op->class->owner(op);
     return rank >= 0 ? rank : CONVENE_ENOTFOUND;
 }
 
 int convene_result_copy(const convene_op *op, void *into, size_t capacity, size_t *total) {
+    LOCK_OF(op);
     if (total) *total = 0;
     if (!op || (!into && capacity)) return CONVENE_EINVAL;
     if (op->status != CONVENE_OK) return op->status;
@@ -282,6 +300,7 @@ static void describe_pending(const convene_op *op, struct text *text) {
 }
 
 int convene_op_dump(const convene_op *op, char *text, size_t capacity) {
+    LOCK_OF(op);
     if (!op || (!text && capacity)) return CONVENE_EINVAL;
     struct text line = text_in(text, capacity);
     if (op->message) {

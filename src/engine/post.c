@@ -4,7 +4,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "engine/context.h"
+#include "engine/lock.h"
 
 /* From the allocator, as the pool belongs to the owning thread. */
 struct post {
@@ -29,7 +29,9 @@ static void run_first(struct deferred *deferred) {
     convene_context *context = CONTAINER_OF(deferred, convene_context, posts.deferred);
     struct post post = take_first(context);
     if (context->posts.taken) context_defer(context, deferred);
+    int depth = lock_suspend(context->lock);
     post.work(post.arg);
+    lock_resume(context->lock, depth);
 }
 
 void posts_collect(convene_context *context) {

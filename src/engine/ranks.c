@@ -65,15 +65,23 @@ void group_describe(const convene_group *group, struct text *text) {
 }
 
 int convene_world_rank(const convene_group *group, int rank) {
+    LOCK_OF(group);
     return group && rank >= 0 && rank < group->size ? group_to_world(group, rank) : CONVENE_EINVAL;
 }
 
 int convene_group_rank(const convene_group *group, int world_rank) {
+    LOCK_OF(group);
     if (!group) return CONVENE_EINVAL;
     int rank = group_from_world(group, world_rank);
     return rank < 0 ? CONVENE_ENOTFOUND : rank;
 }
 
-int convene_rank(const convene_group *group) { return group ? group->rank : CONVENE_EINVAL; }
+int convene_rank(const convene_group *group) {
+    LOCK_OF(group);
+    return group ? group->rank : CONVENE_EINVAL;
+}
 
-int convene_size(const convene_group *group) { return group ? group->size : CONVENE_EINVAL; }
+int convene_size(const convene_group *group) {
+    LOCK_OF(group);
+    return group ? group->size : CONVENE_EINVAL;
+}

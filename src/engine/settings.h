@@ -44,6 +44,7 @@ struct settings {
 
     bool tcp, ofi; /* which one `transport` names; neither if it is unset */
     bool preconnect;
+    bool has_thread; /* progress is `thread` */
     bool rejoin, quorum;
     int connections; /* how many stay open while idle */
 

@@ -66,6 +66,7 @@ static const struct op_class shrink_class = {.describe = describe,
                                              .is_collective = true};
 
 int convene_shrink(convene_group *group, convene_op **op) {
+    LOCK_OF(group);
     int status = op_check(group, op, "shrink");
     if (status != CONVENE_OK) return status;
     context_catch_up(group->context);
@@ -86,6 +87,7 @@ int convene_shrink(convene_group *group, convene_op **op) {
 }
 
 convene_group *convene_op_group(convene_op *op) {
+    LOCK_OF(op);
     if (!op || op->class != &shrink_class) return NULL;
     convene_group *group = shrink_of(op)->made;
     shrink_of(op)->made = NULL;

@@ -165,6 +165,7 @@ void shutdown_step(convene_context *context) {
 }
 
 int convene_shutdown(convene_context *context, convene_op **op) {
+    LOCK(context);
     if (op) *op = NULL;
     if (!context) return CONVENE_EINVAL;
     if (!op) return context_refuse(context, CONVENE_EINVAL, "shutdown: `op` is NULL");

@@ -334,7 +334,7 @@ static struct call *call_new(convene_group *group, const char *topic) {
         context_services(group->context) ? op_new(group, &call_class, sizeof *call + size) : NULL;
     if (!call) return NULL;
     memcpy(call->topic, topic, size);
-    call->setting_out.run = set_out;
+    call->setting_out = (struct deferred){set_out, .is_own = true};
     call->payload.pool = call->remaining.pool = call->unasked.pool = call->replies.pool = pool;
     for (int fate = 0; fate < FATES; fate++) call->fates[fate].pool = pool;
     for (int outcome = 0; outcome < OUTCOMES; outcome++) call->excuses[outcome].pool = pool;
@@ -367,6 +367,7 @@ static int begin(struct call *call, const struct rankset *ranks, const void *dat
 
 int convene_call(convene_group *group, const char *ranks, const char *topic, const void *data,
                  size_t size, convene_op **op) {
+    LOCK_OF(group);
     convene_op *unwanted;
     int status = op_check(group, op ? op : &unwanted, "call");
     if (status == CONVENE_OK) status = check_name(group->context, "call", "topic", topic);

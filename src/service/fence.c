@@ -129,6 +129,7 @@ static struct fence *fence_new(convene_group *group, struct coll_call call, bool
 }
 
 int convene_fence(convene_group *group, bool collect, convene_op **op) {
+    LOCK_OF(group);
     int status = op_check(group, op, "fence");
     if (status != CONVENE_OK) return status;
     struct coll_call call = {.kind = collect ? KIND_COLLECTING_FENCE : KIND_FENCE,

@@ -166,6 +166,7 @@ static void look_up(struct get *get, struct store *store) {
 }
 
 int convene_get(convene_group *group, int rank, const char *key, convene_op **op) {
+    LOCK_OF(group);
     int status = op_check(group, op, "get");
     if (status == CONVENE_OK) status = check_name(group->context, "get", "key", key);
     if (status == CONVENE_OK) status = check_rank(group, "get", rank, CONVENE_ANY_RANK);

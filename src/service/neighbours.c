@@ -160,6 +160,7 @@ static struct scan *scan_new(const convene_group *group) {
 
 int convene_neighbours(convene_group *group, int tasks, const void *first, size_t first_size,
                        const void *last, size_t last_size, convene_op **op) {
+    LOCK_OF(group);
     static const char name[] = "neighbour exchange";
     int status = op_check(group, op, name);
     if (status != CONVENE_OK) return status;
@@ -189,6 +190,7 @@ const struct stretch *neighbours_result(const convene_op *op) {
 }
 
 int64_t convene_op_position(const convene_op *op) {
+    LOCK_OF(op);
     const struct stretch *result = neighbours_result(op);
     if (result) return (int64_t)result->number;
     return op && op->status != CONVENE_OK ? op->status : CONVENE_EINVAL;
@@ -200,11 +202,13 @@ static const void *value_of(const convene_slice *value, size_t *size) {
 }
 
 const void *convene_op_left(const convene_op *op, size_t *size) {
+    LOCK_OF(op);
     const struct stretch *result = neighbours_result(op);
     return value_of(result ? &result->left : NULL, size);
 }
 
 const void *convene_op_right(const convene_op *op, size_t *size) {
+    LOCK_OF(op);
     const struct stretch *result = neighbours_result(op);
     return value_of(result ? &result->right : NULL, size);
 }

@@ -228,6 +228,7 @@ static int start(struct receive *receive) {
 }
 
 int convene_receive(convene_group *group, int rank, uint32_t tag, convene_op **op) {
+    LOCK_OF(group);
     int status = op_check(group, op, "receive");
     if (status == CONVENE_OK) status = check_rank(group, "receive", rank, CONVENE_ANY_RANK);
     if (status != CONVENE_OK) return status;

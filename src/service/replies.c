@@ -13,6 +13,7 @@ struct line {
 };
 
 int convene_op_code(const convene_op *op, int rank, int *code) {
+    LOCK_OF(op);
     if (code) *code = 0;
     if (!op || rank < 0 || rank >= op->group->size) return CONVENE_EINVAL;
     const int *submitted = submission_code(op);
@@ -59,6 +60,7 @@ static size_t find_lines(const convene_op *op, struct pool *pool, struct line *l
 }
 
 int convene_op_summary(const convene_op *op, char *text, size_t capacity) {
+    LOCK_OF(op);
     if (!op || (!text && capacity) || !call_replies(op)) return CONVENE_EINVAL;
     struct text out = text_in(text, capacity);
     if (op_is_pending(op)) return CONVENE_EPENDING;

@@ -71,7 +71,12 @@ static void hand_over(struct deferred *deferred) {
         return;
     }
     stop_waiting(request);
-    handler->run(request, handler->arg);
+    void (*run)(convene_request *, void *) = handler->run;
+    void *arg = handler->arg;
+    context->references++; /* until the reply, which takes its lock */
+    int depth = lock_suspend(context->lock);
+    run(request, arg);
+    lock_resume(context->lock, depth);
 }
 
 static void remove_handler(struct group_services *home, struct handler *handler) {
@@ -131,6 +136,7 @@ static struct handler *add_handler(struct group_services *home, const char *topi
 
 int convene_serve(convene_group *group, const char *topic,
                   void (*handler)(convene_request *request, void *arg), void *arg) {
+    LOCK_OF(group);
     if (!group) return CONVENE_EINVAL;
     int status = handler ? check_open(group, "serve") : CONVENE_OK;
     if (status == CONVENE_OK) status = check_name(group->context, "serve", "topic", topic);
@@ -148,22 +154,26 @@ int convene_serve(convene_group *group, const char *topic,
 }
 
 const void *convene_request_data(const convene_request *request, size_t *size) {
+    LOCK_OF(request);
     if (size) *size = request ? request->spec.data.size : 0;
     return request ? request->spec.data.data : NULL;
 }
 
 int convene_request_rank(const convene_request *request) {
+    LOCK_OF(request);
     return request ? request->rank : CONVENE_EINVAL;
 }
 
 int convene_reply(convene_request *request, int code, const void *data, size_t size) {
+    LOCK_OF(request);
     if (!request) return CONVENE_EINVAL;
-    /* Without an owner, its context may be no more. */
-    if (!request->spec.settle) return settle(request, NULL);
     convene_context *context = request->context;
-    int status = check_value(context, "reply", data, size);
+    /* Without an owner, its context may be closed. */
+    int status = request->spec.settle ? check_value(context, "reply", data, size) : CONVENE_OK;
     if (status != CONVENE_OK) return status;
-    if (!context->callbacks.is_inside) loop_tick(&context->loop);
+    if (request->spec.settle && !context->callbacks.is_inside) loop_tick(&context->loop);
     status = settle(request, &(struct reply){OUTCOME_REPLIED, code, data, size});
-    return status == CONVENE_OK ? status : context_no_memory(context);
+    if (status != CONVENE_OK) status = context_no_memory(context);
+    context_unref(context);
+    return status;
 }

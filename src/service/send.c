@@ -252,6 +252,7 @@ static int start(struct send *send, const void *data, size_t size) {
 
 int convene_send(convene_group *group, int rank, uint32_t tag, const void *data, size_t size,
                  convene_op **op) {
+    LOCK_OF(group);
     int status = op_check(group, op, "send");
     if (status == CONVENE_OK) status = check_rank(group, "send", rank, 0);
     if (status == CONVENE_OK) status = check_value(group->context, "send", data, size);

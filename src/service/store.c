@@ -113,6 +113,7 @@ void store_drop_stale(struct store *store, int owner, uint32_t restarts) {
 }
 
 int convene_put(convene_group *group, const char *key, const void *value, size_t size) {
+    LOCK_OF(group);
     int status = check_open(group, "put");
     if (status == CONVENE_OK) status = check_name(group->context, "put", "key", key);
     if (status == CONVENE_OK) status = check_value(group->context, "put", value, size);

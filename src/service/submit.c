@@ -223,6 +223,7 @@ static int begin(struct submission *submission, struct relay *relay, const void 
 
 int convene_submit(convene_group *group, const char *topic, const void *data, size_t size,
                    convene_op **op) {
+    LOCK_OF(group);
     convene_op *unwanted;
     int status = op_check(group, op ? op : &unwanted, "submit");
     if (status == CONVENE_OK) status = check_name(group->context, "submit", "topic", topic);

@@ -135,6 +135,7 @@ static int make_call(convene_group *group, struct meeting *meeting) {
     }
     if (status != CONVENE_OK) return status;
     convene_op_set_timeout(meeting->call, INT64_MAX);
+    meeting->call->deferred.is_own = true;
     return convene_then(meeting->call, on_call_done, meeting);
 }
 
@@ -210,15 +211,18 @@ static int arrive(convene_group *group, uint8_t kind, int number, const void *va
 }
 
 int convene_task_fence(convene_group *group, int task, bool collect, convene_op **op) {
+    LOCK_OF(group);
     return arrive(group, collect ? KIND_COLLECTING_FENCE : KIND_FENCE, task, NULL, 0, op);
 }
 
 int convene_task_neighbours(convene_group *group, int task, const void *value, size_t size,
                             convene_op **op) {
+    LOCK_OF(group);
     return arrive(group, KIND_NEIGHBOURS, task, value, size, op);
 }
 
 int convene_group_set_tasks(convene_group *group, int tasks) {
+    LOCK_OF(group);
     int status = check_open(group, "set tasks");
     if (status != CONVENE_OK) return status;
     if (tasks < 1 || tasks > CONVENE_MEMBERS_MAX)

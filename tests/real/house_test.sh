@@ -79,6 +79,17 @@ folders_include_only_what_they_may() {
     assert_none "not allowed" "$wrong"
 }
 
+# With progress=thread any thread may call. Only convene_post does without the lock.
+calls_on_a_handle_take_its_lock() {
+    local calls
+    calls=$(cat src/{api,engine,service}/*.c | tr '\n' '\r' | grep -oP \
+        '\r(?!static)[a-z][\w ]*[ *]\Kconvene_\w+\(\s*(const )?convene_(context|group|op|request) \*[^;{]*\{\s*\w+' |
+        sed -E 's/\(.*\{\s*/ /')
+    assert_contains "$calls" 'convene_wait LOCK_OF'
+    assert_none "their first statement is not LOCK(context) or LOCK_OF(handle)" \
+        "$(grep -vE '^convene_post | LOCK(_OF)?$' <<<"$calls" | cut -d ' ' -f 1)"
+}
+
 every_public_call_is_in_the_manual() {
     awk '/^\.Sh/ { naming = $2 == "NAME" } naming && /^\.Nm/ { print $2 }' man/*.3 |
         sort >"$SCRATCH/named"
@@ -124,6 +135,7 @@ help_agrees_with_each_page() {
 
 run_cases libraries_define_only_their_own_names exports_are_what_the_headers_declare \
     shared_library_needs_only_libc_and_libsodium headers_compile_alone_as_c99 \
-    folders_include_only_what_they_may every_public_call_is_in_the_manual \
+    folders_include_only_what_they_may calls_on_a_handle_take_its_lock \
+    every_public_call_is_in_the_manual \
     every_reference_to_our_pages_leads_somewhere every_setting_is_in_the_manual \
     help_agrees_with_each_page
