@@ -129,6 +129,11 @@ static int settle(struct bootstrap *bootstrap, convene_slice bytes, int from) {
     RANKSET_EACH (rank, &bootstrap->membership->neighbours)
         if (rank != from) joining_tell_settled(bootstrap, link_find(bootstrap->links, rank));
     if (own_offers(bootstrap)) choose_variant(bootstrap, settlement.variant);
+    /* Rank 0 must not answer the next job's members, unless some of this one's may come again. */
+    if (!bootstrap->membership->rejoin) {
+        source_close(bootstrap->source);
+        bootstrap->source = NULL;
+    }
     bootstrap->on_settled(bootstrap->arg);
     return CONVENE_OK;
 }

@@ -82,7 +82,7 @@ folders_include_only_what_they_may() {
 # With progress=thread any thread may call. Only convene_post does without the lock.
 calls_on_a_handle_take_its_lock() {
     local calls
-    calls=$(cat src/{api,engine,service}/*.c | tr '\n' '\r' | grep -oP \
+    calls=$(find src/{api,engine,service} -name "*.c" -exec cat {} + | tr '\n' '\r' | grep -oP \
         '\r(?!static)[a-z][\w ]*[ *]\Kconvene_\w+\(\s*(const )?convene_(context|group|op|request) \*[^;{]*\{\s*\w+' |
         sed -E 's/\(.*\{\s*/ /')
     assert_contains "$calls" 'convene_wait LOCK_OF'

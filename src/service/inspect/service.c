@@ -45,6 +45,7 @@ static void on_document(void *arg, convene_slice *document) {
 }
 
 int convene_inspect(convene_context *context, convene_op **op) {
+    LOCK(context);
     int status = op_check(context ? context->groups.world : NULL, op, "inspect");
     if (status != CONVENE_OK) return status;
     struct inspect_op *inspect = op_new(context->groups.world, &inspect_class, sizeof *inspect);
