@@ -1,6 +1,6 @@
-/* A block is a stretch of fixed noise that starts at a place of its rank's own, and its first word
- * is stamped with the round. Every result is checked for sizes and stamps, and the first and the
- * last, which are outside the clock, byte for byte. */
+/* A block is a stretch of fixed noise that starts at a place of its owner's, and its first word is
+ * stamped with the round. Inside the clock, every result is read: its size, its stamp, and a word
+ * of each cache line. The first and the last are also compared byte for byte, outside the clock. */
 #include "measure.h"
 
 #include <errno.h>
@@ -13,7 +13,7 @@
 
 #include "base/util.h"
 
-enum { WORD = sizeof(uint64_t), NOISE_STARTS = 251 };
+enum { WORD = sizeof(uint64_t), LINE = 64, NOISE_STARTS = 251 };
 
 /* Of the time for the timed operations. */
 static const double WARM_UP_SHARE = 0.15;
@@ -29,6 +29,11 @@ static const struct {
     [OPERATION_ALLGATHER] = {"allgather", false},
     [OPERATION_UNEVEN] = {"uneven", false},
     [OPERATION_ALLREDUCE] = {"allreduce", false},
+    [OPERATION_ALLTOALL] = {"alltoall", false},
+    [OPERATION_BCAST_INTO] = {"bcast_into", true},
+    [OPERATION_ALLGATHER_INTO] = {"allgather_into", false},
+    [OPERATION_ALLREDUCE_INTO] = {"allreduce_into", false},
+    [OPERATION_PINGPONG] = {"pingpong", false},
     [OPERATION_FENCE] = {"fence", false},
     [OPERATION_CALL] = {"call", true},
 };
@@ -39,6 +44,7 @@ struct trial {
     uint64_t *noise;
     uint64_t **blocks;
     int block_count;
+    uint64_t *line_sums; /* that each rank's block of the result must have */
 };
 
 void die(const char *format, ...) {
@@ -66,8 +72,21 @@ bool operation_find(const char *name, enum operation *operation) {
     return false;
 }
 
+enum operation plain_form(enum operation operation) {
+    switch (operation) {
+    case OPERATION_BCAST_INTO: return OPERATION_BCAST;
+    case OPERATION_ALLGATHER_INTO: return OPERATION_ALLGATHER;
+    case OPERATION_ALLREDUCE_INTO: return OPERATION_ALLREDUCE;
+    default: return operation;
+    }
+}
+
+int partner_of(const struct cell *cell) {
+    return (cell->rank ^ 1) < cell->members ? cell->rank ^ 1 : -1;
+}
+
 size_t block_size(const struct cell *cell, int rank) {
-    switch (cell->operation) {
+    switch (plain_form(cell->operation)) {
     case OPERATION_BARRIER: return 0;
     case OPERATION_UNEVEN: return cell->size / 2 + hash_mix((uint64_t)rank, 0) % (cell->size + 1);
     case OPERATION_ALLREDUCE: return align8(cell->size);
@@ -89,29 +108,62 @@ static uint64_t stamp_of(const struct trial *trial, int rank) {
     return trial->round * UINT64_C(0x100000001) + (uint64_t)rank;
 }
 
-/* Whose block the index-th of this member's blocks is. */
+/* Whose noise and stamp the index-th of this member's blocks has. */
 static int owner_of(const struct trial *trial, int index) {
-    return trial->block_count > 1 ? index : trial->cell->rank;
+    const struct cell *cell = trial->cell;
+    if (cell->operation == OPERATION_ALLTOALL) return cell->rank + 2 * index;
+    return trial->block_count > 1 ? index : cell->rank;
+}
+
+/* Likewise for the result's block at `rank`. */
+static int owner_in_result(const struct cell *cell, int rank) {
+    if (cell->operation == OPERATION_ALLTOALL) return rank + 2 * cell->rank;
+    return cell->operation == OPERATION_CALL ? 0 : rank;
+}
+
+/* Of the first word of every line but the first. */
+static uint64_t line_sum(const void *block, size_t size) {
+    uint64_t sum = 0, word;
+    for (size_t at = LINE; at + WORD <= size; at += LINE) {
+        memcpy(&word, (const char *)block + at, WORD);
+        sum += word;
+    }
+    return sum;
+}
+
+static void expect_line_sums(struct trial *trial) {
+    const struct cell *cell = trial->cell;
+    trial->line_sums = allocate((size_t)cell->members, WORD);
+    for (int rank = 0; rank < cell->members; rank++) {
+        int owner = owner_in_result(cell, rank);
+        trial->line_sums[plain_form(cell->operation) == OPERATION_ALLREDUCE ? 0 : rank] +=
+            line_sum(noise_of(trial, owner), block_size(cell, owner));
+    }
 }
 
 static struct trial trial_new(const struct cell *cell) {
     struct trial trial = {.cell = cell, .block_count = 1};
-    size_t words = (cell->size + cell->size / 2) / WORD + 1 + NOISE_STARTS;
-    trial.noise = allocate(words, WORD);
-    for (size_t i = 0; i < words; i++) trial.noise[i] = hash_mix(i, 0);
-    if (cell->operation == OPERATION_SCATTER && cell->rank == 0) trial.block_count = cell->members;
+    size_t most = cell->size + (cell->operation == OPERATION_UNEVEN ? cell->size / 2 : 0);
+    size_t stride = align8(MAX(most, 1)) / WORD;
+    trial.noise = allocate(stride + NOISE_STARTS, WORD);
+    for (size_t i = 0; i < stride + NOISE_STARTS; i++) trial.noise[i] = hash_mix(i, 0);
+    if (cell->operation == OPERATION_ALLTOALL ||
+        (cell->operation == OPERATION_SCATTER && cell->rank == 0))
+        trial.block_count = cell->members;
     trial.blocks = allocate((size_t)trial.block_count, sizeof *trial.blocks);
-    for (int i = 0; i < trial.block_count; i++) {
-        size_t size = block_size(cell, owner_of(&trial, i));
-        trial.blocks[i] = allocate(size / WORD + 1, WORD);
-        memcpy(trial.blocks[i], noise_of(&trial, owner_of(&trial, i)), size);
+    uint64_t *words = allocate((size_t)trial.block_count * stride, WORD);
+    for (int i = 0; i < trial.block_count; i++, words += stride) {
+        int owner = owner_of(&trial, i);
+        trial.blocks[i] = memcpy(words, noise_of(&trial, owner), block_size(cell, owner));
     }
+    expect_line_sums(&trial);
     return trial;
 }
 
 static void trial_free(struct trial *trial) {
-    for (int i = 0; i < trial->block_count; i++) free(trial->blocks[i]);
+    free(trial->blocks[0]);
     free(trial->blocks);
+    free(trial->line_sums);
     free(trial->noise);
 }
 
@@ -128,13 +180,16 @@ static const char *sized_result(const struct trial *trial, int rank, size_t want
     return block;
 }
 
-/* The result's block at `rank` must be the one that `owner` stamped. */
-static void check_block(const struct trial *trial, int rank, int owner, bool whole) {
+static void check_block(const struct trial *trial, int rank, bool whole) {
+    int owner = owner_in_result(trial->cell, rank);
     size_t size = block_size(trial->cell, owner);
     const char *block = sized_result(trial, rank, size);
     uint64_t stamp = stamp_of(trial, owner);
-    if (memcmp(block, &stamp, MIN(size, WORD)) != 0) wrong(trial, rank, "has another stamp");
-    if (whole && size > WORD && memcmp(block + WORD, noise_of(trial, owner) + 1, size - WORD) != 0)
+    if (size >= WORD ? memcmp(block, &stamp, WORD) != 0 : memcmp(block, &stamp, size) != 0)
+        wrong(trial, rank, "has another stamp");
+    if (line_sum(block, size) != trial->line_sums[rank] ||
+        (whole && size > WORD &&
+         memcmp(block + WORD, noise_of(trial, owner) + 1, size - WORD) != 0))
         wrong(trial, rank, "has other bytes");
 }
 
@@ -147,23 +202,26 @@ static void check_sum(const struct trial *trial, bool whole) {
             sum += i == 0 ? stamp_of(trial, rank) : noise_of(trial, rank)[i];
         if (memcmp(block + i * WORD, &sum, WORD) != 0) wrong(trial, 0, "has another sum");
     }
+    if (line_sum(block, size) != trial->line_sums[0]) wrong(trial, 0, "has another sum");
 }
 
 static void check(const struct trial *trial, bool whole) {
     const struct cell *cell = trial->cell;
     int blocks = cell->members;
-    switch (cell->operation) {
+    switch (plain_form(cell->operation)) {
     case OPERATION_BARRIER: return;
-    case OPERATION_BCAST: check_block(trial, 0, 0, whole); return;
-    case OPERATION_SCATTER: check_block(trial, cell->rank, cell->rank, whole); return;
+    case OPERATION_BCAST: check_block(trial, 0, whole); return;
+    case OPERATION_SCATTER: check_block(trial, cell->rank, whole); return;
     case OPERATION_ALLREDUCE: check_sum(trial, whole); return;
+    case OPERATION_PINGPONG:
+        if (partner_of(cell) >= 0) check_block(trial, partner_of(cell), whole);
+        return;
     case OPERATION_FENCE: blocks = whole ? blocks : 0; break; /* a get is an operation of its own */
     case OPERATION_GATHER:
     case OPERATION_CALL: blocks = cell->rank == 0 ? blocks : 0; break;
     default: break;
     }
-    for (int rank = 0; rank < blocks; rank++)
-        check_block(trial, rank, cell->operation == OPERATION_CALL ? 0 : rank, whole);
+    for (int rank = 0; rank < blocks; rank++) check_block(trial, rank, whole);
 }
 
 static void synchronize(void) {
@@ -233,7 +291,8 @@ struct timing summarize(double *samples, int count) {
 
 /* What this member's time weighs in an operation's: only its caller sees a call from end to end. */
 static double weight_of(const struct cell *cell) {
-    if (cell->operation == OPERATION_CALL) return cell->rank == 0;
+    if (cell->operation == OPERATION_CALL || cell->operation == OPERATION_PINGPONG)
+        return cell->rank == 0;
     return 1.0 / cell->members;
 }
 

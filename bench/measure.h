@@ -15,6 +15,11 @@ enum operation {
     OPERATION_ALLGATHER,
     OPERATION_UNEVEN,
     OPERATION_ALLREDUCE,
+    OPERATION_ALLTOALL,
+    OPERATION_BCAST_INTO,
+    OPERATION_ALLGATHER_INTO,
+    OPERATION_ALLREDUCE_INTO,
+    OPERATION_PINGPONG,
     OPERATION_FENCE,
     OPERATION_CALL,
     OPERATION_COUNT
@@ -42,6 +47,10 @@ struct timing {
 
 const char *operation_name(enum operation operation);
 bool operation_find(const char *name, enum operation *operation);
+/* The operation of which this is a form. */
+enum operation plain_form(enum operation operation);
+/* In a ping-pong the even ranks begin. A last member without a partner gets -1. */
+int partner_of(const struct cell *cell);
 size_t block_size(const struct cell *cell, int rank);
 
 /* Collective; every member gets the same figures. A wrong result ends the process. */
@@ -55,7 +64,8 @@ void *allocate(size_t count, size_t size);
 
 /* A program links one contestant, which defines these. */
 
-/* Runs one operation to its end. `blocks` has the member's own, or a scatter's block for each. */
+/* Runs one operation to its end. `blocks` has the member's own, or else one for each member. Those
+ * lie side by side if their size is a multiple of 8. */
 void contestant_run(const struct cell *cell, const void *const *blocks);
 /* That rank's block of the latest result, or NULL. A bcast's or a sum is rank 0's. */
 const void *contestant_result(const struct cell *cell, int rank, size_t *size);

@@ -154,6 +154,22 @@ int convene_allreduce(convene_group *group, const void *data, size_t count, conv
                       convene_reduction reduction, convene_op **op);
 int convene_allreduce_with(convene_group *group, const void *data, size_t size,
                            convene_combine_fn combine, void *arg, convene_op **op);
+/* A block and a size for each rank; convene_result gives the block from each. */
+int convene_alltoall(convene_group *group, const void *const *blocks, const size_t *sizes,
+                     convene_op **op);
+
+/* These take equal sizes and the caller's buffers, which are lent until the operation ends or is
+ * freed. `data` may lie in its place in the result. */
+int convene_bcast_into(convene_group *group, int root, void *data, size_t size, convene_op **op);
+int convene_allgather_into(convene_group *group, const void *data, void *all, size_t size,
+                           convene_op **op);
+int convene_allreduce_into(convene_group *group, const void *data, void *result, size_t count,
+                           convene_type type, convene_reduction reduction, convene_op **op);
+
+/* The members of one color or host form a group, ordered by key and then by rank, which
+ * convene_op_group hands over. A negative color joins none. */
+int convene_split(convene_group *group, int color, int key, convene_op **op);
+int convene_split_by_host(convene_group *group, convene_op **op);
 /* The survivors agree on a new group, which convene_op_group hands over. */
 int convene_shrink(convene_group *group, convene_op **op);
 

@@ -108,7 +108,9 @@ struct convene_transport_host {
 
 enum {
     CONVENE_TRANSPORT_BY_RANK = 1, /* it reaches a peer by its rank, and needs no address */
-    CONVENE_TRANSPORT_RESETS = 2   /* a dying process hangs up only channels with nothing unread */
+    CONVENE_TRANSPORT_RESETS = 2,  /* a dying process hangs up only channels with nothing unread */
+    /* It can be given slices of the application's own memory: see convene-transports(7). */
+    CONVENE_TRANSPORT_BORROWS = 4
 };
 
 typedef struct {

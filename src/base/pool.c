@@ -257,6 +257,20 @@ int slice_copy(struct pool *pool, const void *data, size_t size, convene_slice *
     return status;
 }
 
+int slices_join(struct pool *pool, const convene_slice *slices, size_t count, size_t skip,
+                convene_slice *slice) {
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++) size += slices[i].size;
+    int status = slice_new(pool, size - skip, slice);
+    for (size_t i = 0, at = 0; status == CONVENE_OK && i < count; i++) {
+        size_t left_out = MIN(skip, slices[i].size);
+        pool_copy(pool, slice->data + at, slices[i].data + left_out, slices[i].size - left_out);
+        at += slices[i].size - left_out;
+        skip -= left_out;
+    }
+    return status;
+}
+
 int slice_keep(struct pool *pool, const convene_slice *from, convene_slice *slice) {
     if (from->size == 0) {
         *slice = (convene_slice){0};

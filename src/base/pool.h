@@ -55,9 +55,12 @@ convene_buffer *buffer_new_loan(struct pool *pool);
 bool buffer_is_loan(const convene_buffer *buffer); /* takes NULL */
 void **buffer_region(convene_buffer *buffer, convene_slice *whole);
 
-/* A slice owns one reference only where its holder says so; these two make such slices. */
+/* A slice owns one reference only where its holder says so; these three make such slices. */
 int slice_new(struct pool *pool, size_t size, convene_slice *slice);
 int slice_copy(struct pool *pool, const void *data, size_t size, convene_slice *slice);
+/* Leaves out the first `skip` bytes. */
+int slices_join(struct pool *pool, const convene_slice *slices, size_t count, size_t skip,
+                convene_slice *slice);
 /* Takes a reference for a long stay, or copies, if that would pin a much larger buffer. */
 int slice_keep(struct pool *pool, const convene_slice *from, convene_slice *slice);
 

@@ -38,6 +38,7 @@ void coll_describe(const struct coll_call *call, struct text *text) {
         text_add(text, " of %" PRIu64 " bytes", call->size);
     if (call->kind == COLL_BCAST || call->kind == COLL_BCAST_INTO || call->kind == COLL_SCATTER)
         text_add(text, " from root %d", call->root);
+    if (call->kind == COLL_SPLIT && call->type) text_add(text, " by host");
     if (call->kind == COLL_GATHER) text_add(text, " to root %d", call->root);
     if (call->kind == COLL_ALLREDUCE) describe_reduction(call, text);
     if (call->algorithm || call->fanout) text_add(text, " with");

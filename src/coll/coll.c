@@ -77,6 +77,7 @@ void coll_free(struct coll *coll) {
     if (coll->buffers.output.buffer) buffers_close(&coll->buffers);
     if (coll->routed) routed_close(coll);
     buffer_drop(coll->value.aside.buffer);
+    buffer_drop(coll->value.saved.buffer);
     pool_free(coll->layout);
     pool_free(coll);
 }
@@ -199,8 +200,46 @@ static int park(struct coll *coll, int from, const struct coll_tag *tag,
     return CONVENE_OK;
 }
 
+void coll_insist(struct coll *coll, const struct coll_actions *out) {
+    const struct schedule *schedule = &coll->schedule;
+    if (coll->layout || coll->has_insisted || coll->pass > 0 || !coll_synchronizes(&coll->call))
+        return;
+    coll->has_insisted = true;
+    struct coll_send send = {.to = -1, .tag.words[BLOCK_TAG_MODE] = BLOCK_INSISTS};
+    for (int i = coll->taken; i < schedule->receive_count; i++) {
+        if (schedule->receives[i].has_arrived || schedule->receives[i].from == send.to) continue;
+        send.to = schedule->receives[i].from;
+        out->send(out->arg, &send);
+    }
+}
+
+static int fall_back(struct coll *coll, const struct coll_actions *out) {
+    int status = coll->payload->undo ? coll->payload->undo(coll) : CONVENE_OK;
+    schedule_clear(&coll->schedule);
+    schedule_init(&coll->schedule, coll->pool, &coll->places, coll->schedule.pattern);
+    pool_free(coll->layout);
+    coll->layout = NULL;
+    coll->places = (struct places){.members = coll->places.members};
+    coll->announced = (struct announced){0};
+    return status == CONVENE_OK ? coll_on_start(coll, NULL, out) : status;
+}
+
+/* Leaves this member without a layout. */
+static int on_other_mode(struct coll *coll, uint32_t mode, const struct coll_actions *out) {
+    if (mode > BLOCK_INSISTS || !coll_synchronizes(&coll->call)) return CONVENE_EPROTOCOL;
+    int status = CONVENE_OK;
+    if (coll->layout) status = may_fall_back(coll) ? fall_back(coll, out) : CONVENE_EPROTOCOL;
+    if (status == CONVENE_OK) coll_insist(coll, out);
+    return status;
+}
+
 int coll_on_message(struct coll *coll, int from, const struct coll_tag *tag,
                     const convene_slice *body, const struct coll_actions *out) {
+    uint32_t mode = tag->words[BLOCK_TAG_MODE];
+    if (mode != mode_of(coll)) {
+        int status = on_other_mode(coll, mode, out);
+        if (status != CONVENE_OK || mode != BLOCK_PLAIN) return status;
+    }
     if (tag->words[BLOCK_TAG_PASS] > coll->pass) return park(coll, from, tag, body);
     if (tag->words[BLOCK_TAG_PASS] < coll->pass) return CONVENE_OK; /* a repeat */
     int status = executor_file(coll, from, tag, body);
@@ -210,7 +249,7 @@ int coll_on_message(struct coll *coll, int from, const struct coll_tag *tag,
 bool coll_place(const struct coll *coll, int from, const struct coll_tag *tag, size_t size,
                 convene_slice *place) {
     if (coll->state != COLL_RUNNING || !coll->payload->place ||
-        tag->words[BLOCK_TAG_PASS] != coll->pass)
+        tag->words[BLOCK_TAG_PASS] != coll->pass || tag->words[BLOCK_TAG_MODE] != mode_of(coll))
         return false;
     const struct receive *receive = executor_find(coll, from, tag);
     return receive && !receive->has_arrived && coll->payload->place(coll, receive, place) &&

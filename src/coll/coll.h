@@ -27,7 +27,7 @@ enum { COLL_OWN_FUNCTION = 0xff };
 struct coll_call {
     uint8_t kind;
     uint8_t algorithm;
-    uint8_t type;      /* a convene_type */
+    uint8_t type;      /* a convene_type, or 1 for a split by host */
     uint8_t reduction; /* a convene_reduction, or COLL_OWN_FUNCTION */
     int fanout;        /* 0 leaves it to the machine */
     int root;
@@ -84,12 +84,16 @@ struct coll *coll_new(struct pool *pool, const struct coll_call *call,
 void coll_free(struct coll *coll);
 
 /* The events. After CONVENE_ENOMEM or CONVENE_EPROTOCOL the machine gets no more of them.
- * All members give the same layout, or all NULL; it outlives the events. Messages come only after
- * the start, in any order, and perhaps twice. A body is aligned to 8 bytes, and the machine takes
- * a reference if it keeps it. */
+ * All members give the same layout, or all NULL. Only with a call that synchronizes and a layout
+ * from layout_of_part may some give NULL, who must then call coll_insist at some time. Messages
+ * come only after the start, in any order, and perhaps twice. A body is aligned to 8 bytes, and the
+ * machine takes a reference if it keeps it. */
 int coll_on_start(struct coll *coll, const struct layout *layout, const struct coll_actions *out);
 int coll_on_message(struct coll *coll, int from, const struct coll_tag *tag,
                     const convene_slice *body, const struct coll_actions *out);
+
+/* Has the others go on without a layout, if this member began without one. */
+void coll_insist(struct coll *coll, const struct coll_actions *out);
 
 /* Whether the body of a message that has not come yet can land where it belongs, and then where.
  * The slice holds no reference. Such a body still goes to coll_on_message when it is whole. */
@@ -100,6 +104,8 @@ convene_buffer *coll_loan(const struct coll *coll);
 /* The machine goes on with copies of what was lent, and never touches that again. Also after
  * CONVENE_ENOMEM, when it gets no more events. */
 int coll_detach(struct coll *coll);
+/* Likewise for a machine that gets no more events, and so needs no copies. */
+void coll_release(struct coll *coll);
 
 /* It has its result and has made all its sends. */
 bool coll_is_done(const struct coll *coll);

@@ -2,14 +2,12 @@
  * so that no result depends on timing. */
 #include "coll/machine.h"
 
-#include "wire/block_body.h"
-
 enum { SLICES_ON_STACK = 24 };
 
 struct receive *executor_find(const struct coll *coll, int from, const struct coll_tag *tag) {
     const struct schedule *schedule = &coll->schedule;
     uint32_t stage = tag->words[BLOCK_TAG_STAGE], index = tag->words[BLOCK_TAG_INDEX];
-    if (stage >= STAGES || tag->words[BLOCK_TAG_ZERO]) return NULL;
+    if (stage >= STAGES) return NULL;
     int first = stage ? schedule->stage_ends[stage - 1] : 0;
     if (index >= (uint32_t)(schedule->stage_ends[stage] - first)) return NULL;
     struct receive *receive = &schedule->receives[first + (int)index];
@@ -46,7 +44,8 @@ static void emit(const struct coll *coll, const struct send *send, const struct 
         .to = send->to,
         .tag.words = {[BLOCK_TAG_PASS] = coll->pass,
                       [BLOCK_TAG_STAGE] = send->stage,
-                      [BLOCK_TAG_INDEX] = (uint32_t)send->index},
+                      [BLOCK_TAG_INDEX] = (uint32_t)send->index,
+                      [BLOCK_TAG_MODE] = mode_of(coll)},
         .expected = send->is_expected || (coll->pass > 0 && coll_synchronizes(&coll->call)),
         .slices = load->slices,
         .slice_count = load->count,

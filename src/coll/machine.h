@@ -4,12 +4,17 @@
  * A call needs further passes for blocks that the first one only announced, and for each further
  * segment of a large value. A message for a later pass is parked until that begins.
  *
+ * A member of a subgroup may begin before it knows the layout. A call that synchronizes then cannot
+ * end its first pass by the layout anywhere, so all can still start again without it: the member
+ * insists on that to those whom it awaits, and they pass it on.
+ *
  * Invariant: between events, every send whose receives have been taken has been made, and the
  * receive at `taken` has not arrived, unless the call is done. */
 #ifndef COLL_MACHINE_H
 #define COLL_MACHINE_H
 
 #include "coll/plan.h"
+#include "wire/block_body.h"
 
 /* The slices of a message that is being put together. */
 struct load {
@@ -35,6 +40,8 @@ struct payload {
     int (*take)(struct coll *coll, struct receive *receive);
     /* After a pass: whether the same schedule runs again. */
     bool (*repeats)(struct coll *coll);
+    /* Forgets what the first pass has done so far, which then begins again. */
+    int (*undo)(struct coll *coll);
 };
 
 struct announced {
@@ -45,7 +52,7 @@ struct announced {
 /* payloads/records.c: blocks of any size that stay in the messages that brought them. */
 struct records {
     convene_slice own;           /* the input; holds a reference */
-    convene_slice carried;       /* what this pass carries of it */
+    size_t carried;              /* how much of it this pass carries */
     int own_count;               /* how many offsets that speaks for */
     const unsigned char **index; /* by offset; set for those that have arrived */
 };
@@ -62,6 +69,7 @@ struct buffers {
 struct value {
     size_t start, segment;
     convene_slice aside;
+    convene_slice saved; /* the first segment of the input, if the pass may have to be undone */
     convene_combine_fn combine;
     void *arg;
 };
@@ -82,8 +90,9 @@ struct coll {
     int taken, sent;
     bool is_large;     /* the schedule is the one for large blocks */
     bool has_repeated; /* it has run before */
-    int announcer;     /* the rank that announced a bcast's value, or -1 */
-    uint64_t small;    /* larger blocks are announced */
+    bool has_insisted;
+    int announcer;  /* the rank that announced a bcast's value, or -1 */
+    uint64_t small; /* larger blocks are announced */
     struct announced announced;
     struct parked *parked;
     convene_slice *kept;   /* the first pass's bodies, up to an empty slice */
@@ -95,6 +104,16 @@ struct coll {
     struct routed *routed;
     struct schedule schedule; /* last, as it needs no clearing */
 };
+
+static inline enum block_mode mode_of(const struct coll *coll) {
+    return coll->layout ? BLOCK_BY_LAYOUT : BLOCK_PLAIN;
+}
+
+/* Whether another member may have begun without the layout that this one has. */
+static inline bool may_fall_back(const struct coll *coll) {
+    return coll->layout && layout_is_part(coll->layout) && coll_synchronizes(&coll->call) &&
+           coll->pass == 0 && coll->state == COLL_RUNNING;
+}
 
 static inline void load_add(struct load *load, convene_slice slice) {
     if (slice.size) load->slices[load->count++] = slice;

@@ -17,20 +17,23 @@ static void give_up(struct collective *collective, int status, const char *why) 
     diagnosis_concede(op->group, report);
 }
 
-static void end_if_complete(void *owner) {
-    struct collective *collective = owner;
+void collective_end_if_complete(struct collective *collective) {
     if (collective->is_stepping || collective->record->unsent > 0 || !collective->has_begun ||
         !collective->class->is_done(collective->machine))
         return;
     /* A gather is for nothing if its block never left; any other send is the receiver's loss. */
     if (collective->record->dropped && collective->call[CALL_KIND] == COLL_GATHER) return;
+    if (collective->record->lent && collective_lingers(collective)) return;
     int status =
         collective->class->finish ? collective->class->finish(collective->machine) : CONVENE_OK;
+    if (collective->call[CALL_KIND] == COLL_SPLIT) status = split_finish(collective);
     if (status == CONVENE_OK)
         op_succeed(&collective->op);
     else
         op_fail(&collective->op, status, "%s", convene_strerror(status));
 }
+
+static void on_sent(void *owner) { collective_end_if_complete(owner); }
 
 static void on_send(void *arg, const struct coll_send *send) {
     struct collective *collective = arg;
@@ -61,8 +64,15 @@ static void after_event(struct collective *collective, int status, int from) {
     } else if (status != CONVENE_OK || collective->is_short_of_memory) {
         give_up(collective, CONVENE_ENOMEM, convene_strerror(CONVENE_ENOMEM));
     } else {
-        end_if_complete(collective);
+        collective_end_if_complete(collective);
     }
+}
+
+static struct coll_tag tag_of(const unsigned char *head) {
+    struct coll_tag tag;
+    for (size_t i = 0; i < LENGTH_OF(tag.words); i++)
+        tag.words[i] = load32(head + HEAD_TAG + 4 * i);
+    return tag;
 }
 
 /* The caller holds the operation. */
@@ -73,9 +83,7 @@ static void take_block(struct collective *collective, int from, const unsigned c
         collective_suspect(collective);
         return;
     }
-    struct coll_tag tag;
-    for (size_t i = 0; i < LENGTH_OF(tag.words); i++)
-        tag.words[i] = load32(head + HEAD_TAG + 4 * i);
+    struct coll_tag tag = tag_of(head);
     int rank = group_from_world(group, from);
     struct coll_actions out = {on_send, collective};
     collective->is_stepping = true;
@@ -85,21 +93,16 @@ static void take_block(struct collective *collective, int from, const unsigned c
     after_event(collective, status, from);
 }
 
-/* One that needs the whole world anyway waits until all have joined. Then it knows the layout, and
- * whoever finishes it knows that all have their addresses. */
-static bool follows_layout(const struct collective *collective) {
-    const convene_group *group = collective->op.group;
-    return group->run_count == 1 && group->size == group->context->settings.size &&
-           collective->synchronizes;
-}
-
 static void begin(struct collective *collective) {
     convene_op *op = &collective->op;
     struct unexpected *queue = unexpected_take(op->group, collective->number);
     struct coll_actions out = {on_send, collective};
-    const struct layout *layout = follows_layout(collective) ? op->context->bootstrap.layout : NULL;
+    bool follows = collective->layout_use != LAYOUT_UNUSED && op->context->bootstrap.layout;
+    const struct layout *layout = follows ? group_layout(op->group) : NULL;
     collective->has_begun = collective->is_stepping = true;
-    after_event(collective, collective->class->start(collective->machine, layout, &out), -1);
+    int status = follows && !layout ? CONVENE_ENOMEM
+                                    : collective->class->start(collective->machine, layout, &out);
+    after_event(collective, status, -1);
     for (struct unexpected_block *at = queue ? queue->blocks : NULL; at; at = at->next) {
         if (at->incarnation != at->link->incarnation) continue; /* its sender was restarted */
         if (op_is_pending(op))
@@ -112,7 +115,16 @@ static void begin(struct collective *collective) {
 
 static bool may_begin(const struct collective *collective) {
     return !collective->has_begun &&
-           (collective->op.context->bootstrap.layout || !follows_layout(collective));
+           (collective->op.context->bootstrap.layout || collective->layout_use != LAYOUT_AWAITED);
+}
+
+void collective_insist(struct collective *collective) {
+    if (collective->layout_use != LAYOUT_IF_KNOWN || !collective->has_begun ||
+        !collective->class->insist)
+        return;
+    collective->is_stepping = true;
+    collective->class->insist(collective->machine, &(struct coll_actions){on_send, collective});
+    after_event(collective, CONVENE_OK, -1);
 }
 
 static void begin_if_held(convene_op *op, void *arg);
@@ -125,6 +137,13 @@ static void describe(const convene_op *op, struct text *text) {
 }
 
 static void on_cancel(convene_op *op) { give_up(collective_of(op), CONVENE_ECANCELED, NULL); }
+
+static void on_free(convene_op *op) {
+    struct collective *collective = collective_of(op);
+    if (!collective->class->detach) return;
+    collective->is_stepping = true;
+    after_event(collective, collective_return_loan(collective), -1);
+}
 
 static void stop(convene_op *op) {
     struct collective *collective = collective_of(op);
@@ -142,6 +161,7 @@ static void stop(convene_op *op) {
     }
     send_record_release(collective->record, has_failed);
     collective->record = NULL;
+    if (collective->class->detach) collective_return_loan(collective);
     if (op->suspicions) {
         struct op_id id = collective_id(collective);
         diagnosis_withdraw(op, &id);
@@ -175,7 +195,9 @@ static void destroy(convene_op *op) { collective_of(op)->class->free(collective_
 
 static const void *result(const convene_op *op, int rank, size_t *size) {
     const struct collective *collective = collective_of(op);
-    if (op->status != CONVENE_OK || !collective->class->result) return NULL;
+    if (op->status != CONVENE_OK || !collective->class->result ||
+        collective->call[CALL_KIND] == COLL_SPLIT)
+        return NULL;
     return collective->class->result(collective->machine, rank, size);
 }
 
@@ -192,6 +214,7 @@ static const struct op_class collective_class = {.describe = describe,
                                                  .on_timer = on_timer,
                                                  .on_change = collective_on_change,
                                                  .on_cancel = on_cancel,
+                                                 .on_free = on_free,
                                                  .stop = stop,
                                                  .destroy = destroy,
                                                  .result = result,
@@ -203,7 +226,11 @@ static const struct op_class collective_class = {.describe = describe,
 
 static void begin_if_held(convene_op *op, void *arg) {
     (void)arg;
-    if (op->class == &collective_class && may_begin(collective_of(op))) begin(collective_of(op));
+    if (op->class != &collective_class) return;
+    if (may_begin(collective_of(op)))
+        begin(collective_of(op));
+    else
+        collective_insist(collective_of(op));
 }
 
 static bool enlist(struct collective *collective) {
@@ -236,6 +263,7 @@ int collective_start(convene_group *group, const struct coll_call *call,
     collective->number = group->started++;
     store_call(collective->call, call);
     collective->synchronizes = call_synchronizes(collective->call);
+    collective->layout_use = collective_layout_use(collective);
     if (!collective->synchronizes) history_add(group, collective->number, collective->call);
     if (group->offers) flow_answer_offers(group);
     if (op_is_stillborn(*op)) return CONVENE_OK;
@@ -248,7 +276,7 @@ int collective_start(convene_group *group, const struct coll_call *call,
     }
     if (!rankset_is_empty(&group->restarted) && op_is_pending(*op)) collective_on_change(*op);
     if (!op_is_pending(*op)) return CONVENE_OK;
-    collective->record = send_record_new(pool, end_if_complete, collective);
+    collective->record = send_record_new(pool, on_sent, collective);
     if (!collective->record || !enlist(collective)) {
         give_up(collective, CONVENE_ENOMEM, convene_strerror(CONVENE_ENOMEM));
         return CONVENE_OK;
@@ -281,6 +309,20 @@ bool collective_wants(convene_context *context, const struct link *link, const u
     struct group_id id = load_group_id(head + HEAD_GROUP);
     const convene_group *group = group_find(context, &id);
     return group && collective_find(group, load64(head + HEAD_NUMBER));
+}
+
+bool collective_place(convene_context *context, const struct link *link, const unsigned char *head,
+                      size_t size, convene_slice *place) {
+    struct group_id id = load_group_id(head + HEAD_GROUP);
+    const convene_group *group = group_find(context, &id);
+    const struct collective *collective =
+        group ? collective_find(group, load64(head + HEAD_NUMBER)) : NULL;
+    if (!collective || !collective->has_begun || !collective->class->place ||
+        memcmp(head + HEAD_CALL, collective->call, CALL_SIZE) != 0)
+        return false;
+    struct coll_tag tag = tag_of(head);
+    return collective->class->place(collective->machine, group_from_world(group, link->rank), &tag,
+                                    size, place);
 }
 
 int collective_on_block(convene_context *context, struct link *link, const unsigned char *head,

@@ -20,7 +20,18 @@ struct machine_class {
     int (*finish)(void *machine);
     int (*next_sender)(const void *machine);
     const void *(*result)(const void *machine, int rank, size_t *size);
+    /* Required of a machine that uses the layout. */
+    void (*insist)(void *machine, const struct coll_actions *out);
+    bool (*place)(const void *machine, int from, const struct coll_tag *tag, size_t size,
+                  convene_slice *place);
+    /* Both or neither, for a machine that has the caller's buffers. The second is coll_detach if it
+     * goes on, and else coll_release. */
+    convene_buffer *(*loan)(const void *machine);
+    int (*detach)(void *machine, bool goes_on);
 };
+
+/* What a collective does about the world's layout, which is known once all have joined. */
+enum layout_use { LAYOUT_UNUSED, LAYOUT_AWAITED, LAYOUT_IF_KNOWN };
 
 struct collective {
     convene_op op;
@@ -31,13 +42,14 @@ struct collective {
     void *machine;
     struct send_record *record;
     int last_receiver; /* a world rank */
-    bool synchronizes, has_begun, is_stepping, is_short_of_memory;
+    enum layout_use layout_use;
+    bool synchronizes, has_begun, is_stepping, is_short_of_memory, has_lingered;
+    struct timer linger;
 };
 
 struct shrink {
     convene_op op;
     uint64_t number;
-    convene_group *made; /* until it is handed over */
     struct shrink *next; /* while it is pending */
 };
 
@@ -86,11 +98,27 @@ static inline void collective_head(const struct collective *collective, uint8_t 
     memcpy(head + HEAD_CALL, collective->call, CALL_SIZE);
 }
 
+void collective_end_if_complete(struct collective *collective);
+/* Has the others do without the layout, if it began without one that they may have. */
+void collective_insist(struct collective *collective);
 void collectives_on_settled(convene_context *context);
+bool collective_place(convene_context *context, const struct link *link, const unsigned char *head,
+                      size_t size, convene_slice *place);
 bool collective_wants(convene_context *context, const struct link *link, const unsigned char *head,
                       size_t size);
 int collective_on_block(convene_context *context, struct link *link, const unsigned char *head,
                         const convene_slice *body, size_t size);
+
+/* hosts.c. The second needs the world's layout, and gives NULL without memory. */
+enum layout_use collective_layout_use(const struct collective *collective);
+const struct layout *group_layout(convene_group *group);
+
+/* loan.c. Whether one that is complete should wait a moment before it ends. */
+bool collective_lingers(struct collective *collective);
+int collective_return_loan(struct collective *collective);
+
+/* split.c: makes the group from the result. */
+int split_finish(struct collective *collective);
 
 /* watch.c. Both add world ranks: those that it needs something of, and those it knows to have
  * called. */

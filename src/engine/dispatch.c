@@ -53,6 +53,12 @@ static bool wants(void *arg, struct link *link, const struct arrival *arrival) {
            collective_wants(arg, link, arrival->head, arrival->size);
 }
 
+static bool place(void *arg, struct link *link, const struct arrival *arrival,
+                  convene_slice *place) {
+    return arrival->head[0] == MESSAGE_BLOCK && arrival->head_size >= HEAD_SIZE &&
+           collective_place(arg, link, arrival->head, arrival->size, place);
+}
+
 static void on_multicast(void *arg, struct multicast *multicast) {
     convene_context *context = arg;
     if (multicast->request.kind <= MULTICAST_ACCEPT) {
@@ -233,6 +239,7 @@ int context_assemble(convene_context *context, const struct link_options *links,
                                                  .on_misfit = on_misfit,
                                                  .on_ended = on_ended,
                                                  .wants = wants,
+                                                 .place = place,
                                                  .on_message = on_message,
                                                  .on_failure = on_failure,
                                                  .setting = setting};

@@ -277,6 +277,15 @@ void flow_blocked_on(convene_context *context, const struct send_record *record,
     }
 }
 
+void flow_recall(convene_context *context, const convene_buffer *loan) {
+    LINKS_EACH (link, &context->links) {
+        const struct flow *flow = link->upper;
+        for (struct backlog *at = flow ? flow->backlogs : NULL; at;
+             at = link->upper ? at->next : NULL)
+            link_recall(link, at->first, loan);
+    }
+}
+
 void flow_prune(convene_context *context) {
     LINKS_EACH (link, &context->links) work_all_off(context, link, NULL);
     links_prune(&context->links);

@@ -32,6 +32,8 @@ void flow_answer_offers(convene_group *group);
 /* Adds the ranks for which messages of that record wait. */
 void flow_blocked_on(convene_context *context, const struct send_record *record,
                      struct rankset *ranks);
+/* As links_recall, for the blocks that wait for credit. */
+void flow_recall(convene_context *context, const convene_buffer *loan);
 /* Drops what waits for abandoned records. */
 void flow_prune(convene_context *context);
 void flow_on_ended(convene_context *context, struct link *link);

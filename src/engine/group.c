@@ -91,6 +91,7 @@ void group_unref(convene_group *group) {
     rankset_clear(&group->members);
     rankset_clear(&group->restarted);
     pool_free(group->runs);
+    pool_free(group->layout);
     pool_free(group);
     context_unref(context);
 }
@@ -231,6 +232,7 @@ static int make(convene_context *context, const convene_group *parent, const str
         return status;
     }
     group->is_made = true;
+    group->is_after_joining = parent && parent->is_after_joining;
     group->rank = draft.rank;
     group->size = draft.size;
     group->runs = draft.runs;
@@ -256,6 +258,13 @@ int group_make_part(convene_group *parent, const struct rankset *members, uint64
     plan_add_ranks(&plan, parent, &ranks);
     rankset_clear(&ranks);
     return make(parent->context, parent, &plan, 0, salt, group);
+}
+
+int group_make_listed(convene_group *parent, const int *ranks, int count, uint32_t tag,
+                      uint64_t salt, convene_group **group) {
+    struct plan plan = {.pool = parent->members.pool};
+    for (int i = 0; i < count; i++) plan_add(&plan, group_to_world(parent, ranks[i]), 1);
+    return make(parent->context, parent, &plan, tag, salt, group);
 }
 
 static int check(convene_group *parent, const void *ranks, convene_group **group) {
@@ -296,9 +305,7 @@ int convene_subgroup_of(convene_group *parent, const int *ranks, int count, uint
             return context_refuse(parent->context, CONVENE_EINVAL,
                                   "subgroup: rank %d is not within 0-%d", ranks[i],
                                   parent->size - 1);
-    struct plan plan = {.pool = parent->members.pool};
-    for (int i = 0; i < count; i++) plan_add(&plan, group_to_world(parent, ranks[i]), 1);
-    return make(parent->context, parent, &plan, tag, 0, group);
+    return group_make_listed(parent, ranks, count, tag, 0, group);
 }
 
 convene_group *convene_world(convene_context *context) {

@@ -5,11 +5,6 @@
 #include "diagnose/consensus.h"
 #include "engine/lock.h"
 
-/* Consecutive ranks of a group that are consecutive in the world too. */
-struct rank_run {
-    int rank, world, count;
-};
-
 enum { WAITS_KEPT = 64 };
 
 /* A group that only others have made yet is a ghost: it has an identity and what waits for it. */
@@ -26,6 +21,8 @@ struct convene_group {
     struct rankset members;   /* world ranks */
     struct rankset restarted; /* since its first collective, so that they count them differently */
     struct group_settings settings;
+    struct layout *layout; /* of a part of the world, once it has been needed */
+    bool is_after_joining; /* every member has it only once all of the world has joined */
 
     uint64_t started, shrinks; /* how many collectives, which are numbered from 0 */
     uint64_t cut_short;        /* the first that the context's end cut short, or UINT64_MAX */
@@ -62,6 +59,9 @@ int group_make_world(convene_context *context);
 /* A group of those of the parent's members that are in `members`, known by `salt` too. */
 int group_make_part(convene_group *parent, const struct rankset *members, uint64_t salt,
                     convene_group **group);
+/* Likewise of those ranks of the parent, in that order. */
+int group_make_listed(convene_group *parent, const int *ranks, int count, uint32_t tag,
+                      uint64_t salt, convene_group **group);
 /* Made or a ghost; NULL if there is none. */
 convene_group *group_find(const convene_context *context, const struct group_id *id);
 /* Makes a ghost if need be. With CONVENE_OK, `group` is NULL if it was made here and is no more. */

@@ -83,6 +83,7 @@ void op_unref(convene_op *op) {
     if (--op->references > 0) return;
     convene_group *group = op->group;
     if (op->class->destroy) op->class->destroy(op);
+    if (op->made) convene_group_free(op->made);
     report_unref(op->report);
     pool_free(op->message);
     pool_free(op);
@@ -230,6 +231,7 @@ void convene_op_free(convene_op *op) {
     op->is_detached = true;
     op->done = NULL;
     context_undefer(op->context, &op->deferred);
+    if (op_is_pending(op) && op->class->on_free) op->class->on_free(op);
     op_unref(op);
 }
 
@@ -247,6 +249,13 @@ convene_fate convene_op_fate(const convene_op *op, int rank) {
     LOCK_OF(op);
     if (!op || !op->report || rank < 0 || rank >= op->group->size) return CONVENE_PRESENT;
     return report_fate(op->report, group_to_world(op->group, rank));
+}
+
+convene_group *convene_op_group(convene_op *op) {
+    LOCK_OF(op);
+    convene_group *group = op ? op->made : NULL;
+    if (group) op->made = NULL;
+    return group;
 }
 
 const void *convene_result(const convene_op *op, int rank, size_t *size) {

@@ -19,6 +19,8 @@ struct op_class {
     void (*on_report)(convene_op *op, struct report *report);
     /* convene_cancel; without it the operation just ends. */
     void (*on_cancel)(convene_op *op);
+    /* convene_op_free; it goes on. */
+    void (*on_free)(convene_op *op);
     /* It has ended, for whatever reason: let go of all but the results. */
     void (*stop)(convene_op *op);
     /* Free the results. The context may be closed. */
@@ -54,6 +56,7 @@ struct convene_op {
     struct timer timer;
     struct report *report; /* the fates and the cause, if it failed */
     char *message;
+    convene_group *made; /* until convene_op_group hands it over */
     void (*done)(convene_op *op, void *arg);
     void *arg;
     struct deferred deferred;

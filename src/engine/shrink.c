@@ -25,8 +25,7 @@ static void on_report(convene_op *op, struct report *report) {
     rankset_add_all(&survivors, &op->group->members);
     for (int fate = 0; fate < FATES; fate++) rankset_remove_all(&survivors, &report->fates[fate]);
     /* The salt is never 0, which is that of a subgroup. */
-    int status =
-        group_make_part(op->group, &survivors, shrink_of(op)->number + 1, &shrink_of(op)->made);
+    int status = group_make_part(op->group, &survivors, shrink_of(op)->number + 1, &op->made);
     rankset_clear(&survivors);
     if (status != CONVENE_OK) {
         op_fail(op, status, "%s", convene_strerror(status));
@@ -43,8 +42,6 @@ static void stop(convene_op *op) {
     group_forget_acceptor(op->group, id.index);
 }
 
-static void destroy(convene_op *op) { convene_group_free(shrink_of(op)->made); }
-
 static const char *inspect(const convene_op *op, struct rankset *awaited) {
     (void)op;
     (void)awaited;
@@ -60,7 +57,7 @@ static const struct op_class shrink_class = {.describe = describe,
                                              .on_timer = on_timer,
                                              .on_report = on_report,
                                              .stop = stop,
-                                             .destroy = destroy,
+
                                              .inspect = inspect,
                                              .blocker = blocker,
                                              .is_collective = true};
@@ -84,12 +81,4 @@ int convene_shrink(convene_group *group, convene_op **op) {
         diagnosis_request(*op, &id, SUSPECTED);
     report_unref(decision);
     return CONVENE_OK;
-}
-
-convene_group *convene_op_group(convene_op *op) {
-    LOCK_OF(op);
-    if (!op || op->class != &shrink_class) return NULL;
-    convene_group *group = shrink_of(op)->made;
-    shrink_of(op)->made = NULL;
-    return group;
 }

@@ -86,6 +86,7 @@ void group_watch(struct timer *timer) {
     int64_t due = CONVENE_NEVER;
     int count = 0;
     if (!rankset_is_empty(&group->restarted)) return; /* the review ends them */
+    group->references++;
     for (struct collective *at = collective_next(group, NULL); at && count++ < WATCHED_MOST;
          at = collective_next(group, at)) {
         int64_t waited = context->loop.now - at->op.started_at;
@@ -94,8 +95,14 @@ void group_watch(struct timer *timer) {
         if (waited < timing->watch) break;
         probe(at, waited >= 3 * timing->watch);
         collective_on_change(&at->op);
+        op_hold(&at->op);
+        collective_insist(at);
+        bool has_ended = !op_is_pending(&at->op); /* for want of memory */
+        op_unref(&at->op);
+        if (has_ended) break;
     }
     if (due != CONVENE_NEVER) loop_after(&context->loop, timer, due);
+    group_unref(group);
 }
 
 void collective_on_check(convene_context *context, struct link *link, const unsigned char *head) {

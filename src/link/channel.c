@@ -4,16 +4,6 @@
 /* What a frame weighs beside its body, so that many small ones fill the window too. */
 enum { FRAME_WEIGHT = 512 };
 
-/* One trip of a frame through a transport. */
-struct outgoing {
-    convene_frame frame;
-    convene_channel *channel;
-    struct message *message;
-    convene_buffer *own; /* a body that no message keeps alive */
-    unsigned char head[CONVENE_HEAD_MAX];
-    convene_slice slices[];
-};
-
 static struct port *port_for(const convene_channel *channel) {
     return &channel->links->ports[channel->route].port;
 }
@@ -136,8 +126,10 @@ bool channel_send(convene_channel *channel, const unsigned char *head, size_t he
         outgoing->slices[i] = slices[i];
         outgoing->frame.body_size += slices[i].size;
     }
-    if (channel->seal && head[0] != FRAME_CHALLENGE &&
-        !seal_outgoing(outgoing, loop->pool, channel->seal)) {
+    bool is_ready = channel->seal && head[0] != FRAME_CHALLENGE
+                        ? seal_outgoing(outgoing, loop->pool, channel->seal)
+                        : !message || !message->is_lent || loan_on_send(outgoing);
+    if (!is_ready) {
         pool_free(outgoing);
         return false;
     }
@@ -159,6 +151,7 @@ static void on_sent(convene_frame *frame, bool left) {
     convene_channel *channel = outgoing->channel;
     struct message *message = outgoing->message;
     channel->queued -= FRAME_WEIGHT + frame->body_size;
+    if (frame->slice_count && buffer_is_loan(outgoing->slices[0].buffer)) loan_on_sent(outgoing);
     buffer_drop(outgoing->own);
     pool_free(outgoing);
     if (message) {
@@ -197,7 +190,7 @@ static int on_place(convene_channel *channel, const void *head, size_t head_size
         return CONVENE_EPROTOCOL;
     }
     if (is_established(channel) && !channel->seal &&
-        receive_place(channel->link, head, head_size, body_size, body))
+        receive_place(channel, head, head_size, body_size, body))
         return CONVENE_OK;
     int status = slice_new(channel->links->loop->pool, body_size, body);
     if (status != CONVENE_OK) channel_break(channel, CONVENE_PEER_CANNOT_TELL, "out of memory");
@@ -236,6 +229,7 @@ static void on_received(convene_channel *channel, const void *head, size_t head_
                         const convene_slice *body) {
     static const convene_slice nothing = {0};
     if (!body) body = &nothing;
+    channel->landing = NULL;
     channel->references++;
     if (!frame_fits(channel, head_size, body->size))
         channel_break(channel, CONVENE_PEER_CANNOT_TELL, "it sent a frame of an impossible size");

@@ -32,17 +32,29 @@ struct convene_channel {
     struct seal *seal;    /* from the challenge on; once open, only with `encrypt` */
     unsigned char *hello; /* the dialer's, until the challenge */
     convene_channel *prev, *next;
-    int64_t since;        /* it entered this state */
-    uint64_t incarnation; /* that the greeting claimed */
-    uint64_t nonce;       /* the start of the nonce in its HELLO */
-    size_t queued;        /* the weight of the frames that the transport has */
-    int rank;             /* that the greeting claimed */
+    const convene_buffer *landing; /* the loan that the transport is reading a body into */
+    int64_t since;                 /* it entered this state */
+    uint64_t incarnation;          /* that the greeting claimed */
+    uint64_t nonce;                /* the start of the nonce in its HELLO */
+    size_t queued;                 /* the weight of the frames that the transport has */
+    int rank;                      /* that the greeting claimed */
     int references;
     uint32_t epoch;
-    enum channel_state state;
-    enum route route;
+    enum channel_state state : 8;
+    enum route route : 8;
     bool was_complete; /* as in struct claim, when this end sent its greeting */
     bool was_used;     /* since parking last passed it over */
+};
+
+/* One trip of a frame through a transport. */
+struct outgoing {
+    convene_frame frame;
+    convene_channel *channel;
+    struct message *message;
+    convene_buffer *own;   /* a body that no message keeps alive */
+    struct outgoing *next; /* while it points into lent memory */
+    unsigned char head[CONVENE_HEAD_MAX];
+    convene_slice slices[];
 };
 
 /* channel.c: channels and their frames, between the links and a transport. */
@@ -59,6 +71,14 @@ void channel_drop(convene_channel *channel);
 /* Drops it, and has its link try again. */
 void channel_break(convene_channel *channel, convene_peer_condition condition, const char *cause);
 convene_peer_condition channel_condition(const convene_channel *channel);
+
+static inline bool channel_borrows(const convene_channel *channel) {
+    return channel->links->ports[channel->route].port.transport.flags & CONVENE_TRANSPORT_BORROWS;
+}
+
+/* loan.c: for a frame whose slices point into lent memory. False if memory ran out. */
+bool loan_on_send(struct outgoing *outgoing);
+void loan_on_sent(struct outgoing *outgoing);
 
 /* handshake.c */
 void handshake_on_connected(convene_channel *channel);
@@ -87,11 +107,13 @@ static inline uint64_t stream_position(const struct stream *stream) {
     return stream->receiving + stream->received;
 }
 /* Where the body of a frame of an open channel belongs; false if anywhere will do. */
-bool receive_place(struct link *link, const unsigned char *head, size_t head_size, size_t body_size,
-                   convene_slice *body);
+bool receive_place(convene_channel *channel, const unsigned char *head, size_t head_size,
+                   size_t body_size, convene_slice *body);
 void receive_frame(convene_channel *channel, const unsigned char *head, size_t head_size,
                    const convene_slice *body);
 void assembly_free(struct stream *stream);
+/* A message that is landing in that loan goes on in memory of the library's own. */
+void assembly_recall(struct link *link, const convene_buffer *loan);
 
 /* upkeep.c: when to dial, retry and give up. */
 void link_review(struct timer *timer);

@@ -142,6 +142,9 @@ struct link_owner {
     void (*on_ended)(void *arg, struct link *link);
     /* Whether to give memory to a large message, of which only the head is known. */
     bool (*wants)(void *arg, struct link *link, const struct arrival *arrival);
+    /* Whether such a message has a place of its own to land in. The slice holds no reference. */
+    bool (*place)(void *arg, struct link *link, const struct arrival *arrival,
+                  convene_slice *place);
     /* After an error the channel is broken off; after CONVENE_ENOMEM the message comes again. */
     int (*on_message)(void *arg, struct link *link, const struct arrival *arrival);
     /* This member cannot go on. */
@@ -177,6 +180,7 @@ struct links {
     uint64_t incarnation;
     uint64_t sessions; /* the latest that was given to a link */
     struct link *table;
+    struct outgoing *lent;            /* the frames with a transport that point into lent memory */
     convene_channel *unauthenticated; /* accepted channels, oldest first */
     convene_channel *open;            /* in the order in which to consider parking them */
     int unauthenticated_count, open_count;
@@ -201,6 +205,10 @@ void links_enable_direct(struct links *links);
 void links_acknowledge(struct links *links);
 /* Withdraws the optional messages of abandoned records. */
 void links_prune(struct links *links);
+/* Afterwards no link and no transport touches that loan's memory. The second is for messages that
+ * wait elsewhere; without memory it ends the link. */
+void links_recall(struct links *links, const convene_buffer *loan);
+void link_recall(struct link *link, struct message *first, const convene_buffer *loan);
 /* Ends every link and closes the transports; then frees the links. Neither calls the owner. */
 void links_stop(struct links *links);
 void links_close(struct links *links);

@@ -38,6 +38,8 @@ struct message *message_new(struct pool *pool, const void *head, size_t head_siz
     if (record) {
         record->references++;
         record->unsent++;
+        message->is_lent = message->slice_count && buffer_is_loan(message->slices[0].buffer);
+        if (message->is_lent) record->lent += message->size;
     }
     return message;
 }
@@ -50,10 +52,30 @@ void message_settle(struct message *message, bool left) {
     if (--record->unsent == 0 && record->owner) record->on_sent(record->owner);
 }
 
+static void drop_body(struct message *message) {
+    for (size_t i = 0; i < message->slice_count; i++) buffer_drop(message->slices[i].buffer);
+    if (message->is_lent) message->record->lent -= message->size;
+    message->is_lent = false;
+}
+
+bool message_copy_body(struct message *message, struct pool *pool, uint64_t from) {
+    convene_slice copy;
+    if (slices_join(pool, message->slices, message->slice_count, from, &copy) != CONVENE_OK)
+        return false;
+    drop_body(message);
+    message->slices[0] = copy;
+    message->slice_count = 1;
+    message->skipped = from;
+    return true;
+}
+
 void message_unref(struct message *message) {
     if (--message->references > 0) return;
-    for (size_t i = 0; i < message->slice_count; i++) buffer_drop(message->slices[i].buffer);
-    record_unref(message->record);
+    struct send_record *record = message->record;
+    bool was_lent = message->is_lent;
+    drop_body(message);
+    if (was_lent && record->unsent == 0 && record->owner) record->on_sent(record->owner);
+    record_unref(record);
     pool_free(message);
 }
 

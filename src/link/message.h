@@ -5,6 +5,8 @@
 #include "base/pool.h"
 
 enum { MESSAGE_HEAD_MAX = 80 };
+/* So many lent bytes cost less to copy than an acknowledgement costs to wait for. */
+enum { LENT_COPIED_MOST = 192 * 1024 };
 
 /* Its owner and each of its messages hold a reference, so a late completion finds valid memory. */
 struct send_record {
@@ -12,8 +14,9 @@ struct send_record {
     int unsent;                   /* messages that have neither left nor been dropped */
     bool dropped;                 /* one of them never left, as its receiver was gone */
     bool abandoned;               /* nobody needs them any more */
+    uint64_t lent;                /* the bytes of those that still point into lent memory */
     int64_t needed_until;         /* a close waits so long to deliver them */
-    void (*on_sent)(void *owner); /* when `unsent` reaches 0, perhaps inside link_post */
+    void (*on_sent)(void *owner); /* when `unsent` is 0 after it or `lent` has fallen */
     void *owner;                  /* NULL once it has let go */
 };
 
@@ -25,6 +28,7 @@ struct message {
     struct message *next; /* for whichever queue has it */
     struct send_record *record;
     uint64_t size;
+    uint64_t skipped;     /* its first bytes, which the peer has, are not in its slices any more */
     uint64_t start;       /* its place in the stream; 0 until its first frame is made */
     int64_t needed_until; /* as in a record, for a message that has none */
     int references;
@@ -33,6 +37,7 @@ struct message {
     bool is_spoiled;  /* one of those frames did not leave */
     bool is_settled;  /* its record has been told */
     bool is_optional; /* it may be withdrawn if its record is abandoned before it starts */
+    bool is_lent;     /* its slices point into lent memory, and it has a record */
     uint8_t head_size;
     size_t slice_count;
     unsigned char head[MESSAGE_HEAD_MAX];
@@ -48,6 +53,13 @@ void message_settle(struct message *message, bool left);
 void message_unref(struct message *message);
 /* For a message that will never be sent. */
 void message_discard(struct message *message);
+
+/* Makes its body, from that byte on, one slice of the library's own. False if memory ran out. */
+bool message_copy_body(struct message *message, struct pool *pool, uint64_t from);
+
+static inline const convene_buffer *message_loan(const struct message *message) {
+    return message->is_lent ? message->slices[0].buffer : NULL;
+}
 
 static inline bool message_is_abandoned(const struct message *message) {
     return message->record && message->record->abandoned;

@@ -43,28 +43,49 @@ void assembly_free(struct stream *stream) {
     stream->assembly = NULL;
 }
 
+void assembly_recall(struct link *link, const convene_buffer *loan) {
+    struct stream *stream = &link->streams[LANE_DATA];
+    struct pool *pool = link->links->loop->pool;
+    if (!stream->assembly || stream->assembly->whole.buffer != loan) return;
+    convene_slice lent = stream->assembly->whole;
+    if (slice_new(pool, lent.size, &stream->assembly->whole) == CONVENE_OK)
+        pool_copy(pool, stream->assembly->whole.data, lent.data, stream->received);
+    buffer_drop(lent.buffer);
+}
+
+/* With `only_placed`, NULL also if the message has no place of its own. */
 static struct assembly *assembly_for(struct link *link, const struct chunk *chunk,
-                                     const unsigned char *head, size_t head_size) {
+                                     const unsigned char *head, size_t head_size,
+                                     bool only_placed) {
     struct links *links = link->links;
     struct stream *stream = chunk->stream;
     if (stream->assembly) return stream->assembly;
+    struct arrival arrival = {head + DATA_SIZE, head_size - DATA_SIZE, chunk->total, NULL};
+    convene_slice place;
+    bool is_placed = head[DATA_LANE] == LANE_DATA && chunk->total > 0 &&
+                     links->owner->place(links->arg, link, &arrival, &place);
+    if (only_placed && !is_placed) return NULL;
     stream->assembly = pool_zalloc(links->loop->pool, sizeof *stream->assembly);
     if (!stream->assembly) return NULL;
     stream->assembly->total = chunk->total;
-    struct arrival arrival = {head + DATA_SIZE, head_size - DATA_SIZE, chunk->total, NULL};
-    if (links->owner->wants(links->arg, link, &arrival))
+    if (is_placed)
+        stream->assembly->whole = slice_hold(place);
+    else if (links->owner->wants(links->arg, link, &arrival))
         slice_new(links->loop->pool, chunk->total, &stream->assembly->whole);
     return stream->assembly;
 }
 
-bool receive_place(struct link *link, const unsigned char *head, size_t head_size, size_t body_size,
-                   convene_slice *body) {
+bool receive_place(convene_channel *channel, const unsigned char *head, size_t head_size,
+                   size_t body_size, convene_slice *body) {
     struct chunk chunk;
-    if (read_chunk(link, head, head_size, body_size, &chunk) != CHUNK_NEW ||
-        body_size == chunk.total)
-        return false;
-    struct assembly *assembly = assembly_for(link, &chunk, head, head_size);
+    if (read_chunk(channel->link, head, head_size, body_size, &chunk) != CHUNK_NEW) return false;
+    struct assembly *assembly =
+        assembly_for(channel->link, &chunk, head, head_size, body_size == chunk.total);
     if (!assembly || !assembly->whole.buffer) return false;
+    if (buffer_is_loan(assembly->whole.buffer)) {
+        if (!channel_borrows(channel)) return false;
+        channel->landing = assembly->whole.buffer;
+    }
     *body = slice_hold(slice_part(assembly->whole, chunk.offset, body_size));
     return true;
 }
@@ -101,7 +122,7 @@ static int on_chunk(struct link *link, const struct chunk *chunk, const unsigned
     if (body->size == chunk->total && !stream->assembly && (uintptr_t)body->data % 8 == 0)
         return deliver(link, chunk, head, head_size, body);
 
-    struct assembly *assembly = assembly_for(link, chunk, head, head_size);
+    struct assembly *assembly = assembly_for(link, chunk, head, head_size, false);
     if (!assembly) return CONVENE_ENOMEM;
     if (assembly->whole.buffer && body->data != assembly->whole.data + chunk->offset)
         pool_copy(pool, assembly->whole.data + chunk->offset, body->data, body->size);
@@ -126,7 +147,7 @@ static int on_data(convene_channel *channel, const unsigned char *head, size_t h
     link->owed_weight += MESSAGE_WEIGHT + (uint32_t)body->size;
     int status = kind == CHUNK_NEW ? on_chunk(link, &chunk, head, head_size, body) : CONVENE_OK;
     if (status != CONVENE_OK || channel->state == CHANNEL_GONE) return status;
-    if (link->owed_weight >= ACK_WEIGHT)
+    if (link->owed_weight >= ACK_WEIGHT || (link->owed_weight && head[DATA_WANTS_ACK]))
         link_signal(link, channel, FRAME_ACK);
     else if (link->owed_weight)
         link_owe_ack(link);

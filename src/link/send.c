@@ -55,6 +55,7 @@ static size_t cut(const struct message *message, uint64_t offset, convene_slice 
                   size_t *size) {
     size_t count = 0;
     *size = 0;
+    offset -= message->skipped;
     for (size_t i = 0; i < message->slice_count && count < CONVENE_SLICES_MAX && *size < CHUNK;
          i++) {
         convene_slice slice = message->slices[i];
@@ -91,6 +92,8 @@ static bool send_frame(struct link *link, enum lane lane, convene_channel *chann
     size_t size;
     size_t count = cut(message, offset, slices, &size);
     message->is_cut = offset + size == message->size;
+    head[DATA_WANTS_ACK] = message->is_lent && message->is_cut && !message->next &&
+                           message->record->lent > LENT_COPIED_MOST;
     stream->cursor = message->is_cut ? message->next : message;
     stream->cursor_offset = message->is_cut ? 0 : offset + size;
     stream->furthest = MAX(stream->furthest, message->start + offset + size + message->is_cut);

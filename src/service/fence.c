@@ -29,6 +29,10 @@ static void vouched(const void *machine, struct rankset *ranks) {
 }
 static int next_sender(const void *machine) { return coll_next_sender(coll_of(machine)); }
 
+static void insist(void *machine, const struct coll_actions *out) {
+    coll_insist(coll_of(machine), out);
+}
+
 static void fence_free(void *machine) {
     coll_free(coll_of(machine));
     pool_free(machine);
@@ -91,7 +95,8 @@ static const struct machine_class fence_machine = {.start = on_start,
                                                    .vouched = vouched,
                                                    .free = fence_free,
                                                    .finish = finish,
-                                                   .next_sender = next_sender};
+                                                   .next_sender = next_sender,
+                                                   .insist = insist};
 
 static void write_block(struct writer *block, const struct store *store) {
     struct writer entries = {.pool = block->pool};

@@ -19,7 +19,7 @@ struct band {
 struct layout {
     convene_slice memory; /* its own */
     int hosts;
-    bool in_order;
+    bool in_order, is_part;
     int deal_count, band_count;
     struct band *bands; /* behind the deals */
     struct deal deals[];
@@ -67,6 +67,23 @@ static struct deal longest_deal(const int *numbers, int left) {
     return deal;
 }
 
+/* Unless the deals cover all members, each gets a host of its own. */
+static void write_deals(struct writer *writer, struct deal *deals, int count, int members) {
+    int covered = 0;
+    for (int i = 0; i < count; i++) covered += ranks_in(&deals[i]);
+    if (covered < members) {
+        deals[0] = (struct deal){0, members, 1, 1};
+        count = 1;
+    }
+    write_u32(writer, (uint32_t)count);
+    for (int i = 0; i < count; i++) {
+        write_u32(writer, (uint32_t)deals[i].host);
+        write_u32(writer, (uint32_t)deals[i].hosts);
+        write_u32(writer, (uint32_t)deals[i].each);
+        write_u32(writer, (uint32_t)deals[i].laps);
+    }
+}
+
 void write_layout(struct writer *writer, const uint64_t *hosts, int members) {
     int *numbers = number_hosts(writer->pool, hosts, members);
     if (!numbers) {
@@ -80,17 +97,7 @@ void write_layout(struct writer *writer, const uint64_t *hosts, int members) {
         rank += ranks_in(&deals[count]);
     }
     pool_free(numbers);
-    if (rank < members) {
-        deals[0] = (struct deal){0, members, 1, 1};
-        count = 1;
-    }
-    write_u32(writer, (uint32_t)count);
-    for (int i = 0; i < count; i++) {
-        write_u32(writer, (uint32_t)deals[i].host);
-        write_u32(writer, (uint32_t)deals[i].hosts);
-        write_u32(writer, (uint32_t)deals[i].each);
-        write_u32(writer, (uint32_t)deals[i].laps);
-    }
+    write_deals(writer, deals, count, members);
 }
 
 /* The limits keep every product within `left` ranks, and let no host be skipped. */
@@ -213,6 +220,79 @@ int layout_rank(const struct layout *layout, int position) {
 int layout_sharing(const struct layout *layout, int rank) {
     return band_at(layout, layout->hosts, layout_position(layout, rank))->size;
 }
+
+/* Deals in the making, for ranks whose hosts never come back. */
+struct dealer {
+    struct deal deals[DEALS_MAX];
+    int count, hosts;
+    int last; /* the whole's number for the latest host */
+    bool is_full;
+};
+
+/* The next ranks are `each` on each of `hosts` hosts, the first of which the whole calls `host`. */
+static void deal_out(struct dealer *dealer, int host, int hosts, int each) {
+    struct deal *last = dealer->count ? &dealer->deals[dealer->count - 1] : NULL;
+    int first = dealer->hosts - (last && host == dealer->last);
+    if (last && first < dealer->hosts && hosts == 1 && last->hosts == 1)
+        last->each += each;
+    else if (last && first == dealer->hosts && each == last->each)
+        last->hosts += hosts;
+    else if (dealer->count < DEALS_MAX)
+        dealer->deals[dealer->count++] = (struct deal){first, hosts, each, 1};
+    else
+        dealer->is_full = true;
+    dealer->hosts = first + hosts;
+    dealer->last = host + hosts - 1;
+}
+
+/* Takes time by the runs and not by the ranks. False if that is not possible. */
+static bool write_ascending(struct writer *writer, const struct layout *whole,
+                            const struct rank_run *runs, int count, int members) {
+    struct dealer dealer = {.count = 0};
+    for (int i = 0; i < count; i++) {
+        if (!whole->in_order || (i > 0 && runs[i].world < runs[i - 1].world)) return false;
+        for (int at = runs[i].world, end = at + runs[i].count; at < end;) {
+            const struct band *band = band_at(whole, whole->hosts, at);
+            int host = layout_host_at(whole, at), room = layout_host_start(whole, host + 1) - at;
+            int stop =
+                band + 1 < whole->bands + whole->band_count ? MIN(end, band[1].position) : end;
+            int each = MIN(room, end - at), hosts = each == band->size ? (stop - at) / each : 1;
+            deal_out(&dealer, host, hosts, each);
+            if (dealer.is_full) return false;
+            at += hosts * each;
+        }
+    }
+    write_deals(writer, dealer.deals, dealer.count, members);
+    return true;
+}
+
+static void write_any_order(struct writer *writer, const struct layout *whole,
+                            const struct rank_run *runs, int count, int members) {
+    uint64_t *hosts = pool_alloc(writer->pool, (size_t)members * sizeof *hosts);
+    writer->failed |= !hosts;
+    if (!hosts) return;
+    for (const struct rank_run *run = runs; run < runs + count; run++)
+        for (int i = 0; i < run->count; i++)
+            hosts[run->rank + i] =
+                (uint64_t)layout_host_at(whole, layout_position(whole, run->world + i));
+    write_layout(writer, hosts, members);
+    pool_free(hosts);
+}
+
+struct layout *layout_of_part(struct pool *pool, const struct layout *whole,
+                              const struct rank_run *runs, int count) {
+    int members = runs[count - 1].rank + runs[count - 1].count;
+    struct writer writer = {.pool = pool};
+    if (!write_ascending(&writer, whole, runs, count, members))
+        write_any_order(&writer, whole, runs, count, members);
+    struct reader reader = reader_of(writer.bytes.data, writer.bytes.size);
+    struct layout *layout = writer.failed ? NULL : read_layout(&reader, pool, members);
+    slice_drop(&writer.bytes);
+    if (layout) layout->is_part = true;
+    return layout;
+}
+
+bool layout_is_part(const struct layout *layout) { return layout->is_part; }
 
 static void add_hosts(const struct layout *layout, int first, int end, struct rankset *ranks) {
     int rank = 0;

@@ -15,6 +15,16 @@ struct layout *read_layout(struct reader *reader, struct pool *pool, int members
 /* How many ranks share that rank's host, itself included. */
 int layout_sharing(const struct layout *layout, int rank);
 
+/* Consecutive ranks of a group that are consecutive in the world too. */
+struct rank_run {
+    int rank, world, count;
+};
+
+/* The layout of a group, whose runs are given in its order. For pool_free; NULL without memory. */
+struct layout *layout_of_part(struct pool *pool, const struct layout *whole,
+                              const struct rank_run *runs, int count);
+bool layout_is_part(const struct layout *layout);
+
 /* Takes a reference, which pool_free gives up. */
 struct layout *layout_hold(const struct layout *layout);
 

@@ -14,7 +14,10 @@
 #include "base/util.h"
 
 /* The tag's words. */
-enum { BLOCK_TAG_PASS, BLOCK_TAG_STAGE, BLOCK_TAG_INDEX, BLOCK_TAG_ZERO };
+enum { BLOCK_TAG_PASS, BLOCK_TAG_STAGE, BLOCK_TAG_INDEX, BLOCK_TAG_MODE };
+/* Whether the sender's schedule rests on a layout. BLOCK_INSISTS is a message without a body, by
+ * which a member that runs without one asks the receiver to do so too. */
+enum block_mode { BLOCK_PLAIN, BLOCK_BY_LAYOUT, BLOCK_INSISTS };
 enum { BLOCK_PASSES_MAX = 256 };
 
 enum { RECORD_HEAD = 8 };
@@ -53,5 +56,9 @@ static inline size_t record_measure(const unsigned char *record, size_t left, bo
 
 /* A route is two 32-bit ranks. */
 enum { BLOCK_ROUTE_FROM = 0, BLOCK_ROUTE_TO = 4, BLOCK_ROUTE_SIZE = 8 };
+
+/* A member's block in a split: a 64-bit color and a 32-bit key. */
+enum { SPLIT_COLOR = 0, SPLIT_KEY = 8, SPLIT_SIZE = 12 };
+#define SPLIT_NO_COLOR UINT64_MAX
 
 #endif

@@ -90,6 +90,7 @@ wire_layout wire_ready;
 /* ACK, PING and PARK end after the acknowledgements. DATA goes on with the message's head. */
 enum {
     DATA_LANE = 1,
+    DATA_WANTS_ACK = 2, /* the sender waits for the acknowledgement */
     DATA_ACKS = 8,
     SIGNAL_SIZE = 24,
     DATA_START = 24,

@@ -8,7 +8,8 @@ bench() { convene-run -n "$1" convene-bench "${@:2}"; }
 
 every_operation_gives_a_row_for_each_size() {
     local name
-    for name in bcast gather scatter allgather uneven allreduce fence call; do
+    for name in bcast gather scatter allgather uneven allreduce alltoall bcast_into allgather_into \
+        allreduce_into pingpong fence call; do
         bench 3 "$name" --sizes 0,5,100K --iterations 4 --format csv >"$SCRATCH/out"
         assert_equal "$(cut -d, -f1-4 "$SCRATCH/out" | xargs)" \
             "operation,members,bytes,iterations $name,3,0,4 $name,3,5,4 $name,3,102400,4"
@@ -48,7 +49,7 @@ refuses() {
 wrong_arguments_are_refused_by_name() {
     local sizes
     refuses 'name an operation'
-    refuses 'unknown operation alltoall' alltoall
+    refuses 'unknown operation reduce' reduce
     refuses 'unexpected argument bcast' barrier bcast
     refuses 'unknown option --fast' barrier --fast
     refuses 'unknown option -x' barrier -xy

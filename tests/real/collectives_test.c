@@ -45,6 +45,23 @@ static void scatter(struct member *member, int root) {
     convene_op_free(op);
 }
 
+static void alltoall(struct member *member) {
+    void *blocks[32];
+    size_t sizes[32];
+    for (int rank = 0; rank < member->size; rank++) {
+        sizes[rank] = uneven(member->rank + 2 * rank) / (size_t)(1 + rank % 2 * 99);
+        blocks[rank] = malloc(sizes[rank] + 1);
+        block_fill(blocks[rank], sizes[rank], member->rank, rank);
+    }
+    convene_op *op;
+    assert_ok(convene_alltoall(member->world, (const void *const *)blocks, sizes, &op));
+    for (int rank = 0; rank < member->size; rank++) free(blocks[rank]);
+    op_expect(op, CONVENE_OK);
+    for (int rank = 0, own = member->rank; rank < member->size; rank++)
+        assert_block(op, rank, uneven(rank + 2 * own) / (size_t)(1 + own % 2 * 99), own);
+    convene_op_free(op);
+}
+
 static void every_kind(struct member *member) {
     member_barrier(member->world);
     member_allgather(member->world, tiny, 0);
@@ -52,6 +69,7 @@ static void every_kind(struct member *member) {
     rooted(member, 0, 10);
     rooted(member, member->size - 1, 300000);
     scatter(member, member->size / 2);
+    alltoall(member);
     convene_op *op;
     int64_t own[] = {member->rank, 1};
     assert_ok(convene_allreduce(member->world, own, 2, CONVENE_INT64, CONVENE_SUM, &op));
@@ -229,7 +247,48 @@ TEST(a_job_too_large_for_one_table_fetches_addresses) {
     job_run((struct job){.size = 140, .body = far_apart, .settings = "timeout=50"});
 }
 
-TEST_MAIN(CASE(every_kind_works_under_every_algorithm), CASE(every_kind_works_sealed),
+static void on_two_hosts(struct member *member) {
+    member_set(member, member->rank % 3 ? "host=one" : "host=other");
+}
+
+static convene_group *group_of(convene_op *op) {
+    op_expect(op, CONVENE_OK);
+    assert_null(convene_result(op, 0, NULL));
+    convene_group *group = convene_op_group(op);
+    assert_null(convene_op_group(op));
+    convene_op_free(op);
+    return group;
+}
+
+static void assert_members(convene_group *group, const char *world_ranks) {
+    assert_int_equal(convene_size(group), strlen(world_ranks));
+    for (int rank = 0; world_ranks[rank]; rank++)
+        assert_int_equal(convene_world_rank(group, rank), world_ranks[rank] - '0');
+    member_barrier(group);
+    convene_group_free(group);
+}
+
+static void split(struct member *member) {
+    static const int colors[] = {7, 0, 7, -1, 7, 0, 7}, keys[] = {5, 1, -3, 0, 5, 0, INT32_MIN};
+    convene_op *by_color, *by_host, *again;
+    assert_ok(convene_split(member->world, colors[member->rank], keys[member->rank], &by_color));
+    assert_ok(convene_split_by_host(member->world, &by_host));
+    assert_members(group_of(by_host), member->rank % 3 ? "1245" : "036");
+    convene_group *group = group_of(by_color);
+    assert_int_equal(group == NULL, member->rank == 3);
+    if (!group) return;
+    assert_ok(convene_split_by_host(group, &again));
+    bool is_first = colors[member->rank] == 7;
+    assert_members(group_of(again), !is_first ? "51" : member->rank % 3 ? "24" : "60");
+    assert_members(group, is_first ? "6204" : "51");
+}
+
+TEST(a_split_orders_each_color_by_key_and_rank) {
+    job_run((struct job){.size = 7, .body = split, .prepare = on_two_hosts});
+}
+
+TEST_MAIN(CASE(a_split_orders_each_color_by_key_and_rank),
+          CASE(every_kind_works_under_every_algorithm), CASE(every_kind_works_sealed),
           CASE(every_kind_works_with_hardly_any_memory_limit),
           CASE(nothing_goes_beside_100_megabytes),
           CASE(many_operations_are_in_flight_on_several_groups),

@@ -30,6 +30,16 @@ static void check_placement(const char *placement) {
     assert_int_equal(bytes_between_hosts(whole, PER_HOST, placement),
                      bytes_between_hosts("barrier", 1, placement));
 
+    static const char *const others[] = {"bcast:root=3", "scatter:size=0:root=3",
+                                         "alltoall:size=0"};
+    for (size_t i = 0; i < LENGTH_OF(others); i++)
+        assert_in_range(bytes_between_hosts(others[i], PER_HOST, placement), 1,
+                        bytes_between_hosts(others[i], 1, placement) + 8 * MEMBERS);
+
+    /* Every host has members of this group. */
+    assert_int_equal(bytes_between_hosts("barrier:on=1-20,22-29:reverse", PER_HOST, placement),
+                     bytes_between_hosts("barrier", 1, placement));
+
     /* Through the leaders, in stripes, and around the ring. */
     for (uint64_t size = KIB / 2; size <= 32 * KIB; size *= 8) {
         char operation[64];
@@ -47,4 +57,25 @@ TEST(ranks_in_a_round_robin) {
                 KIB * MEMBERS * (MEMBERS - 1));
 }
 
-TEST_MAIN(CASE(ranks_in_blocks), CASE(ranks_in_a_round_robin))
+static void assert_runs(const char *command) {
+    struct scenario *scenario = scenario_run(command);
+    assert_non_null(scenario);
+    assert_string_equal(scenario->error.text, "");
+    scenario_free(scenario);
+}
+
+/* Some members of the group begin before all of the world has joined, and others after. */
+TEST(a_subgroup_works_while_the_layout_spreads) {
+    static const char *const operations[] = {"barrier", "allgather:size=9k", "alltoall",
+                                             "allreduce_into:size=100k", "fence"};
+    for (int seed = 0; seed < 100; seed++) {
+        char command[200];
+        snprintf(command, sizeof command,
+                 "%s:on=1-10 -n 12 --per-host 3 --cold --seed %d --fault late:%d:step=0:for=%dus",
+                 operations[seed % 5], seed, 1 + seed % 7, 100 << seed % 6);
+        assert_runs(command);
+    }
+}
+
+TEST_MAIN(CASE(a_subgroup_works_while_the_layout_spreads), CASE(ranks_in_blocks),
+          CASE(ranks_in_a_round_robin))

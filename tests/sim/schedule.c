@@ -57,7 +57,7 @@ static void add_collective(struct draw *draw) {
     }
     pick(draw, "",
          "barrier|barrier|allgather|allgather|bcast|bcast|gather|scatter|allreduce|fence|"
-         "neighbours");
+         "neighbours|alltoall|bcast_into|allgather_into|allreduce_into|split");
     bool may_be_large = draw->members <= 6 && one_in(draw, 4);
     perhaps(draw, 2, ":size=", may_be_large ? "20k|70k|300k" : "0|8|100|1k|9k");
     perhaps(draw, 4, ":", "uneven");

@@ -179,8 +179,10 @@ static int start(struct network *network, int rank, void **blocks, const size_t 
     member->coll = coll_new(network->pool, &trial->call, &input);
     if (!member->coll) return CONVENE_ENOMEM;
     member->started = true;
-    int status =
-        coll_on_start(member->coll, network->layout, &(struct coll_actions){on_send, member});
+    struct coll_actions out = {on_send, member};
+    bool is_unaware = trial->unaware && test_random(&network->seed, trial->unaware) == 0;
+    int status = coll_on_start(member->coll, is_unaware ? NULL : network->layout, &out);
+    if (status == CONVENE_OK && is_unaware) coll_insist(member->coll, &out);
     if (status == CONVENE_OK && !trial->quick) check_claims(network, member, -1);
     return status;
 }
@@ -295,7 +297,7 @@ static void check_results(struct network *network, void **blocks, const size_t *
     for (int rank = 0; rank < trial->members; rank++) {
         const struct member *member = &network->members[rank];
         assert_true(coll_is_done(member->coll));
-        assert_true(rankset_is_empty(&member->awaited));
+        assert_true(trial->unaware || rankset_is_empty(&member->awaited));
         for (int of = 0; of < results && !member->is_detached; of++) {
             size_t size;
             const void *result = result_of(member, reduces ? rank : of, &size);
@@ -317,6 +319,12 @@ struct outcome run_trial(const struct trial *trial) {
     heap.calls = 0;
     heap.fail_at = trial->fail_at;
     if (trial->hosts) network.layout = layout_of(network.wire, trial->hosts, trial->members);
+    if (trial->unaware) {
+        struct layout *whole = network.layout;
+        network.layout =
+            layout_of_part(network.wire, whole, &(struct rank_run){.count = trial->members}, 1);
+        pool_free(whole);
+    }
     size_t members = (size_t)trial->members;
     network.members = calloc(members, sizeof *network.members);
     void **blocks = calloc(2 * members, sizeof *blocks);

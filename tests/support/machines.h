@@ -36,6 +36,7 @@ struct trial {
     size_t size;         /* ... the same for all */
     const uint64_t *hosts;
     bool repeats;
+    int unaware;   /* one member in so many begins without the layout, unless this is 0 */
     bool into;     /* an allreduce uses the caller's buffers too */
     bool detaches; /* some members take their buffers back, at any time */
     bool quick;    /* skips the checks that cost O(members) for each event */

@@ -112,6 +112,19 @@ TEST(an_allreduce_gives_the_same_bits_in_any_order_of_events) {
     }
 }
 
+TEST(members_that_begin_without_the_layout_take_the_others_along) {
+    uint64_t seed = 11;
+    for (int i = 0; i < 900; i++) {
+        struct coll_call call = {.kind = (uint8_t)(i % (LAST_KIND + 1))};
+        struct sample sample;
+        size_t large = i % 3 ? 0 : i % 39 ? 40 * KIB : 600 * KIB;
+        make_sample(&sample, call, 2 + test_random(&seed, large ? 15 : MOST - 1), large, &seed);
+        if (!coll_synchronizes(&call) || !sample.trial.hosts) continue;
+        sample.trial.unaware = 1 + test_random(&seed, sample.trial.members);
+        assert_ok(run_trial(&sample.trial).status);
+    }
+}
+
 TEST(all_blocks_large) {
     uint64_t seed = 5, hosts[7];
     for (enum placement placement = ONE_HOST; placement < PLACEMENTS; placement++) {
@@ -267,7 +280,8 @@ TEST(calls_are_described) {
 
 TEST_MAIN(CASE(every_kind_by_every_algorithm), CASE(trees_of_every_width_and_root),
           CASE(auto_on_any_placement), CASE(large_blocks_beside_small_ones),
-          CASE(an_allreduce_gives_the_same_bits_in_any_order_of_events), CASE(all_blocks_large),
+          CASE(an_allreduce_gives_the_same_bits_in_any_order_of_events),
+          CASE(members_that_begin_without_the_layout_take_the_others_along), CASE(all_blocks_large),
           CASE(large_blocks_on_hosts_of_one_size), CASE(nothing_beside_100_megabytes),
           CASE(each_allocation_fails_in_turn), CASE(invalid_messages_are_refused),
           CASE(garbled_messages_do_no_harm), CASE(padding_shows_nothing_of_an_earlier_use),

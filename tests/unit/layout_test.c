@@ -138,5 +138,36 @@ TEST(memory_runs_out) {
     }
 }
 
-TEST_MAIN(CASE(any_small_placement_comes_back_exactly), CASE(regular_placements_stay_short),
+TEST(a_part_has_the_layout_of_its_own_ranks) {
+    enum { MEMBERS = 90 };
+    struct pool *pool = pool_new(NULL, 0);
+    uint64_t seed = 5, hosts[MEMBERS], own_hosts[MEMBERS];
+    for (int i = 0; i < 600; i++) {
+        place_ranks((enum placement)(1 + i % (PLACEMENTS - 1)), hosts, MEMBERS, &seed);
+        struct rank_run runs[MEMBERS];
+        int count = 0, members = 0, turn = i % 5 ? 0 : test_random(&seed, MEMBERS);
+        for (int at = test_random(&seed, 9); at < MEMBERS; at += test_random(&seed, 9)) {
+            int world = (at + turn) % MEMBERS, length = 1 + test_random(&seed, 30);
+            length = MIN(length, MEMBERS - MAX(at, world));
+            runs[count++] = (struct rank_run){members, world, length};
+            for (at += length; length-- > 0;) own_hosts[members++] = hosts[world++];
+        }
+        struct layout *whole = layout_of(pool, hosts, MEMBERS);
+        struct layout *wanted = layout_of(pool, own_hosts, members);
+        struct layout *part = layout_of_part(pool, whole, runs, count);
+        assert_int_equal(layout_hosts(part), layout_hosts(wanted));
+        assert_int_equal(layout_per_host(part), layout_per_host(wanted));
+        for (int rank = 0; rank < members; rank++) {
+            assert_int_equal(layout_position(part, rank), layout_position(wanted, rank));
+            assert_int_equal(layout_host_at(part, rank), layout_host_at(wanted, rank));
+        }
+        pool_free(whole);
+        pool_free(wanted);
+        pool_free(part);
+    }
+    pool_close(pool);
+}
+
+TEST_MAIN(CASE(a_part_has_the_layout_of_its_own_ranks),
+          CASE(any_small_placement_comes_back_exactly), CASE(regular_placements_stay_short),
           CASE(a_damaged_layout_is_refused_or_whole), CASE(memory_runs_out))

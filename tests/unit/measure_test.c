@@ -7,8 +7,8 @@
 #include "measure.h"
 #include "support/test.h"
 
-enum cheat { HONEST, STALE, SHORT, ABSENT, FLIPPED };
-enum { SIZE = 100, ITERATIONS = 20 };
+enum cheat { HONEST, STALE, SHORT, ABSENT, FLIPPED, STALE_LINE };
+enum { SIZE = 200, ITERATIONS = 20 };
 
 static enum cheat cheat;
 static int runs, cheat_at;
@@ -18,6 +18,7 @@ void contestant_run(const struct cell *cell, const void *const *blocks) {
     runs++;
     if (cheat != STALE || runs != cheat_at) memcpy(result, blocks[0], block_size(cell, 0));
     if (cheat == FLIPPED && runs == cheat_at) result[block_size(cell, 0) - 1] ^= 1;
+    if (cheat == STALE_LINE && runs == cheat_at) result[64] ^= 1;
 }
 
 const void *contestant_result(const struct cell *cell, int rank, size_t *size) {
@@ -65,10 +66,12 @@ TEST(warm_up_is_not_timed) {
 
 TEST(a_wrong_result_of_any_operation_ends_the_run) {
     for (enum operation operation = OPERATION_BCAST; operation < OPERATION_COUNT; operation++) {
+        if (operation == OPERATION_PINGPONG) continue; /* one member has no partner */
         int last = ITERATIONS + 2, any = operation == OPERATION_FENCE ? last : 7;
         assert_caught(operation, STALE, any, "has another");
         assert_caught(operation, SHORT, any, "has another size");
         assert_caught(operation, ABSENT, any, "is absent");
+        assert_caught(operation, STALE_LINE, any, "wrong result");
         assert_caught(operation, FLIPPED, 1, "wrong result");
         assert_caught(operation, FLIPPED, last, "wrong result");
     }

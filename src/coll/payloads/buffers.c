@@ -33,23 +33,24 @@ void buffers_close(struct buffers *buffers) {
 
 convene_buffer *coll_loan(const struct coll *coll) { return coll->buffers.loan; }
 
+void coll_release(struct coll *coll) {
+    struct buffers *buffers = &coll->buffers;
+    buffers->copy_to = NULL;
+    if (!buffers->loan) return;
+    /* A body that has landed in its place needs no taking. */
+    for (int i = 0; i < coll->schedule.receive_count; i++)
+        if (coll->schedule.receives[i].body.buffer == buffers->loan)
+            slice_drop(&coll->schedule.receives[i].body);
+    buffers_close(buffers);
+}
+
 int coll_detach(struct coll *coll) {
     struct buffers *buffers = &coll->buffers, lent = *buffers;
-    buffers->copy_to = NULL;
-    if (!lent.loan) return CONVENE_OK;
-    *buffers = (struct buffers){.is_callers = true};
-    int status = CONVENE_OK;
-    if (coll->state != COLL_DONE) {
-        status = slice_copy(coll->pool, lent.output.data, lent.output.size, &buffers->output);
-        if (lent.input.data == lent.output.data)
-            buffers->input = slice_hold(buffers->output);
-        else if (status == CONVENE_OK)
-            status = slice_copy(coll->pool, lent.input.data, lent.input.size, &buffers->input);
-    }
-    /* A body that has landed in its place is in the copy already. */
-    for (int i = 0; i < coll->schedule.receive_count; i++)
-        if (coll->schedule.receives[i].body.buffer == lent.loan)
-            slice_drop(&coll->schedule.receives[i].body);
-    buffers_close(&lent);
+    coll_release(coll);
+    if (!lent.loan || coll->state == COLL_DONE) return CONVENE_OK;
+    int status = slice_copy(coll->pool, lent.output.data, lent.output.size, &buffers->output);
+    if (status == CONVENE_OK && lent.input.data != lent.output.data)
+        return slice_copy(coll->pool, lent.input.data, lent.input.size, &buffers->input);
+    buffers->input = slice_hold(buffers->output);
     return status;
 }

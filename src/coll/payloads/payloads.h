@@ -4,7 +4,6 @@
 #define COLL_PAYLOADS_H
 
 #include "coll/machine.h"
-#include "wire/block_body.h"
 
 extern const struct payload records_payload, value_payload, array_payload, routed_payload,
     direct_payload;

@@ -83,7 +83,7 @@ static int pack_by_host(struct coll *coll) {
         at = record_write(coll->pool, at, record + RECORD_HEAD, (size_t)record_block_size(record));
     }
     buffer_drop(records->own.buffer);
-    records->own = records->carried = packed;
+    records->own = packed;
     return index_run(coll, &packed, (struct run){0, members});
 }
 
@@ -103,13 +103,14 @@ static int begin(struct coll *coll) {
     if (!coll->is_large && make_index(coll) != CONVENE_OK) return CONVENE_ENOMEM;
     if (records->own_count == 0) return CONVENE_OK;
     uint64_t size = record_block_size(records->own.data);
-    records->carried = records->own;
-    if (coll->is_large && size <= coll->small) records->carried.size = 0;
+    records->carried = records->own.size;
+    if (coll->is_large && size <= coll->small) records->carried = 0;
     if (!coll->is_large && size > coll->small) {
         record_announce(records->own.data, size);
-        records->carried.size = RECORD_HEAD;
+        records->carried = RECORD_HEAD;
     }
-    int status = index_run(coll, &records->carried, (struct run){0, records->own_count});
+    convene_slice carried = slice_part(records->own, 0, records->carried);
+    int status = index_run(coll, &carried, (struct run){0, records->own_count});
     bool needs_order = status == CONVENE_OK && records->own_count > 1 && coll->places.layout;
     return needs_order ? pack_by_host(coll) : status;
 }
@@ -165,8 +166,9 @@ static int receive_at(const struct schedule *schedule, int offset) {
 static void load_offsets(const struct coll *coll, struct load *load, int first, int end) {
     const struct records *records = &coll->records;
     const struct schedule *schedule = &coll->schedule;
+    convene_slice carried = {records->own.buffer, records->own.data, records->carried};
     if (first < records->own_count)
-        load_part(coll, load, &records->carried, (struct run){0, records->own_count}, first, end);
+        load_part(coll, load, &carried, (struct run){0, records->own_count}, first, end);
     if (end <= records->own_count) return;
     const struct receive *receive = &schedule->receives[receive_at(schedule, first)];
     for (; receive < schedule->receives + coll->taken && receive->data.first < end; receive++)
@@ -185,8 +187,21 @@ static int load(struct coll *coll, const struct send *send, struct load *load) {
     return CONVENE_OK;
 }
 
+/* Messages that are on their way still point to the record, so the new one is a copy. */
+static int undo(struct coll *coll) {
+    struct records *records = &coll->records;
+    pool_free(records->index);
+    records->index = NULL;
+    if (!record_is_announced(records->own.data)) return CONVENE_OK;
+    convene_slice old = records->own;
+    size_t size = (size_t)record_block_size(old.data);
+    int status = pack(coll, (const void *[]){old.data + RECORD_HEAD}, &size, 1);
+    buffer_drop(old.buffer);
+    return status;
+}
+
 const struct payload records_payload = {
-    .begin = begin, .slices = slices, .load = load, .check = check};
+    .begin = begin, .slices = slices, .load = load, .check = check, .undo = undo};
 
 const void *records_result(const struct coll *coll, int rank, size_t *size) {
     uint8_t kind = coll->call.kind;

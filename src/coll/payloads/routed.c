@@ -42,7 +42,6 @@ int routed_init(struct coll *coll, const struct coll_input *input) {
             continue;
         }
         record_announce(at + BLOCK_ROUTE_SIZE, size);
-        announced_add(&coll->announced, size);
         int status =
             slice_copy(coll->pool, input->blocks[rank], size, &routed->ranks[rank].outgoing);
         if (status != CONVENE_OK) return status;
@@ -106,6 +105,10 @@ static int sort(struct coll *coll, const convene_slice *body, struct run run) {
 }
 
 static int begin(struct coll *coll) {
+    for (int rank = 0; rank < coll->places.members; rank++) {
+        size_t size = coll->routed->ranks[rank].outgoing.size;
+        if (size) announced_add(&coll->announced, size);
+    }
     return sort(coll, &coll->routed->own, (struct run){0, coll->places.members});
 }
 
@@ -133,7 +136,13 @@ static int load(struct coll *coll, const struct send *send, struct load *load) {
     return CONVENE_OK;
 }
 
-const struct payload routed_payload = {.begin = begin, .load = load, .check = check};
+static int undo(struct coll *coll) {
+    coll->routed->transit_count = 0;
+    for (int rank = 0; rank < coll->places.members; rank++) coll->routed->ranks[rank].record = NULL;
+    return CONVENE_OK;
+}
+
+const struct payload routed_payload = {.begin = begin, .load = load, .check = check, .undo = undo};
 
 static bool direct_moves(const struct coll *coll, int peer, bool is_send) {
     const unsigned char *record = coll->routed->ranks[peer].record;

@@ -31,8 +31,20 @@ static int begin(struct coll *coll) {
     int status = CONVENE_OK;
     if (!coll->buffers.output.buffer)
         status = buffers_open(coll, NULL, (size_t)coll->announced.total);
-    coll->value.segment = plan_segment(&coll->call, coll->buffers.output.size);
-    return status;
+    convene_slice input = coll->buffers.input;
+    coll->value.segment = plan_segment(&coll->call, input.size);
+    if (status != CONVENE_OK || !may_fall_back(coll) || input.data != coll->buffers.output.data)
+        return status;
+    return slice_copy(coll->pool, input.data, MIN(input.size, coll->value.segment),
+                      &coll->value.saved);
+}
+
+static int undo(struct coll *coll) {
+    struct value *value = &coll->value;
+    pool_copy(coll->pool, coll->buffers.output.data, value->saved.data, value->saved.size);
+    slice_drop(&value->saved);
+    slice_drop(&value->aside);
+    return CONVENE_OK;
 }
 
 /* Parts begin at multiples of 8 bytes, and so with an element. */
@@ -108,9 +120,15 @@ static int take(struct coll *coll, struct receive *receive) {
 }
 
 static bool repeats(struct coll *coll) {
+    slice_drop(&coll->value.saved);
     coll->value.start += coll->value.segment;
     return coll->value.start < coll->buffers.output.size;
 }
 
-const struct payload value_payload = {
-    .begin = begin, .load = load, .place = place, .check = check, .take = take, .repeats = repeats};
+const struct payload value_payload = {.begin = begin,
+                                      .load = load,
+                                      .place = place,
+                                      .check = check,
+                                      .take = take,
+                                      .repeats = repeats,
+                                      .undo = undo};

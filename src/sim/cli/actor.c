@@ -1,4 +1,5 @@
 /* What each member does: the plan's steps, one after the other or overlapping. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "sim/cli/play.h"
@@ -139,7 +140,8 @@ static struct call call_for(const struct actor *actor, const struct team *team, 
                          .root = (int)(step->root % team->size),
                          .request = {number, actor->rank},
                          .salt = salt,
-                         .noise = play->noise};
+                         .noise = play->noise,
+                         .lent = &outcome_of(play, number, actor->rank)->lent};
 }
 
 static int start_op(struct actor *actor, int number, const struct step *step, convene_op **op) {
@@ -182,6 +184,11 @@ static void check_success(struct outcome *outcome, convene_op *op) {
     if (step->kind->shrinks) adopt_group(outcome, step, op);
 }
 
+void outcome_take_back(struct outcome *outcome) {
+    free(outcome->lent);
+    outcome->lent = NULL;
+}
+
 static void on_done(convene_op *op, void *arg) {
     struct outcome *outcome = arg;
     struct actor *actor = outcome->actor;
@@ -205,6 +212,7 @@ static void on_done(convene_op *op, void *arg) {
         quit_after(actor, kind);
         if (play->plan->closing == CLOSE_ON_FAILURE) actor_close(actor);
     }
+    outcome_take_back(outcome);
     convene_op_free(op);
     actor_advance(actor);
 }
@@ -214,6 +222,7 @@ void actor_detach(struct outcome *outcome) {
     struct actor *actor = outcome->actor;
     const struct kind *kind = step_of(actor->play, call_of(outcome))->kind;
     convene_op_free(outcome->op);
+    outcome_take_back(outcome);
     outcome->op = NULL;
     outcome->detached = true;
     actor->pending--;
@@ -293,9 +302,11 @@ void actor_begin_round(struct actor *actor) {
     actor->next_call = 0;
     actor->finished = false;
     actor->freed = NEVER;
-    for (int call = 0; call < actor->play->calls; call++)
-        *outcome_of(actor->play, call, actor->rank) =
-            (struct outcome){.actor = actor, .called = NEVER, .ended = NEVER};
+    for (int call = 0; call < actor->play->calls; call++) {
+        struct outcome *outcome = outcome_of(actor->play, call, actor->rank);
+        outcome_take_back(outcome);
+        *outcome = (struct outcome){.actor = actor, .called = NEVER, .ended = NEVER};
+    }
 }
 
 void actor_start(void *arg) {

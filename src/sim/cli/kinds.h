@@ -23,6 +23,8 @@ struct call {
     struct request request;
     uint64_t salt; /* the same on all members, and another for each call */
     const unsigned char *noise;
+    unsigned char *
+        *lent; /* what it lends to the operation, for free() when that ends or is freed */
 };
 
 /* Of whom an operation needs something. All but the first are services. */

@@ -296,6 +296,8 @@ void play_free(struct play *play) {
     record_clear(play);
     free(play->actors);
     free(play->handles);
+    for (size_t i = 0; play->outcomes && i < (size_t)play->calls * (size_t)play->plan->members; i++)
+        outcome_take_back(&play->outcomes[i]);
     free(play->outcomes);
     free(play->injections);
     free(play->noise);

@@ -57,6 +57,7 @@ struct outcome {
     struct actor *actor;
     const struct team *team;
     convene_op *op; /* while it is pending */
+    unsigned char *lent;
     int64_t called, ended;
     int status;
     bool detached;
@@ -173,6 +174,8 @@ void actor_start(void *arg); /* both take the actor */
 void actor_advance(void *arg);
 void actor_begin_round(struct actor *actor);
 void actor_close(struct actor *actor);
+/* Frees what its call has lent. */
+void outcome_take_back(struct outcome *outcome);
 void actor_detach(struct outcome *outcome);
 
 /* inject.c */

@@ -130,7 +130,7 @@ static convene_peer_condition tcp_condition(void *self, void *handle) {
 const convene_transport tcp_transport = {
     .size = sizeof tcp_transport,
     .name = "tcp",
-    .flags = CONVENE_TRANSPORT_RESETS,
+    .flags = CONVENE_TRANSPORT_RESETS | CONVENE_TRANSPORT_BORROWS,
     .open = tcp_open,
     .close = tcp_close,
     .address = tcp_address,

@@ -1,0 +1,36 @@
+/* The end of a loan: once an operation has ended or been freed, nothing touches the buffers that
+ * its caller lent. What peers have not acknowledged may have to be sent again, so it is copied. */
+#include "engine/collective.h"
+#include "engine/flow.h"
+
+/* How long an operation that is complete waits for acknowledgements, which spare it that copy. */
+#define LINGER (10 * MILLISECOND)
+
+static void on_lingered(struct timer *timer) {
+    struct collective *collective = CONTAINER_OF(timer, struct collective, linger);
+    collective->has_lingered = true;
+    collective_end_if_complete(collective);
+}
+
+bool collective_lingers(struct collective *collective) {
+    if (collective->record->lent <= LENT_COPIED_MOST || collective->has_lingered ||
+        collective->op.is_detached)
+        return false;
+    collective->linger.fire = on_lingered;
+    loop_within(&collective->op.context->loop, &collective->linger, LINGER);
+    return true;
+}
+
+int collective_return_loan(struct collective *collective) {
+    convene_context *context = collective->op.context;
+    convene_buffer *loan = collective->class->loan(collective->machine);
+    buffer_hold(loan);
+    int status = collective->class->detach(collective->machine, op_is_pending(&collective->op));
+    timer_stop(&collective->linger);
+    if (loan && buffer_is_shared(loan)) {
+        flow_recall(context, loan);
+        links_recall(&context->links, loan);
+    }
+    buffer_drop(loan);
+    return status;
+}
