@@ -11,8 +11,13 @@ static bool begins_with(const char *text, const char *start) {
 
 bool convene_pmi_withholds(const char *variable) {
     static const char *const starts[] = {
-        /* PMI, PMIx and MPICH's mpiexec */
-        "PMI_", "PMIX_", "MPI_LOCALRANKID=", "MPI_LOCALNRANKS=", "HYDI_CONTROL_FD=",
+        /* PMI and MPICH's mpiexec */
+        "PMI_", "MPI_LOCALRANKID=", "MPI_LOCALNRANKS=", "HYDI_CONTROL_FD=",
+        /* a PMIx server */
+        "PMIX_NAMESPACE=", "PMIX_RANK=", "PMIX_ID=", "PMIX_SERVER_", "PMIX_SYSTEM_TMPDIR=",
+        "PMIX_HOSTNAME=", "PMIX_VERSION=", "PMIX_SECURITY_MODE=", "PMIX_GDS_", "PMIX_DSTORE_",
+        "PMIX_BFROP_", "PMIX_PTL_", "PMIX_LAUNCHER_",
+        "PMIX_KEEPALIVE_PIPE=", "PMIX_PARAM_FILE_PASSED=",
         /* Open MPI's mpirun */
         "OMPI_COMM_WORLD_", "OMPI_UNIVERSE_SIZE=", "OMPI_APP_CTX_NUM_PROCS=", "OMPI_NUM_APP_CTX=",
         "OMPI_FIRST_RANKS=", "OMPI_PARENT_PORT=", "OMPI_MCA_ess", "OMPI_MCA_orte_",
@@ -27,7 +32,7 @@ bool convene_pmi_withholds(const char *variable) {
         "CONVENE_RANK=", "CONVENE_SIZE=", "CONVENE_LOCAL_RANK=", "CONVENE_LOCAL_SIZE=",
         "CONVENE_ROOT=", "CONVENE_PEERS=", "CONVENE_ID=", "CONVENE_KEY=", "CONVENE_KEY_FILE=",
         "CONVENE_HOST="};
-    if (!variable || begins_with(variable, "PMIX_MCA_")) return false;
+    if (!variable) return false;
     for (size_t i = 0; i < LENGTH_OF(starts); i++)
         if (begins_with(variable, starts[i])) return true;
     return false;

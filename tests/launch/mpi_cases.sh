@@ -50,11 +50,11 @@ no_choice_of_protocol_makes_worlds_of_one() {
     done
 }
 
-# dynamic SCENE
+# dynamic SCENE [NODES]
 dynamic() {
     need "$MPICC"
     "$MPICC" -o "$SCRATCH/mpi_dynamic" tests/launch/mpi_dynamic.c
-    expect_status 0 "${RUN[@]}" -n 2 --nodes 2 "$SCRATCH/mpi_dynamic" "$1"
+    expect_status 0 "${RUN[@]}" -n 2 --nodes "${2:-2}" "$SCRATCH/mpi_dynamic" "$1"
 }
 
 programs_spawn_and_connect() {
@@ -67,6 +67,8 @@ programs_spawn_and_connect() {
 
 sessions_make_communicators() {
     dynamic sessions
+    assert_lines {0,1}' in a session of 2'
+    dynamic sessions 1
     assert_lines {0,1}' in a session of 2'
 }
 

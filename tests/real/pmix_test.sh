@@ -61,6 +61,8 @@ names_groups_events_and_logs_cross_nodes() {
         play 0 "$scene" -n 3 --nodes 2
         assert_lines {0..2}' of 3'
     done
+    play 0 groups -n 3
+    assert_lines {0..2}' of 3'
     play 0 log -n 2 --nodes 2
     assert_lines {0..1}' of 2' {0..1}' has a %s complaint'
 }

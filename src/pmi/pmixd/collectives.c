@@ -89,7 +89,7 @@ static pmix_status_t on_disconnect(const pmix_proc_t procs[], size_t count,
 
 /* Each member gave a context id of its own, of which the first counts, and its tasks' data. */
 static void finish_group(struct question *question, struct answer *answer) {
-    void *results = question->kept;
+    struct list *results = question->kept;
     struct reader blocks = reader_of(answer->data, answer->size);
     struct writer all = scratch();
     size_t context = 0;
@@ -113,8 +113,10 @@ static pmix_status_t on_group(pmix_group_operation_t operation, char name[],
                               size_t info_count, pmix_info_cbfunc_t done, void *arg) {
     static uint64_t contexts;
     bool constructs = operation == PMIX_GROUP_CONSTRUCT;
-    struct question question = {finish_group, .done.info = done, .arg = arg,
-                                .kept = must(PMIx_Info_list_start())};
+    /* Unless this ends at once, libpmix 5 makes the upcall twice for the same request. */
+    if (!constructs && info_number(infos, info_count, PMIX_GROUP_LOCAL_ONLY))
+        return PMIX_OPERATION_SUCCEEDED;
+    struct question question = {finish_group, .done.info = done, .arg = arg, .kept = list_new()};
     struct writer block = scratch();
     if (constructs) {
         const pmix_value_t *value = info_find(infos, info_count, PMIX_GROUP_ENDPT_DATA);

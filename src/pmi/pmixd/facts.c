@@ -54,12 +54,12 @@ static const char *end_text(struct writer *text) {
     return must(text->failed ? NULL : text->bytes.data);
 }
 
-static void add_written(void *list, const char *key, struct writer *text) {
+static void add_written(struct list *list, const char *key, struct writer *text) {
     list_add(list, key, end_text(text), PMIX_STRING);
     slice_drop(&text->bytes);
 }
 
-static void add_map(void *list, const char *key, struct writer *text,
+static void add_map(struct list *list, const char *key, struct writer *text,
                     pmix_status_t (*generate)(const char *, char **)) {
     char *map = NULL;
     generate(end_text(text), &map);
@@ -68,7 +68,7 @@ static void add_map(void *list, const char *key, struct writer *text,
     slice_drop(&text->bytes);
 }
 
-static void add_maps(void *list, const struct layout *layout) {
+static void add_maps(struct list *list, const struct layout *layout) {
     struct writer hosts = scratch(), ranks = scratch();
     int nodes = 0;
     for (int member = 0; member < setup.members; member++) {
@@ -82,14 +82,14 @@ static void add_maps(void *list, const struct layout *layout) {
     add_map(list, PMIX_PROC_MAP, &ranks, PMIx_generate_ppn);
 }
 
-static void add_folder(void *list, const char *key, const char *kind, int number) {
+static void add_folder(struct list *list, const char *key, const char *kind, int number) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/%s.%d", setup.folder, kind, number);
     mkdir(path, 0700);
     list_add(list, key, path, PMIX_STRING);
 }
 
-static void add_job(void *list, const struct job *job) {
+static void add_job(struct list *list, const struct job *job) {
     list_add_number(list, PMIX_SESSION_ID, 0, PMIX_UINT32);
     list_add_number(list, PMIX_UNIV_SIZE, MAX(setup.universe, job->size), PMIX_UINT32);
     list_add(list, PMIX_TMPDIR, setup.folder, PMIX_STRING);
@@ -109,8 +109,9 @@ static void add_job(void *list, const struct job *job) {
     list_add(list, PMIX_SPAWNED, &(bool){true}, PMIX_BOOL);
 }
 
-static void add_program(void *job_list, const convene_pmi_program *program, int index, int first) {
-    void *list = must(PMIx_Info_list_start());
+static void add_program(struct list *job_list, const convene_pmi_program *program, int index,
+                        int first) {
+    struct list *list = list_new();
     list_add_number(list, PMIX_APPNUM, index, PMIX_UINT32);
     list_add_number(list, PMIX_APP_SIZE, program->tasks, PMIX_UINT32);
     list_add_number(list, PMIX_MAX_PROCS, program->tasks, PMIX_UINT32);
@@ -124,7 +125,7 @@ static void add_program(void *job_list, const convene_pmi_program *program, int 
 }
 
 /* Of all jobs, the tasks that have not exited. */
-static void add_neighbours(void *list) {
+static void add_neighbours(struct list *list) {
     struct writer procs = scratch();
     for (const struct job *job = jobs_newest(); job; job = job->older) {
         for (int i = 0; i < job->local_count; i++) {
@@ -141,8 +142,8 @@ static void add_neighbours(void *list) {
         list_add(list, "pmix.ndosub", &(bool){true}, PMIX_BOOL); /* PMIX_NODE_OVERSUBSCRIBED */
 }
 
-static void add_node(void *job_list, const struct layout *layout, int member) {
-    void *list = must(PMIx_Info_list_start());
+static void add_node(struct list *job_list, const struct layout *layout, int member) {
+    struct list *list = list_new();
     list_add(list, PMIX_HOSTNAME, setup.hosts[member], PMIX_STRING);
     list_add_number(list, PMIX_NODEID, member, PMIX_UINT32);
     list_add_number(list, PMIX_LOCAL_SIZE, count_on(layout, member), PMIX_UINT32);
@@ -155,15 +156,15 @@ static void add_node(void *job_list, const struct layout *layout, int member) {
     list_add_list(job_list, PMIX_NODE_INFO_ARRAY, list);
 }
 
-/* As in "SK0:L30:CR2". NULL for an unbound task. */
-static char *add_binding(void *list, const struct local *local) {
+/* As in "SK0:L30:CR2". NULL for an unbound task. The set is not freed, as libpmix 4.1 has no
+ * call for that. */
+static char *add_binding(struct list *list, const struct local *local) {
     char *cpus = NULL, *locality = NULL;
     pmix_cpuset_t set = {0};
     if (*local->cpus && asprintf(&cpus, "hwloc:%s", local->cpus) > 0 &&
         PMIx_Parse_cpuset_string(cpus, &set) == PMIX_SUCCESS) {
         list_add(list, PMIX_CPUSET, cpus, PMIX_STRING);
         PMIx_server_generate_locality_string(&set, &locality);
-        PMIx_Cpuset_destruct(&set);
     }
     free(cpus);
     list_add(list, PMIX_LOCALITY_STRING, locality, PMIX_STRING);
@@ -177,7 +178,7 @@ static bool share_package(const char *locality, const char *other) {
 }
 
 /* `localities` has those of the local tasks before this one, and gets its own. */
-static void add_local(void *list, const struct local *local, char **localities, int index) {
+static void add_local(struct list *list, const struct local *local, char **localities, int index) {
     localities[index] = add_binding(list, local);
     int package_rank = 0;
     for (int i = 0; i < index; i++) package_rank += share_package(localities[i], localities[index]);
@@ -185,7 +186,8 @@ static void add_local(void *list, const struct local *local, char **localities, 
     add_folder(list, PMIX_PROCDIR, "task", local->number);
 }
 
-static void add_task(void *list, const struct layout *layout, int rank, int program, int first) {
+static void add_task(struct list *list, const struct layout *layout, int rank, int program,
+                     int first) {
     const struct job *job = layout->job;
     int member = job->members[rank];
     list_add_number(list, PMIX_RANK, rank, PMIX_PROC_RANK);
@@ -205,14 +207,14 @@ static void add_task(void *list, const struct layout *layout, int rank, int prog
     list_add(list, PMIX_PARENT_ID, &parent, PMIX_PROC);
 }
 
-static void add_programs(void *job_list, const struct layout *layout) {
+static void add_programs(struct list *job_list, const struct layout *layout) {
     const struct job *job = layout->job;
     char **localities = must(calloc((size_t)job->local_count + 1, sizeof *localities));
     for (int index = 0, rank = 0; index < job->programs->program_count; index++) {
         const convene_pmi_program *program = &job->programs->programs[index];
         add_program(job_list, program, index, rank);
         for (int first = rank; rank < first + program->tasks; rank++) {
-            void *list = must(PMIx_Info_list_start());
+            struct list *list = list_new();
             add_task(list, layout, rank, index, first);
             int place = layout->places[rank];
             if (job->members[rank] == setup.own)
@@ -231,7 +233,7 @@ static pmix_status_t plain(pmix_status_t status) {
 pmix_status_t facts_register(const struct job *job) {
     if (!earlier) earlier = must(calloc((size_t)setup.members, sizeof *earlier));
     struct layout layout = make_layout(job);
-    void *list = must(PMIx_Info_list_start());
+    struct list *list = list_new();
     add_job(list, job);
     add_maps(list, &layout);
     for (int member = 0; member < setup.members; member++)
@@ -243,11 +245,10 @@ pmix_status_t facts_register(const struct job *job) {
     free(layout.ranks);
     free(layout.places);
 
-    pmix_data_array_t *facts = list_to_array(list);
     pmix_proc_t proc = job_proc(job, 0);
-    pmix_status_t status = plain(PMIx_server_register_nspace(
-        proc.nspace, job->local_count, facts->array, facts->size, NULL, NULL));
-    array_free(facts);
+    pmix_status_t status = plain(PMIx_server_register_nspace(proc.nspace, job->local_count,
+                                                             list->items, list->count, NULL, NULL));
+    list_free(list);
     for (int i = 0; status == PMIX_SUCCESS && i < job->local_count; i++) {
         proc.rank = (pmix_rank_t)(job->locals[i].number - job->first);
         status = plain(PMIx_server_register_client(&proc, setup.uid, setup.gid, NULL, NULL, NULL));

@@ -100,15 +100,14 @@ static void start_libpmix(void) {
     publishing_offer(&upcalls.module);
     spawning_offer(&upcalls.module);
     queries_offer(&upcalls.module);
-    void *list = must(PMIx_Info_list_start());
+    struct list *list = list_new();
     list_add(list, PMIX_SERVER_TMPDIR, setup.folder, PMIX_STRING);
     list_add(list, PMIX_SYSTEM_TMPDIR, setup.folder, PMIX_STRING);
     list_add(list, PMIX_HOSTNAME, setup.hosts[setup.own], PMIX_STRING);
     list_add(list, PMIX_SERVER_NSPACE, SERVER_NAME, PMIX_STRING);
     list_add_number(list, PMIX_SERVER_RANK, setup.own, PMIX_PROC_RANK);
-    pmix_data_array_t *infos = list_to_array(list);
-    check(PMIx_server_init(&upcalls.module, infos->array, infos->size), "start its server");
-    array_free(infos);
+    check(PMIx_server_init(&upcalls.module, list->items, list->count), "start its server");
+    list_free(list);
     clients_listen_for_losses();
 }
 

@@ -126,15 +126,21 @@ const pmix_value_t *info_find(const pmix_info_t *infos, size_t count, const char
 /* 0 if it is absent or no number. */
 int info_number(const pmix_info_t *infos, size_t count, const char *key);
 const char *info_text(const pmix_info_t *infos, size_t count, const char *key);
-/* Of one of libpmix's lists. */
-void list_add(void *list, const char *key, const void *value, pmix_data_type_t type);
-void list_add_number(void *list, const char *key, int number, pmix_data_type_t type);
-void list_add_procs(void *list, const char *key, const pmix_proc_t *procs, size_t count);
-/* These release the list that they are given last. */
-void list_add_list(void *list, const char *key, void *inner);
-void list_hand_over(pmix_status_t status, pmix_info_cbfunc_t done, void *arg, void *list);
-pmix_data_array_t *list_to_array(void *list);
-void array_free(void *array);
+/* A growing array of keys and values, which owns them. */
+struct list {
+    pmix_info_t *items;
+    size_t count, capacity;
+};
+struct list *list_new(void);
+void list_free(void *list);
+/* A zeroed item at the end. */
+pmix_info_t *list_append(struct list *list);
+void list_add(struct list *list, const char *key, const void *value, pmix_data_type_t type);
+void list_add_number(struct list *list, const char *key, int number, pmix_data_type_t type);
+void list_add_procs(struct list *list, const char *key, const pmix_proc_t *procs, size_t count);
+/* These two free the list that they are given last. */
+void list_add_list(struct list *list, const char *key, struct list *inner);
+void list_hand_over(pmix_status_t status, pmix_info_cbfunc_t done, void *arg, struct list *list);
 /* Both are false if libpmix cannot. The caller frees `bytes`, also then. */
 bool value_pack(const void *value, pmix_data_type_t type, pmix_byte_object_t *bytes);
 bool value_unpack(const void *bytes, size_t size, void *value, pmix_data_type_t type);

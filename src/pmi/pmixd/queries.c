@@ -23,7 +23,7 @@ static void add_name(struct writer *names, size_t *count, const char *name) {
     write_raw(names, name, strlen(name));
 }
 
-static void add_names(void *results, const char *key) {
+static void add_names(struct list *results, const char *key) {
     struct writer names = scratch();
     size_t count = 0;
     bool of_jobs = strcmp(key, PMIX_QUERY_NAMESPACES) == 0;
@@ -38,7 +38,7 @@ static void add_names(void *results, const char *key) {
     slice_drop(&names.bytes);
 }
 
-static bool add_members(void *results, const char *set) {
+static bool add_members(struct list *results, const char *set) {
     struct writer procs = scratch();
     for (const struct job *job = jobs_newest(); set && job; job = job->older) {
         const convene_pmi_program *program = job->programs->programs;
@@ -57,7 +57,7 @@ static bool add_members(void *results, const char *set) {
     return count;
 }
 
-static bool answer(void *results, const pmix_query_t *query, const char *key) {
+static bool answer(struct list *results, const pmix_query_t *query, const char *key) {
     if (strcmp(key, PMIX_QUERY_PSET_MEMBERSHIP) == 0)
         return add_members(results, info_text(query->qualifiers, query->nqual, PMIX_PSET_NAME));
     if (strcmp(key, PMIX_QUERY_NAMESPACES) != 0 && strcmp(key, PMIX_QUERY_NUM_PSETS) != 0 &&
@@ -74,7 +74,7 @@ static void finish(struct question *question, struct answer *answer) {
 static pmix_status_t on_query(pmix_proc_t *proc, pmix_query_t *queries, size_t count,
                               pmix_info_cbfunc_t done, void *arg) {
     (void)proc;
-    void *results = must(PMIx_Info_list_start());
+    struct list *results = list_new();
     bool has_any = false;
     for (size_t i = 0; i < count; i++)
         for (char **key = queries[i].keys; key && *key; key++)

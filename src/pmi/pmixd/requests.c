@@ -89,28 +89,25 @@ static pmix_status_t on_event(pmix_status_t code, const pmix_proc_t *source,
     return PMIX_OPERATION_SUCCEEDED;
 }
 
-static void on_delivered(pmix_status_t status, void *infos) {
+static void on_delivered(pmix_status_t status, void *list) {
     (void)status;
-    array_free(infos);
+    list_free(list);
 }
 
 static void deliver_event(int task, struct reader data) {
     pmix_status_t code = (pmix_status_t)read_u32(&data);
     pmix_data_range_t range = read_u8(&data);
-    void *list = must(PMIx_Info_list_start());
+    struct list *list = list_new();
     while (data.left && !data.failed) {
         size_t size;
         const void *bytes = read_blob(&data, &size);
         pmix_info_t info = {0};
-        if (data.failed || !value_unpack(bytes, size, &info, PMIX_INFO)) continue;
-        PMIx_Info_list_xfer(list, &info);
-        PMIX_INFO_DESTRUCT(&info);
+        if (!data.failed && value_unpack(bytes, size, &info, PMIX_INFO)) *list_append(list) = info;
     }
-    pmix_data_array_t *infos = list_to_array(list);
     pmix_proc_t source = jobs_proc(task);
-    if (PMIx_Notify_event(code, &source, range, infos->array, infos->size, on_delivered, infos) !=
+    if (PMIx_Notify_event(code, &source, range, list->items, list->count, on_delivered, list) !=
         PMIX_SUCCESS)
-        array_free(infos);
+        list_free(list);
 }
 
 static bool has_committed(const pmix_proc_t *proc, const char *key) {

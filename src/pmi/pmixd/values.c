@@ -32,43 +32,49 @@ const char *info_text(const pmix_info_t *infos, size_t count, const char *key) {
     return value && value->type == PMIX_STRING ? value->data.string : NULL;
 }
 
-void list_add(void *list, const char *key, const void *value, pmix_data_type_t type) {
-    must(PMIx_Info_list_add(list, key, (void *)value, type) == PMIX_SUCCESS ? list : NULL);
+struct list *list_new(void) {
+    return must(calloc(1, sizeof(struct list)));
 }
 
-void list_add_number(void *list, const char *key, int number, pmix_data_type_t type) {
+void list_free(void *list) {
+    struct list *own = list;
+    for (size_t i = 0; i < own->count; i++) PMIX_INFO_DESTRUCT(&own->items[i]);
+    free(own->items);
+    free(own);
+}
+
+pmix_info_t *list_append(struct list *list) {
+    if (list->count == list->capacity) {
+        list->capacity = 2 * list->capacity + 16;
+        list->items = must(reallocarray(list->items, list->capacity, sizeof *list->items));
+    }
+    return memset(&list->items[list->count++], 0, sizeof *list->items);
+}
+
+void list_add(struct list *list, const char *key, const void *value, pmix_data_type_t type) {
+    pmix_info_t *item = list_append(list);
+    PMIX_INFO_LOAD(item, key, value, type);
+}
+
+void list_add_number(struct list *list, const char *key, int number, pmix_data_type_t type) {
     uint16_t narrow = (uint16_t)number;
     uint32_t wide = (uint32_t)number;
     list_add(list, key, type == PMIX_UINT16 ? (void *)&narrow : (void *)&wide, type);
 }
 
-void list_add_procs(void *list, const char *key, const pmix_proc_t *procs, size_t count) {
+void list_add_procs(struct list *list, const char *key, const pmix_proc_t *procs, size_t count) {
     pmix_data_array_t array = {.type = PMIX_PROC, .size = count, .array = (void *)procs};
     list_add(list, key, &array, PMIX_DATA_ARRAY);
 }
 
-pmix_data_array_t *list_to_array(void *list) {
-    pmix_data_array_t *array = must(calloc(1, sizeof *array));
-    PMIx_Info_list_convert(list, array);
-    PMIx_Info_list_release(list);
-    return array;
+void list_add_list(struct list *list, const char *key, struct list *inner) {
+    pmix_data_array_t array = {.type = PMIX_INFO, .size = inner->count, .array = inner->items};
+    list_add(list, key, &array, PMIX_DATA_ARRAY);
+    list_free(inner);
 }
 
-void array_free(void *array) {
-    pmix_info_t *infos = ((pmix_data_array_t *)array)->array;
-    if (infos) PMIX_INFO_FREE(infos, ((pmix_data_array_t *)array)->size);
-    free(array);
-}
-
-void list_add_list(void *list, const char *key, void *inner) {
-    pmix_data_array_t *array = list_to_array(inner);
-    list_add(list, key, array, PMIX_DATA_ARRAY);
-    array_free(array);
-}
-
-void list_hand_over(pmix_status_t status, pmix_info_cbfunc_t done, void *arg, void *list) {
-    pmix_data_array_t *array = list_to_array(list);
-    done(status, array->array, array->size, arg, array_free, array);
+void list_hand_over(pmix_status_t status, pmix_info_cbfunc_t done, void *arg, struct list *list) {
+    done(status, list->items, list->count, arg, list_free, list);
 }
 
 bool value_pack(const void *value, pmix_data_type_t type, pmix_byte_object_t *bytes) {
