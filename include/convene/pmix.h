@@ -17,6 +17,12 @@ typedef struct convene_pmix convene_pmix;
 typedef void (*convene_pmix_print_fn)(int rank, int stream, const char *text, size_t size,
                                       void *arg);
 
+/* Both are NULL for a task that is not bound. */
+typedef struct {
+    const char *cpus;     /* as in "0-3,8" */
+    const char *locality; /* its PMIX_LOCALITY_STRING, as in "SK0:L30:CR0-1:HT0-3" */
+} convene_pmix_binding;
+
 /* Copied by convene_pmix_open. Up to `hosts`, it must be the same on every member. */
 typedef struct {
     size_t size;              /* sizeof (convene_pmix_job) */
@@ -37,7 +43,7 @@ typedef struct {
     const convene_pmi_user *user; /* nobody else can connect; the default is this process's */
     convene_pmi_spawn_fn spawn;   /* without it, spawns are refused */
     convene_pmix_print_fn print;  /* without it, tasks' logs are refused */
-    const char *const *cpus; /* for each task of this member, as in "0-3,8"; NULL if it is unbound */
+    const convene_pmix_binding *bindings; /* for each task of this member, by rank */
     bool polled; /* the host polls convene_pmix_fd; otherwise a thread does, and posts the work */
 } convene_pmix_job;
 

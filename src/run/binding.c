@@ -122,9 +122,31 @@ static char *name_parts(const struct machine *machine, enum level level, hwloc_b
     return text;
 }
 
+static char *describe_locality(const struct machine *machine, hwloc_const_bitmap_t cpus) {
+    static const char *const tags[LEVEL_COUNT] = {
+        [LEVEL_HWTHREAD] = "HT", [LEVEL_CORE] = "CR", [LEVEL_L1] = "L1",    [LEVEL_L2] = "L2",
+        [LEVEL_L3] = "L3",       [LEVEL_NUMA] = "NM", [LEVEL_SOCKET] = "SK"};
+    char *text = NULL;
+    for (int level = LEVEL_SOCKET; level >= LEVEL_HWTHREAD; level--) {
+        hwloc_bitmap_t numbers = must(hwloc_bitmap_alloc());
+        for (hwloc_obj_t part = NULL; (part = hwloc_get_next_obj_covering_cpuset_by_type(
+                                           machine->topology, cpus, levels[level].type, part));)
+            hwloc_bitmap_set(numbers, part->logical_index);
+        char *list = list_text(numbers), *before = text;
+        if (*list) {
+            text = format_text("%s%s%s%s", text ? text : "", text ? ":" : "", tags[level], list);
+            free(before);
+        }
+        free(list);
+        hwloc_bitmap_free(numbers);
+    }
+    return text;
+}
+
 static void fill_affinity(const struct machine *machine, hwloc_bitmap_t cpus, bool describes,
                           struct affinity *affinity) {
     affinity->cpus = list_text(cpus);
+    affinity->locality = describe_locality(machine, cpus);
     if (describes) {
         char *sockets = name_parts(machine, LEVEL_SOCKET, cpus);
         char *cores = name_parts(machine, LEVEL_CORE, cpus);

@@ -34,8 +34,9 @@ struct binding {
 struct affinity {
     cpu_set_t *set; /* NULL if there is nothing to apply */
     size_t size;
-    char *cpus;  /* as in "0-3,8"; NULL if the task is not bound */
-    char *parts; /* as in "socket 0, cores 0-3"; NULL too */
+    char *cpus;     /* as in "0-3,8"; NULL if the task is not bound */
+    char *locality; /* as PMIx has it, in "SK0:CR0-3:HT0-7"; NULL too */
+    char *parts;    /* as in "socket 0, cores 0-3"; NULL too */
 };
 
 /* The level of a name such as "core", or LEVEL_DEFAULT. */

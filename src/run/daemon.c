@@ -218,6 +218,8 @@ static void end(struct daemon *daemon) {
     while (!daemon->running && daemon->open_streams && timer_is_armed(&daemon->linger))
         turn(daemon);
     tasks_signal(daemon, SIGKILL);
+    /* With the PMIx server's process gone, there is usually no child left to search for. */
+    if (!daemon->running) bootstrap_close(daemon);
     guard_sweep(NULL);
     tasks_close(daemon);
     for (flush(daemon); daemon->lines.size;) turn(daemon);

@@ -97,8 +97,10 @@ static bool serve(struct pmix_host *host, convene_group *group, const convene_pm
         return !error_set(&host->why_not, CONVENE_ESYSTEM,
                           "no folder can be made in /dev/shm, $TMPDIR or /tmp");
     if (!load(host)) return false;
-    const char **cpus = must(calloc((size_t)daemon->local_size, sizeof *cpus));
-    for (int i = 0; i < daemon->local_size; i++) cpus[i] = daemon->affinities[i].cpus;
+    convene_pmix_binding *bindings = must(calloc((size_t)daemon->local_size, sizeof *bindings));
+    for (int i = 0; i < daemon->local_size; i++)
+        bindings[i] =
+            (convene_pmix_binding){daemon->affinities[i].cpus, daemon->affinities[i].locality};
     convene_pmix_job job = {.size = sizeof job,
                             .name = like->name,
                             .tasks = like->tasks,
@@ -112,13 +114,13 @@ static bool serve(struct pmix_host *host, convene_group *group, const convene_pm
                             .universe = like->universe,
                             .spawn = like->spawn,
                             .print = on_print,
-                            .cpus = cpus,
+                            .bindings = bindings,
                             .polled = true};
     char *folder = pmix_library_folder(&daemon->job);
     if (folder) open_with_library(host, group, &job, folder);
     if (!host->server) host->open(group, &job, &host->server, &host->why_not);
     free(folder);
-    free(cpus);
+    free(bindings);
     if (host->server)
         watch(&daemon->loop, host->fd(host->server), CONVENE_READABLE, on_readable, host);
     return host->server;

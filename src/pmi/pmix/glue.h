@@ -74,7 +74,7 @@ void action_free(struct action *action);
 /* jobs.c */
 /* Appends the tasks, and tells convene-pmixd. Returns the first one's number. */
 int jobs_add(convene_pmix *server, const struct pmi_layout *layout, int parent,
-             const char *const *cpus, convene_error *error);
+             const convene_pmix_binding *bindings, convene_error *error);
 void jobs_set_variables(convene_pmix *server, const struct task *task);
 
 /* child.c */

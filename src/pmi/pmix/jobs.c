@@ -26,7 +26,7 @@ static int name_job(const convene_pmix *server, int index, char name[PMI_NAME_MA
 }
 
 static int announce(convene_pmix *server, const char *name, const struct pmi_layout *layout,
-                    int parent, const char *const *cpus, convene_error *error) {
+                    int parent, const convene_pmix_binding *bindings, convene_error *error) {
     struct writer programs = {.pool = server->pool}, *output = &server->channel.output;
     pmi_spawn_write_head(&programs, 0, 0);
     for (int i = 0; i < layout->program_count; i++)
@@ -46,8 +46,9 @@ static int announce(convene_pmix *server, const char *name, const struct pmi_lay
         write_u32(output, (uint32_t)layout->members[rank]);
     for (int rank = 0, local = 0, own = convene_rank(server->group); rank < layout->tasks; rank++) {
         if (layout->members[rank] != own) continue;
-        const char *list = cpus ? cpus[local++] : NULL;
-        message_write_text(output, list ? list : "");
+        convene_pmix_binding binding = bindings ? bindings[local++] : (convene_pmix_binding){0};
+        message_write_text(output, binding.cpus ? binding.cpus : "");
+        message_write_text(output, binding.locality ? binding.locality : "");
     }
     write_raw(output, programs.bytes.data, programs.bytes.size);
     channel_end(&server->channel, start);
@@ -56,7 +57,7 @@ static int announce(convene_pmix *server, const char *name, const struct pmi_lay
 }
 
 int jobs_add(convene_pmix *server, const struct pmi_layout *layout, int parent,
-             const char *const *cpus, convene_error *error) {
+             const convene_pmix_binding *bindings, convene_error *error) {
     int first = server->task_count, own = convene_rank(server->group);
     char name[PMI_NAME_MAX + 1];
     if (parent >= first)
@@ -69,7 +70,7 @@ int jobs_add(convene_pmix *server, const struct pmi_layout *layout, int parent,
         pool_grow(server->pool, server->tasks, (size_t)(first + layout->tasks) * sizeof *tasks);
     if (!tasks) return error_no_memory(error);
     server->tasks = tasks;
-    status = announce(server, name, layout, parent, cpus, error);
+    status = announce(server, name, layout, parent, bindings, error);
     if (status != CONVENE_OK) return status;
     for (int rank = 0; rank < layout->tasks; rank++) {
         int member = layout->members[rank];

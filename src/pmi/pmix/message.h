@@ -21,7 +21,7 @@ enum message_type {
     /* To convene-pmixd. Texts in data are blobs with their NUL. */
     DOWN_SETUP,   /* data: version, own member, universe, uid, gid, folder, members, their hosts */
     DOWN_JOB,     /* task: its first; code: its parent or -1; data: name, size, each task's member,
-                   * each local task's CPUs, and its programs as in a request to spawn */
+                   * each local task's binding, and its programs as in a request to spawn */
     DOWN_ANSWER,  /* ticket; code: an outcome; task: a reply's code, or a spawned job's first */
     DOWN_REQUEST, /* ticket; data: of another member's UP_CALL */
     DOWN_EXITED,  /* task */

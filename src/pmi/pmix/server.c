@@ -166,7 +166,7 @@ static int start(convene_pmix *server, convene_error *error) {
     const convene_pmix_job *job = &server->job;
     struct pmi_layout layout = {job->tasks, job->members, job->programs, job->program_count};
     int status = child_start(server, job, error);
-    if (status == CONVENE_OK) status = jobs_add(server, &layout, -1, job->cpus, error);
+    if (status == CONVENE_OK) status = jobs_add(server, &layout, -1, job->bindings, error);
     if (status == CONVENE_OK) status = child_await(server, job->folder, error);
     if (status != CONVENE_OK) return status;
     status = relay_open(server);

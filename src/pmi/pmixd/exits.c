@@ -2,10 +2,12 @@
  * gets would wait for that task for good, and libpmix has no call that ends them.
  *
  * So when a task has been gone for a while and someone may be waiting, it is retired. A stand-in
- * connects under its name, commits nothing, which ends the gets, and vanishes, which fails the
- * fences. Then the task is deregistered, so that later fences go to the host without it. */
+ * connects under its name, and commits nothing, which ends the gets. The task is deregistered, so
+ * that later fences go to the host without it. Only then the stand-in leaves, which fails the
+ * earlier fences. */
 #include <spawn.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -34,30 +36,54 @@ void exits_on_exit(int number) {
     exits_recheck();
 }
 
+/* Says when it has connected, and stays until its input ends. */
 void exits_stand_in(const char *how) {
     alarm(STAND_IN_SECONDS);
     pmix_proc_t self;
     if (PMIx_Init(&self, NULL, 0) != PMIX_SUCCESS) _exit(1);
     PMIx_Commit();
+    send(STDIN_FILENO, "", 1, MSG_NOSIGNAL);
+    recv(STDIN_FILENO, &(char){0}, 1, 0);
     if (strcmp(how, "finalize") == 0) PMIx_Finalize(NULL, 0);
     _exit(0);
 }
 
-/* libpmix must count a task's loss only once. */
-static void run_stand_in(const struct local *local, const pmix_proc_t *proc) {
+struct stand_in {
+    pid_t pid; /* 0 if it did not start */
+    int fd;
+};
+
+static char **variables_for(const pmix_proc_t *proc) {
     char **variables = NULL;
     for (char **variable = environ; *variable; variable++) {
         pmix_status_t status;
         PMIX_ARGV_APPEND(status, variables, *variable);
         must(status == PMIX_SUCCESS ? variables : NULL);
     }
-    bool was_lost = local->client == CLIENT_CONNECTED || local->client == CLIENT_LOST;
-    char *command[] = {"convene-pmixd", was_lost ? "finalize" : "vanish", NULL};
-    pid_t child;
-    if (PMIx_server_setup_fork(proc, &variables) == PMIX_SUCCESS &&
-        posix_spawn(&child, "/proc/self/exe", NULL, NULL, command, variables) == 0)
-        waitpid(child, NULL, 0);
+    PMIx_server_setup_fork(proc, &variables);
+    return variables;
+}
+
+static struct stand_in start_stand_in(const pmix_proc_t *proc, bool finalizes) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) _exit(1);
+    char *command[] = {SERVER_NAME, finalizes ? "finalize" : "vanish", NULL};
+    char **variables = variables_for(proc);
+    struct stand_in stand_in = {.fd = ends[0]};
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    if (posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO) == 0)
+        posix_spawn(&stand_in.pid, "/proc/self/exe", &actions, NULL, command, variables);
+    posix_spawn_file_actions_destroy(&actions);
     PMIX_ARGV_FREE(variables);
+    close(ends[1]);
+    recv(stand_in.fd, &(char){0}, 1, 0);
+    return stand_in;
+}
+
+static void end_stand_in(struct stand_in stand_in) {
+    close(stand_in.fd);
+    if (stand_in.pid) waitpid(stand_in.pid, NULL, 0);
 }
 
 static void keep_data(pmix_status_t status, char *data, size_t size, void *arg) {
@@ -69,11 +95,16 @@ static void keep_data(pmix_status_t status, char *data, size_t size, void *arg) 
 
 static void retire(struct local *local) {
     pmix_proc_t proc = jobs_proc(local->number);
-    run_stand_in(local, &proc);
-    /* This blocks until libpmix's thread has had a turn, and so has seen the stand-in go. */
-    PMIx_Store_internal(&proc, "convene.exited", &(pmix_value_t){PMIX_BOOL, .data.flag = true});
+    /* libpmix must count a task's loss only once. */
+    bool was_lost = local->client == CLIENT_CONNECTED || local->client == CLIENT_LOST;
+    struct stand_in stand_in = start_stand_in(&proc, was_lost);
+    /* Deregistering closes a task's latest connection unnoticed, so that has to be another, which
+     * has ended. */
+    end_stand_in(start_stand_in(&proc, true));
+    gate_await_close();
     PMIx_server_dmodex_request(&proc, keep_data, local);
     PMIx_server_deregister_client(&proc, NULL, NULL);
+    end_stand_in(stand_in);
     local->is_retired = true;
 }
 

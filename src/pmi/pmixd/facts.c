@@ -156,34 +156,25 @@ static void add_node(struct list *job_list, const struct layout *layout, int mem
     list_add_list(job_list, PMIX_NODE_INFO_ARRAY, list);
 }
 
-/* As in "SK0:L30:CR2". NULL for an unbound task. The set is not freed, as libpmix 4.1 has no
- * call for that. */
-static char *add_binding(struct list *list, const struct local *local) {
-    char *cpus = NULL, *locality = NULL;
-    pmix_cpuset_t set = {0};
-    if (*local->cpus && asprintf(&cpus, "hwloc:%s", local->cpus) > 0 &&
-        PMIx_Parse_cpuset_string(cpus, &set) == PMIX_SUCCESS) {
-        list_add(list, PMIX_CPUSET, cpus, PMIX_STRING);
-        PMIx_server_generate_locality_string(&set, &locality);
-    }
-    free(cpus);
-    list_add(list, PMIX_LOCALITY_STRING, locality, PMIX_STRING);
-    return locality;
-}
-
+/* A locality begins with the task's packages. */
 static bool share_package(const char *locality, const char *other) {
-    if (!locality || !other) return locality == other;
     size_t size = strcspn(locality, ":");
     return size == strcspn(other, ":") && memcmp(locality, other, size) == 0;
 }
 
-/* `localities` has those of the local tasks before this one, and gets its own. */
-static void add_local(struct list *list, const struct local *local, char **localities, int index) {
-    localities[index] = add_binding(list, local);
+static void add_local(struct list *list, const struct job *job, int index) {
+    const struct local *local = &job->locals[index];
     int package_rank = 0;
-    for (int i = 0; i < index; i++) package_rank += share_package(localities[i], localities[index]);
+    for (int i = 0; i < index; i++)
+        package_rank += share_package(job->locals[i].locality, local->locality);
     list_add_number(list, PMIX_PACKAGE_RANK, package_rank, PMIX_UINT16);
+    list_add(list, PMIX_LOCALITY_STRING, *local->locality ? local->locality : NULL, PMIX_STRING);
     add_folder(list, PMIX_PROCDIR, "task", local->number);
+    if (!*local->cpus) return;
+    struct writer cpus = scratch();
+    write_item(&cpus, true, 0, "hwloc");
+    write_item(&cpus, false, ':', local->cpus);
+    add_written(list, PMIX_CPUSET, &cpus);
 }
 
 static void add_task(struct list *list, const struct layout *layout, int rank, int program,
@@ -209,21 +200,16 @@ static void add_task(struct list *list, const struct layout *layout, int rank, i
 
 static void add_programs(struct list *job_list, const struct layout *layout) {
     const struct job *job = layout->job;
-    char **localities = must(calloc((size_t)job->local_count + 1, sizeof *localities));
     for (int index = 0, rank = 0; index < job->programs->program_count; index++) {
         const convene_pmi_program *program = &job->programs->programs[index];
         add_program(job_list, program, index, rank);
         for (int first = rank; rank < first + program->tasks; rank++) {
             struct list *list = list_new();
             add_task(list, layout, rank, index, first);
-            int place = layout->places[rank];
-            if (job->members[rank] == setup.own)
-                add_local(list, &job->locals[place], localities, place);
+            if (job->members[rank] == setup.own) add_local(list, job, layout->places[rank]);
             list_add_list(job_list, PMIX_PROC_DATA, list);
         }
     }
-    for (int i = 0; i < job->local_count; i++) free(localities[i]);
-    free(localities);
 }
 
 static pmix_status_t plain(pmix_status_t status) {

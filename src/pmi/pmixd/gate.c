@@ -4,13 +4,16 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/peer.h"
 #include "pmi/pmixd/pmixd.h"
 
-enum { PAUSE_MICROSECONDS = 200 };
+enum { PAUSE_MICROSECONDS = 200, PAUSES_MAX = 2500 };
+
+static atomic_int latest = -1;
 
 /* Under names of their own, as C libraries differ in the types that they declare. */
 int admit(int listener, void *address, socklen_t *size, int flags) __asm__("accept4");
@@ -27,7 +30,8 @@ int admit(int listener, void *address, socklen_t *size, int flags) {
     }
     int fd = (int)syscall(SYS_accept4, listener, address, size, flags | SOCK_CLOEXEC);
     uid_t user;
-    if (fd < 0 || (peer_user(fd, &user) && user == setup.uid)) return fd;
+    if (fd < 0) return fd;
+    if (peer_user(fd, &user) && user == setup.uid) return latest = fd;
     close(fd);
     errno = EAGAIN;
     return -1;
@@ -35,4 +39,12 @@ int admit(int listener, void *address, socklen_t *size, int flags) {
 
 int admit_plainly(int listener, void *address, socklen_t *size) {
     return admit(listener, address, size, 0);
+}
+
+void gate_await_close(void) {
+    int fd = latest;
+    struct stat first, again;
+    if (fstat(fd, &first) != 0 || !S_ISSOCK(first.st_mode)) return;
+    for (int i = 0; i < PAUSES_MAX && fstat(fd, &again) == 0 && again.st_ino == first.st_ino; i++)
+        usleep(PAUSE_MICROSECONDS);
 }

@@ -21,10 +21,13 @@ const struct job *jobs_add(const struct message *message, struct reader data) {
         job->local_count += job->members[rank] == setup.own;
     }
     job->locals = must(calloc((size_t)job->local_count + 1, sizeof *job->locals));
-    for (int rank = 0, count = 0; rank < job->size; rank++)
-        if (job->members[rank] == setup.own)
-            job->locals[count++] =
-                (struct local){job, job->first + rank, .cpus = message_read_text(&data)};
+    for (int rank = 0, count = 0; rank < job->size; rank++) {
+        if (job->members[rank] != setup.own) continue;
+        struct local *local = &job->locals[count++];
+        local->number = job->first + rank;
+        local->cpus = message_read_text(&data);
+        local->locality = message_read_text(&data);
+    }
     convene_pmi_spawn *programs = NULL;
     pmi_spawn_decode(data.at, data.left, &programs);
     job->programs = must(programs);

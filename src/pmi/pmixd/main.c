@@ -1,6 +1,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -73,16 +74,16 @@ static void reset_signals(void) {
     signal(SIGTTOU, SIG_IGN);
 }
 
-/* libpmix would spend nine tenths of its start on mapping the hardware. Only bound tasks need a
- * map, and they need no devices in it. Its stores in shared memory are slower for a fence, and not
- * every client can read them. */
-static void tune_libpmix(const struct job *job) {
-    bool is_bound = false;
-    for (int i = 0; i < job->local_count; i++) is_bound |= *job->locals[i].cpus != '\0';
-    if (is_bound)
-        setenv("HWLOC_COMPONENTS", "linux,-linux:io,-linux:pci,stop", 0);
-    else
-        setenv("HWLOC_SYNTHETIC", "numa:1 pu:1", 1);
+/* libpmix would spend nine tenths of its start on mapping the hardware, for a map that it never
+ * hands to a task. Its stores in shared memory are slower for a fence, and not every client can
+ * read them. Its threads free each other's memory, and each fence would grow and shrink the heap.
+ */
+static void tune_libpmix(void) {
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 32 * MIB);
+    mallopt(M_TOP_PAD, 4 * MIB);
+    setenv("HWLOC_SYNTHETIC", "numa:1 pu:1", 1);
     setenv("HWLOC_PLUGINS_PATH", "", 1);
     setenv("PMIX_MCA_gds", "hash", 0);
     setenv("HOME", "/", 0); /* libpmix 4.2 crashes for a user who has none */
@@ -151,7 +152,7 @@ static void start(void) {
     struct message message;
     struct reader data = receive(&message);
     const struct job *job = jobs_add(&message, data);
-    tune_libpmix(job);
+    tune_libpmix();
     start_libpmix();
     check(facts_register(job), "register the job");
     report_ready(job);

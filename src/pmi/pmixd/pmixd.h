@@ -30,9 +30,8 @@ enum client_state { CLIENT_NEVER, CLIENT_CONNECTED, CLIENT_FINALIZED, CLIENT_LOS
 
 /* A task of this member. */
 struct local {
-    const struct job *job;
     int number;
-    const char *cpus; /* "" if it is unbound */
+    const char *cpus, *locality; /* "" if it is unbound */
     _Atomic enum client_state client;
     atomic_bool has_exited;
 
@@ -144,6 +143,9 @@ void list_hand_over(pmix_status_t status, pmix_info_cbfunc_t done, void *arg, st
 /* Both are false if libpmix cannot. The caller frees `bytes`, also then. */
 bool value_pack(const void *value, pmix_data_type_t type, pmix_byte_object_t *bytes);
 bool value_unpack(const void *bytes, size_t size, void *value, pmix_data_type_t type);
+
+/* gate.c: waits until libpmix has closed the connection that it accepted last, or half a second. */
+void gate_await_close(void);
 
 /* facts.c: tells libpmix about the job and admits its local tasks. */
 pmix_status_t facts_register(const struct job *job);
