@@ -25,16 +25,17 @@ static void answer_text(struct pmi_task *task, const char *command, const char *
 static void on_init(struct pmi_task *task, const struct pmi_request *request) {
     const char *text = pmi_wire_field(request, "pmi_version");
     int version = !text ? 0 : strcmp(text, "1") == 0 ? 1 : strcmp(text, "2") == 0 ? 2 : 0;
-    if (task->version) {
-        pmi_task_reject(task, "a second init came without a finalize");
+    if (task->version && version != task->version) {
+        pmi_task_reject(task, "a second init, of another version, came without a finalize");
         return;
     }
     struct pmi_reply reply = pmi_reply_begin(&task->output, 1, "response_to_init", !version);
     pmi_reply_text(&reply, "pmi_version", version == 2 ? "2" : "1");
     pmi_reply_text(&reply, "pmi_subversion", version == 2 ? "0" : "1");
     pmi_reply_end(&reply);
+    if (version == task->version) return; /* MPICH 5 begins each session so, and finalizes once */
     task->version = version;
-    if (version) pmi_notify(task->server, CONVENE_PMI_INIT, task->number, 0, "");
+    pmi_notify(task->server, CONVENE_PMI_INIT, task->number, 0, "");
 }
 
 static void on_get_maxes(struct pmi_task *task, const struct pmi_request *request) {

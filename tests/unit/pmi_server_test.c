@@ -191,6 +191,7 @@ TEST(pmi1_tells_about_the_job) {
     assert_true(is_silent(4));
     ASK(4, "mcmd=spawn\ntotspawns=2\nspawnssofar=2\nendcmd\n",
         "cmd=spawn_result rc=1 msg=not_supported\n");
+    init(4, 1); /* a second session */
     ASK(4, "cmd=finalize\n", "cmd=finalize_ack rc=0\n");
     init(4, 2); /* a script's second program */
     ASK2(4, "cmd=finalize;", "cmd=finalize-response;rc=0;");
