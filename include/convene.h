@@ -104,6 +104,9 @@ convene_group *convene_world(convene_context *context);
 int convene_subgroup(convene_group *parent, const char *ranks, uint32_t tag, convene_group **group);
 int convene_subgroup_of(convene_group *parent, const int *ranks, int count, uint32_t tag,
                         convene_group **group);
+/* The same, with a name such as "job.1234.0" in place of the tag. */
+int convene_subgroup_named(convene_group *parent, const char *name, const int *ranks, int count,
+                           convene_group **group);
 /* Sets `algorithm`, `fanout` or `timeout` for the operations that start from now on. */
 int convene_group_set(convene_group *group, const char *key, const char *value,
                       convene_error *error);
@@ -196,16 +199,20 @@ int convene_inspect(convene_context *context, convene_op **op);
 int convene_abort(convene_group *group, int code, const char *reason);
 /* Whether the group was aborted, and if so by which world rank, with what code and reason. */
 bool convene_aborted(const convene_group *group, int *rank, int *code, const char **reason);
+/* What this member knows of that world rank at present. */
+convene_fate convene_member_fate(const convene_context *context, int world_rank);
 /* For a host that knows better, such as a resource manager: that world rank is dead. */
 int convene_declare_dead(convene_context *context, int rank);
 
 typedef enum {
-    CONVENE_EVENT_JOINED = 0,   /* every member has joined; no rank */
-    CONVENE_EVENT_DEAD = 1,     /* that world rank died */
-    CONVENE_EVENT_LEFT = 2,     /* that world rank closed */
-    CONVENE_EVENT_REJOINED = 3, /* that world rank was restarted, and is back */
-    CONVENE_EVENT_ABORTED = 4,  /* that world rank aborted a group; ask convene_aborted of each */
-    CONVENE_EVENT_FAILED = 5    /* this member cannot go on; convene_last_error says why */
+    CONVENE_EVENT_JOINED = 0,    /* every member has joined; no rank */
+    CONVENE_EVENT_DEAD = 1,      /* that world rank died */
+    CONVENE_EVENT_LEFT = 2,      /* that world rank closed */
+    CONVENE_EVENT_REJOINED = 3,  /* that world rank is back, or has joined an elastic job */
+    CONVENE_EVENT_ABORTED = 4,   /* that world rank aborted a group; ask convene_aborted of each */
+    CONVENE_EVENT_FAILED = 5,    /* this member cannot go on; convene_last_error says why */
+    CONVENE_EVENT_SUSPECTED = 6, /* that world rank misses its heartbeats */
+    CONVENE_EVENT_RECOVERED = 7  /* it answers again */
 } convene_event;
 
 /* Tells the host of such events, also while no operation is pending. NULL stops it. */

@@ -41,6 +41,9 @@ int convene_config_set_poller(convene_config *config, const convene_poller *poll
 /* Notes the events for the next convene_progress. */
 int convene_fd_ready(convene_context *context, int fd, unsigned events);
 
+/* Whether the context waits for no time but that of its next heartbeat. */
+bool convene_is_idle(const convene_context *context);
+
 #define CONVENE_ADDRESS_MAX 512
 
 /* Instead of `root` or `peers`: writes where a world rank listens, as convene_address gives it

@@ -34,7 +34,8 @@ static int assemble(convene_context *context, convene_error *error) {
         .source = settings->source == WIREUP_SOURCE ? &settings->origin : NULL,
         .peers = settings->source == WIREUP_PEERS ? settings->peers : NULL,
         .resolve = settings->source == WIREUP_RESOLVER ? settings->resolve : NULL,
-        .resolve_arg = settings->resolve_arg};
+        .resolve_arg = settings->resolve_arg,
+        .is_elastic = settings->elastic};
     return context_assemble(context, &links, &bootstrap, error);
 }
 
@@ -169,6 +170,12 @@ int convene_group_set(convene_group *group, const char *key, const char *value,
     if (!group || !key || !value)
         return error_set(error, CONVENE_EINVAL, "the group, the key or the value is NULL");
     return group_settings_set(&group->settings, key, value, error);
+}
+
+convene_fate convene_member_fate(const convene_context *context, int world_rank) {
+    LOCK(context);
+    if (!context || world_rank < 0 || world_rank >= context->settings.size) return CONVENE_UNKNOWN;
+    return membership_belief(&context->membership, world_rank);
 }
 
 int convene_declare_dead(convene_context *context, int rank) {

@@ -71,6 +71,16 @@ int convene_poll_timeout(const convene_context *context) {
     return context_milliseconds_until(context, context_due(context));
 }
 
+bool convene_is_idle(const convene_context *context) {
+    LOCK(context);
+    const struct timer *first = context ? context->loop.timers.first : NULL;
+    if (!context || first != &context->overlay.heartbeat.timer)
+        return convene_poll_timeout(context) < 0;
+    for (int route = 0; route < ROUTES; route++)
+        if (port_deadline(&context->links.ports[route].port) != CONVENE_NEVER) return false;
+    return !first->child && convene_poll_timeout(context) > 0;
+}
+
 /* Waits for something to happen, and serves it. False if the host's poller gave the wait up. */
 static bool wait_turn(convene_context *context) {
     const struct platform *platform = &context->loop.platform;

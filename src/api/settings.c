@@ -112,7 +112,9 @@ static void take_plain_values(struct settings *settings, const convene_config *c
         .ofi = number_of(config, SETTING_TRANSPORT) == TRANSPORT_OFI,
         .has_thread = number_of(config, SETTING_PROGRESS),
         .preconnect = number_of(config, SETTING_PRECONNECT),
-        .rejoin = number_of(config, SETTING_REJOIN),
+        .rejoin = number_of(config, SETTING_REJOIN) || number_of(config, SETTING_ELASTIC),
+        .elastic = number_of(config, SETTING_ELASTIC),
+        .heartbeat = number_of(config, SETTING_HEARTBEAT),
         .connections = (int)number_of(config, SETTING_CONNECTIONS),
         .grace = number_of(config, SETTING_GRACE),
         .dead_after = number_of(config, SETTING_DEAD_AFTER),
@@ -130,6 +132,8 @@ static void take_plain_values(struct settings *settings, const convene_config *c
         .resolve = config->resolve,
         .resolve_arg = config->resolve_arg,
     };
+    if (settings->heartbeat == SETTING_AUTO)
+        settings->heartbeat = settings->rejoin ? 5 * SECOND : 0;
     if (settings->connections == SETTING_AUTO)
         settings->connections = default_connections(&config->platform);
 }

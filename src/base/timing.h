@@ -9,6 +9,7 @@ struct timing {
     int64_t grace;      /* how long a member may take to answer before it counts as absent */
     int64_t dead_after; /* how long refusals alone must last to count as a death */
     int64_t timeout;    /* how long a link keeps trying when nothing new asks for it */
+    int64_t heartbeat;  /* how often an idle member probes its neighbours; 0 is never */
     int64_t patience;   /* how long a forwarder may be silent before it is routed around */
     int64_t round;      /* how long a member waits for its superiors to start a diagnosis */
     int64_t stall;      /* a timer that fires later than this shows that the process did not run */

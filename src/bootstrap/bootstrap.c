@@ -34,9 +34,24 @@ static void on_source(void *arg, const char *root, const unsigned char *key,
     if (link) directory_fill(bootstrap, link);
 }
 
+static bool pace_check_in(struct bootstrap *bootstrap) {
+    int rank = bootstrap->links->options.rank;
+    if (!bootstrap_is_rendezvous(bootstrap) || rank == 0) return true;
+    struct link *root = membership_link(bootstrap->membership, 0);
+    if (root && !bootstrap->options.is_elastic)
+        link_defer(root, MAX(rank - CHECK_INS_AT_ONCE, 0) * CHECK_IN_GAP);
+    return root;
+}
+
+void bootstrap_on_root_restarted(struct bootstrap *bootstrap) {
+    if (!bootstrap_is_rendezvous(bootstrap) || bootstrap->membership->restarts) return;
+    membership_check_memory(bootstrap->membership, !pace_check_in(bootstrap));
+    struct link *root = link_find(bootstrap->links, 0);
+    if (root) link_probe(root);
+}
+
 int bootstrap_start(struct bootstrap *bootstrap, const unsigned char *key, convene_error *error) {
     struct links *links = bootstrap->links;
-    int rank = links->options.rank;
     if (key) links_set_key(links, key);
     if (bootstrap->options.source) {
         int status =
@@ -44,11 +59,9 @@ int bootstrap_start(struct bootstrap *bootstrap, const unsigned char *key, conve
                          on_source, bootstrap, &bootstrap->source, error);
         if (status != CONVENE_OK) return status;
     }
-    if (bootstrap_is_rendezvous(bootstrap) && rank > 0) {
-        struct link *root = membership_link(bootstrap->membership, 0);
-        if (!root) return error_no_memory(error);
-        link_defer(root, MAX(rank - CHECK_INS_AT_ONCE, 0) * CHECK_IN_GAP);
-    }
+    if (bootstrap->options.is_elastic) membership_enter(bootstrap->membership);
+    if (!pace_check_in(bootstrap)) return error_no_memory(error);
+    heartbeat_start(bootstrap->overlay);
     joining_start(bootstrap);
     overlay_review_within(bootstrap->overlay, 0);
     return CONVENE_OK;

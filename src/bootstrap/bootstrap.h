@@ -17,6 +17,7 @@ struct bootstrap_options {
     const struct hostlist *peers;
     convene_resolve_fn resolve;
     void *resolve_arg;
+    bool is_elastic;
 };
 
 /* Addresses that were learned rather than given. */
@@ -60,6 +61,8 @@ void bootstrap_init(struct bootstrap *bootstrap, struct overlay *overlay,
                     const struct bootstrap_options *options, void (*on_settled)(void *arg),
                     void *arg);
 int bootstrap_start(struct bootstrap *bootstrap, const unsigned char *key, convene_error *error);
+/* Rank 0 has lost the addresses that are not in the table, so their owners check in again. */
+void bootstrap_on_root_restarted(struct bootstrap *bootstrap);
 int bootstrap_on_message(struct bootstrap *bootstrap, struct link *link,
                          const struct arrival *arrival);
 void bootstrap_on_open(struct bootstrap *bootstrap, struct link *link,

@@ -104,6 +104,7 @@ static void choose_variant(struct bootstrap *bootstrap, const char *variant) {
 
 void joining_tell_settled(struct bootstrap *bootstrap, struct link *link) {
     if (!bootstrap->layout) return;
+    gossip_compare(bootstrap->membership, link, 0, false); /* the table must come first */
     struct writer list = {.pool = pool_of(bootstrap)};
     directory_list_for(bootstrap, link->rank, &list);
     struct settled settled = {bootstrap->joining.settlement, list.bytes};
@@ -149,13 +150,30 @@ static bool is_accounted_for(struct bootstrap *bootstrap, struct span span) {
     return is_complete;
 }
 
+static void make_settlement(struct bootstrap *bootstrap) {
+    struct writer writer = {.pool = pool_of(bootstrap)};
+    write_settlement(&writer, bootstrap);
+    membership_check_memory(bootstrap->membership,
+                            writer.failed || settle(bootstrap, writer.bytes, -1));
+    slice_drop(&writer.bytes);
+}
+
 static void review(struct timer *timer) {
     struct bootstrap *bootstrap = CONTAINER_OF(timer, struct bootstrap, joining.review);
     const struct link_options *own = &bootstrap->links->options;
     struct joining *joining = &bootstrap->joining;
     int uplink = bootstrap->overlay->uplink;
     if (bootstrap->layout) return;
-    if (uplink >= 0) {
+    if (bootstrap->membership->is_elastic) {
+        /* Those who run redial rank 0, and tell it or a newcomer what they know. */
+        struct loop *loop = bootstrap->links->loop;
+        int64_t due = bootstrap->membership->opened_at +
+                      (own->rank ? loop->timing.grace : loop->timing.claim);
+        if (loop->now < due)
+            timer_set(&loop->timers, timer, due);
+        else
+            make_settlement(bootstrap);
+    } else if (uplink >= 0) {
         if (!joining->has_unsent ||
             !is_accounted_for(bootstrap, span_lineage(own->rank, own->members).own))
             return;
@@ -164,11 +182,7 @@ static void review(struct timer *timer) {
                                 link_send(link_find(bootstrap->links, uplink), MESSAGE_JOINED,
                                           wire_whole_tally, &joining->reports));
     } else if (is_accounted_for(bootstrap, (struct span){0, own->members})) {
-        struct writer writer = {.pool = pool_of(bootstrap)};
-        write_settlement(&writer, bootstrap);
-        membership_check_memory(bootstrap->membership,
-                                writer.failed || settle(bootstrap, writer.bytes, -1));
-        slice_drop(&writer.bytes);
+        make_settlement(bootstrap);
     }
 }
 

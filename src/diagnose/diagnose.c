@@ -51,25 +51,38 @@ void view_find_needed(const struct view *view, struct rankset *needed) {
     rankset_add_common(needed, said(view, KEY_AWAITED), &view->members);
 }
 
-/* One that closed after a failure passes the blame on to the culprits of that failure. */
+/* One that gave up after a failure passes the blame on to the culprits of that failure. */
 static void inherit(struct search *search, const struct tally_entry *entry,
-                    const struct rankset *ranks) {
+                    const struct rankset *ranks, const char *deed) {
     const struct snapshot *snapshot = search->snapshot;
-    struct report *excuse;
+    struct report *earlier;
     int status =
-        report_decode(snapshot->pool, snapshot->world_size, wire_statement(entry), &excuse);
+        report_decode(snapshot->pool, snapshot->world_size, wire_statement(entry), &earlier);
     search->failed |= status == CONVENE_ENOMEM;
-    if (!excuse) return;
+    if (!earlier) return;
     bool names_anyone = false;
     for (int fate = 1; fate < FATES; fate++) {
-        rankset_add_all(&search->fates[fate], &excuse->fates[fate]);
-        names_anyone |= !rankset_is_empty(&excuse->fates[fate]);
+        rankset_add_all(&search->fates[fate], &earlier->fates[fate]);
+        names_anyone |= !rankset_is_empty(&earlier->fates[fate]);
     }
     text_next(&search->note);
     describe_ranks(ranks, &search->note);
-    text_add(&search->note, " closed after an earlier failure%s%.200s", names_anyone ? "" : ": ",
-             names_anyone ? "" : excuse->text);
-    report_unref(excuse);
+    text_add(&search->note, " %s after an earlier failure%s%.200s", deed, names_anyone ? "" : ": ",
+             names_anyone ? "" : earlier->text);
+    report_unref(earlier);
+}
+
+/* Takes those out of `ranks` that name others in their place. */
+static void excuse(struct search *search, const struct view *view, struct rankset *ranks,
+                   const char *deed) {
+    TALLY_EACH (entry, &view->tally) {
+        if (entry->key[0] != KEY_EXCUSED || !rankset_overlaps(ranks, &entry->ranks)) continue;
+        struct rankset some = {.pool = ranks->pool};
+        rankset_add_common(&some, ranks, &entry->ranks);
+        inherit(search, entry, &some, deed);
+        rankset_remove_all(ranks, &some);
+        drop(search, &some);
+    }
 }
 
 static bool blame_leavers(struct search *search, const struct view *view,
@@ -82,21 +95,17 @@ static bool blame_leavers(struct search *search, const struct view *view,
     rankset_remove_all(&left, said(view, KEY_FINISHED));
     rankset_add_all(&left, &some);
     bool is_explained = !rankset_is_empty(&left);
-    TALLY_EACH (entry, &view->tally) {
-        if (entry->key[0] != KEY_EXCUSED || !rankset_overlaps(&left, &entry->ranks)) continue;
-        drop(search, &some);
-        rankset_add_common(&some, &left, &entry->ranks);
-        inherit(search, entry, &some);
-        rankset_remove_all(&left, &some);
-    }
+    excuse(search, view, &left, "closed");
     drop(search, &some);
     rankset_add_common(&some, &left, said(view, KEY_FINISHED));
-    if (!rankset_is_empty(&some)) {
+    if (signatures_compare(&view->tally, &view->members).differ) {
+        rankset_remove_all(&left,
+                           &some); /* they may have owed nothing in the call that they made */
+    } else if (!rankset_is_empty(&some)) {
         text_next(&search->note);
         describe_ranks(&some, &search->note);
         text_add(&search->note, " finished, and closed before its data could be delivered");
     }
-    rankset_remove_all(&left, &some);
     rankset_add_all(&search->fates[CONVENE_LEFT], &left);
     drop(search, &some);
     drop(search, &left);
@@ -104,7 +113,7 @@ static bool blame_leavers(struct search *search, const struct view *view,
 }
 
 /* Those who are faulty beyond doubt are named even if nobody waits for them. While members are
- * leaving, one that refuses connections may be among these. */
+ * leaving and none has died, one that refuses connections may be among these. */
 static bool blame_faulty(struct search *search, const struct absentees *absent,
                          const struct rankset *needed) {
     const struct rankset *fates = absent->fates;
@@ -113,7 +122,8 @@ static bool blame_faulty(struct search *search, const struct absentees *absent,
     any |= blame(search, CONVENE_UNREACHABLE, &fates[CONVENE_UNREACHABLE], needed, all);
     any |= blame(search, CONVENE_MISMATCHED, &fates[CONVENE_MISMATCHED], needed, all);
     return blame(search, CONVENE_UNKNOWN, &absent->refusing, needed,
-                 all && rankset_is_empty(&fates[CONVENE_LEFT])) ||
+                 all && (rankset_is_empty(&fates[CONVENE_LEFT]) ||
+                         !rankset_is_empty(&fates[CONVENE_DEAD]))) ||
            any;
 }
 
@@ -333,6 +343,12 @@ static int diagnose_shrink(struct search *search, const struct view *view, int i
         text_next(&search->note);
         text_add(&search->note, "%d of %d members are no quorum", rankset_count(&rest),
                  rankset_count(&view->members));
+        /* Those whose shrink has failed already were not late for it. */
+        struct rankset ended = {.pool = rest.pool};
+        rankset_add_all(&ended, said(view, KEY_FINISHED));
+        rankset_remove_all(&fates[CONVENE_LATE], &ended);
+        excuse(search, view, &ended, "gave up");
+        drop(search, &ended);
     }
     search->failed |= !absentees_clear(&absent);
     drop(search, &rest);

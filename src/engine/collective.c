@@ -95,6 +95,7 @@ static void take_block(struct collective *collective, int from, const unsigned c
 
 static void begin(struct collective *collective) {
     convene_op *op = &collective->op;
+    if (!op->group->has_epoch) group_fix_epoch(op->group);
     struct unexpected *queue = unexpected_take(op->group, collective->number);
     struct coll_actions out = {on_send, collective};
     bool follows = collective->layout_use != LAYOUT_UNUSED && op->context->bootstrap.layout;
@@ -114,8 +115,10 @@ static void begin(struct collective *collective) {
 }
 
 static bool may_begin(const struct collective *collective) {
+    const convene_context *context = collective->op.context;
     return !collective->has_begun &&
-           (collective->op.context->bootstrap.layout || collective->layout_use != LAYOUT_AWAITED);
+           (context->bootstrap.layout ||
+            (collective->layout_use != LAYOUT_AWAITED && knows_restarts(context)));
 }
 
 void collective_insist(struct collective *collective) {
@@ -265,6 +268,7 @@ int collective_start(convene_group *group, const struct coll_call *call,
     collective->synchronizes = call_synchronizes(collective->call);
     collective->layout_use = collective_layout_use(collective);
     if (!collective->synchronizes) history_add(group, collective->number, collective->call);
+    if (!group->has_epoch && context->bootstrap.layout) group_fix_epoch(group);
     if (group->offers) flow_answer_offers(group);
     if (op_is_stillborn(*op)) return CONVENE_OK;
 

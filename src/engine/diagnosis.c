@@ -398,8 +398,11 @@ static void take_refusal(convene_context *context, struct report *report) {
     struct diagnosis *diagnosis = find(context, &(struct op_id){report->group, SERIES_SHRINK, 0});
     /* A lower rank, or one that was missed, may yet reach more members than that coordinator. */
     int self = context->settings.rank;
-    if (!diagnosis || report->rank > self || (report->rank != self && report_fate(report, self)))
+    if (!diagnosis || report->rank > self) return;
+    if (report->rank != self && report_fate(report, self)) {
+        diagnosis->insists = !diagnosis->refusal;
         return;
+    }
     diagnosis->insists = false;
     if (diagnosis->refusal) return;
     diagnosis->refusal = report_hold(report);
@@ -494,6 +497,12 @@ static void note_coordinator(convene_context *context, const struct op_id *id, i
     diagnosis->repeat_at = 0;
 }
 
+/* A coordinator that knows nothing of this member's deadline may not hear it at all. */
+static bool serves(const convene_context *context, const struct query *query) {
+    const struct diagnosis *diagnosis = find(context, &query->id);
+    return query->is_overdue || !diagnosis || rankset_is_empty(&diagnosis->own[OVERDUE]);
+}
+
 void diagnosis_on_multicast(convene_context *context, struct multicast *multicast) {
     convene_slice payload = multicast->request.payload;
     struct query query;
@@ -505,7 +514,7 @@ void diagnosis_on_multicast(convene_context *context, struct multicast *multicas
             note_coordinator(context, &query.id, multicast->origin, true);
     } else if (wire_decode(NULL, 0, payload, wire_query, &query) == CONVENE_OK) {
         status_report(context, &query.id, &multicast->tally);
-        if (query.is_target && query.id.series <= SERIES_SHRINK)
+        if (query.is_target && query.id.series <= SERIES_SHRINK && serves(context, &query))
             note_coordinator(context, &query.id, multicast->origin, false);
     }
     multicast_answer(multicast);

@@ -98,12 +98,15 @@ static void on_settled(void *arg) {
 static void on_event(void *arg, convene_event event, const struct rankset *ranks) {
     convene_context *context = arg;
     context_notify(context, event, ranks);
-    if (event == CONVENE_EVENT_DEAD)
-        loop_log(&context->loop, CONVENE_LOG_WARNING, "rank %d is dead", rankset_next(ranks, -1));
+    if (event == CONVENE_EVENT_DEAD || event == CONVENE_EVENT_SUSPECTED)
+        loop_log(&context->loop, CONVENE_LOG_WARNING, "rank %d is %s", rankset_next(ranks, -1),
+                 event == CONVENE_EVENT_DEAD ? "dead" : "silent");
 }
 
 static void on_restarted(void *arg, const struct rankset *ranks) {
-    groups_on_restarted(arg, ranks);
+    convene_context *context = arg;
+    groups_on_restarted(context, ranks);
+    if (rankset_has(ranks, 0)) bootstrap_on_root_restarted(&context->bootstrap);
 }
 
 static void on_change(void *arg, bool is_urgent) {
@@ -249,6 +252,7 @@ int context_assemble(convene_context *context, const struct link_options *links,
     const struct settings *settings = &context->settings;
     context->loop.timing =
         timing_of(settings->grace, settings->dead_after, settings->group.timeout);
+    context->loop.timing.heartbeat = settings->heartbeat;
     context->review.timer.fire = review;
     context->flows.retry.fire = flow_retry;
     int status = links_init(&context->links, &context->loop, links, &link_owner, context, error);

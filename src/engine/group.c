@@ -92,6 +92,7 @@ void group_unref(convene_group *group) {
     rankset_clear(&group->restarted);
     pool_free(group->runs);
     pool_free(group->layout);
+    pool_free(group->name);
     pool_free(group);
     context_unref(context);
 }
@@ -101,23 +102,6 @@ void convene_group_free(convene_group *group) {
     if (!group || group->id.base == 0) return;
     retire(group);
     group_unref(group);
-}
-
-static void note_restarts(convene_group *group, const struct rankset *ranks) {
-    if (!group->started && !group->shrinks && !group->promises) return;
-    rankset_add_all(&group->restarted, ranks);
-    rankset_keep_only(&group->restarted, &group->members);
-    rankset_remove(&group->restarted, group->context->settings.rank);
-    if (group->restarted.failed)
-        context_fail(group->context, CONVENE_ENOMEM, "out of memory for news of a restart");
-}
-
-void groups_on_restarted(convene_context *context, const struct rankset *ranks) {
-    /* Until then such news is from before this member's time. */
-    if (!context->membership.is_complete) return;
-    note_restarts(context->groups.world, ranks);
-    for (convene_group *group = context->groups.table; group; group = group->hh.next)
-        note_restarts(group, ranks);
 }
 
 void groups_close(convene_context *context) {
@@ -204,13 +188,13 @@ static int draw_up(convene_context *context, const struct plan *plan, convene_gr
                           context->settings.rank);
 }
 
-static struct group_id identity(const convene_group *parent, const struct plan *plan, uint32_t tag,
-                                uint64_t salt) {
-    uint64_t base = hash_mix(group_id_hash(&parent->id), salt);
+static uint64_t origin_of(const convene_group *parent, const struct plan *plan, uint64_t salt) {
+    struct group_id parents = {parent->origin, parent->id.tag, parent->id.generation};
+    uint64_t origin = hash_mix(group_id_hash(&parents), salt);
     for (int i = 0; i < plan->count; i++)
-        base = hash_mix(base, (uint64_t)plan->runs[i].world << 32 | (uint32_t)plan->runs[i].count);
-    base |= 1;
-    return (struct group_id){base, tag, generation_next(parent->context, base, tag)};
+        origin =
+            hash_mix(origin, (uint64_t)plan->runs[i].world << 32 | (uint32_t)plan->runs[i].count);
+    return origin | 1;
 }
 
 /* `parent` is NULL for the world. */
@@ -219,8 +203,10 @@ static int make(convene_context *context, const convene_group *parent, const str
     convene_group draft;
     convene_group *group = NULL;
     int status = draw_up(context, plan, &draft);
+    uint64_t origin = parent ? origin_of(parent, plan, salt) : 0;
     if (status == CONVENE_OK) {
-        struct group_id id = parent ? identity(parent, plan, tag, salt) : (struct group_id){0};
+        struct group_id id =
+            parent ? group_id_now(context, origin, tag, &draft.members) : (struct group_id){0};
         group = group_find(context, &id);
         if (!group) group = ghost_new(context, &id);
         if (!group || (parent && generation_advance(context, id.base, tag) != CONVENE_OK))
@@ -233,6 +219,7 @@ static int make(convene_context *context, const convene_group *parent, const str
     }
     group->is_made = true;
     group->is_after_joining = parent && parent->is_after_joining;
+    group->origin = origin;
     group->rank = draft.rank;
     group->size = draft.size;
     group->runs = draft.runs;
@@ -292,9 +279,8 @@ int convene_subgroup(convene_group *parent, const char *ranks, uint32_t tag,
     return make(parent->context, parent, &plan, tag, 0, group);
 }
 
-int convene_subgroup_of(convene_group *parent, const int *ranks, int count, uint32_t tag,
-                        convene_group **group) {
-    LOCK_OF(parent);
+static int make_listed(convene_group *parent, const int *ranks, int count, uint32_t tag,
+                       uint64_t salt, convene_group **group) {
     int status = check(parent, ranks, group);
     if (status != CONVENE_OK) return status;
     if (count < 1 || count > parent->size)
@@ -305,7 +291,33 @@ int convene_subgroup_of(convene_group *parent, const int *ranks, int count, uint
             return context_refuse(parent->context, CONVENE_EINVAL,
                                   "subgroup: rank %d is not within 0-%d", ranks[i],
                                   parent->size - 1);
-    return group_make_listed(parent, ranks, count, tag, 0, group);
+    return group_make_listed(parent, ranks, count, tag, salt, group);
+}
+
+int convene_subgroup_of(convene_group *parent, const int *ranks, int count, uint32_t tag,
+                        convene_group **group) {
+    LOCK_OF(parent);
+    return make_listed(parent, ranks, count, tag, 0, group);
+}
+
+int convene_subgroup_named(convene_group *parent, const char *name, const int *ranks, int count,
+                           convene_group **group) {
+    LOCK_OF(parent);
+    int status = check(parent, ranks, group);
+    if (status != CONVENE_OK) return status;
+    size_t length = name ? strnlen(name, GROUP_NAME_MAX + 1) : 0;
+    if (length == 0 || length > GROUP_NAME_MAX)
+        return context_refuse(parent->context, CONVENE_EINVAL,
+                              "subgroup: the name must have 1 to %d bytes", GROUP_NAME_MAX);
+    char *shown = pool_alloc(context_pool(parent->context), length + 1);
+    if (!shown) return context_no_memory(parent->context);
+    error_printable(shown, length + 1, name, length);
+    status = make_listed(parent, ranks, count, 0, hash_text(name) | 1, group);
+    if (status == CONVENE_OK)
+        (*group)->name = shown;
+    else
+        pool_free(shown);
+    return status;
 }
 
 convene_group *convene_world(convene_context *context) {

@@ -5,7 +5,7 @@
 #include "diagnose/consensus.h"
 #include "engine/lock.h"
 
-enum { WAITS_KEPT = 64 };
+enum { GROUP_NAME_MAX = 255 };
 
 /* A group that only others have made yet is a ghost: it has an identity and what waits for it. */
 struct convene_group {
@@ -14,6 +14,9 @@ struct convene_group {
     convene_context *context;
     int references; /* the host's or the ghost's own, and one for each operation */
     bool is_made, is_freed;
+    bool has_epoch;  /* its identity is final */
+    uint64_t origin; /* the base of its identity, without the epoch */
+    char *name;      /* or NULL */
 
     int rank, size;
     struct rank_run *runs, *runs_by_world;
@@ -69,12 +72,22 @@ int group_expect(convene_context *context, const struct group_id *id, convene_gr
 void group_unref(convene_group *group);
 /* Whether this member has made it, be it freed by now. */
 bool group_was_made(const convene_context *context, const struct group_id *id);
-void groups_on_restarted(convene_context *context, const struct rankset *ranks);
 /* NULL if that shrink has ended here, and else only without memory or without `make`. */
 struct acceptor *group_acceptor(convene_group *group, int index, bool make);
 void group_forget_acceptor(convene_group *group, int index);
 /* Takes them all out of the context, which is closing. */
 void groups_close(convene_context *context);
+
+/* rejoin.c. A member gets its uplink's table before it is told that all have joined. While some
+ * member is missing, only time tells it that the table is rightly empty. */
+bool knows_restarts(const convene_context *context);
+/* The identity of the next group that is made of those members. */
+struct group_id group_id_now(const convene_context *context, uint64_t origin, uint32_t tag,
+                             const struct rankset *members);
+void group_fix_epoch(convene_group *group);
+/* As group_find, for a service's message. */
+convene_group *group_in_any_epoch(const convene_context *context, const struct group_id *id);
+void groups_on_restarted(convene_context *context, const struct rankset *ranks);
 
 /* ranks.c */
 const struct rank_run *group_run_of(const convene_group *group, int rank);

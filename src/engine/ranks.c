@@ -59,6 +59,10 @@ void group_describe(const convene_group *group, struct text *text) {
         text_add(text, "world");
         return;
     }
+    if (group->name) {
+        text_add(text, "group \"%.60s\"", group->name);
+        return;
+    }
     text_add(text, "the group of ");
     describe_ranks(&group->members, text);
     if (group->id.tag) text_add(text, " (tag %u)", group->id.tag);

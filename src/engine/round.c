@@ -9,8 +9,10 @@ static struct multicast *query_as_coordinator(struct round *round, const struct 
                                               void (*done)(void *arg,
                                                            struct multicast *multicast)) {
     bool is_target = round->snapshot.count < round->targets;
-    return multicast_message(&round->context->overlay, MULTICAST_QUERY, wire_query,
-                             &(struct query){view->id, is_target}, &view->members, done, round);
+    return multicast_message(
+        &round->context->overlay, MULTICAST_QUERY, wire_query,
+        &(struct query){view->id, is_target, is_target && round->is_overdue[round->snapshot.count]},
+        &view->members, done, round);
 }
 
 static bool add_view(struct round *round, const struct op_id *id, const struct rankset *members) {

@@ -45,7 +45,8 @@ struct settings {
     bool tcp, ofi; /* which one `transport` names; neither if it is unset */
     bool preconnect;
     bool has_thread; /* progress is `thread` */
-    bool rejoin, quorum;
+    bool rejoin, elastic, quorum;
+    int64_t heartbeat;
     int connections; /* how many stay open while idle */
 
     struct group_settings group;

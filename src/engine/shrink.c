@@ -71,6 +71,7 @@ int convene_shrink(convene_group *group, convene_op **op) {
     if (!shrink) return context_no_memory(group->context);
     *op = &shrink->op;
     shrink->number = group->shrinks++;
+    if (!group->has_epoch) group_fix_epoch(group);
     LL_PREPEND(group->pending_shrinks, shrink);
     if (op_is_stillborn(*op)) return CONVENE_OK;
     struct op_id id = id_of(*op);

@@ -156,7 +156,7 @@ void status_report(convene_context *context, const struct op_id *id, struct tall
     if (group) say_of_group(group, id, tally);
     say_neighbours_down(context, tally);
     absence_add_note(tally, context->settings.rank, source_obstacle(context->bootstrap.source));
-    if (is_closing && context->ops.excuse)
+    if ((is_closing || (id->series == SERIES_SHRINK && !op)) && context->ops.excuse)
         wire_state(tally, KEY_EXCUSED, wire_report, context->ops.excuse, self);
 
     if (report) {

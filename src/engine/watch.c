@@ -87,6 +87,10 @@ void group_watch(struct timer *timer) {
     int count = 0;
     if (!rankset_is_empty(&group->restarted)) return; /* the review ends them */
     group->references++;
+    if (context->settings.rejoin && !context->bootstrap.layout) {
+        context->review.has_settled = true; /* those that only waited for news of restarts begin */
+        loop_within(&context->loop, &context->review.timer, 0);
+    }
     for (struct collective *at = collective_next(group, NULL); at && count++ < WATCHED_MOST;
          at = collective_next(group, at)) {
         int64_t waited = context->loop.now - at->op.started_at;

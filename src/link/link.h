@@ -115,6 +115,8 @@ struct claim {
     uint64_t incarnation;
     const struct ready *ready;
     bool was_complete; /* this member knew that all had joined, before the peer made the claim */
+    bool is_dialed;    /* it listens at the address of its rank */
+    int64_t asked_at;  /* a time before the peer made it */
     uint32_t detail;   /* the answer's, which goes with a refusal */
 };
 

@@ -18,12 +18,16 @@ static enum refusal contest(struct link *link) {
     return link_silence(link) >= loop->timing.grace ? REFUSAL_NONE : REFUSAL_RETRY;
 }
 
-/* When all had joined, each had opened a channel. So one that never has is none of them. */
-static bool is_another_process(const struct link *link, const struct member_record *known,
-                               const struct claim *claim) {
+/* One that has never opened a channel, or was started after all had joined, is none of those. */
+static bool is_another_process(const struct membership *membership, const struct link *link,
+                               const struct member_record *known, const struct claim *claim) {
     uint64_t incarnation = known->restarts ? known->incarnation : link->incarnation;
     if (incarnation) return incarnation != claim->incarnation;
-    return claim->was_complete && claim->ready->standing.is_new;
+    const struct standing *standing = &claim->ready->standing;
+    return claim->was_complete &&
+           (standing->is_new ||
+            (!standing->is_complete &&
+             (int64_t)standing->age < claim->asked_at - membership->completed_at));
 }
 
 static enum refusal admit_successor(struct membership *membership, const struct link *link,
@@ -44,7 +48,7 @@ enum refusal membership_admit(struct membership *membership, struct link *link,
         membership_on_stale(membership, 0);
     }
     struct member_record known = table_get(&membership->table, link->rank);
-    bool is_another = is_another_process(link, &known, claim);
+    bool is_another = is_another_process(membership, link, &known, claim);
     bool is_successor = standing->restarts > known.restarts;
     if (!is_successor && !is_another && known.state < MEMBER_ENDED) return REFUSAL_NONE;
     /* The newcomer may be meant for this member's own successor. */
@@ -55,7 +59,8 @@ enum refusal membership_admit(struct membership *membership, struct link *link,
     if (known.state == MEMBER_LEFT && (is_same || !membership->rejoin)) return REFUSAL_RETRY;
     if (known.state == MEMBER_DECLARED && is_same) return REFUSAL_RESTARTED;
     if (known.state < MEMBER_ENDED) {
-        if (!link->incarnation && !membership->rejoin) return REFUSAL_RESTARTED;
+        if (!link->incarnation && !membership->rejoin && !claim->is_dialed)
+            return REFUSAL_RESTARTED;
         enum refusal refusal = link->incarnation ? contest(link) : REFUSAL_NONE;
         if (refusal) return refusal;
         detector_on_ended(membership, link);

@@ -19,10 +19,12 @@ static bool had_channel(const struct link *link) {
 }
 
 /* A member that leaves says goodbye on every channel, and makes sure that one who stays has heard.
- * So a goodbye can have been missed only if members are leaving, or this process was stalled. */
+ * So a goodbye can have been missed only across a cut, if members are leaving, or if this process
+ * was stalled. */
 static convene_fate fate_of_vanished(const struct membership *membership, const struct link *link) {
     const struct loop *loop = membership->links->loop;
     bool was_stalled = loop->stalled && loop->now - loop->resumed_at < 2 * loop->timing.dead_after;
+    if (link->cut_at && loop->now - link->cut_at < 2 * loop->timing.grace) return CONVENE_UNKNOWN;
     if (link->state == LINK_HUNG_UP) return CONVENE_DEAD;
     if (was_stalled) return CONVENE_UNKNOWN;
     return had_channel(link) || rankset_is_empty(&membership->table.left) ? CONVENE_DEAD
@@ -59,7 +61,8 @@ void detector_on_broken(struct membership *membership, struct link *link) {
     int64_t lasted = loop->now - attempt->refused_since;
     /* A goodbye may be on its way by gossip, or an earlier run may still hold the address. */
     bool has_lasted = lasted >= 2 * loop->timing.watch;
-    bool has_joined = link->incarnation || rankset_has(&membership->joined, link->rank);
+    bool has_joined = link->incarnation || (rankset_has(&membership->joined, link->rank) &&
+                                            !rankset_has(&membership->unseen, link->rank));
     bool is_gone = attempt->condition == CONVENE_PEER_GONE || link->state == LINK_HUNG_UP ||
                    link->state == LINK_CLOSING;
 

@@ -20,10 +20,12 @@ void membership_init(struct membership *membership, struct links *links, bool re
                                       .rejoin = rejoin,
                                       .opened_at = links->loop->now,
                                       .joined.pool = pool,
+                                      .unseen.pool = pool,
                                       .misfits.pool = pool,
                                       .neighbours.pool = pool,
                                       .fresh.pool = pool};
     table_init(&membership->table, pool);
+    suspicions_init(&membership->suspicion, pool);
 }
 
 void membership_free(struct membership *membership) {
@@ -31,7 +33,9 @@ void membership_free(struct membership *membership) {
     table_free(&membership->table);
     tally_clear(&membership->fresh);
     rankset_clear(&membership->joined);
+    rankset_clear(&membership->unseen);
     rankset_clear(&membership->misfits);
+    suspicions_free(&membership->suspicion);
     rankset_clear(&membership->neighbours);
 }
 
@@ -75,6 +79,15 @@ convene_fate membership_fate(const struct membership *membership, int rank, uint
     return is_down ? record.fate : CONVENE_PRESENT;
 }
 
+convene_fate membership_belief(const struct membership *membership, int rank) {
+    if (rank == membership_rank(membership)) return CONVENE_PRESENT;
+    struct member_record record = table_get(&membership->table, rank);
+    if (record.state >= MEMBER_LOST || rankset_has(&membership->suspicion.believed, rank))
+        return record.fate;
+    if (rankset_has(&membership->joined, rank)) return CONVENE_PRESENT;
+    return rankset_has(&membership->misfits, rank) ? CONVENE_MISMATCHED : CONVENE_UNSEEN;
+}
+
 bool membership_address(const struct membership *membership, int rank,
                         struct address_record *address) {
     struct member_record record = table_get(&membership->table, rank);
@@ -83,12 +96,15 @@ bool membership_address(const struct membership *membership, int rank,
 }
 
 struct standing membership_standing(struct membership *membership) {
+    const struct loop *loop = membership->links->loop;
     return (struct standing){membership->restarts, table_digest(&membership->table),
+                             (uint64_t)(loop->now + loop->stalled - membership->opened_at),
                              membership->links->is_new, membership->is_complete};
 }
 
 void membership_complete(struct membership *membership) {
     membership->is_complete = true;
+    membership->completed_at = membership->links->loop->now;
     rankset_add_range(&membership->joined, 0, membership->links->options.members - 1);
     membership_check_memory(membership, membership->joined.failed);
 }
@@ -98,7 +114,9 @@ static void update_link(const struct membership *membership, struct link *link,
     if (is_restarted && link->incarnation == record->incarnation) link->ends_at = 0;
     if (is_restarted && (link->incarnation != record->incarnation || link_has_ended(link))) {
         /* What a newcomer has queued for a rank that it never met is for whoever runs now. */
-        if (link->state != LINK_NEW || link->incarnation || membership->is_complete) link_end(link);
+        if (link->state != LINK_NEW || link->incarnation ||
+            (membership->is_complete && !rankset_has(&membership->unseen, link->rank)))
+            link_end(link);
         link_expect(link, record->incarnation);
     }
     if (record->state == MEMBER_ALIVE) link->attempt.refused_since = 0;
@@ -144,6 +162,21 @@ static void react(struct membership *membership, const struct member_record *hea
         announce_self(membership, &own);
 }
 
+void membership_enter(struct membership *membership) {
+    struct writer bytes = {.pool = pool_of(membership)};
+    struct rankset *unseen = &membership->unseen;
+    struct rankset restarted = {.pool = bytes.pool};
+    membership->is_elastic = true;
+    wire_encode(&bytes, wire_member_record,
+                &(struct member_record){.state = MEMBER_LOST, .fate = CONVENE_UNSEEN});
+    rankset_add_range(unseen, 0, membership->links->options.members - 1);
+    if (!bytes.failed) table_merge(&membership->table, bytes.bytes, unseen, &restarted);
+    membership_check_memory(membership, bytes.failed || unseen->failed);
+    rankset_clear(&restarted);
+    slice_drop(&bytes.bytes);
+    announce_self(membership, &(struct member_record){.restarts = 1});
+}
+
 void membership_on_stale(struct membership *membership, uint32_t restarts) {
     react(membership, &(struct member_record){.restarts = restarts, .state = MEMBER_ENDED});
 }
@@ -180,15 +213,20 @@ int membership_learn(struct membership *membership, convene_slice bytes,
     else
         rankset_keep_only(&told, record.state == MEMBER_LEFT ? &table->left : &table->down);
     table_merge(table, bytes, &news, &restarted);
-    bool is_about_self = rankset_has(&news, membership_rank(membership));
+    bool is_about_self = rankset_has(ranks, membership_rank(membership));
     if (!rankset_is_empty(&news)) {
         rankset_add_all(&membership->joined, &news);
         update_links(membership, &record, &news, &restarted);
         if (membership->fresh.entries && membership->fresh_from != from) from = -1;
         membership->fresh_from = from;
         tally_add_all(&membership->fresh, bytes.data, bytes.size, &news);
-        loop_within(loop, &membership->spread,
-                    record.state == MEMBER_LEFT ? loop->timing.batch : 0);
+        bool comes_in_bulk =
+            record.state == MEMBER_LEFT ||
+            (record.state == MEMBER_ALIVE && !record.restarts && record.version == 1);
+        loop_within(loop, &membership->spread, comes_in_bulk ? loop->timing.batch : 0);
+        suspicions_update(membership, &record, &news, &restarted);
+        if (record.restarts == 1) rankset_remove_all(&restarted, &membership->unseen);
+        if (record.restarts) rankset_remove_all(&membership->unseen, &news);
         tell_owner(membership, &record, &news, &told, &restarted);
     }
     membership_check_memory(membership, table_failed(table) || membership->fresh.failed ||
@@ -200,12 +238,12 @@ int membership_learn(struct membership *membership, convene_slice bytes,
     return CONVENE_OK;
 }
 
-void membership_announce(struct membership *membership, int rank,
-                         const struct member_record *record) {
+void membership_announce_all(struct membership *membership, const struct rankset *ranks,
+                             const struct member_record *record) {
     struct writer bytes = {.pool = pool_of(membership)};
     wire_encode(&bytes, wire_member_record, record);
     membership_check_memory(membership, bytes.failed);
-    if (!bytes.failed) membership_learn(membership, bytes.bytes, RANKSET_OF(rank), -1);
+    if (!bytes.failed) membership_learn(membership, bytes.bytes, ranks, -1);
     slice_drop(&bytes.bytes);
 }
 

@@ -4,6 +4,7 @@
  *   membership.c  what a changed record does to this member and its links
  *   gossip.c      how the tables of neighbours become equal
  *   detector.c    what broken and refused connections prove
+ *   suspicion.c   when a silence is believed
  *   admit.c       which process may speak for a rank */
 #ifndef MEMBERSHIP_MEMBERSHIP_H
 #define MEMBERSHIP_MEMBERSHIP_H
@@ -12,7 +13,7 @@
 #include "membership/table.h"
 
 struct membership_owner {
-    /* CONVENE_EVENT_DEAD, _LEFT or _REJOINED. */
+    /* CONVENE_EVENT_DEAD, _LEFT, _REJOINED, _SUSPECTED or _RECOVERED. */
     void (*on_event)(void *arg, convene_event event, const struct rankset *ranks);
     /* Other processes run as those ranks now. This comes before the event. */
     void (*on_restarted)(void *arg, const struct rankset *ranks);
@@ -20,18 +21,28 @@ struct membership_owner {
     void (*on_change)(void *arg, bool is_urgent);
 };
 
+struct suspicions {
+    struct rankset suspected; /* by the table */
+    struct rankset aging;     /* those that are believed when the timer fires */
+    struct rankset believed;
+    struct timer timer;
+};
+
 struct membership {
     struct links *links;
     const struct membership_owner *owner;
     void *arg;
     bool rejoin;
+    bool is_elastic; /* every process enters itself in the table, and counts from 1 */
     struct table table;
+    struct suspicions suspicion;
     uint32_t restarts; /* this process's count */
-    int64_t opened_at;
+    int64_t opened_at, completed_at;
     int successions; /* how often it has raised that count */
 
     bool is_complete;       /* every member has joined, or is down */
     struct rankset joined;  /* known to have listened; every rank once it is complete */
+    struct rankset unseen;  /* in an elastic job, those that have never joined */
     struct rankset misfits; /* refused for their settings, and not admitted since */
 
     struct rankset neighbours; /* who are told of every change */
@@ -44,9 +55,16 @@ static inline int membership_rank(const struct membership *membership) {
     return membership->links->options.rank;
 }
 
+/* The restart count of a rank's first process. */
+static inline uint32_t membership_first_count(const struct membership *membership) {
+    return membership->is_elastic;
+}
+
 /* membership.c */
 void membership_init(struct membership *membership, struct links *links, bool rejoin,
                      const struct membership_owner *owner, void *arg);
+/* For an elastic job, once this member has its address. */
+void membership_enter(struct membership *membership);
 void membership_free(struct membership *membership);
 /* What the control path says is said once, so without memory for it this member fails. */
 void membership_check_memory(const struct membership *membership, bool failed);
@@ -61,6 +79,8 @@ static inline uint32_t membership_restarts(const struct membership *membership, 
 }
 /* Why the process with that restart count is down, or CONVENE_PRESENT. */
 convene_fate membership_fate(const struct membership *membership, int rank, uint32_t restarts);
+/* What this member believes of the rank at present. */
+convene_fate membership_belief(const struct membership *membership, int rank);
 /* False unless the rank has been restarted. */
 bool membership_address(const struct membership *membership, int rank,
                         struct address_record *address);
@@ -71,8 +91,12 @@ void membership_complete(struct membership *membership);
 int membership_learn(struct membership *membership, convene_slice bytes,
                      const struct rankset *ranks, int from);
 /* Merges a record of this member's own making. */
-void membership_announce(struct membership *membership, int rank,
-                         const struct member_record *record);
+void membership_announce_all(struct membership *membership, const struct rankset *ranks,
+                             const struct member_record *record);
+static inline void membership_announce(struct membership *membership, int rank,
+                                       const struct member_record *record) {
+    membership_announce_all(membership, RANKSET_OF(rank), record);
+}
 /* The same for a restarted process that is alive. */
 void membership_announce_successor(struct membership *membership, uint32_t restarts,
                                    uint32_t version, const struct address_record *address);
@@ -98,6 +122,13 @@ void detector_on_open(struct membership *membership, struct link *link);
 void detector_on_broken(struct membership *membership, struct link *link);
 /* The link's peer is certainly gone. */
 void detector_on_ended(struct membership *membership, struct link *link);
+
+/* suspicion.c */
+void suspicions_init(struct suspicions *suspicion, struct pool *pool);
+void suspicions_free(struct suspicions *suspicion);
+/* That record is news for `ranks`. */
+void suspicions_update(struct membership *membership, const struct member_record *record,
+                       const struct rankset *ranks, const struct rankset *restarted);
 
 /* admit.c. The link has the incarnation of its peer, if that is known in any way. */
 enum refusal membership_admit(struct membership *membership, struct link *link,

@@ -4,12 +4,64 @@
 
 #include "base/util.h"
 
+struct table_slot {
+    int rank;
+    struct tally_entry *entry;
+    UT_hash_handle hh;
+};
+
+static struct table_slot *slot_of(const struct table *table, int rank) {
+    struct table_slot *slot;
+    HASH_FIND_BYHASHVALUE(hh, table->slots, &rank, sizeof rank, (unsigned)rank, slot);
+    return slot;
+}
+
+static void drop_slots(struct table *table, const struct rankset *ranks) {
+    for (struct table_slot *slot = table->slots, *next; slot; slot = next) {
+        next = slot->hh.next;
+        if (!rankset_has(ranks, slot->rank)) continue;
+        HASH_DEL(table->slots, slot);
+        pool_free(slot);
+    }
+}
+
+/* A rank without a slot is only slower to find. */
+static void set_slot(struct table *table, int rank, convene_slice bytes) {
+    struct pool *pool = table->records.pool;
+    struct table_slot *slot = slot_of(table, rank);
+    if (!slot && (slot = pool_zalloc(pool, sizeof *slot))) {
+        slot->rank = rank;
+        HASH_ADD_BYHASHVALUE(hh, table->slots, rank, sizeof rank, (unsigned)rank, slot);
+        if (TABLE_ADD_FAILED(slot)) {
+            pool_free(slot);
+            return;
+        }
+    }
+    if (slot) HASH_FIND(hh, table->records.entries, bytes.data, (unsigned)bytes.size, slot->entry);
+}
+
+/* NULL unless the rank is listed. */
+static struct tally_entry *entry_of(const struct table *table, int rank) {
+    if (!rankset_has(&table->listed, rank)) return NULL;
+    const struct table_slot *slot = slot_of(table, rank);
+    if (slot) return slot->entry;
+    TALLY_EACH (entry, &table->records)
+        if (rankset_has(&entry->ranks, rank)) return entry;
+    return NULL;
+}
+
 void table_init(struct table *table, struct pool *pool) {
     *table = (struct table){
         .records.pool = pool, .listed.pool = pool, .down.pool = pool, .left.pool = pool};
 }
 
 void table_free(struct table *table) {
+    struct table_slot *slot = table->slots;
+    HASH_CLEAR(hh, table->slots);
+    for (struct table_slot *next; slot; slot = next) {
+        next = slot->hh.next;
+        pool_free(slot);
+    }
     tally_clear(&table->records);
     rankset_clear(&table->listed);
     rankset_clear(&table->down);
@@ -28,12 +80,8 @@ bool record_decode(convene_slice bytes, struct member_record *record) {
 
 struct member_record table_get(const struct table *table, int rank) {
     struct member_record record = {0};
-    if (!rankset_has(&table->listed, rank)) return record;
-    TALLY_EACH (entry, &table->records) {
-        if (!rankset_has(&entry->ranks, rank)) continue;
-        record_decode(wire_bytes(entry->key, entry->size), &record);
-        break;
-    }
+    const struct tally_entry *entry = entry_of(table, rank);
+    if (entry) record_decode(wire_bytes(entry->key, entry->size), &record);
     return record;
 }
 
@@ -79,10 +127,10 @@ void table_merge(struct table *table, convene_slice bytes, struct rankset *ranks
         rankset_remove_range(ranks, 0, INT32_MAX - 1);
     if (!compare_processes(&record, &known)) rankset_add_all(&same_process, ranks);
 
-    struct tally_entry *entry =
-        rankset_overlaps(ranks, &table->listed) ? table->records.entries : 0;
-    for (struct tally_entry *next; entry; entry = next) {
-        next = entry->hh.next;
+    int only = rankset_count(ranks) == 1 ? rankset_next(ranks, -1) : -1;
+    struct tally_entry *entry = only >= 0 ? entry_of(table, only) : table->records.entries;
+    for (struct tally_entry *next; entry && !rankset_is_empty(ranks); entry = next) {
+        next = only >= 0 ? NULL : entry->hh.next;
         if (!rankset_overlaps(ranks, &entry->ranks)) continue;
         record_decode(wire_bytes(entry->key, entry->size), &known);
         if (!compare_processes(&record, &known)) rankset_add_all(&same_process, &entry->ranks);
@@ -92,6 +140,8 @@ void table_merge(struct table *table, convene_slice bytes, struct rankset *ranks
             rankset_remove_all(ranks, &entry->ranks);
     }
     tally_add_all(&table->records, bytes.data, bytes.size, ranks);
+    if (only < 0 && !rankset_is_empty(ranks)) drop_slots(table, ranks);
+    if (only >= 0 && record.restarts && !rankset_is_empty(ranks)) set_slot(table, only, bytes);
     rankset_add_all(&table->listed, ranks);
     set_membership(&table->down, ranks, record.state >= MEMBER_LOST);
     set_membership(&table->left, ranks, record.state == MEMBER_LEFT);

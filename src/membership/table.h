@@ -9,7 +9,8 @@
 #include "wire/members.h"
 
 struct table {
-    struct tally records; /* the keys are encoded member records */
+    struct tally records;     /* the keys are encoded member records */
+    struct table_slot *slots; /* finds the entries of restarted ranks, which share none */
     struct rankset listed;
     struct rankset down; /* MEMBER_LOST and above */
     struct rankset left;

@@ -34,13 +34,31 @@ static int first_that_may_return(const struct overlay *overlay) {
 static void keep_open(struct overlay *overlay, const int wanted[KEPT_OPEN]) {
     for (int i = 0; i < KEPT_OPEN; i++) {
         int rank = overlay->kept[i];
-        if (rank >= 0 && rank != wanted[0] && rank != wanted[1] && rank != wanted[2])
-            link_pin(link_find(overlay->links, rank), false);
+        bool is_wanted = rank < 0;
+        for (int j = 0; j < KEPT_OPEN && !is_wanted; j++) is_wanted = wanted[j] == rank;
+        if (!is_wanted) link_pin(link_find(overlay->links, rank), false);
         struct link *link = wanted[i] < 0 ? NULL : membership_link(overlay->membership, wanted[i]);
         membership_check_memory(overlay->membership, wanted[i] >= 0 && !link);
         overlay->kept[i] = link ? link->rank : -1;
         if (link) link_pin(link, true);
     }
+}
+
+/* A restarted member may know nobody, or only members that are down. So the top of a tree redials
+ * rank 0, and the other lower ranks in turns. */
+static void seek_lower_ranks(struct overlay *overlay, int wanted[1 + SOUGHT_AT_ONCE]) {
+    const struct loop *loop = overlay->loop;
+    int lower = membership_rank(overlay->membership) - 1;
+    wanted[0] = 0;
+    if (lower > SOUGHT_AT_ONCE) {
+        if (loop->now >= overlay->sought_at) {
+            overlay->sought = (overlay->sought + SOUGHT_AT_ONCE) % lower;
+            overlay->sought_at = loop->now + loop->timing.patience;
+        }
+        overlay_review_within(overlay, overlay->sought_at - loop->now);
+    }
+    for (int i = 0; i < MIN(lower, SOUGHT_AT_ONCE); i++)
+        wanted[1 + i] = 1 + (overlay->sought + i) % lower;
 }
 
 /* Until all have joined, a silent parent has most likely not been started yet, and is waited for.
@@ -66,9 +84,13 @@ static void review(struct timer *timer) {
     struct link *link = choose_uplink(overlay);
     int uplink = link ? link->rank : -1;
     assert(uplink < membership_rank(membership));
-    /* A restarted rank 0 may know nobody, so the top of the tree redials it. */
-    bool redials_root = !link && membership->rejoin && membership_rank(membership) > 0;
-    keep_open(overlay, (int[]){uplink, first_that_may_return(overlay), redials_root ? 0 : -1});
+    int wanted[KEPT_OPEN];
+    memset(wanted, -1, sizeof wanted);
+    wanted[0] = uplink;
+    wanted[1] = first_that_may_return(overlay);
+    if (!link && membership->rejoin && membership_rank(membership) > 0)
+        seek_lower_ranks(overlay, wanted + 2);
+    keep_open(overlay, wanted);
     if (uplink == overlay->uplink && (!link || rankset_has(&membership->neighbours, uplink)))
         return;
     if (overlay->uplink >= 0 && rankset_has(&membership->neighbours, overlay->uplink))
@@ -87,9 +109,9 @@ void overlay_init(struct overlay *overlay, struct membership *membership,
                                 .owner = owner,
                                 .arg = arg,
                                 .uplink = -1,
-                                .kept = {-1, -1, -1},
                                 .review.fire = review,
                                 .leave = {.told.pool = loop->pool, .unanswered.pool = loop->pool}};
+    memset(overlay->kept, -1, sizeof overlay->kept);
     membership->spread.fire = gossip_spread;
 }
 
@@ -124,16 +146,14 @@ int overlay_on_attach(struct overlay *overlay, struct link *link, const struct a
     link->is_pinned = attach.is_attached;
     if (!attach.is_attached) return CONVENE_OK;
     link_pin(link, true);
-    /* A newcomer must have the table before it is told that all have joined. */
-    if (!attach.is_complete && attach.digest != table_digest(&membership->table))
-        gossip_compare(membership, link, 0, false);
-    if (attach.digest || attach.is_complete) gossip_compare(membership, link, attach.digest, true);
+    gossip_compare(membership, link, attach.digest, true);
     if (!attach.is_complete) overlay->owner->on_newcomer(overlay->arg, link);
     return CONVENE_OK;
 }
 
 void overlay_free(struct overlay *overlay) {
     timer_stop(&overlay->review);
+    timer_stop(&overlay->heartbeat.timer);
     slice_drop(&overlay->leave.record);
     rankset_clear(&overlay->leave.told);
     rankset_clear(&overlay->leave.unanswered);

@@ -3,6 +3,7 @@
  *   upstream.c   up a tree, to the nearest superior that answers
  *   multicast.c  down a tree to a set of members, and their merged answers back
  *   attach.c     the links that stay open, along which membership records spread
+ *   heartbeat.c  probing while nothing is pending
  *   leave.c      saying goodbye to somebody who stays */
 #ifndef OVERLAY_OVERLAY_H
 #define OVERLAY_OVERLAY_H
@@ -42,7 +43,15 @@ struct leave {
     struct rankset told, unanswered;
 };
 
-enum { KEPT_OPEN = 3 };
+struct heartbeat {
+    struct timer timer;
+    int64_t due;        /* of the next beat */
+    int suspect;        /* the latest */
+    int64_t suspect_at; /* it suspects nobody before then */
+};
+
+/* The uplink, the nearest superior that may return, rank 0, and those that are being looked for. */
+enum { SOUGHT_AT_ONCE = 16, KEPT_OPEN = 3 + SOUGHT_AT_ONCE };
 
 struct overlay {
     struct membership *membership;
@@ -52,7 +61,10 @@ struct overlay {
     void *arg;
     int uplink;          /* -1 at the top */
     int kept[KEPT_OPEN]; /* the superiors whose links are pinned, or -1 */
+    int sought;          /* the latest of the lower ranks that were looked for */
+    int64_t sought_at;
     struct timer review;
+    struct heartbeat heartbeat;
     struct multicast *multicasts;
     uint64_t multicast_count;
     struct leave leave;
@@ -79,6 +91,9 @@ void overlay_on_open(struct overlay *overlay, struct link *link);
 void overlay_on_ended(struct overlay *overlay, struct link *link);
 int overlay_on_attach(struct overlay *overlay, struct link *link, const struct arrival *arrival);
 void overlay_free(struct overlay *overlay);
+
+/* heartbeat.c */
+void heartbeat_start(struct overlay *overlay);
 
 /* leave.c. Takes the leave record over. */
 void overlay_leave(struct overlay *overlay, convene_slice record);

@@ -43,14 +43,6 @@ bool is_predecessor(const convene_context *context, int rank, uint32_t restarts,
     return restarts < record.restarts && incarnation != record.incarnation;
 }
 
-/* A member gets its uplink's table before it is told that all have joined. While some member is
- * missing, nothing tells it that the table is rightly empty. */
-bool knows_restarts(const convene_context *context) {
-    const struct loop *loop = &context->loop;
-    return !context->settings.rejoin || context->membership.is_complete ||
-           loop->now - context->membership.opened_at >= loop->timing.grace;
-}
-
 int check_open(const convene_group *group, const char *call) {
     if (!group) return CONVENE_EINVAL;
     if (group->context->state == CONTEXT_RUNNING) return CONVENE_OK;

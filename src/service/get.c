@@ -285,7 +285,7 @@ static int on_message(convene_context *context, struct link *link, const struct 
     uint8_t type = arrival->head[0];
     int status = service_group(arrival, &id);
     if (status != CONVENE_OK) return status;
-    const convene_group *group = group_find(context, &id);
+    const convene_group *group = group_in_any_epoch(context, &id);
     struct store *store = group && group->services ? group->services->store : NULL;
     if (type == MESSAGE_VALUE) return store ? on_value(store, link, arrival) : CONVENE_OK;
     status = link_decode(link, arrival, wire_key_request, &request);

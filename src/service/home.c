@@ -50,8 +50,8 @@ struct group_services *group_services(convene_group *group) {
 
 int services_expect(convene_context *context, const struct group_id *id,
                     struct group_services **home) {
-    convene_group *group;
-    int status = group_expect(context, id, &group);
+    convene_group *group = group_in_any_epoch(context, id);
+    int status = group ? CONVENE_OK : group_expect(context, id, &group);
     *home = NULL;
     if (status != CONVENE_OK || !group || (group->is_freed && !group->services)) return status;
     *home = group_services(group);

@@ -196,7 +196,7 @@ static int on_message(convene_context *context, struct link *link, const struct 
     uint8_t type = arrival->head[0];
     int status = service_group(arrival, &id);
     if (status != CONVENE_OK) return status;
-    convene_group *group = group_find(context, &id);
+    convene_group *group = group_in_any_epoch(context, &id);
     struct group_services *home = group ? group->services : NULL;
     if (type == MESSAGE_REPLIES || type == MESSAGE_BOUNCE) {
         if (!home || !home->relay) return CONVENE_OK;

@@ -71,7 +71,5 @@ int op_hand_out(convene_op *op, int status, convene_op **to);
  * count, and is known by its incarnation. */
 bool is_predecessor(const convene_context *context, int rank, uint32_t restarts,
                     uint64_t incarnation);
-/* Whether this member has had its chance to hear of restarts; until then it starts nothing. */
-bool knows_restarts(const convene_context *context);
 
 #endif

@@ -117,10 +117,14 @@ int convene_sim_after(convene_sim *sim, int rank, int64_t delay, void (*work)(vo
 /* False if nothing happens by then. */
 static bool step_by(convene_sim *sim, int64_t limit) {
     turn_plan(sim);
-    int64_t due = timers_next(&sim->timers);
+    struct timers *timers = &sim->timers;
+    if (timers_next(&sim->beats) < timers_next(timers) &&
+        (limit < END_OF_TIME || timers_next(timers) <= END_OF_TIME))
+        timers = &sim->beats;
+    int64_t due = timers_next(timers);
     if (due > limit) return false;
     sim->now = MAX(sim->now, due);
-    timers_fire(&sim->timers, sim->now, 1);
+    timers_fire(timers, sim->now, 1);
     return true;
 }
 

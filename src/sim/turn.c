@@ -20,6 +20,7 @@ void turn_request(struct member *member) { turn_by(member, member_now(member)); 
 
 void turn_cancel(struct member *member) {
     timer_stop(&member->turn);
+    timer_stop(&member->beat);
     if (member->queued) DL_DELETE(member->machine->queue, member);
     member->queued = false;
 }
@@ -38,9 +39,15 @@ static void plan(struct member *member) {
     }
     member->on_stack = true; /* reading its clock is no reason to ask again */
     int timeout = member->paused ? -1 : convene_poll_timeout(member->context);
+    bool is_idle = timeout > 0 && convene_is_idle(member->context);
     member->on_stack = false;
     timer_stop(&member->turn);
-    if (timeout >= 0) turn_by(member, member_now(member) + timeout * MILLISECOND);
+    timer_stop(&member->beat);
+    int64_t due = member_now(member) + timeout * MILLISECOND;
+    if (is_idle)
+        timer_set(&member->sim->beats, &member->beat, due);
+    else if (timeout >= 0)
+        turn_by(member, due);
 }
 
 void turn_plan(convene_sim *sim) {
@@ -119,7 +126,15 @@ static void on_turn(struct timer *timer) {
     plan_core(member->machine);
 }
 
-void turn_init(struct member *member) { member->turn.fire = on_turn; }
+static void on_beat(struct timer *timer) {
+    struct member *member = CONTAINER_OF(timer, struct member, beat);
+    if (!member->on_stack) turn_request(member);
+}
+
+void turn_init(struct member *member) {
+    member->turn.fire = on_turn;
+    member->beat.fire = on_beat;
+}
 
 void turn_init_machine(struct machine *machine) { machine->core_free.fire = on_core_free; }
 

@@ -64,6 +64,7 @@ struct member {
 
     int64_t clock, delay;
     struct timer turn;
+    struct timer beat; /* in place of the turn, while the member is idle */
     struct packet *inbox;
     struct end *ends;
     convene_frame *unsent; /* of connections that are gone; each is owed a completion */
@@ -85,6 +86,7 @@ struct convene_sim {
     void *arg;
 
     struct timers timers;
+    struct timers beats; /* these alone keep no run going */
     int64_t now;
     uint64_t random, digest, frames, notes;
     struct member *touched; /* called from outside their turn, so perhaps due sooner */

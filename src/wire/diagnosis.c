@@ -22,6 +22,7 @@ void wire_query(struct codec *codec, void *message) {
     struct query *query = message;
     wire_op_id(codec, &query->id);
     wire_bool(codec, &query->is_target);
+    wire_bool(codec, &query->is_overdue);
 }
 
 void wire_report(struct codec *codec, void *message) {

@@ -41,7 +41,8 @@ static inline bool op_id_equal(const struct op_id *one, const struct op_id *othe
 /* MULTICAST_QUERY asks for status reports. */
 struct query {
     struct op_id id;
-    bool is_target; /* its origin coordinates the diagnosis of this operation */
+    bool is_target;  /* its origin coordinates the diagnosis of this operation */
+    bool is_overdue; /* and knows that its deadline has passed */
 };
 wire_layout wire_query;
 

@@ -8,6 +8,7 @@ void wire_ready(struct codec *codec, void *message) {
     wire_bool(codec, &ready->direct_only);
     wire_u32(codec, &ready->standing.restarts);
     wire_u64(codec, &ready->standing.digest);
+    wire_u64(codec, &ready->standing.age);
     wire_bool(codec, &ready->standing.is_new);
     wire_bool(codec, &ready->standing.is_complete);
     wire_u64(codec, &ready->session);

@@ -72,6 +72,7 @@ enum { READY_SIZE = 8, READY_BODY_MAX = 1024 };
 struct standing {
     uint32_t restarts;
     uint64_t digest;  /* of its membership table */
+    uint64_t age;     /* the nanoseconds since it opened */
     bool is_new;      /* it has never had a channel open */
     bool is_complete; /* it knows that all members have joined */
 };

@@ -172,7 +172,9 @@ static bool must_be_named(const struct view *view, const struct actor *actor) {
         if (play->plan->blind) return false;
         kinds &= ~FAULT_BIT(PAUSE);
     }
-    if (!is_early && !is_service && !was_waiting(actor, view->wider)) kinds |= FAULT_BIT(LATE);
+    if (!is_early && !is_service && !was_waiting(actor, view->wider) &&
+        actor->closing > view->span.until)
+        kinds |= FAULT_BIT(LATE);
     if (actor->closing <= view->span.until && !has_left(view, actor)) return false;
     for (const struct injection *each = actor->injections; each; each = each->next)
         if (is_active(each, kinds, up_to(by)) && each->ended > view->span.until &&
@@ -199,6 +201,9 @@ unsigned allowed_fates(const struct view *view, int rank) {
     if (!is_innocent(view, rank)) fates |= true_fates(view, actor);
     if (view->inherits) fates |= inherited_fates(view, rank);
     if (view->lacks_addresses) fates |= FATE_BIT(UNKNOWN) | FATE_BIT(UNSEEN);
+    /* Until all have joined, every operation needs the member that hands out the addresses. */
+    if (view->lacks_addresses && rank == 0 && actor->closing <= view->span.until)
+        fates |= FATE_BIT(LEFT);
     if (actor->closing > view->span.until || !view->may_lack_goodbyes) return fates;
     /* Nobody within reach may know that it closed. */
     if (view->is_joining) fates |= FATE_BIT(UNSEEN);

@@ -111,13 +111,18 @@ bool leaves_culprits(const struct failure *failure) {
 }
 
 bool had_failure(const struct actor *actor, int64_t time, bool blaming) {
+    int64_t failed_at = -1, succeeded_at = -1;
     for (int call = 0; call < actor->play->calls; call++) {
         const struct outcome *outcome = outcome_of(actor->play, call, actor->rank);
-        if (outcome->failure && outcome->ended <= time && outcome->status != CONVENE_ECLOSED &&
+        if (outcome->ended > time) continue;
+        if (outcome->failure && outcome->status != CONVENE_ECLOSED &&
             (!blaming || leaves_culprits(outcome->failure)))
-            return true;
+            failed_at = MAX(failed_at, outcome->ended);
+        if (!outcome->status && blaming && !step_of(actor->play, call)->kind->target)
+            succeeded_at = MAX(succeeded_at, outcome->called);
     }
-    return false;
+    /* A member that has gone on to a successful collective closes of its own accord. */
+    return failed_at > succeeded_at;
 }
 
 bool was_waiting(const struct actor *actor, struct span span) {

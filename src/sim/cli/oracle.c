@@ -73,7 +73,10 @@ static bool status_has_cause(const struct view *view) {
     case CONVENE_ECANCELED: return any_fault(play, FAULT_BIT(CANCEL) | FAULT_BIT(NO_MEMORY), ever);
     case CONVENE_EABORTED: return any_fault(play, FAULT_BIT(ABORT), ever);
     case CONVENE_ECLOSED: return outcome->actor->closing <= outcome->ended;
-    case CONVENE_ENOMEM: return has_fault(outcome->actor, FAULT_BIT(NO_MEMORY), ever);
+    case CONVENE_ENOMEM:
+        return view->scene->step->kind->target
+                   ? any_fault(play, FAULT_BIT(NO_MEMORY), ever)
+                   : has_fault(outcome->actor, FAULT_BIT(NO_MEMORY), ever);
     default: return false;
     }
 }
@@ -231,11 +234,13 @@ static bool may_lose_data(const struct actor *actor) {
     for (const struct failure *failure = play->failures; failure; failure = failure->next)
         if (failure->first->ended <= actor->stopped) return true;
     bool is_held_up = any_fault(play, waitable & ~FAULT_BIT(RESET), up_to(actor->stopped));
-    for (int call = 0; call < play->calls; call++)
-        if (is_held_up &&
-            outcome_of(play, call, actor->rank)->called + step_of(play, call)->timeout <=
-                actor->stopped)
-            return true;
+    /* A reply has the deadline of its request. */
+    for (int call = 0; call < play->calls && is_held_up; call++)
+        for (int rank = 0; rank < play->plan->members; rank++)
+            if ((rank == actor->rank || step_of(play, call)->kind->target) &&
+                outcome_of(play, call, rank)->called + step_of(play, call)->timeout <=
+                    actor->stopped)
+                return true;
     return false;
 }
 
