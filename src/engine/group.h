@@ -5,7 +5,7 @@
 #include "diagnose/consensus.h"
 #include "engine/lock.h"
 
-enum { GROUP_NAME_MAX = 255 };
+enum { WAITS_KEPT = 64, GROUP_NAME_MAX = 255 };
 
 /* A group that only others have made yet is a ghost: it has an identity and what waits for it. */
 struct convene_group {
