@@ -171,6 +171,7 @@ void search_require(bool holds, const char *promise) {
         putchar('\n');
     }
     printf("# %s: these moves break \"%s\"\n", search.model->name, promise);
+    fflush(stdout);
     fail();
 }
 

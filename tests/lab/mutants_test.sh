@@ -1,0 +1,3 @@
+#!/usr/bin/env bash
+# Each planted bug is caught.
+exec tests/sim/mutants.sh
