@@ -230,6 +230,11 @@ static bool examine(struct search *search, int index) {
     struct absentees absent;
     view_find_needed(view, &needed);
     absentees_find(&absent, &view->tally, &view->members);
+    /* A member that has turned to a shrink makes no call, because of those who are gone. */
+    if (rankset_overlaps(&needed, said(view, KEY_SHRINKING))) {
+        rankset_add_all(&needed, &absent.fates[CONVENE_DEAD]);
+        rankset_add_all(&needed, &absent.fates[CONVENE_LEFT]);
+    }
     bool is_explained = blame_absent(search, view, &absent, &needed);
     if (!is_explained && search->is_overdue) is_explained = follow_blocked(search, view, &needed);
     /* A link that was silent a moment ago may only have led to a stalled member. */
@@ -290,7 +295,8 @@ static int diagnose_operation(struct search *search, const struct view *view, in
     }
     /* One that finished another call and left is no reason to fail before the majority is known. */
     if (!search->is_overdue &&
-        (rankset_is_empty(said(view, KEY_MISSED)) ||
+        ((rankset_is_empty(said(view, KEY_MISSED)) &&
+          rankset_is_empty(said(view, KEY_SHRINKING))) ||
          (calls.differ && rankset_includes(said(view, KEY_FINISHED), said(view, KEY_MISSED)))))
         return CONVENE_EPENDING;
     if (examine(search, index)) {

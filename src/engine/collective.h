@@ -130,5 +130,7 @@ void collective_on_change(convene_op *op);
 /* Compares the call in a CHECK, or in a block that is not needed, with this member's. */
 void collective_on_check(convene_context *context, struct link *link, const unsigned char *head);
 void group_watch(struct timer *timer);
+/* Another member is in a shrink, and may have left for it a collective that waits here. */
+void group_on_others_shrink(convene_group *group);
 
 #endif

@@ -154,6 +154,7 @@ void status_report(convene_context *context, const struct op_id *id, struct tall
     const convene_op *op = group ? group_pending_op(group, id) : NULL;
     bool is_closing = context->state != CONTEXT_RUNNING;
     if (group) say_of_group(group, id, tally);
+    if (group && id->series == SERIES_SHRINK && !op && !report) group_on_others_shrink(group);
     say_neighbours_down(context, tally);
     absence_add_note(tally, context->settings.rank, source_obstacle(context->bootstrap.source));
     if ((is_closing || (id->series == SERIES_SHRINK && !op)) && context->ops.excuse)
@@ -172,6 +173,7 @@ void status_report(convene_context *context, const struct op_id *id, struct tall
     } else if (id->series == SERIES_REPLY) {
         say(context, KEY_IDLE, tally);
     } else {
+        if (group && group->pending_shrinks) say(context, KEY_SHRINKING, tally);
         say_not_called(context, tally);
     }
 }

@@ -55,6 +55,12 @@ void collective_on_change(convene_op *op) {
     rankset_clear(&missed);
 }
 
+void group_on_others_shrink(convene_group *group) {
+    struct collective *oldest = collective_next(group, NULL);
+    if (oldest && rankset_overlaps(&group->context->membership.table.down, &group->members))
+        collective_suspect(oldest);
+}
+
 static void send_check(struct link *link, const unsigned char *head) {
     struct message *message = message_new(link->links->loop->pool, head, HEAD_SIZE, NULL, 0, NULL);
     if (message) link_post(link, LANE_CONTROL, message);

@@ -68,15 +68,16 @@ enum statement {
     /* Where a member stands in the operation that a query names. */
     KEY_PENDING = 8,
     KEY_FINISHED = 9,
-    KEY_IDLE = 10,     /* has not made the call */
-    KEY_BLOCKED = 11,  /* has not made it, and waits in the operation that follows */
-    KEY_RELEASED = 12, /* has not made it, and a long wait has only just ended */
-    KEY_CLOSING = 13,  /* has not finished it, and is shutting down */
-    KEY_CALL = 14,     /* followed by the signature of its call */
-    KEY_REPORT = 15,   /* followed by the failure report that it has on this operation */
-    KEY_EXCUSED = 16,  /* closed after the failure whose report follows */
-    KEY_STARVED = 17,  /* lacks descriptors */
-    KEY_FORGOT = 18,   /* counts as finished, but freed the group too long ago to be sure */
+    KEY_IDLE = 10,      /* has not made the call */
+    KEY_BLOCKED = 11,   /* has not made it, and waits in the operation that follows */
+    KEY_RELEASED = 12,  /* has not made it, and a long wait has only just ended */
+    KEY_CLOSING = 13,   /* has not finished it, and is shutting down */
+    KEY_CALL = 14,      /* followed by the signature of its call */
+    KEY_REPORT = 15,    /* followed by the failure report that it has on this operation */
+    KEY_EXCUSED = 16,   /* closed after the failure whose report follows */
+    KEY_STARVED = 17,   /* lacks descriptors */
+    KEY_FORGOT = 18,    /* counts as finished, but freed the group too long ago to be sure */
+    KEY_SHRINKING = 19, /* has not made the call, and has called a shrink of the group */
 
     /* What a member knows of others. */
     KEY_AWAITED = 24,

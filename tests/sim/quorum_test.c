@@ -1,5 +1,6 @@
 /* At most one group goes on after a shrink, unless `quorum` is off. */
 #include "sim/expect.h"
+#include "support/cluster.h"
 
 /* Fails unless exactly one group came of that call. */
 static const struct team *only_group(const struct play *play, int call) {
@@ -75,7 +76,30 @@ TEST(without_quorum_each_side_gets_its_own_group) {
     expect_report(1, NULL, 12, CONVENE_OK, NOBODY);
 }
 
-TEST_MAIN(CASE(a_broken_link_leaves_one_group_whenever_it_breaks),
+/* A collective may have failed on one member and succeeded on the others, who go on to the next. */
+TEST(a_collective_that_waits_for_a_member_in_a_shrink_fails_and_all_survivors_go_on) {
+    enum { SURVIVORS = 3 };
+    for (int leaves = 0; leaves < 2; leaves++) {
+        convene_op *shrinks[SURVIVORS], *bcasts[SURVIVORS];
+        cluster_start(SURVIVORS + 1, "timeout=30 algorithm=tree fanout=4");
+        assert_ok((leaves ? convene_sim_close : convene_sim_crash)(cluster, SURVIVORS));
+        assert_ok(convene_shrink(world_of(0), &shrinks[0]));
+        for (int rank = 1; rank < SURVIVORS; rank++)
+            assert_ok(convene_bcast(world_of(rank), 0, NULL, 0, &bcasts[rank]));
+        cluster_run(1500 * MILLISECOND);
+        for (int rank = 1; rank < SURVIVORS; rank++) {
+            assert_blames(bcasts[rank], 4, SURVIVORS, leaves ? CONVENE_LEFT : CONVENE_DEAD);
+            assert_status(convene_op_status(bcasts[rank]), CONVENE_EPEER);
+            convene_op_free(bcasts[rank]);
+            assert_ok(convene_shrink(world_of(rank), &shrinks[rank]));
+        }
+        for (int rank = 0; rank < SURVIVORS; rank++) expect_end(shrinks[rank], CONVENE_OK, "");
+        cluster_end();
+    }
+}
+
+TEST_MAIN(CASE(a_collective_that_waits_for_a_member_in_a_shrink_fails_and_all_survivors_go_on),
+          CASE(a_broken_link_leaves_one_group_whenever_it_breaks),
           CASE(a_broken_link_does_not_keep_a_quorum_from_an_answer),
           CASE(a_one_way_cut_leaves_one_group), CASE(the_smaller_side_of_a_partition_has_no_quorum),
           CASE(of_two_halves_the_one_with_rank_0_goes_on), CASE(a_silent_majority_stops_the_rest),
