@@ -139,7 +139,10 @@ static void hang_up(struct link *link) {
 static void on_greeting(struct link *link, const struct arrival *arrival) {
     struct greeting greeting;
     assert_ok(link_decode(link, arrival, wire_greeting, &greeting));
-    struct claim claim = {greeting.incarnation, &greeting.ready, member.membership.is_complete, 0};
+    struct claim claim = {.incarnation = greeting.incarnation,
+                          .ready = &greeting.ready,
+                          .was_complete = member.membership.is_complete,
+                          .asked_at = member.loop.now};
     enum refusal refusal = membership_admit(&member.membership, link, &claim);
     if (refusal || link_has_ended(link)) {
         member.has_refused |= refusal != REFUSAL_STALE;
