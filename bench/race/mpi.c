@@ -10,6 +10,7 @@ enum { FORCED_MAX = 8 };
 
 static MPI_Comm comm = MPI_COMM_NULL;
 static struct gathered result;
+static void *broadcast; /* of the latest bcast */
 static int *counts, *displacements;
 static struct {
     MPI_T_cvar_handle handle;
@@ -71,21 +72,41 @@ static void allgather_uneven(const struct cell *cell, const void *block, int siz
     MPI_Allgatherv(block, size, MPI_BYTE, result.data, counts, displacements, MPI_BYTE, comm);
 }
 
+static void pingpong(const struct cell *cell, const void *block, int size) {
+    int partner = partner_of(cell);
+    if (partner < 0) return;
+    if (cell->rank < partner) MPI_Send(block, size, MPI_BYTE, partner, 0, comm);
+    MPI_Recv(result.data + result.offsets[partner], size, MPI_BYTE, partner, 0, comm,
+             MPI_STATUS_IGNORE);
+    if (cell->rank > partner) MPI_Send(block, size, MPI_BYTE, partner, 0, comm);
+}
+
 void contestant_run(const struct cell *cell, const void *const *blocks) {
     int size = (int)block_size(cell, cell->rank);
-    switch (cell->operation) {
+    switch (plain_form(cell->operation)) {
     case OPERATION_BARRIER: MPI_Barrier(comm); break;
     case OPERATION_ALLGATHER:
         MPI_Allgather(blocks[0], size, MPI_BYTE, result.data, size, MPI_BYTE, comm);
         break;
     case OPERATION_UNEVEN: allgather_uneven(cell, blocks[0], size); break;
+    case OPERATION_ALLREDUCE:
+        MPI_Allreduce(blocks[0], result.data, size / 8, MPI_UINT64_T, MPI_SUM, comm);
+        break;
+    case OPERATION_BCAST:
+        broadcast = cell->rank == 0 ? (void *)blocks[0] : result.data;
+        MPI_Bcast(broadcast, size, MPI_BYTE, 0, comm);
+        break;
+    case OPERATION_ALLTOALL:
+        MPI_Alltoall(blocks[0], size, MPI_BYTE, result.data, size, MPI_BYTE, comm);
+        break;
+    case OPERATION_PINGPONG: pingpong(cell, blocks[0], size); break;
     default: die("has no %s", operation_name(cell->operation));
     }
 }
 
 const void *contestant_result(const struct cell *cell, int rank, size_t *size) {
-    (void)cell;
-    return gathered_block(&result, rank, size);
+    const void *block = gathered_block(&result, rank, size);
+    return plain_form(cell->operation) == OPERATION_BCAST ? broadcast : block;
 }
 
 /* Along a tree: an allreduce would open connections that every later poll has to scan. */

@@ -6,26 +6,19 @@ from pathlib import Path
 from typing import Callable
 
 from chart import Panel, Point, Style, chart
-from results import (
-    CELLS,
-    KIB,
-    NAMES,
-    PUBLISHED,
-    TABLES,
-    Cell,
-    Results,
-    headline_table,
-    size_text,
-    write_csv,
-)
+from results import CELLS, KIB, MEDIA, NAMES, PUBLISHED, Arena, Cell, Results, size_text, write_csv
 from simulate import calibration_table, simulate
+from tables import TABLES, headline_table
 
+PAGES = [folder / "README.md" for folder in (PUBLISHED.parent, PUBLISHED.parent.parent)]
 STYLES = {
     "convene": Style("convene", "#0072b2", width=2.8),
     "openmpi": Style(NAMES["openmpi"], "#d55e00"),
+    "openmpi5": Style(NAMES["openmpi5"], "#d55e00", "7 4"),
     "mpich": Style(NAMES["mpich"], "#009e73"),
+    "mpich5": Style(NAMES["mpich5"], "#009e73", "7 4"),
     "gloo": Style(NAMES["gloo"], "#cc79a7"),
-    "floor": Style("bare sockets", "#555555", "2 3"),
+    "floor": Style("floor", "#555555", "2 3"),
 }
 MODELS = {
     "ethernet": Style("simulated, Ethernet-like", "#0072b2", "7 4"),
@@ -49,34 +42,18 @@ def sizes_panel(title: str, lines: dict[Style, list[Point]]) -> Panel:
     return Panel(title, "size of a member's block", size_text, lines)
 
 
-def measured(results: Results, cases: dict[int, Case]) -> dict[Style, list[Point]]:
-    return {
-        style: [
-            (x, figure.median) for x, case in cases.items() if (figure := results.best(*case, who))
-        ]
-        for who, style in STYLES.items()
-    }
-
-
 def draw_measured(results: Results, folder: Path) -> None:
-    where = f"loopback TCP on {results.facts['Cores']} cores, each peer at its best"
-    by_members = [
-        members_panel(title, measured(results, {n: (n, cell) for n in results.member_counts}))
-        for title, cell in SMALL.items()
-    ]
-    allgathers = [cell for cell in CELLS.values() if cell.operation == "allgather"]
-    by_size = [
-        sizes_panel(
-            f"{n} members", measured(results, {cell.size: (n, cell) for cell in allgathers})
-        )
-        for n in results.member_counts
-    ]
-    (folder / "members.svg").write_text(
-        chart(f"Time against members: {where}", by_members), "utf-8"
-    )
-    (folder / "sizes.svg").write_text(
-        chart(f"Allgather time against size: {where}", by_size), "utf-8"
-    )
+    def lines(cell: Cell, arenas: list[Arena]) -> dict[Style, list[Point]]:
+        return {
+            style: [(a.members, f.median) for a in arenas if (f := results.best(a, cell, who))]
+            for who, style in STYLES.items()
+        }
+
+    for medium, name in MEDIA.items():
+        arenas = [arena for arena in results.arenas if arena.medium == medium]
+        panels = [members_panel(title, lines(cell, arenas)) for title, cell in SMALL.items()]
+        title = f"By {name} on {results.facts['Cores']} cores, each peer at its best"
+        (folder / f"{medium}.svg").write_text(chart(title, panels), "utf-8")
 
 
 def draw_simulated(folder: Path, most: int) -> None:
@@ -122,17 +99,19 @@ def rewrite(page: Path, results: Results) -> None:
     page.write_text(MARKED.sub(fill, page.read_text("utf-8")), "utf-8")
 
 
+def publish(results: Results, folder: Path, pages: list[Path]) -> None:
+    draw_measured(results, folder)
+    for page in pages:
+        rewrite(page, results)
+
+
 def main() -> None:
-    pages = [folder / "README.md" for folder in (PUBLISHED.parent, PUBLISHED.parent.parent)]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--results", type=Path, default=PUBLISHED, help="the race's folder")
     parser.add_argument("--most", type=int, default=65536, help="members to simulate")
-    parser.add_argument("pages", type=Path, nargs="*", default=filter(Path.exists, pages))
+    parser.add_argument("pages", type=Path, nargs="*", default=PAGES)
     options = parser.parse_args()
-    results = Results.read(options.results)
-    draw_measured(results, options.results)
-    for page in options.pages:
-        rewrite(page, results)
+    publish(Results.read(options.results), options.results, options.pages)
     draw_simulated(options.results, options.most)
 
 

@@ -20,33 +20,42 @@ from contestants import (
     command,
     first_entrants,
     is_installed,
+    is_openmpi,
     refinements,
 )
 from launch import Outcome, launch
+from publish import PAGES, publish
 from results import (
     BUILD,
     CELLS,
-    MIB,
+    MEDIA,
+    MPIS,
+    NAMES,
     OWN_MEMORY,
     PEERS,
     PUBLISHED,
     RESIDENT,
     STARTUP,
-    TABLES,
+    Arena,
     Cell,
     Figure,
     Results,
+    goal_of,
 )
+from tables import TABLES
 
-MEMBERS = [2, 4, 16, 64]
-CONTESTANTS = ["convene", "encrypted", *PEERS, "floor"]
-# A member count gets at least 3 rounds, and more while its seconds last.
-LEAST_ROUNDS, MOST_ROUNDS = 3, 9
-SECONDS = {2: 35, 4: 30, 16: 85, 64: 135}
-STARTUP_ROUNDS = 5
-SCOUT_SECONDS, SCOUT_OPERATIONS, FINAL_OPERATIONS = 0.03, 2, 5
+MEMBERS = [2, 16, 64]
+CONTESTANTS = ["convene", "sealed", *PEERS, "floor"]
+# A medium and member count gets at least 2 rounds, and more while its seconds last. What it saves
+# or overdraws goes to the next, so that a whole race keeps to ten minutes.
+LEAST_ROUNDS, PARTIAL_ROUNDS, MOST_ROUNDS = 2, 3, 9
+SECONDS = {2: 35, 16: 85, 64: 110}
+STARTUP_ROUNDS = 3
+SCOUT_SECONDS, SCOUT_OPERATIONS, FINAL_OPERATIONS = 0.02, 2, 4
 # Scouted variants further behind the fastest than this do not reach the final rounds.
 WITHIN = 1.5
+# A peer further behind than this is not tried with its further options.
+REACH = 4
 
 Entry = tuple[Cell, Entrant]
 Timings = dict[Entry, list[tuple[float, float]]]
@@ -57,30 +66,30 @@ def say(text: str) -> None:
 
 
 class Heat:
-    """The race at one member count."""
+    """The race on one medium at one member count."""
 
-    def __init__(self, members: int, options: argparse.Namespace) -> None:
-        self.members = members
+    def __init__(self, arena: Arena, options: argparse.Namespace) -> None:
+        self.arena = arena
+        self.members = arena.members
         self.options = options
-        self.cells = [
-            cell
-            for name, cell in CELLS.items()
-            if name in options.cells and (cell.size < MIB or members <= 16)
-        ]
+        chosen = [CELLS[name] for name in options.cells if name in CELLS]
+        raced = {cell for cell in chosen if goal_of(arena, cell) is not None}
+        raced |= {cell.of_peers() for cell in raced}
+        self.cells = [cell for cell in CELLS.values() if cell in raced]
         self.scouted: Timings = defaultdict(list)
         self.final: Timings = defaultdict(list)
         self.failures: list[tuple[str, str]] = []
 
     def launch(self, contestant: str, flags: str, arguments: list[str]) -> Outcome:
         return launch(
-            command(contestant, flags, self.members, self.options.set)
+            command(contestant, flags, self.arena, self.options.set)
             + [str(self.members), *arguments],
             self.options.patience + 2 * self.options.seconds,
         )
 
     def fail(self, entrant: Entrant, cell: Cell, outcome: Outcome) -> None:
         who = f"{entrant.contestant} {entrant.label()}".strip()
-        what = f"{who}, {self.members} members, {cell}"
+        what = f"{who}, {self.arena}, {cell}"
         self.failures.append((entrant.contestant, what))
         say(f"failed: {what}: {outcome.problem or 'no figure'}")
 
@@ -129,13 +138,17 @@ class Heat:
         order = sorted(times, key=lambda entrant: times[entrant])
         return [entrant for entrant in order[:count] if times[entrant] <= WITHIN * times[order[0]]]
 
+    def is_in_reach(self, cell: Cell, entrant: Entrant) -> bool:
+        leader = self.fastest(cell, PEERS, 1)[0]
+        return self.scouted[cell, entrant][0][0] <= REACH * self.scouted[cell, leader][0][0]
+
     def first_entries(self, ours: bool) -> list[Entry]:
         return [
             (cell, entrant)
             for cell in self.cells
             for who in self.options.only
             if (who in OURS) == ours
-            for entrant in first_entrants(who, cell, self.members)
+            for entrant in first_entrants(who, cell, self.arena)
         ]
 
     def scout(self) -> list[Entry]:
@@ -147,8 +160,9 @@ class Heat:
                 (cell, refined)
                 for cell in self.cells
                 for who in self.options.only
-                for entrant in self.fastest(cell, [who], 2 if self.members <= 16 else 1)
-                for refined in refinements(entrant, self.members)
+                for entrant in self.fastest(cell, [who], 2 if self.members <= CORES else 1)
+                if who == "floor" or self.is_in_reach(cell, entrant)
+                for refined in refinements(entrant, cell, self.arena)
             ],
             effort,
             self.scouted,
@@ -157,18 +171,17 @@ class Heat:
         for cell in self.cells:
             close = self.fastest(cell, PEERS, len(self.scouted))
             each_peers_best = {entrant.contestant: entrant for entrant in reversed(close)}
-            chosen = [*close[:3], *each_peers_best.values(), *self.fastest(cell, ["floor"], 2)]
+            chosen = [*close[:2], *each_peers_best.values(), *self.fastest(cell, ["floor"], 1)]
             finalists += [(cell, entrant) for entrant in chosen]
         return finalists
 
-    def race(self) -> None:
+    def race(self, deadline: float) -> None:
         start = time.monotonic()
         entries = self.scout()
         say(
-            f"{self.members} members: scouted {len(self.scouted)} variants "
+            f"{self.arena}: scouted {len(self.scouted)} variants "
             f"in {time.monotonic() - start:.0f} s"
         )
-        deadline = start + SECONDS.get(self.members, 0)
         for done in range(1, (self.options.rounds or MOST_ROUNDS) + 1):
             began = time.monotonic()
             self.run(entries, [str(self.options.seconds), str(FINAL_OPERATIONS)], self.final, done)
@@ -177,10 +190,10 @@ class Heat:
             now = time.monotonic()
             if not self.options.rounds and done >= LEAST_ROUNDS and 2 * now - began > deadline:
                 break
-        say(f"{self.members} members: {done} rounds, {now - start:.0f} s in all")
+        say(f"{self.arena}: {done} rounds, {now - start:.0f} s in all")
 
     def start_up(self) -> None:
-        starters = [who for who in ("convene", "openmpi", "mpich") if who in self.options.only]
+        starters = [who for who in ("convene", *MPIS) if who in self.options.only]
         for _ in range(self.options.rounds or STARTUP_ROUNDS):
             for who in list(starters):
                 outcome = self.launch(who, "", ["0", "1"])
@@ -205,7 +218,7 @@ class Heat:
             if timings:
                 medians, p99s = zip(*timings)
                 yield Figure(
-                    self.members,
+                    self.arena,
                     cell,
                     entrant.contestant,
                     entrant.label(),
@@ -231,10 +244,11 @@ def first_line(*words: str) -> str:
 def machine_facts(contestants: list[str]) -> dict[str, str]:
     model = first_line("sed", "-n", "s/^model name.*: //p", "/proc/cpuinfo")
     versions = {"convene": first_line(str(BUILD / "bin/convene-run"), "--version")}
-    if "openmpi" in contestants:
-        versions["Open MPI"] = first_line(LAUNCHERS["openmpi"], "--version")
-    if "mpich" in contestants:
-        versions["MPICH"] = first_line("mpichversion")
+    for who in (who for who in MPIS if who in contestants):
+        launcher = LAUNCHERS[who]
+        mpichversion = str(Path(launcher).with_name("mpichversion"))
+        ask = [launcher, "--version"] if is_openmpi(who) else [mpichversion]
+        versions[NAMES[who]] = first_line(*ask)
     if "gloo" in contestants:
         versions["Gloo"] = first_line("dpkg-query", "-Wf", "${Version}", "libgloo-dev")
     return {
@@ -244,7 +258,9 @@ def machine_facts(contestants: list[str]) -> dict[str, str]:
         "System": f"Linux {platform.release()}, {first_line('cc', '--version')}",
         "Network": "loopback TCP, with congestion control "
         + first_line("cat", "/proc/sys/net/ipv4/tcp_congestion_control"),
-        "Versions": ", ".join(f"{name} {text.split()[-1]}" for name, text in versions.items()),
+        "Versions": ", ".join(
+            f"{name.rstrip(' 45')} {text.split()[-1]}" for name, text in versions.items()
+        ),
     }
 
 
@@ -273,7 +289,8 @@ def parse_options() -> argparse.Namespace:
     cells, contestants = [*CELLS, "startup", "memory"], [*CONTESTANTS, "forced"]
     parser = argparse.ArgumentParser(prog="make race RACE=", description=__doc__)
     add = parser.add_argument
-    add("--members", type=counts, default=MEMBERS, help="member counts (default 2,4,16,64)")
+    add("--media", type=list_of(MEDIA), default=list(MEDIA), help="host, tcp or both")
+    add("--members", type=counts, default=MEMBERS, help="member counts (default 2,16,64)")
     add("--cells", type=list_of(cells), default=cells, help=f"some of {','.join(cells)}")
     add(
         "--only",
@@ -286,9 +303,9 @@ def parse_options() -> argparse.Namespace:
         type=int,
         choices=range(1, 100),
         metavar="N",
-        help="rounds (default: 3 to 9 as time allows, or 3 in a partial race)",
+        help="rounds (default: 2 to 9 as time allows, or 3 in a partial race)",
     )
-    add("--seconds", type=positive, default=0.12, help="timed for each figure of a round")
+    add("--seconds", type=positive, default=0.08, help="timed for each figure of a round")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting for convene")
     add("--patience", type=positive, default=20, help="seconds of silence that count as a hang")
     add(
@@ -299,15 +316,11 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     missing = [who for who in options.only if not is_installed(who)]
     if missing:
-        say(f"left out: {', '.join(missing)} (`make deps race` installs the peers)")
+        say(f"left out: {', '.join(missing)} (`make deps race-peers race` installs the peers)")
     options.only = [who for who in options.only if who not in missing]
-    if (options.members, options.cells, options.only, options.set) != (
-        MEMBERS,
-        cells,
-        CONTESTANTS,
-        [],
-    ):
-        options.rounds = options.rounds or LEAST_ROUNDS
+    chosen = options.media, options.members, options.cells, options.only, options.set
+    if chosen != (list(MEDIA), MEMBERS, cells, CONTESTANTS, []):
+        options.rounds = options.rounds or PARTIAL_ROUNDS
         options.output = options.output or BUILD / "race"
     options.output = options.output or PUBLISHED
     return options
@@ -330,14 +343,18 @@ def main() -> int:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     options = parse_options()
     start, facts = time.monotonic(), machine_facts(options.only)
-    heats = [Heat(members, options) for members in options.members]
+    heats = [Heat(Arena(medium, n), options) for medium in options.media for n in options.members]
+    deadline = start
     for heat in heats:
+        deadline += SECONDS.get(heat.members, 0)
         if heat.cells:
-            heat.race()
-        if "startup" in options.cells and heat.members >= min(16, max(options.members)):
-            heat.start_up()
-        if "memory" in options.cells and heat.members == max(options.members):
-            heat.weigh()
+            heat.race(deadline)
+    # With everyone's defaults, if those are raced.
+    largest = max(heats, key=lambda heat: (heat.arena.medium == "host", heat.members))
+    if "startup" in options.cells:
+        largest.start_up()
+    if "memory" in options.cells:
+        largest.weigh()
     failures = [failure for heat in heats for failure in heat.failures]
     if options.set:
         facts["Settings"] = " ".join(options.set)
@@ -347,6 +364,8 @@ def main() -> int:
         if make(results):
             print(f"\n{title}:\n{make(results)}")
     results.write(options.output)
+    if options.output == PUBLISHED:
+        publish(results, PUBLISHED, PAGES)
     say(f"\n{time.monotonic() - start:.0f} s; every figure is in {options.output}/race.csv")
     return int(not results.figures or any(who not in PEERS for who, _ in failures))
 

@@ -46,11 +46,15 @@ int fork_members(int members) {
 }
 
 void gathered_prepare(struct gathered *gathered, const struct cell *cell) {
+    enum operation operation = plain_form(cell->operation);
+    int blocks =
+        operation == OPERATION_BCAST || operation == OPERATION_ALLREDUCE ? 1 : cell->members;
     free(gathered->offsets);
     free(gathered->data);
     gathered->offsets = allocate((size_t)cell->members + 1, sizeof *gathered->offsets);
     for (int rank = 0; rank < cell->members; rank++)
-        gathered->offsets[rank + 1] = gathered->offsets[rank] + block_size(cell, rank);
+        gathered->offsets[rank + 1] =
+            gathered->offsets[rank] + (rank < blocks ? block_size(cell, rank) : 0);
     gathered->data = allocate(gathered->offsets[cell->members], 1);
 }
 
@@ -66,7 +70,7 @@ static void race(struct cell cell, char *entry, const struct effort *effort) {
     racer_prepare(&cell, entry);
     struct timing timing = measure(&cell, effort);
     if (cell.rank == 0)
-        printf("timed %d %.2f %.2f\n", timing.iterations, timing.median, timing.p99);
+        printf("timed %d %.3f %.3f\n", timing.iterations, timing.median, timing.p99);
     fflush(stdout);
 }
 

@@ -10,7 +10,8 @@ from statistics import median
 from typing import Iterable
 
 from contestants import CORES
-from results import BUILD, CONTESTED, MIB, PUBLISHED, Cell, Figure, Results, number, shown, table
+from results import BUILD, CONTESTED, MIB, PUBLISHED, Cell, Figure, Results
+from tables import number, table
 
 # Where a fit starts: nanoseconds, and bytes a second for `copy`.
 COSTS = {"local_cpu": 4500.0, "wake": 4500.0, "local_latency": 667.0, "copy": 4.6e9}
@@ -39,13 +40,14 @@ def simulate(members: int, cell: Cell, model: str, settings: Iterable[str] = ())
 
 
 def compare(results: Results, settings: list[str]) -> list[tuple[Figure, float]]:
-    found = (results.best(members, cell, "convene") for members, cell in results.cells(CONTESTED))
+    cells = [cell for cell in CONTESTED if cell.operation in ("barrier", "allgather")]
+    found = (results.best(arena, cell, "convene") for arena, cell in results.cells(cells, "tcp"))
     real = [figure for figure in found if figure]
     if not real:
-        raise SystemExit("the race has no figure of convene")
+        raise SystemExit("the race has no figure of convene over TCP")
     settings = [f"cores={results.facts['Cores']}", *settings]
     with ThreadPoolExecutor(CORES) as pool:
-        times = pool.map(lambda f: simulate(f.members, f.cell, "loopback", settings), real)
+        times = pool.map(lambda f: simulate(f.arena.members, f.cell, "loopback", settings), real)
         return list(zip(real, times))
 
 
@@ -53,11 +55,11 @@ def calibration_table(results: Results, settings: Iterable[str] = ()) -> str:
     pairs = compare(results, list(settings))
     errors = [time / figure.median - 1 for figure, time in pairs]
     rows = [
-        [str(figure.members), str(figure.cell), shown(figure), number(time), f"{error:+.0%}"]
+        [str(figure.arena.members), str(figure.cell), number(time), f"{error:+.0%}"]
         for (figure, time), error in zip(pairs, errors)
     ]
     return (
-        table(["members", "operation", "measured, µs", "simulated, µs", "error"], rows)
+        table(["N", "operation", "simulated", "error"], rows)
         + f"\n\nThe median error is {median(abs(error) for error in errors):.0%}, "
         f"and the errors range from {min(errors):+.0%} to {max(errors):+.0%}."
     )

@@ -1,10 +1,14 @@
-/* Preloaded into MPICH, which never gives up its core while it waits. */
+/* Preloaded into MPICH, which never gives up its core while it waits. Every turn of its waiting
+ * loop asks UCX for progress. */
+#include <dlfcn.h>
 #include <sched.h>
-#include <stddef.h>
-#include <sys/epoll.h>
 
-int epoll_wait(int epfd, struct epoll_event *events, int maxevents, int timeout) {
-    int count = epoll_pwait(epfd, events, maxevents, timeout, NULL);
-    if (count == 0) sched_yield();
-    return count;
+unsigned ucp_worker_progress(void *worker);
+
+unsigned ucp_worker_progress(void *worker) {
+    static unsigned (*original)(void *worker);
+    if (!original) *(void **)&original = dlsym(RTLD_NEXT, "ucp_worker_progress");
+    unsigned events = original(worker);
+    if (events == 0) sched_yield();
+    return events;
 }
