@@ -50,14 +50,14 @@ WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-pr
 	-Wformat=2 -Wno-format-truncation -Wno-string-conversion -Wno-unknown-warning-option \
 	$(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer)
-OWN_CPPFLAGS := -std=c11 -D_GNU_SOURCE -Iinclude -Isrc $(call cflags_of,libsodium libcrypto)
+OWN_CPPFLAGS := -std=c11 -D_GNU_SOURCE -Iinclude -Isrc $(call cflags_of,libcrypto)
 COMPILE = $(CC) $(OWN_CPPFLAGS) $(EXTRA_CPPFLAGS) $(CPPFLAGS) $(WARNINGS) $(SANITIZERS) -pthread \
 	-fPIC -fno-semantic-interposition $(EXTRA_CFLAGS) $(CFLAGS)
 LINK = $(CC) $(SANITIZERS) -pthread $(CFLAGS) $(LDFLAGS)
 PARTIAL_LINK = $(CC) $(filter -flto%,$(CFLAGS)) $(LTO) $(PARTIAL_FLAGS) -r -nostdlib
 # Before a long command: shows only what it makes, unless V=1 or -s.
 BRIEFLY = $(if $(V)$(findstring s,$(firstword -$(MAKEFLAGS))),,@echo '  $@';)
-LIBS := $(or $(call libs_of,libsodium),-lsodium) $(or $(call libs_of,libcrypto),-lcrypto)
+LIBS := $(or $(call libs_of,libcrypto),-lcrypto)
 
 SHARED := $(BUILD)/lib/libconvene.so
 STATIC := $(BUILD)/lib/libconvene.a

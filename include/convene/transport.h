@@ -52,6 +52,13 @@ typedef enum {
     CONVENE_PEER_GONE = 5       /* nobody listens there, and no firewall can be the cause */
 } convene_peer_condition;
 
+/* What the kernel says of the process at the other end of a connection. */
+typedef enum {
+    CONVENE_ORIGIN_UNKNOWN = 0, /* it may be on another host */
+    CONVENE_ORIGIN_OWN_USER = 1,
+    CONVENE_ORIGIN_OTHER_USER = 2
+} convene_peer_origin;
+
 /* What the library offers a transport, from open until close returns. */
 typedef struct convene_transport_host convene_transport_host;
 struct convene_transport_host {
@@ -152,6 +159,10 @@ typedef struct {
      * the best that all members have, before address or connect is called. */
     const char *(*offers)(void *self);
     int (*choose)(void *self, const char *variant, convene_error *error);
+    /* Of a connection from which a frame has come. For OWN_USER it also gives a mark: a number that
+     * both ends get alike, unless something relays between them. Without this function every
+     * channel counts as leaving the host, and a job without a key admits any user. */
+    convene_peer_origin (*origin)(void *self, void *connection, uint64_t *mark);
 } convene_transport;
 
 /* Wire-up and all messages go by this transport instead of TCP. If `transport` is set as well,

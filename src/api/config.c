@@ -1,6 +1,5 @@
 #include "api/config.h"
 
-#include <sodium.h>
 #include <stdlib.h>
 
 #include "api/id.h"
@@ -19,14 +18,19 @@ static void free_text(char *text) {
 void convene_config_free(convene_config *config) {
     if (!config) return;
     for (int i = 0; i < SETTING_COUNT; i++) free_text(config->texts[i]);
-    sodium_memzero(config, sizeof *config);
+    explicit_bzero(config, sizeof *config);
     free(config);
 }
 
-static void set_key(convene_config *config, struct value value) {
-    config->key_state = !value.text ? KEY_UNSET : value_is(value, "none") ? KEY_NONE : KEY_GIVEN;
-    sodium_memzero(config->key, sizeof config->key);
-    if (config->key_state == KEY_GIVEN) key_from_text(value.text, value.size, config->key);
+static int set_key(convene_config *config, struct value value, convene_error *error) {
+    enum key_state state = !value.text ? KEY_UNSET : value_is(value, "none") ? KEY_NONE : KEY_GIVEN;
+    int status = CONVENE_OK;
+    if (state == KEY_GIVEN)
+        status = key_from_text(value.text, value.size, config->key, error);
+    else
+        explicit_bzero(config->key, sizeof config->key);
+    if (status == CONVENE_OK) config->key_state = state;
+    return status;
 }
 
 /* Files wait for convene_open, and so does the form of an address, which rests on the transport. */
@@ -54,10 +58,7 @@ static int set(convene_config *config, enum setting setting, const char *given,
     int64_t number = 0;
     int status = given ? setting_parse(setting, value, &number, error) : CONVENE_OK;
     if (status != CONVENE_OK) return status;
-    if (setting == SETTING_KEY) {
-        set_key(config, value);
-        return CONVENE_OK;
-    }
+    if (setting == SETTING_KEY) return set_key(config, value, error);
     char *text = given ? strndup(value.text, value.size) : NULL;
     if (given && !text) return error_no_memory(error);
     if (text && setting == SETTING_PEERS) status = check_peers(text, error);

@@ -12,7 +12,7 @@ struct convene_config {
     int64_t numbers[SETTING_COUNT]; /* of those that have a text */
     bool is_from_environment[SETTING_COUNT];
     enum key_state key_state;
-    unsigned char key[SETTINGS_KEY_SIZE]; /* only its hash is kept */
+    unsigned char key[KEY_SIZE]; /* only its hash is kept */
 
     struct platform platform;
     convene_transport transport;

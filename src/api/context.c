@@ -17,7 +17,7 @@ const char *convene_last_error(const convene_context *context) {
     return context ? context_last_error(context) : "the context is NULL";
 }
 
-static int assemble(convene_context *context, convene_error *error) {
+static void assemble(convene_context *context) {
     const struct settings *settings = &context->settings;
     struct link_options links = {.rank = settings->rank,
                                  .members = settings->size,
@@ -36,7 +36,7 @@ static int assemble(convene_context *context, convene_error *error) {
         .resolve = settings->source == WIREUP_RESOLVER ? settings->resolve : NULL,
         .resolve_arg = settings->resolve_arg,
         .is_elastic = settings->elastic};
-    return context_assemble(context, &links, &bootstrap, error);
+    context_assemble(context, &links, &bootstrap);
 }
 
 static int open_routes(convene_context *context, convene_error *error) {
@@ -64,14 +64,13 @@ static int open_routes(convene_context *context, convene_error *error) {
 static int start(convene_context *context, struct pool *pool, convene_error *error) {
     const struct settings *settings = &context->settings;
     int status = loop_open(&context->loop, &settings->platform, pool, error);
-    if (status == CONVENE_OK) status = assemble(context, error);
+    if (status == CONVENE_OK) assemble(context);
     if (status == CONVENE_OK) status = posts_open(context, error);
     if (status == CONVENE_OK && group_make_world(context) != CONVENE_OK)
         status = error_no_memory(error);
     if (status == CONVENE_OK) status = open_routes(context, error);
-    bool key_is_to_come = context->bootstrap.options.source && !settings->has_key;
     if (status == CONVENE_OK)
-        status = bootstrap_start(&context->bootstrap, key_is_to_come ? NULL : settings->key, error);
+        status = bootstrap_start(&context->bootstrap, &context->settings.keys, error);
     if (status == CONVENE_OK && context->errors.failure)
         status = error_set(error, context->errors.failure, "%s", convene_last_error(context));
     return status;

@@ -53,10 +53,10 @@ int id_apply(struct settings *settings, const char *text, char *job, size_t capa
                         : id_parse(text, settings->id_secret, settings->origin.root, error);
     if (status != CONVENE_OK) return status;
     unsigned char name[KEY_SIZE];
-    if (!sha256(settings->key, settings->id_secret, ID_SECRET_SIZE) ||
-        !hmac_sha256(name, settings->key, "job", 3))
+    if (!sha256(settings->keys.keys[0], settings->id_secret, ID_SECRET_SIZE) ||
+        !hmac_sha256(name, settings->keys.keys[0], "job", 3))
         return error_no_memory(error);
-    settings->has_key = true;
+    settings->keys.count = 1;
     snprintf(job, capacity, "id-%016" PRIx64, load64(name));
     return CONVENE_OK;
 }

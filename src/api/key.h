@@ -1,13 +1,14 @@
-/* Turns the job's secret into SETTINGS_KEY_SIZE bytes. No error shows any of it. */
+/* Turns the job's secret into a key. No error shows any of it. */
 #ifndef API_KEY_H
 #define API_KEY_H
 
 #include "base/loop.h"
+#include "link/keyring.h"
 
 /* Hexadecimal digits mean the same in either case. */
-void key_from_text(const char *text, size_t size, unsigned char *key);
-/* The file's one line, as by key_from_text; of a binary file, all its bytes. A file that is open to
- * every user is refused. */
-int key_from_file(struct pool *pool, const char *path, unsigned char *key, convene_error *error);
+int key_from_text(const char *text, size_t size, unsigned char key[KEY_SIZE], convene_error *error);
+/* A key for each line, as by key_from_text, or one for all the bytes of a binary file. A file that
+ * is open to every user is refused. */
+int keys_from_file(struct pool *pool, const char *path, struct keyring *keys, convene_error *error);
 
 #endif

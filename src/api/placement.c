@@ -159,19 +159,20 @@ static int place(struct settings *settings, const convene_config *config, struct
 static int load_key(struct settings *settings, const convene_config *config, struct pool *pool,
                     convene_error *error) {
     const char *path = config->texts[SETTING_KEY_FILE];
-    settings->has_key = path || config->key_state == KEY_GIVEN;
-    bool will_have_key = settings->has_key || settings->source == WIREUP_SOURCE;
+    bool has_key = path || config->key_state == KEY_GIVEN;
+    bool will_have_key = has_key || settings->source == WIREUP_SOURCE;
     settings->loopback_only = !will_have_key && config->key_state != KEY_NONE;
-    if (settings->encrypt && !will_have_key && settings->source != WIREUP_ALONE)
+    if (settings->encrypt == ENCRYPT_ON && !will_have_key && settings->source != WIREUP_ALONE)
         return error_set(error, CONVENE_EINVAL, "encrypt is on, which needs key or key_file");
-    memcpy(settings->key, config->key, sizeof settings->key);
-    int status = path ? key_from_file(pool, path, settings->key, error) : CONVENE_OK;
+    settings->keys.count = has_key;
+    memcpy(settings->keys.keys[0], config->key, KEY_SIZE);
+    int status = path ? keys_from_file(pool, path, &settings->keys, error) : CONVENE_OK;
     if (status != CONVENE_OK) return setting_blame(SETTING_KEY_FILE, status, error);
 
     struct source_options *origin = &settings->origin;
-    memcpy(origin->secret, settings->key, KEY_SIZE);
-    if (settings->source != WIREUP_SOURCE || origin->kind != SOURCE_DISCOVERY ||
-        settings->has_key || config->key_state == KEY_NONE)
+    memcpy(origin->secret, settings->keys.keys[0], KEY_SIZE);
+    if (settings->source != WIREUP_SOURCE || origin->kind != SOURCE_DISCOVERY || has_key ||
+        config->key_state == KEY_NONE)
         return CONVENE_OK;
     origin->secret_advice =
         ", whose host has another ~/" USER_SECRET ": copy that file to every host, or set key_file";

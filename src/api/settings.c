@@ -1,7 +1,6 @@
 #include "engine/settings.h"
 
 #include <limits.h>
-#include <sodium.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -103,11 +102,15 @@ int group_settings_set(struct group_settings *settings, const char *key, const c
     return status;
 }
 
+static enum encryption encryption_of(int64_t number) {
+    return number == SETTING_AUTO ? ENCRYPT_AUTO : number ? ENCRYPT_ON : ENCRYPT_OFF;
+}
+
 static void take_plain_values(struct settings *settings, const convene_config *config) {
     *settings = (struct settings){
         .rank = (int)number_of(config, SETTING_RANK),
         .size = (int)number_of(config, SETTING_SIZE),
-        .encrypt = number_of(config, SETTING_ENCRYPT),
+        .encrypt = encryption_of(number_of(config, SETTING_ENCRYPT)),
         .tcp = number_of(config, SETTING_TRANSPORT) == TRANSPORT_TCP,
         .ofi = number_of(config, SETTING_TRANSPORT) == TRANSPORT_OFI,
         .has_thread = number_of(config, SETTING_PROGRESS),
@@ -179,7 +182,7 @@ int settings_load(struct settings *settings, const convene_config *config, struc
 }
 
 void settings_free(struct settings *settings) {
-    sodium_memzero(settings->key, sizeof settings->key);
+    explicit_bzero(&settings->keys, sizeof settings->keys);
     explicit_bzero(settings->id_secret, sizeof settings->id_secret);
     explicit_bzero(settings->origin.secret, sizeof settings->origin.secret);
     placement_end(settings);

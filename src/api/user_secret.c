@@ -64,7 +64,11 @@ static int load_from(const char *folder, int (*examine)(const char *, struct sta
         return error_set_errno(error, CONVENE_ESYSTEM, cause ? cause : errno, "cannot make %s",
                                path);
     status = check_private(path, &facts, S_IRWXG | S_IRWXO, error);
-    return status == CONVENE_OK ? key_from_file(pool, path, secret, error) : status;
+    struct keyring keys = {0};
+    if (status == CONVENE_OK) status = keys_from_file(pool, path, &keys, error);
+    memcpy(secret, keys.keys[0], KEY_SIZE);
+    explicit_bzero(&keys, sizeof keys);
+    return status;
 }
 
 int user_secret_load(struct pool *pool, bool is_local, unsigned char secret[KEY_SIZE],

@@ -26,6 +26,10 @@ bool hmac_sha256(unsigned char digest[KEY_SIZE], const unsigned char key[KEY_SIZ
                                         size, digest, KEY_SIZE, NULL));
 }
 
+bool digests_equal(const unsigned char a[KEY_SIZE], const unsigned char b[KEY_SIZE]) {
+    return CRYPTO_memcmp(a, b, KEY_SIZE) == 0;
+}
+
 struct keypair *keypair_new(const unsigned char secret[KEY_SIZE],
                             unsigned char public_key[KEY_SIZE]) {
     size_t size = KEY_SIZE;

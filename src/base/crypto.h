@@ -16,6 +16,9 @@ bool sha256(unsigned char digest[KEY_SIZE], const void *data, size_t size);
 bool hmac_sha256(unsigned char digest[KEY_SIZE], const unsigned char key[KEY_SIZE],
                  const void *data, size_t size);
 
+/* In constant time. */
+bool digests_equal(const unsigned char a[KEY_SIZE], const unsigned char b[KEY_SIZE]);
+
 /* X25519. The secret is any random bytes. Returns NULL on failure. */
 struct keypair *keypair_new(const unsigned char secret[KEY_SIZE],
                             unsigned char public_key[KEY_SIZE]);

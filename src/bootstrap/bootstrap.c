@@ -29,7 +29,10 @@ static void on_source(void *arg, const char *root, const unsigned char *key,
     }
     bootstrap->options.root = bootstrap->root = pool_strdup(links->loop->pool, root);
     membership_check_memory(bootstrap->membership, !bootstrap->root);
-    if (!links->has_key) links_set_key(links, key);
+    if (!links->keys) {
+        memcpy(bootstrap->keys->keys[bootstrap->keys->count++], key, KEY_SIZE);
+        links_set_keys(links, bootstrap->keys);
+    }
     struct link *link = link_find(links, 0);
     if (link) directory_fill(bootstrap, link);
 }
@@ -50,9 +53,10 @@ void bootstrap_on_root_restarted(struct bootstrap *bootstrap) {
     if (root) link_probe(root);
 }
 
-int bootstrap_start(struct bootstrap *bootstrap, const unsigned char *key, convene_error *error) {
+int bootstrap_start(struct bootstrap *bootstrap, struct keyring *keys, convene_error *error) {
     struct links *links = bootstrap->links;
-    if (key) links_set_key(links, key);
+    bootstrap->keys = keys;
+    if (keys->count || !bootstrap->options.source) links_set_keys(links, keys);
     if (bootstrap->options.source) {
         int status =
             source_start(links->loop, bootstrap->options.source, links_address(links, ROUTE_BASE),

@@ -41,6 +41,7 @@ struct bootstrap {
     struct overlay *overlay;
     struct membership *membership;
     struct links *links;
+    struct keyring *keys;
     struct bootstrap_options options;
     void (*on_settled)(void *arg);
     void *arg;
@@ -56,11 +57,11 @@ static inline bool bootstrap_is_rendezvous(const struct bootstrap *bootstrap) {
 }
 
 /* bootstrap.c. After init, the caller opens the routes of the links and starts it, or frees it.
- * With a NULL `key`, the source is to bring one. */
+ * If `keys` is empty and there is a source, that fills it. */
 void bootstrap_init(struct bootstrap *bootstrap, struct overlay *overlay,
                     const struct bootstrap_options *options, void (*on_settled)(void *arg),
                     void *arg);
-int bootstrap_start(struct bootstrap *bootstrap, const unsigned char *key, convene_error *error);
+int bootstrap_start(struct bootstrap *bootstrap, struct keyring *keys, convene_error *error);
 /* Rank 0 has lost the addresses that are not in the table, so their owners check in again. */
 void bootstrap_on_root_restarted(struct bootstrap *bootstrap);
 int bootstrap_on_message(struct bootstrap *bootstrap, struct link *link,

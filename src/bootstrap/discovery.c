@@ -7,7 +7,6 @@
  * process that got its key from an earlier rank 0 cannot join. Neither message holds a secret. */
 #include "bootstrap/discovery.h"
 
-#include <openssl/crypto.h>
 #include <stdio.h>
 
 #include "base/codec.h"
@@ -136,7 +135,7 @@ static void on_question(struct call *call, const unsigned char *question) {
         !hmac_sha256(mac, discovery->options->secret, question, QUESTION_MAC))
         return;
     memcpy(answer, discovery->salt, KEY_SIZE);
-    if (CRYPTO_memcmp(mac, question + QUESTION_MAC, KEY_SIZE) != 0 ||
+    if (!digests_equal(mac, question + QUESTION_MAC) ||
         sign(discovery, question, answer + KEY_SIZE))
         send_message(call, answer, sizeof answer, &discovery->root);
 }
@@ -148,7 +147,7 @@ static void on_answer(struct discovery *discovery, const unsigned char *answer,
     set_root(discovery, address->data, address->size);
     if (!sign(discovery, discovery->question, mac))
         error_no_memory(&discovery->outcome);
-    else if (CRYPTO_memcmp(mac, answer + KEY_SIZE, KEY_SIZE) == 0)
+    else if (digests_equal(mac, answer + KEY_SIZE))
         discovery->outcome.status = CONVENE_OK;
     else
         error_set(&discovery->outcome, CONVENE_EREFUSED, "the key differs from that of rank 0%s",

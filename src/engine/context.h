@@ -183,7 +183,7 @@ void shutdown_step(convene_context *context);
 void shutdown_fall_silent(convene_context *context);
 
 /* dispatch.c. Joins the rooms to each other, once the loop is open. */
-int context_assemble(convene_context *context, const struct link_options *links,
-                     const struct bootstrap_options *bootstrap, convene_error *error);
+void context_assemble(convene_context *context, const struct link_options *links,
+                      const struct bootstrap_options *bootstrap);
 
 #endif

@@ -230,8 +230,8 @@ static void review(struct timer *timer) {
     if (take(&context->review.needs_pruning)) flow_prune(context);
 }
 
-int context_assemble(convene_context *context, const struct link_options *links,
-                     const struct bootstrap_options *bootstrap, convene_error *error) {
+void context_assemble(convene_context *context, const struct link_options *links,
+                      const struct bootstrap_options *bootstrap) {
     static const struct link_owner link_owner = {.locate = locate,
                                                  .standing = standing,
                                                  .admit = admit,
@@ -255,10 +255,9 @@ int context_assemble(convene_context *context, const struct link_options *links,
     context->loop.timing.heartbeat = settings->heartbeat;
     context->review.timer.fire = review;
     context->flows.retry.fire = flow_retry;
-    int status = links_init(&context->links, &context->loop, links, &link_owner, context, error);
+    links_init(&context->links, &context->loop, links, &link_owner, context);
     membership_init(&context->membership, &context->links, settings->rejoin, &membership_owner,
                     context);
     overlay_init(&context->overlay, &context->membership, &overlay_owner, context);
     bootstrap_init(&context->bootstrap, &context->overlay, bootstrap, on_settled, context);
-    return status;
 }

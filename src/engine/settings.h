@@ -6,8 +6,10 @@
 #include "base/loop.h"
 #include "bootstrap/source.h"
 #include "coll/coll.h"
+#include "link/keyring.h"
+#include "wire/frame.h"
 
-enum { SETTINGS_KEY_SIZE = 32, ID_SECRET_SIZE = 16 };
+enum { ID_SECRET_SIZE = 16 };
 
 enum wireup_source {
     WIREUP_ALONE,    /* one member, and nothing said */
@@ -36,11 +38,10 @@ struct settings {
     const char *host; /* this member's host name */
     const char *job;  /* "" if unset */
 
-    bool has_key;                         /* by `key` or `key_file`; "none" is no key */
-    unsigned char key[SETTINGS_KEY_SIZE]; /* its hash; zeros without one */
+    struct keyring keys; /* by `key` or `key_file`; "none" is no key */
     unsigned char id_secret[ID_SECRET_SIZE];
     bool loopback_only; /* no key, none to come, and not "none" */
-    bool encrypt;
+    enum encryption encrypt;
 
     bool tcp, ofi; /* which one `transport` names; neither if it is unset */
     bool preconnect;

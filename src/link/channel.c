@@ -58,9 +58,9 @@ void channel_drop(convene_channel *channel) {
         }
     }
     seal_free(channel->seal);
-    pool_free(channel->hello);
+    proof_free(channel->proof);
     channel->seal = NULL;
-    channel->hello = NULL;
+    channel->proof = NULL;
     struct port *port = port_for(channel);
     port->transport.disconnect(port->self, channel->connection);
     channel_unref(channel);
@@ -93,13 +93,12 @@ static bool seal_outgoing(struct outgoing *outgoing, struct pool *pool, struct s
     convene_frame *frame = &outgoing->frame;
     convene_slice body;
     if (slice_new(pool, frame->head_size + frame->body_size, &body) != CONVENE_OK) return false;
-    unsigned char *at = mempcpy(body.data, outgoing->head, frame->head_size);
-    for (size_t i = 0; i < frame->slice_count; at += outgoing->slices[i++].size)
-        pool_copy(pool, at, outgoing->slices[i].data, outgoing->slices[i].size);
-    memset(outgoing->head, 0, SEALED_SIZE);
-    outgoing->head[0] = FRAME_SEALED;
-    outgoing->head[SEALED_INNER_SIZE] = (unsigned char)frame->head_size;
-    seal_frame(seal, outgoing->head, body.data, body.size);
+    unsigned char head[SEALED_SIZE];
+    if (!seal_frame(seal, frame, head, body.data)) {
+        slice_drop(&body);
+        return false;
+    }
+    memcpy(outgoing->head, head, sizeof head);
     outgoing->own = body.buffer;
     outgoing->slices[0] = body;
     frame->head_size = SEALED_SIZE;
@@ -111,6 +110,7 @@ static bool seal_outgoing(struct outgoing *outgoing, struct pool *pool, struct s
 bool channel_send(convene_channel *channel, const unsigned char *head, size_t head_size,
                   const convene_slice *slices, size_t count, struct message *message) {
     struct loop *loop = channel->links->loop;
+    assert(message || count <= 1);
     struct outgoing *outgoing =
         pool_alloc(loop->pool, sizeof *outgoing + MAX(count, 1) * sizeof *slices);
     if (!outgoing) return false;
@@ -126,13 +126,13 @@ bool channel_send(convene_channel *channel, const unsigned char *head, size_t he
         outgoing->slices[i] = slices[i];
         outgoing->frame.body_size += slices[i].size;
     }
-    bool is_ready = channel->seal && head[0] != FRAME_CHALLENGE
-                        ? seal_outgoing(outgoing, loop->pool, channel->seal)
-                        : !message || !message->is_lent || loan_on_send(outgoing);
+    bool is_ready = channel->seal ? seal_outgoing(outgoing, loop->pool, channel->seal)
+                                  : !message || !message->is_lent || loan_on_send(outgoing);
     if (!is_ready) {
         pool_free(outgoing);
         return false;
     }
+    if (!message && !channel->seal && count) buffer_hold(outgoing->own = slices[0].buffer);
     if (message) {
         message->references++;
         message->frames_out++;
@@ -210,10 +210,8 @@ static void dispatch(convene_channel *channel, const unsigned char *head, size_t
 
 static void open_sealed(convene_channel *channel, const unsigned char *head, size_t head_size,
                         const convene_slice *body) {
-    size_t inner = head[SEALED_INNER_SIZE];
-    if (head[0] != FRAME_SEALED || head_size != SEALED_SIZE || inner > body->size ||
-        !frame_fits(channel, inner, 0) ||
-        !unseal_frame(channel->seal, head, body->data, body->size)) {
+    size_t inner = seal_open(channel->seal, head, head_size, body);
+    if (!frame_fits(channel, inner, 0)) {
         static const char cause[] = "a sealed frame was altered, replayed or dropped";
         if (is_established(channel))
             loop_log(channel->links->loop, CONVENE_LOG_WARNING, "rank %d: %s", channel->rank,

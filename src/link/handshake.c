@@ -1,19 +1,18 @@
-/* The handshake. Both ends prove that they have the job's key, with fresh nonces:
+/* The handshake, and its refusals. See greeting.c for the first two frames.
  *
  *   dialer                      acceptor
- *   HELLO      ->                           version, job, ranks, incarnation, nonce
- *              <-  CHALLENGE                the same, signed together with the HELLO
- *   READY      ->                           sealed by the key of this exchange: settings, address
+ *   HELLO      ->                           version, job, ranks, incarnation
+ *              <-  CHALLENGE                the same
+ *   READY      ->                           settings and address, sealed if the job has a key
  *              <-  READY
  *
+ * A HELLO can be replayed, so the acceptor acts on nothing until the dialer's READY.
  * Either end may answer REFUSE instead. When both dial at once, the lower rank settles it: it
  * sends READY on only one of the two channels, so no data ever goes out on the loser. */
 #include <stdio.h>
 
 #include "base/text.h"
 #include "link/inner.h"
-
-static const char magic[] = "convene";
 
 const char *refusal_text(enum refusal refusal) {
     static const char *const texts[REFUSALS] = {
@@ -23,6 +22,7 @@ const char *refusal_text(enum refusal refusal) {
         [REFUSAL_VERSION] = "the protocol version differs",
         [REFUSAL_JOB] = "the job name differs",
         [REFUSAL_KEY] = "the key differs",
+        [REFUSAL_USER] = "the user differs, and the job has no key",
         [REFUSAL_MEMBER] = "another rank listens at that address",
         [REFUSAL_SIZE] = "the size differs",
         [REFUSAL_ENCRYPT] = "the setting encrypt differs",
@@ -32,6 +32,7 @@ const char *refusal_text(enum refusal refusal) {
             "the rank counts as dead, and was restarted without the setting rejoin",
         [REFUSAL_STALE] = "an earlier process had this rank",
         [REFUSAL_NEWCOMER] = "it was started after the job had formed",
+        [REFUSAL_UNIDENTIFIED] = "the kernel does not tell the peer's user, so the job needs a key",
     };
     return texts[refusal];
 }
@@ -48,6 +49,7 @@ static void give_up(convene_channel *channel, const char *cause) {
 /* Ends a dial with a refusal, whichever end it came from. */
 static void end_dial(convene_channel *channel, enum refusal refusal, const char *cause) {
     struct link *link = channel->link;
+    if (refusal >= REFUSAL_STALE) refusal = REFUSAL_RETRY;
     channel_drop(channel);
     link_on_broken(link, channel, false, CONVENE_PEER_CANNOT_TELL, refusal, cause);
 }
@@ -56,16 +58,21 @@ static void send_refusal(convene_channel *channel, enum refusal refusal, uint32_
     unsigned char head[REFUSE_SIZE] = {FRAME_REFUSE, (unsigned char)refusal};
     if (refusal == REFUSAL_VERSION) detail = PROTOCOL_HIGHEST;
     if (refusal == REFUSAL_SIZE) detail = (uint32_t)channel->links->options.members;
+    if (refusal == REFUSAL_ENCRYPT) detail = channel->links->options.encrypt;
     store32(head + REFUSE_DETAIL, detail);
     channel_send(channel, head, sizeof head, NULL, 0, NULL);
 }
 
-/* `theirs` is the peer's size or its highest version, if that is what differs. */
+/* `theirs` is the peer's size, `encrypt` or highest version, if that is what differs. */
 static void describe_refusal(const struct links *links, enum refusal refusal, uint32_t theirs,
                              struct text *text) {
+    static const char *const modes[] = {
+        [ENCRYPT_OFF] = "off", [ENCRYPT_ON] = "on", [ENCRYPT_AUTO] = "auto"};
     text_add(text, "%s", refusal_text(refusal));
     if (refusal == REFUSAL_SIZE)
         text_add(text, " (%u there, %d here)", theirs, links->options.members);
+    if (refusal == REFUSAL_ENCRYPT && theirs < LENGTH_OF(modes))
+        text_add(text, " (%s there, %s here)", modes[theirs], modes[links->options.encrypt]);
     if (refusal == REFUSAL_VERSION)
         text_add(text, " (version %u there, version %d here)", theirs, PROTOCOL_HIGHEST);
 }
@@ -112,54 +119,16 @@ void handshake_on_refuse(convene_channel *channel, const unsigned char *head) {
     else if (refusal == REFUSAL_NEWCOMER && is_authentic)
         note_replaced(channel);
     else
-        end_dial(channel, refusal >= REFUSAL_STALE ? REFUSAL_RETRY : refusal, cause);
+        end_dial(channel, refusal, cause);
     if (refusal == REFUSAL_STALE && is_authentic) links->owner->on_stale(links->arg, detail);
 }
 
-static void make_greeting(convene_channel *channel, unsigned char *greeting,
-                          const unsigned char *hello) {
-    struct links *links = channel->links;
-    channel->was_complete = links->owner->standing(links->arg).is_complete;
-    greeting[0] = hello ? FRAME_CHALLENGE : FRAME_HELLO;
-    memcpy(greeting + GREETING_MAGIC, magic, sizeof magic - 1);
-    store32(greeting + GREETING_LOWEST, PROTOCOL_LOWEST);
-    store32(greeting + GREETING_HIGHEST, PROTOCOL_HIGHEST);
-    store32(greeting + GREETING_FROM, (uint32_t)links->options.rank);
-    store32(greeting + GREETING_TO, (uint32_t)channel->rank);
-    store64(greeting + GREETING_JOB, hash_text(links->options.job));
-    store64(greeting + GREETING_INCARNATION, links->incarnation);
-    loop_random(links->loop, greeting + GREETING_NONCE, GREETING_MAC - GREETING_NONCE);
-    greeting_sign(greeting, hello, links->key);
-}
-
-static bool is_greeting(const unsigned char *head, size_t head_size, enum frame_type type) {
-    return head_size == GREETING_SIZE && head[0] == type &&
-           memcmp(head + GREETING_MAGIC, magic, sizeof magic - 1) == 0;
-}
-
-/* A channel speaks the highest version that both ends have. */
-static enum refusal check_greeting(const struct links *links, const unsigned char *greeting,
-                                   const unsigned char *hello) {
-    if (load32(greeting + GREETING_LOWEST) > PROTOCOL_HIGHEST ||
-        load32(greeting + GREETING_HIGHEST) < PROTOCOL_LOWEST)
-        return REFUSAL_VERSION;
-    if (load64(greeting + GREETING_JOB) != hash_text(links->options.job)) return REFUSAL_JOB;
-    if (!links->has_key) return REFUSAL_RETRY;
-    if (!greeting_verify(greeting, hello, links->key)) return REFUSAL_KEY;
-    if (load32(greeting + GREETING_TO) != (uint32_t)links->options.rank) return REFUSAL_MEMBER;
-    return REFUSAL_NONE;
-}
-
-static bool start_sealing(convene_channel *channel, const unsigned char *hello,
-                          const unsigned char *challenge) {
-    bool is_dialer = channel->link;
-    channel->incarnation = load64((is_dialer ? challenge : hello) + GREETING_INCARNATION);
-    channel->seal = pool_alloc(channel->links->loop->pool, sizeof *channel->seal);
-    if (channel->seal) seal_init(channel->seal, hello, challenge, channel->links->key, is_dialer);
-    return channel->seal;
-}
-
-static void stop_sealing(convene_channel *channel) {
+/* Both ends decide alike, from what the two READYs say. Equal marks show one connection between two
+ * sockets of this user on this host, with nothing in between. */
+static void settle_sealing(convene_channel *channel, const struct ready *ready) {
+    const struct link_options *own = &channel->links->options;
+    bool stays_here = channel->mark && channel->mark == ready->mark;
+    if (own->encrypt == ENCRYPT_ON || (own->encrypt == ENCRYPT_AUTO && !stays_here)) return;
     seal_free(channel->seal);
     channel->seal = NULL;
 }
@@ -169,7 +138,8 @@ static bool send_ready(convene_channel *channel, const struct link *link) {
     struct writer body = {.pool = links->loop->pool};
     struct ready ready = {.members = (uint32_t)links->options.members,
                           .epoch = channel->epoch,
-                          .encrypt = links->options.encrypt,
+                          .encrypt = (uint8_t)links->options.encrypt,
+                          .mark = channel->mark,
                           .direct_only = links->options.direct_only,
                           .standing = links->owner->standing(links->arg),
                           .session = link->session,
@@ -191,49 +161,37 @@ static bool read_ready(const convene_slice *body, struct ready *ready) {
 
 void handshake_on_connected(convene_channel *channel) {
     enter(channel, CHANNEL_SENT_HELLO);
-    channel->hello = pool_alloc(channel->links->loop->pool, GREETING_SIZE);
-    if (channel->hello) make_greeting(channel, channel->hello, NULL);
-    if (!channel->hello || !channel_send(channel, channel->hello, GREETING_SIZE, NULL, 0, NULL))
-        give_up(channel, "out of memory");
+    if (!greeting_begin(channel)) give_up(channel, "out of memory, or libcrypto failed");
 }
 
-static void on_hello(convene_channel *channel, const unsigned char *hello) {
+static void on_hello(convene_channel *channel, const unsigned char *hello, size_t head_size,
+                     const convene_slice *body) {
     channel->rank = (int)(load32(hello + GREETING_FROM) & INT32_MAX);
-    enum refusal refusal = check_greeting(channel->links, hello, NULL);
-    if (refusal) {
+    enum refusal refusal = greeting_answer(channel, hello, head_size, body);
+    if (refusal)
         refuse(channel, refusal, load32(hello + GREETING_HIGHEST));
-        return;
-    }
-    limit_on_hello(channel, load64(hello + GREETING_NONCE));
-    unsigned char challenge[GREETING_SIZE];
-    make_greeting(channel, challenge, hello);
-    enter(channel, CHANNEL_SENT_CHALLENGE);
-    if (!start_sealing(channel, hello, challenge) ||
-        !channel_send(channel, challenge, sizeof challenge, NULL, 0, NULL))
-        give_up(channel, "out of memory");
+    else
+        enter(channel, CHANNEL_SENT_CHALLENGE);
 }
 
-static void on_challenge(convene_channel *channel, const unsigned char *challenge) {
-    enum refusal refusal = check_greeting(channel->links, challenge, channel->hello);
+static void on_challenge(convene_channel *channel, const unsigned char *challenge, size_t head_size,
+                         const convene_slice *body) {
+    enum refusal refusal = greeting_finish(channel, challenge, head_size, body);
     if (refusal) {
         end_dial(channel, refusal, refusal_text(refusal));
         return;
     }
     struct link *link = channel->link;
-    if (link->incarnation && !link_has_ended(link) &&
-        link->incarnation != load64(challenge + GREETING_INCARNATION)) {
+    if (link->incarnation && !link_has_ended(link) && link->incarnation != channel->incarnation) {
         if (channel->route == ROUTE_BASE)
             note_replaced(channel);
         else
             give_up(channel, "another process listens in its place");
         return;
     }
-    bool is_sealing = start_sealing(channel, channel->hello, challenge);
-    pool_free(channel->hello);
-    channel->hello = NULL;
     channel->epoch = link->paths[channel->route].epoch + 1;
     enter(channel, CHANNEL_SENT_READY);
-    if (!is_sealing || !send_ready(channel, link)) give_up(channel, "out of memory");
+    if (!send_ready(channel, link)) give_up(channel, "out of memory");
 }
 
 /* A peer with a newer session has dropped its messages and its positions, so this end does too. */
@@ -268,7 +226,9 @@ static void open_channel(convene_channel *channel, struct link *link, const stru
     if (!channel->link) channel_authenticate(channel, link);
     if (path->dial != channel) channel_drop(path->dial);
     channel_drop(path->open);
-    if (!links->options.encrypt) stop_sealing(channel);
+    settle_sealing(channel, ready);
+    loop_log(links->loop, CONVENE_LOG_DEBUG, "rank %d: the channel is %s", link->rank,
+             channel->seal ? "sealed" : "not sealed");
     enter(channel, CHANNEL_OPEN);
     DL_APPEND(links->open, channel);
     links->open_count++;
@@ -293,6 +253,7 @@ static enum refusal check_dialer(convene_channel *channel, const struct ready *r
     const struct link_options *own = &links->options;
     if (ready->members != (uint32_t)own->members || channel->rank >= own->members)
         return REFUSAL_SIZE;
+    *detail = ready->encrypt;
     if (ready->encrypt != own->encrypt) return REFUSAL_ENCRYPT;
     if (ready->direct_only != own->direct_only) return REFUSAL_TRANSPORT;
     if (channel->rank == own->rank) return REFUSAL_DUPLICATE;
@@ -327,8 +288,8 @@ static void on_acceptors_ready(convene_channel *channel, const struct ready *rea
     enum refusal refusal = admit(channel, channel->link, ready, &detail);
     if (channel->state == CHANNEL_GONE) return;
     if (refusal) {
-        /* The acceptor has opened the channel, and seals only if all frames are sealed. */
-        if (!channel->links->options.encrypt) stop_sealing(channel);
+        /* The acceptor has opened the channel, and expects what an open one carries. */
+        settle_sealing(channel, ready);
         send_refusal(channel, refusal, detail);
         end_dial(channel, REFUSAL_RETRY, "another process listens in its place");
         return;
@@ -347,11 +308,11 @@ void handshake_on_frame(convene_channel *channel, const unsigned char *head, siz
     switch (channel->state) {
     case CHANNEL_ACCEPTED:
         if (!is_greeting(head, head_size, FRAME_HELLO)) break;
-        on_hello(channel, head);
+        on_hello(channel, head, head_size, body);
         return;
     case CHANNEL_SENT_HELLO:
         if (!is_greeting(head, head_size, FRAME_CHALLENGE)) break;
-        on_challenge(channel, head);
+        on_challenge(channel, head, head_size, body);
         return;
     case CHANNEL_SENT_CHALLENGE:
         if (head[0] != FRAME_READY || !read_ready(body, &ready)) break;

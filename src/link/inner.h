@@ -6,7 +6,7 @@
 
 #include "base/util.h"
 #include "link/link.h"
-#include "link/seal.h"
+#include "link/proof.h"
 
 /*   dialed:   CONNECTING -> SENT_HELLO -> SENT_READY -.
  *                                                      +-> OPEN -> PARKING
@@ -29,13 +29,14 @@ struct convene_channel {
     struct links *links;
     struct link *link; /* NULL until an accepted channel is authenticated */
     void *connection;
-    struct seal *seal;    /* from the challenge on; once open, only with `encrypt` */
-    unsigned char *hello; /* the dialer's, until the challenge */
+    struct seal *seal;   /* from the challenge on; once open, only if all frames are sealed */
+    struct proof *proof; /* the dialer's, until the challenge */
     convene_channel *prev, *next;
     const convene_buffer *landing; /* the loan that the transport is reading a body into */
     int64_t since;                 /* it entered this state */
     uint64_t incarnation;          /* that the greeting claimed */
-    uint64_t nonce;                /* the start of the nonce in its HELLO */
+    uint32_t nonce;                /* of its HELLO, in a job with a key */
+    uint32_t mark;                 /* 0 unless the peer is this user's, on this host */
     size_t queued;                 /* the weight of the frames that the transport has */
     int rank;                      /* that the greeting claimed */
     int references;
@@ -79,6 +80,17 @@ static inline bool channel_borrows(const convene_channel *channel) {
 /* loan.c: for a frame whose slices point into lent memory. False if memory ran out. */
 bool loan_on_send(struct outgoing *outgoing);
 void loan_on_sent(struct outgoing *outgoing);
+
+/* greeting.c. Without memory, the first gives false and the others REFUSAL_RETRY. */
+/* Whether it is one, of any version. */
+bool is_greeting(const unsigned char *head, size_t head_size, enum frame_type type);
+/* Sends HELLO. */
+bool greeting_begin(convene_channel *channel);
+/* Sends CHALLENGE, unless it gives a refusal. */
+enum refusal greeting_answer(convene_channel *channel, const unsigned char *hello, size_t head_size,
+                             const convene_slice *hello_body);
+enum refusal greeting_finish(convene_channel *channel, const unsigned char *challenge,
+                             size_t head_size, const convene_slice *body);
 
 /* handshake.c */
 void handshake_on_connected(convene_channel *channel);
@@ -137,7 +149,7 @@ void lifeline_drop(struct link *link);
 
 /* limit.c: bounds on unauthenticated and on open channels. */
 bool limit_admit(struct links *links);
-void limit_on_hello(convene_channel *channel, uint64_t nonce);
+void limit_on_hello(convene_channel *channel, uint32_t nonce);
 void limit_on_starved(struct links *links, const char *cause);
 void limit_tidy(struct timer *timer);
 

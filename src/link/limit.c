@@ -27,7 +27,7 @@ bool limit_admit(struct links *links) {
 }
 
 /* A recorded HELLO can be sent again and again, but holds one place at most. */
-void limit_on_hello(convene_channel *channel, uint64_t nonce) {
+void limit_on_hello(convene_channel *channel, uint32_t nonce) {
     convene_channel *other;
     DL_FOREACH (channel->links->unauthenticated, other)
         if (other->state == CHANNEL_SENT_CHALLENGE && other->nonce == nonce) break;

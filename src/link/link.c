@@ -1,5 +1,4 @@
 /* The table of links, and the beginning and end of each. */
-#include <sodium.h>
 
 #include "link/inner.h"
 
@@ -9,8 +8,8 @@ void replace_text(struct pool *pool, char **text, const char *with) {
     *text = copy;
 }
 
-int links_init(struct links *links, struct loop *loop, const struct link_options *options,
-               const struct link_owner *owner, void *arg, convene_error *error) {
+void links_init(struct links *links, struct loop *loop, const struct link_options *options,
+                const struct link_owner *owner, void *arg) {
     *links = (struct links){.loop = loop,
                             .options = *options,
                             .owner = owner,
@@ -21,8 +20,6 @@ int links_init(struct links *links, struct loop *loop, const struct link_options
     links->incarnation |= 1;
     loop_random(loop, &links->sessions, sizeof links->sessions);
     links->sessions >>= 1;
-    if (sodium_init() < 0) return error_set(error, CONVENE_ESYSTEM, "libsodium cannot start");
-    return CONVENE_OK;
 }
 
 int links_open_route(struct links *links, enum route route, const convene_transport *transport,
@@ -46,9 +43,8 @@ static void review_all(struct links *links) {
     LINKS_EACH (link, links) loop_within(links->loop, &link->review, 0);
 }
 
-void links_set_key(struct links *links, const unsigned char *key) {
-    memcpy(links->key, key, sizeof links->key);
-    links->has_key = true;
+void links_set_keys(struct links *links, const struct keyring *keys) {
+    links->keys = keys;
     review_all(links);
 }
 
@@ -239,5 +235,4 @@ void links_close(struct links *links) {
     replace_text(links->loop->pool, &links->starvation, NULL);
     pool_free(links->last_refusal);
     links->last_refusal = NULL;
-    sodium_memzero(links->key, sizeof links->key);
 }

@@ -9,10 +9,9 @@
 #include "base/codec.h"
 #include "base/port.h"
 #include "base/table.h"
+#include "link/keyring.h"
 #include "link/message.h"
 #include "wire/frame.h"
-
-enum { LINK_KEY_SIZE = 32 };
 
 enum lane { LANE_CONTROL, LANE_DATA, LANES };
 enum route { ROUTE_BASE, ROUTE_DIRECT, ROUTES };
@@ -157,8 +156,9 @@ struct link_owner {
 struct link_options {
     int rank, members;
     const char *job, *host;
-    bool encrypt, loopback_only;
-    bool direct_only; /* data waits for the direct route rather than take the base one */
+    enum encryption encrypt;
+    bool loopback_only; /* and only for this user */
+    bool direct_only;   /* data waits for the direct route rather than take the base one */
     bool preconnect, rejoin;
     int connections; /* beyond so many, idle channels are closed */
 };
@@ -176,9 +176,8 @@ struct links {
     struct route_port ports[ROUTES];
     bool direct_is_ready;
     bool is_leaving;
-    bool is_new; /* no channel has opened yet */
-    bool has_key;
-    unsigned char key[LINK_KEY_SIZE];
+    bool is_new;                /* no channel has opened yet */
+    const struct keyring *keys; /* NULL until they are known */
     uint64_t incarnation;
     uint64_t sessions; /* the latest that was given to a link */
     struct link *table;
@@ -195,12 +194,12 @@ struct links {
 };
 
 /* All of a context's links. The options' texts outlive them. */
-int links_init(struct links *links, struct loop *loop, const struct link_options *options,
-               const struct link_owner *owner, void *arg, convene_error *error);
+void links_init(struct links *links, struct loop *loop, const struct link_options *options,
+                const struct link_owner *owner, void *arg);
 int links_open_route(struct links *links, enum route route, const convene_transport *transport,
                      void *arg, convene_error *error);
-/* Until then every handshake is put off. */
-void links_set_key(struct links *links, const unsigned char *key);
+/* Until then every handshake is put off. The keys outlive the links. */
+void links_set_keys(struct links *links, const struct keyring *keys);
 /* The direct transport has its variant, and can be used. */
 void links_enable_direct(struct links *links);
 /* Sends the acknowledgements that are owed, without their delay. */

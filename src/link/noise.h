@@ -11,7 +11,7 @@
 #include "base/crypto.h"
 
 /* A message is an ephemeral public key, the encrypted payload, and a tag. */
-enum { NOISE_OVERHEAD = KEY_SIZE + TAG_SIZE, NOISE_PROLOGUE_MAX = 64, NOISE_PAYLOAD_MAX = 32 };
+enum { NOISE_OVERHEAD = KEY_SIZE + TAG_SIZE, NOISE_PROLOGUE_MAX = 80, NOISE_PAYLOAD_MAX = 48 };
 
 struct noise {
     unsigned char chain[KEY_SIZE], hash[KEY_SIZE], key[KEY_SIZE]; /* ck, h and k */

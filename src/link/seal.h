@@ -1,31 +1,33 @@
-/* The cryptography of a channel, all of it libsodium's. */
+/* Sealed frames: AES-256-GCM, with a key for each direction. A frame's nonce is its number, so one
+ * that is replayed, reordered or follows a dropped one does not open. */
 #ifndef LINK_SEAL_H
 #define LINK_SEAL_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "base/crypto.h"
+#include "base/pool.h"
 
-#include "wire/frame.h"
+/* Both ends replace a key after this many bytes, far within what GCM allows for one. */
+#define SEAL_KEY_LIFE (UINT64_C(1) << 34)
 
-/* One key each way. A frame's nonce is its number, so a replayed or dropped frame fails. */
 struct seal {
-    unsigned char keys[2][32];
-    uint64_t sealed, opened;
-    bool is_dialer;
+    struct direction {
+        struct aead *aead;
+        uint64_t frames, bytes; /* in all, and under the present key */
+    } out, in;
 };
 
-/* Sets, or checks, the MAC of a greeting. `hello` is NULL unless it is the answer to one. */
-void greeting_sign(unsigned char *greeting, const unsigned char *hello, const unsigned char *key);
-bool greeting_verify(const unsigned char *greeting, const unsigned char *hello,
-                     const unsigned char *key);
-
-void seal_init(struct seal *seal, const unsigned char *hello, const unsigned char *challenge,
-               const unsigned char *key, bool is_dialer);
-/* Both work in place, with the tag in the head of the SEALED frame. */
-void seal_frame(struct seal *seal, unsigned char *head, unsigned char *body, size_t size);
-bool unseal_frame(struct seal *seal, const unsigned char *head, unsigned char *body, size_t size);
-/* Wipes and frees it. Takes NULL. */
+/* NULL if memory ran out. */
+struct seal *seal_new(struct pool *pool, const unsigned char out[KEY_SIZE],
+                      const unsigned char in[KEY_SIZE]);
+/* Takes NULL. */
 void seal_free(struct seal *seal);
+
+/* Makes a SEALED frame of `inner`. `body` has room for the inner head and body. */
+bool seal_frame(struct seal *seal, const convene_frame *inner, unsigned char *head,
+                unsigned char *body);
+/* Decrypts the body in place. Returns the size of the inner head, with which the body begins, or 0
+ * if the frame is not authentic. The seal is of no more use then. */
+size_t seal_open(struct seal *seal, const unsigned char *head, size_t head_size,
+                 const convene_slice *body);
 
 #endif

@@ -109,7 +109,7 @@ static bool find_address(struct link *link, enum route route) {
             return false;
         }
     }
-    return links->has_key;
+    return links->keys;
 }
 
 static bool needs_channel(const struct link *link, enum route route) {

@@ -189,17 +189,20 @@ int model_configure(struct member *member, convene_config *config, convene_error
     snprintf(rank, sizeof rank, "%d", member->rank);
     snprintf(size, sizeof size, "%d", sim->size);
     snprintf(host, sizeof host, "node%d", convene_sim_host(sim, member->rank));
-    const char *const own[][2] = {{"rank", rank},
-                                  {"size", size},
-                                  {"host", host},
-                                  {"spin", "0"},
-                                  {"key", "a simulation has nothing to keep secret"}};
+    const char *const own[][2] = {
+        {"rank", rank}, {"size", size}, {"host", host}, {"spin", "0"}, {"key", "none"}};
     int status = sim->model.by_root
                      ? convene_config_set(config, "root", sim->members->address, error)
                      : convene_config_set_resolver(config, resolve, sim);
     for (size_t i = 0; i < LENGTH_OF(own) && !status; i++)
         status = convene_config_set(config, own[i][0], own[i][1], error);
-    for (const struct option *option = sim->options; option && !status; option = option->next)
-        status = convene_config_set(config, option->key, option->value, error);
+    bool has_key = false;
+    for (const struct option *option = sim->options; option && !status; option = option->next) {
+        /* Only a simulation of `encrypt` pays for cryptography. */
+        if (strcmp(option->key, "encrypt") == 0 && !has_key)
+            status = convene_config_set(config, "key", "a simulation has no secret", error);
+        has_key |= strcmp(option->key, "key") == 0;
+        if (!status) status = convene_config_set(config, option->key, option->value, error);
+    }
     return status;
 }

@@ -4,8 +4,9 @@ void wire_ready(struct codec *codec, void *message) {
     struct ready *ready = message;
     wire_u32(codec, &ready->members);
     wire_u32(codec, &ready->epoch);
-    wire_bool(codec, &ready->encrypt);
+    wire_u8(codec, &ready->encrypt);
     wire_bool(codec, &ready->direct_only);
+    wire_u32(codec, &ready->mark);
     wire_u32(codec, &ready->standing.restarts);
     wire_u64(codec, &ready->standing.digest);
     wire_u64(codec, &ready->standing.age);

@@ -22,7 +22,9 @@ enum frame_type {
     FRAME_LIFELINE = 11
 };
 
-/* HELLO and CHALLENGE. Their first 24 bytes, and REFUSE, are the same in every version. */
+/* HELLO and CHALLENGE. Their first 24 bytes, and REFUSE, are the same in every version.
+ * Zeros follow the fields, since version 1 names a differing version only for a head of this size.
+ */
 enum {
     GREETING_MAGIC = 1, /* "convene" */
     GREETING_LOWEST = 8,
@@ -31,8 +33,7 @@ enum {
     GREETING_TO = 20,
     GREETING_JOB = 24,
     GREETING_INCARNATION = 32,
-    GREETING_NONCE = 40,
-    GREETING_MAC = 64,
+    GREETING_FIELDS = 40,
     GREETING_SIZE = 80
 };
 
@@ -46,14 +47,17 @@ enum refusal {
     REFUSAL_VERSION = 3,
     REFUSAL_JOB = 4,
     REFUSAL_KEY = 5,
-    REFUSAL_MEMBER = 6, /* another rank listens there */
-    REFUSAL_SIZE = 7,
-    REFUSAL_ENCRYPT = 8,
-    REFUSAL_TRANSPORT = 9,
-    REFUSAL_DUPLICATE = 10,
-    REFUSAL_RESTARTED = 11,
-    REFUSAL_STALE = 12,    /* the restart count in the detail belongs to an earlier process */
-    REFUSAL_NEWCOMER = 13, /* the process that refuses was started after the job had formed */
+    REFUSAL_USER = 6,
+    REFUSAL_MEMBER = 7, /* another rank listens there */
+    REFUSAL_SIZE = 8,
+    REFUSAL_ENCRYPT = 9,
+    REFUSAL_TRANSPORT = 10,
+    REFUSAL_DUPLICATE = 11,
+    REFUSAL_RESTARTED = 12,
+    /* From here on the dialer tries again. */
+    REFUSAL_STALE = 13,        /* the restart count in the detail belongs to an earlier process */
+    REFUSAL_NEWCOMER = 14,     /* the process that refuses was started after the job had formed */
+    REFUSAL_UNIDENTIFIED = 15, /* the kernel did not tell the user, as for a closed socket */
     REFUSALS
 };
 
@@ -64,6 +68,8 @@ static inline bool refusal_is_misfit(enum refusal refusal) {
 
 /* The body of SEALED is the inner head and body, encrypted. */
 enum { SEALED_INNER_SIZE = 1, SEALED_TAG = 8, SEALED_SIZE = 24 };
+
+enum encryption { ENCRYPT_OFF, ENCRYPT_ON, ENCRYPT_AUTO };
 
 /* READY has a bare head, and a body of at most this size. */
 enum { READY_SIZE = 8, READY_BODY_MAX = 1024 };
@@ -79,7 +85,9 @@ struct standing {
 
 struct ready {
     uint32_t members, epoch;
-    bool encrypt, direct_only;
+    uint8_t encrypt; /* an enum encryption */
+    bool direct_only;
+    uint32_t mark; /* of the connection, if it stays within a host; else 0 */
     struct standing standing;
     uint64_t session;      /* rises whenever the sender starts its end of the link afresh */
     uint64_t peer_session; /* the receiver's, for which the positions hold; 0 if none is known */

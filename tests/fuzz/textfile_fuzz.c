@@ -1,7 +1,6 @@
 /* One file, read as lines, as addresses and as a key. */
 #include "api/key.h"
 #include "base/textfile.h"
-#include "engine/settings.h"
 #include "fuzz/fuzz.h"
 #include "support/scratch.h"
 
@@ -23,8 +22,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         REQUIRE(strstr(error.text, path));
     hostlist_free(list);
 
-    unsigned char key[SETTINGS_KEY_SIZE];
-    if (key_from_file(pool, path, key, &error))
+    struct keyring keys;
+    if (keys_from_file(pool, path, &keys, &error))
         REQUIRE(strstr(error.text, path) && !strchr(error.text, '"'));
     fuzz_close_pool(pool);
     return 0;

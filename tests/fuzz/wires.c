@@ -197,7 +197,6 @@ void wires_open(int count, const char *const *settings, void (*hook)(struct wire
     convene_config *config = convene_config_new();
     set_number(config, "size", count);
     convene_config_set(config, "root", "a", NULL);
-    convene_config_set(config, "key", WIRES_KEY, NULL);
     for (; *settings; settings += 2)
         REQUIRE(convene_config_set(config, settings[0], settings[1], NULL) == CONVENE_OK);
     convene_config_set_clock(config, read_clock, NULL);

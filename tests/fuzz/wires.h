@@ -5,7 +5,6 @@
 #include <convene/transport.h>
 
 enum { WIRES_MAX = 20, WIRES_ROOM = 64 };
-#define WIRES_KEY "the key"
 
 /* The hook may change all of it, within CONVENE_HEAD_MAX and WIRES_ROOM more bytes of body. */
 struct wire_frame {

@@ -103,12 +103,12 @@ static void check_allgather(const convene_op *op) {
     }
 }
 
-int workload_run(unsigned variant, bool encrypt, bool is_honest,
+int workload_run(unsigned variant, bool has_key, bool is_honest,
                  void (*hook)(struct wire_frame *frame)) {
     static const char *const algorithms[] = {"auto", "tree", "ring", "doubling"};
     const char *settings[] = {"algorithm", algorithms[variant % 4],
                               "fanout",    variant & 4 ? "2" : "auto",
-                              "encrypt",   encrypt ? "on" : "off",
+                              "key",       has_key ? "the key" : "none",
                               "timeout",   "2",
                               "grace",     "200ms",
                               "linger",    "1",

@@ -7,7 +7,7 @@
 /* The bits of `variant` pick the settings and the ending. Where the hook cannot forge a message,
  * `is_honest` has every operation end, and every result that is OK be right.
  * Returns how many operations were not OK. */
-int workload_run(unsigned variant, bool encrypt, bool is_honest,
+int workload_run(unsigned variant, bool has_key, bool is_honest,
                  void (*hook)(struct wire_frame *frame));
 
 #endif

@@ -2,11 +2,12 @@
 #include <unistd.h>
 
 #include "base/codec.h"
+#include "link/noise.h"
 #include "support/outsider.h"
 #include "wire/frame.h"
 
 enum { JOINED, VISITED, DONE };
-enum { HELLO_FRAME = 8 + GREETING_SIZE };
+enum { HELLO_FRAME = 8 + GREETING_SIZE + NOISE_OVERHEAD };
 
 static void join_after_the_visit(struct member *member) {
     if (member->rank > 0) member_await(member, VISITED, 1);
@@ -26,10 +27,13 @@ static void be_refused(struct member *member) {
 }
 
 TEST(a_misfit_is_told_why_and_the_job_carries_on) {
-    static const char *rows[][2] = {
-        {"key=other-secret", "the key differs"},   {"key=none", "the key differs"},
-        {"job=yesterday", "the job name differs"}, {"size=5", "the size differs (3 there, 5 here)"},
-        {"size=9 rank=7", "the size differs"},     {"encrypt=on", "encrypt differs"}};
+    static const char *rows[][2] = {{"key=other-secret", "the key differs"},
+                                    {"key=none", "the key differs"},
+                                    {"job=yesterday", "the job name differs"},
+                                    {"size=5", "the size differs (3 there, 5 here)"},
+                                    {"size=9 rank=7", "the size differs"},
+                                    {"encrypt=on", "encrypt differs (auto there, on here)"},
+                                    {"encrypt=off", "encrypt differs (auto there, off here)"}};
     for (size_t i = 0; i < LENGTH_OF(rows); i++)
         job_run_with((struct job){4, join_after_the_visit, .arg = rows[i], .opens_itself = true}, 3,
                      be_refused);
@@ -162,6 +166,30 @@ TEST(another_protocol_version_is_named) {
                  speak_a_later_version);
 }
 
+/* Version 1 sent a head of 80 bytes and no body, and names the versions only for such a head. */
+static void speak_version_1(struct member *member) {
+    unsigned char hello[HELLO_FRAME], answer[HELLO_FRAME];
+    close(catch_own_hello(member, hello));
+    assert_int_equal(load32(hello), 80);
+    store32(hello + 4, 0);
+    store32(hello + 8 + 8, 1);
+    store32(hello + 8 + 12, 1);
+    int root = plain_connect_patiently(job_root);
+    plain_send(root, hello, 8 + 80);
+    assert_int_equal(plain_read_frame(root, answer, sizeof answer), 16);
+    assert_memory_equal(answer + 8, "\3\3\0\0\2\0\0", 8);
+    member_raise(member, VISITED);
+}
+
+static void name_both_versions(struct member *member) {
+    join_after_the_visit(member);
+    if (member->rank == 0) assert_contains(member_log, "(version 1 there, version 2 here)");
+}
+
+TEST(a_peer_of_version_1_is_refused_in_its_own_terms) {
+    job_run_with((struct job){3, name_both_versions, .opens_itself = true}, 2, speak_version_1);
+}
+
 static void await_close(int fd) {
     while (!plain_is_closed(fd)) usleep(200);
     close(fd);
@@ -246,5 +274,6 @@ TEST_MAIN(CASE(a_misfit_is_told_why_and_the_job_carries_on),
           CASE(with_peers_too_only_the_misfit_is_refused),
           CASE(a_restarted_member_is_not_taken_for_its_predecessor),
           CASE(a_program_may_be_run_again_at_once), CASE(another_protocol_version_is_named),
+          CASE(a_peer_of_version_1_is_refused_in_its_own_terms),
           CASE(scans_junk_and_huge_claims_fail_nothing_and_cost_little),
           CASE(strangers_cannot_crowd_members_out))

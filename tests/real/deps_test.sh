@@ -27,33 +27,33 @@ with_apt() {
 make_there() { env -i PATH="$SCRATCH" make "$@"; }
 
 elsewhere_it_names_what_is_missing() {
-    machine libfabric pmix
+    machine libfabric pmix hwloc
     expect_status 2 make_there deps
-    assert_contains "$OUTPUT" 'install these packages (named as in Debian): libsodium-dev'
+    assert_contains "$OUTPUT" 'install these packages (named as in Debian): libssl-dev'
     assert_contains "$OUTPUT" libcmocka-dev
 }
 
 optional_packages_can_be_done_without() {
-    machine libsodium
+    machine libcrypto hwloc
     expect_status 0 make_there deps GOALS=demo
     assert_contains "$OUTPUT" 'without the optional libfabric-dev libpmix-dev'
 }
 
 it_installs_only_what_the_goal_lacks() {
-    machine libfabric pmix
-    with_apt "echo libsodium >>$SCRATCH/has"
+    machine libfabric pmix hwloc
+    with_apt "echo libcrypto >>$SCRATCH/has"
     expect_status 0 make_there deps GOALS=demo
-    assert_equal "$(sed -n 's/.* install --no-install-recommends //p' "$SCRATCH/calls")" libsodium-dev
+    assert_equal "$(sed -n 's/.* install --no-install-recommends //p' "$SCRATCH/calls")" libssl-dev
     rm "$SCRATCH/calls"
     expect_status 0 make_there deps GOALS=demo
     [[ ! -e $SCRATCH/calls ]] || fail "apt-get ran with nothing to install"
 }
 
 the_next_goal_does_not_run_after_a_failure() {
-    machine libfabric pmix
+    machine libfabric pmix hwloc
     with_apt 'exit 100'
     expect_status 2 make_there -j4 deps all BUILD="$SCRATCH/build"
-    assert_contains "$OUTPUT" libsodium-dev
+    assert_contains "$OUTPUT" libssl-dev
     [[ ! -e $SCRATCH/build ]] || fail "the build began"
 }
 

@@ -7,19 +7,19 @@ export LC_ALL=C
 
 # The folders of src/ and the public headers that each may include, beside itself and convene.h.
 declare -A MAY_USE=(
-    [base]='convene/platform.h convene/transport.h'
+    [base]='convene/platform.h convene/transport.h openssl'
     [wire]='base'
     [topology]='base'
     [transport]='base wire convene/carrier.h convene/platform.h convene/transport.h'
     [coll]='base wire topology'
     [diagnose]='base wire coll'
-    [link]='base wire convene/transport.h sodium.h'
+    [link]='base wire convene/transport.h'
     [membership]='base wire link'
     [overlay]='base wire topology link membership'
     [bootstrap]='base wire topology transport link membership overlay convene/platform.h convene/transport.h'
     [engine]='base wire topology transport coll diagnose link membership overlay bootstrap convene'
     [service]='base wire topology diagnose overlay engine'
-    [api]='base wire topology transport coll diagnose link bootstrap engine service convene sodium.h'
+    [api]='base wire topology transport coll diagnose link bootstrap engine service convene'
     [pmi]='base convene'
     [sim]='base convene'
     [run]='base convene'
@@ -50,11 +50,11 @@ exports_are_what_the_headers_declare() {
     assert_none "exported, but in no header" "$(exported_names | comm -23 - "$SCRATCH/declared")"
 }
 
-shared_library_needs_only_libc_and_libsodium() {
-    local dynamic allowed='libc|libcrypto|libsodium|ld-linux.*|libpthread|libdl' # the last three are libc's
+shared_library_needs_only_libc_and_libcrypto() {
+    local dynamic allowed='libc|libcrypto|ld-linux.*|libpthread|libdl' # the last three are libc's
     dynamic=$(readelf -d "$BUILD/lib/libconvene.so")
     assert_contains "$dynamic" 'soname: [libconvene.so.1]'
-    assert_contains "$dynamic" '[libsodium.so'
+    assert_contains "$dynamic" '[libcrypto.so'
     assert_none "it needs" "$(sed -n 's/.*(NEEDED).*\[\(.*\)\.so.*/\1/p' <<<"$dynamic" |
         grep -vxE "$allowed${SANITIZE:+|lib[a-z]*san|libm|libgcc_s}")"
 }
@@ -74,7 +74,7 @@ folders_include_only_what_they_may() {
         room=${file#src/} room=${room%%/*}
         [[ $used == *..* || " $room ${MAY_USE[$room]} " != *" "@("$used"|"${used%%/*}")" "* ]] &&
             wrong+="$file:$used "
-    done < <(grep -rE '^ *# *include ("[^"]*/|<(convene/|sodium))' src --include='*.[ch]' |
+    done < <(grep -rE '^ *# *include ("[^"]*/|<(convene/|openssl/))' src --include='*.[ch]' |
         sed -E 's/: *# *include .([^">]*).*/:\1/')
     assert_none "not allowed" "$wrong"
 }
@@ -134,7 +134,7 @@ help_agrees_with_each_page() {
 }
 
 run_cases libraries_define_only_their_own_names exports_are_what_the_headers_declare \
-    shared_library_needs_only_libc_and_libsodium headers_compile_alone_as_c99 \
+    shared_library_needs_only_libc_and_libcrypto headers_compile_alone_as_c99 \
     folders_include_only_what_they_may calls_on_a_handle_take_its_lock \
     every_public_call_is_in_the_manual \
     every_reference_to_our_pages_leads_somewhere every_setting_is_in_the_manual \

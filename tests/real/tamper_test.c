@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "api/key.h"
-#include "engine/settings.h"
 #include "support/outsider.h"
 #include "wire/frame.h"
 
@@ -56,8 +55,8 @@ static void pass_on(int fd, unsigned char *frame, size_t size) {
 }
 
 static void assert_keeps_secrets(const unsigned char *frame, size_t size) {
-    unsigned char key[SETTINGS_KEY_SIZE];
-    key_from_text(JOB_KEY, strlen(JOB_KEY), key);
+    unsigned char key[KEY_SIZE];
+    assert_ok(key_from_text(JOB_KEY, strlen(JOB_KEY), key, NULL));
     assert_null(memmem(frame, size, key, 8));
     assert_null(memmem(frame, size, JOB_KEY, 8));
     if (size >= SECRET_SIZE) assert_int_equal(!memmem(frame, size, secret, 8), is_sealed);
@@ -95,12 +94,13 @@ static void be_the_proxy(struct member *member) {
 static void run_through_proxy(void (*body)(struct member *), void (*proxy)(struct member *)) {
     listener = plain_reserve(proxy_address);
     assert_int_equal(listen(listener, 8), 0);
-    job_run_with((struct job){3, body, dial_the_proxy, .settings = is_sealed ? "encrypt=on" : NULL},
-                 2, proxy);
+    job_run_with(
+        (struct job){3, body, dial_the_proxy, .settings = is_sealed ? "host=one" : "encrypt=off"},
+        2, proxy);
     close(listener);
 }
 
-TEST(only_encrypt_hides_data_and_the_key_never_travels) {
+TEST(a_relay_sees_data_only_with_encrypt_off_and_never_the_key) {
     meddling = NONE;
     for (int seal = 0; seal < 2; seal++) {
         is_sealed = seal;
@@ -145,6 +145,6 @@ TEST(a_recorded_handshake_is_useless) {
     run_through_proxy(run_then_await_the_replay, record_then_replay);
 }
 
-TEST_MAIN(CASE(only_encrypt_hides_data_and_the_key_never_travels),
+TEST_MAIN(CASE(a_relay_sees_data_only_with_encrypt_off_and_never_the_key),
           CASE(a_flipped_replayed_or_dropped_frame_is_detected_and_mended),
           CASE(a_recorded_handshake_is_useless))

@@ -61,8 +61,8 @@ TEST(defaults) {
     assert_int_equal(settings.rank, 0);
     assert_string_equal(settings.job, "");
     assert_true(*settings.host && settings.loopback_only);
-    assert_false(settings.has_key || settings.encrypt || settings.tcp || settings.ofi ||
-                 settings.rejoin || settings.preconnect);
+    assert_false(settings.keys.count || settings.encrypt != ENCRYPT_AUTO || settings.tcp ||
+                 settings.ofi || settings.rejoin || settings.preconnect);
     assert_true(settings.group.algorithm == COLL_AUTO && settings.group.fanout == 0);
     assert_true(settings.grace == SECOND && settings.linger == -1 && settings.spin == -1);
     assert_true(settings.quorum && settings.dead_after == 5 * SECOND);
@@ -158,29 +158,30 @@ static int load_key_file(const char *path) {
 }
 
 TEST(keys) {
-    static const unsigned char zeros[SETTINGS_KEY_SIZE];
-    unsigned char key[SETTINGS_KEY_SIZE];
+    static const unsigned char zeros[KEY_SIZE];
+    unsigned char key[KEY_SIZE];
     assert_ok(load("size=1 key=None"));
-    assert_false(settings.has_key || settings.loopback_only);
+    assert_false(settings.keys.count || settings.loopback_only);
     assert_ok(load("size=1 key=se#cret"));
-    assert_true(settings.has_key && !settings.loopback_only && !settings.text_of(&settings, "key"));
-    memcpy(key, settings.key, sizeof key);
+    assert_true(settings.keys.count && !settings.loopback_only &&
+                !settings.text_of(&settings, "key"));
+    memcpy(key, settings.keys.keys[0], sizeof key);
     unload();
-    assert_memory_equal(settings.key, zeros, sizeof key);
+    assert_memory_equal(settings.keys.keys[0], zeros, sizeof key);
     assert_ok(load_key_file(SCRATCH_TEXT("\xef\xbb\xbf# job 7\r\n\r\n se#cret \t# new\r\n")));
-    assert_memory_equal(settings.key, key, sizeof key);
+    assert_memory_equal(settings.keys.keys[0], key, sizeof key);
     assert_ok(load("size=1 key=SE#CRET"));
-    assert_memory_not_equal(settings.key, key, sizeof key);
+    assert_memory_not_equal(settings.keys.keys[0], key, sizeof key);
 
     assert_ok(load("size=1 key=00C0FFEE"));
-    memcpy(key, settings.key, sizeof key);
+    memcpy(key, settings.keys.keys[0], sizeof key);
     assert_ok(load_key_file(SCRATCH_TEXT("00c0ffee")));
-    assert_memory_equal(settings.key, key, sizeof key);
+    assert_memory_equal(settings.keys.keys[0], key, sizeof key);
 
     assert_ok(load_key_file(SCRATCH_TEXT("a\n#\x80\x01")));
-    memcpy(key, settings.key, sizeof key);
+    memcpy(key, settings.keys.keys[0], sizeof key);
     assert_ok(load_key_file(SCRATCH_TEXT("a\n#\x80\x02")));
-    assert_memory_not_equal(settings.key, key, sizeof key);
+    assert_memory_not_equal(settings.keys.keys[0], key, sizeof key);
 }
 
 TEST(a_key_file_that_is_open_to_every_user_is_refused_with_the_cure) {
@@ -194,8 +195,21 @@ TEST(a_key_file_that_is_open_to_every_user_is_refused_with_the_cure) {
     assert_ok(load_key_file(path));
 }
 
+TEST(a_key_file_holds_two_keys_but_not_one_that_was_wrapped) {
+    unsigned char key[KEY_SIZE];
+    assert_ok(load("size=1 key=new"));
+    memcpy(key, settings.keys.keys[0], sizeof key);
+    assert_ok(load_key_file(SCRATCH_TEXT("old\r\n# since May\r\nnew\r\n")));
+    assert_int_equal(settings.keys.count, 2);
+    assert_memory_equal(settings.keys.keys[1], key, sizeof key);
+    char wrapped[76 + 6];
+    memcpy((char *)memset(wrapped, 'x', 76) + 76, "\nYQ==\n", 6);
+    assert_contains(refusal(load_key_file(scratch_file(wrapped, sizeof wrapped))), "on one line");
+}
+
 TEST(no_error_shows_a_key) {
-    assert_contains(refusal(load_key_file(SCRATCH_TEXT("secret\n\nsecret\n"))), ":3: a second");
+    assert_contains(refusal(load_key_file(SCRATCH_TEXT("secret\n\nsecret\nsecret"))),
+                    ":4: a third");
     assert_null(strstr(error.text, "secret"));
     assert_contains(refusal(load_key_file(SCRATCH_TEXT("#secret\n"))), "holds no key");
     assert_contains(refusal(load_key_file(SCRATCH_TEXT("none\n"))), "key_file: ");
@@ -222,7 +236,7 @@ TEST(the_environment) {
 TEST(pmi_yields_to_what_was_set) {
     assert_ok(load_environment(PMI "CONVENE_ENCRYPT=on"));
     assert_true(settings.source == WIREUP_SOURCE && settings.rank == 2 && settings.size == 4);
-    assert_false(settings.loopback_only || settings.has_key);
+    assert_false(settings.loopback_only || settings.keys.count);
     assert_ok(load_environment(PMI "CONVENE_ROOT=a:1"));
     assert_true(settings.source == WIREUP_ROOT && settings.rank == 2 && settings.loopback_only);
     assert_ok(load_environment(PMI "CONVENE_SIZE=1"));
@@ -351,8 +365,8 @@ TEST_MAIN(CASE(defaults), CASE(connections_follow_the_descriptor_limit), CASE(va
           CASE(bad_values_are_refused_by_name_and_change_nothing), CASE(contradictions_are_refused),
           CASE(a_group_takes_three_settings), CASE(keys),
           CASE(a_key_file_that_is_open_to_every_user_is_refused_with_the_cure),
-          CASE(no_error_shows_a_key), CASE(the_environment), CASE(pmi_yields_to_what_was_set),
-          CASE(launchers_without_pmi),
+          CASE(a_key_file_holds_two_keys_but_not_one_that_was_wrapped), CASE(no_error_shows_a_key),
+          CASE(the_environment), CASE(pmi_yields_to_what_was_set), CASE(launchers_without_pmi),
           CASE(complete_settings_take_the_launchers_job_name_unless_members_restart),
           CASE(a_restart_by_torchrun_on_one_host_has_a_new_name),
           CASE(the_users_secret_is_made_once_and_must_be_private),

@@ -2,7 +2,9 @@
 #include <errno.h>
 #include <linux/tcp.h>
 #include <linux/version.h>
+#include <unistd.h>
 
+#include "base/peer.h"
 #include "transport/tcp/candidates.h"
 
 static void on_ready(struct watcher *watcher, unsigned events) {
@@ -103,4 +105,23 @@ convene_peer_condition connection_condition(const struct connection *connection)
      * peer limits the rate of its answers to window probes, so one may go unanswered. */
     if (info.tcpi_probes > (window_is_open(&info) ? 0 : 1)) return CONVENE_PEER_NO_ANSWER;
     return CONVENE_PEER_SILENT;
+}
+
+convene_peer_origin connection_origin(const struct connection *connection, uint64_t *mark) {
+    uid_t user;
+    errno = 0;
+    if (!peer_user(connection->fd, &user)) {
+        const convene_transport_host *host = connection->tcp->host;
+        convene_error cause;
+        if (lacks_descriptors(errno)) {
+            socket_error(&cause, errno, "ask the kernel about", "a peer");
+            host->starved(host, cause.text);
+        }
+        return CONVENE_ORIGIN_UNKNOWN;
+    }
+    union address own = address_of_socket(connection->fd);
+    char text[ADDRESS_TEXT_SIZE];
+    *mark = hash_text(address_text(&own, text));
+    *mark += hash_text(address_text(&connection->peer, text));
+    return user == geteuid() ? CONVENE_ORIGIN_OWN_USER : CONVENE_ORIGIN_OTHER_USER;
 }

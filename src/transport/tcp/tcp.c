@@ -127,6 +127,11 @@ static convene_peer_condition tcp_condition(void *self, void *handle) {
     return connection_condition(handle);
 }
 
+static convene_peer_origin tcp_origin(void *self, void *handle, uint64_t *mark) {
+    (void)self;
+    return connection_origin(handle, mark);
+}
+
 const convene_transport tcp_transport = {
     .size = sizeof tcp_transport,
     .name = "tcp",
@@ -142,4 +147,5 @@ const convene_transport tcp_transport = {
     .deadline = tcp_deadline,
     .poll = tcp_poll,
     .condition = tcp_condition,
+    .origin = tcp_origin,
 };

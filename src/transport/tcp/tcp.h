@@ -110,6 +110,7 @@ void connection_break(struct connection *connection, convene_peer_condition cond
 void connection_lost(struct connection *connection, int number);
 void connection_disconnect(struct connection *connection);
 convene_peer_condition connection_condition(const struct connection *connection);
+convene_peer_origin connection_origin(const struct connection *connection, uint64_t *mark);
 convene_peer_condition condition_of_errno(int number);
 
 /* send.c and receive.c. The caller holds a reference. */

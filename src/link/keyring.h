@@ -1,0 +1,14 @@
+/* The keys that a member accepts: none, one, or two while a job changes over to a new one. */
+#ifndef LINK_KEYRING_H
+#define LINK_KEYRING_H
+
+#include "base/crypto.h"
+
+enum { KEYS_MAX = 2 };
+
+struct keyring {
+    size_t count;
+    unsigned char keys[KEYS_MAX][KEY_SIZE];
+};
+
+#endif
