@@ -145,7 +145,8 @@ static convene_pmi_program *list_programs(const struct job *job, const char *her
     for (int i = 0; i < job->app_count; i++) {
         const struct app *app = &job->apps[i];
         programs[i] = (convene_pmi_program){app->tasks, (const char *const *)app->command.items,
-                                            .directory = *app->directory ? app->directory : here};
+                                            .directory = *app->directory ? app->directory : here,
+                                            .set = *app->set ? app->set : NULL};
     }
     return programs;
 }

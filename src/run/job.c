@@ -52,6 +52,7 @@ static void write_apps(struct writer *writer, const struct job *job) {
         write_strings(writer, &app->command);
         write_strings(writer, &app->environment);
         write_text(writer, app->directory);
+        write_text(writer, app->set);
     }
     for (int rank = 0; rank < job->tasks; rank++) write_u32(writer, (uint32_t)job->node_of[rank]);
 }
@@ -65,6 +66,7 @@ static void read_apps(struct reader *reader, struct job *job) {
         read_strings(reader, &app->command);
         read_strings(reader, &app->environment);
         app->directory = read_string(reader);
+        app->set = read_string(reader);
         reader->failed |= !app->command.count;
     }
     reader->failed |= !job->tasks;

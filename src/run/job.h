@@ -25,6 +25,7 @@ struct app {
     struct strings command;     /* the program and its arguments */
     struct strings environment; /* laid over the job's */
     char *directory;            /* absolute, or "" for the job's */
+    char *set;                  /* a process set of its tasks, or "" */
     struct world world;         /* zeroed unless it was spawned */
 };
 

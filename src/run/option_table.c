@@ -31,6 +31,7 @@ const char option_help[] =
     "  -x, --env NAME[=VALUE]   a variable for the tasks\n"
     "      --mca NAME VALUE     a parameter of Open MPI\n"
     "  -C, --chdir FOLDER       where the tasks start (default: here)\n"
+    "      --pset NAME          a process set of this program's tasks, for MPI sessions\n"
     "      --mpi KIND           serve only pmi1, pmi2, pmix or none (default: all)\n"
     "  -l, --label              begin each line of output with its rank\n"
     "      --outfile-pattern FILE  send output to files; %r is the rank and %h the host\n"
@@ -75,6 +76,7 @@ static const char *const names[] = {
     [OPTION_SET] = "set",
     [OPTION_INTERFACE] = "iface",
     [OPTION_EXPORT] = "x",
+    [OPTION_PSET] = "pset",
     [OPTION_CHDIR] = "C chdir wdir wd",
     [OPTION_MPI] = "mpi",
     [OPTION_OUTFILE] = "outfile-pattern",

@@ -130,6 +130,7 @@ static void take_value(struct options *options, enum option option, const char *
         break;
     case OPTION_ENV: add_variable(&section->environment, name, value); break;
     case OPTION_GENV: add_variable(&options->environment, name, value); break;
+    case OPTION_PSET: section->set = value; break;
     case OPTION_CHDIR: section->directory = value; break;
     case OPTION_MPI: options->mpi = mpi_of(value); break;
     case OPTION_OUTFILE: options->style.files.patterns[0] = file_pattern(name, value); break;

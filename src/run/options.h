@@ -10,7 +10,7 @@
 struct section {
     int tasks; /* 0 unless given */
     char *hosts;
-    const char *hostfile, *directory;
+    const char *hostfile, *directory, *set;
     struct strings environment; /* for this program alone */
     struct strings command;
 };

@@ -52,6 +52,7 @@ static void fill_app(struct job *job, struct app *app, const struct section *sec
     strings_add_all(&app->command, &section->command);
     bool has_directory = app != job->apps && section->directory;
     app->directory = has_directory ? find_directory(section->directory) : format_text("%s", "");
+    app->set = format_text("%s", section->set ? section->set : "");
     if (has_directory) environment_set(&app->environment, "PWD", "%s", app->directory);
     environment_put_all(&app->environment, &section->environment);
     take_key(job, &app->environment);

@@ -4,7 +4,8 @@
 
 /* A spawned program starts where its parent did, with its parent's variables. */
 static struct app make_app(const struct app *parent, const convene_pmi_program *program) {
-    struct app app = {.tasks = program->tasks};
+    struct app app = {.tasks = program->tasks,
+                      .set = must(strdup(program->set ? program->set : ""))};
     for (const char *const *word = program->command; *word; word++)
         strings_add(&app.command, "%s", *word);
     strings_add_all(&app.environment, &parent->environment);

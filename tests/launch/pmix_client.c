@@ -172,6 +172,7 @@ int main(int argc, char **argv) {
                   {"groups", groups},
                   {"events", events},
                   {"log", logs},
+                  {"set", process_set},
                   {"spawn", spawns},
                   {"child", child}};
     CHECK(argc == 2 && PMIx_Init(&self, NULL, 0) == PMIX_SUCCESS);

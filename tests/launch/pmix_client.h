@@ -36,6 +36,7 @@ void names(void);
 void groups(void);
 void events(void);
 void logs(void);
+void process_set(void);
 void spawns(void);
 void child(void);
 

@@ -138,7 +138,7 @@ static void exchange(pmix_proc_t parents, pmix_proc_t children, pmix_proc_t othe
     CHECK(PMIx_Disconnect(both, 2, NULL, 0) == PMIX_SUCCESS);
 }
 
-static void check_process_set(void) {
+void process_set(void) {
     pmix_query_t query = {.keys = (char *[]){PMIX_QUERY_PSET_MEMBERSHIP, NULL}};
     pmix_info_t name = info_of(PMIX_PSET_NAME, "workers", PMIX_STRING), *results;
     query.qualifiers = &name;
@@ -162,7 +162,7 @@ void spawns(void) {
     }
     CHECK(PMIx_Commit() == PMIX_SUCCESS && fence(&job, 1, true) == PMIX_SUCCESS);
     snprintf(children.nspace, sizeof children.nspace, "%s", get(task(0), "children")->data.string);
-    check_process_set();
+    process_set();
     exchange(job, children, children);
 }
 

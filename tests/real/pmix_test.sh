@@ -72,6 +72,21 @@ a_client_spawns_across_nodes() {
     assert_lines {0..1}' of 2' {0..2}' of 3'
 }
 
+a_program_is_a_process_set() {
+    play 0 set -n 2 --pset workers "$CLIENT" set : -n 1
+    assert_lines {0..2}' of 3'
+}
+
+# The task finds its node's server among the children of its parent.
+a_server_that_is_stopped_or_killed_holds_nothing_up() {
+    [[ -x $CLIENT ]] || skip "this build has no libpmix"
+    local script='for pid in $(<"/proc/$PPID/task/$PPID/children"); do
+        [[ $(<"/proc/$pid/comm") == convene-pmixd ]] && kill "-$0" "$pid" && exec sleep "$1"; done'
+    expect_status 0 convene-run -n 1 --time-limit 100 bash -c "$script" STOP 0
+    expect_status 125 convene-run -n 1 --time-limit 100 bash -c "$script" KILL 200
+    assert_verdict "convene-pmixd, the process that serves PMIx, was lost"
+}
+
 one_task_may_have_a_second_session() {
     play 0 again -n 2
     assert_lines {0..1}' of 2'
@@ -171,4 +186,5 @@ run_cases clients_learn_their_place fences_collect fences_over_subsets_overlap \
     nothing_waits_for_a_task_that_has_exited nothing_waits_for_a_task_that_never_connected \
     one_daemon_serves_jobs_at_once_and_in_turn a_host_starts_what_a_client_spawns \
     a_daemon_that_is_root_keeps_users_apart another_user_cannot_use_a_pmi_socket \
-    a_client_spawns_across_nodes one_task_may_have_a_second_session
+    a_client_spawns_across_nodes one_task_may_have_a_second_session a_program_is_a_process_set \
+    a_server_that_is_stopped_or_killed_holds_nothing_up

@@ -18,13 +18,15 @@ void glue_answer(convene_pmix *server, uint64_t ticket, enum outcome outcome, in
 }
 
 struct action *action_new(convene_pmix *server, uint64_t ticket, int seconds) {
-    struct action *action = pool_alloc(server->pool, sizeof *action);
+    struct action *action =
+        server->action_count < GLUE_KEPT_MAX ? pool_alloc(server->pool, sizeof *action) : NULL;
     if (!action) {
         glue_answer(server, ticket, OUTCOME_NO_MEMORY, 0, NULL, 0);
         return NULL;
     }
     *action = (struct action){server, ticket, .seconds = seconds, .task = -1};
     DL_APPEND(server->actions, action);
+    server->action_count++;
     return action;
 }
 
@@ -35,6 +37,7 @@ void action_await(struct action *action, void (*done)(convene_op *op, void *acti
 
 void action_free(struct action *action) {
     DL_DELETE(action->server->actions, action);
+    action->server->action_count--;
     convene_op_free(action->op);
     pool_free(action);
 }

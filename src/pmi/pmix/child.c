@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/util.h"
 #include "pmi/pmix/glue.h"
 
 #define PROGRAM "convene/convene-pmixd"
@@ -26,12 +27,21 @@ static void find_program(char path[PATH_MAX]) {
              library.dli_fname);
 }
 
+/* The job's user can read what convene-pmixd passes on to its own children. */
+static bool is_needed(const char *variable) {
+    static const char *const starts[] = {"PMIX_", "LD_", "HOME=", "ASAN_", "UBSAN_", "GCOV_"};
+    for (size_t i = 0; i < LENGTH_OF(starts); i++)
+        if (strncmp(variable, starts[i], strlen(starts[i])) == 0)
+            return !convene_pmi_withholds(variable);
+    return false;
+}
+
 static char **filter_environment(struct pool *pool) {
     size_t count = 0;
     while (environ && environ[count]) count++;
     char **kept = pool_zalloc(pool, (count + 1) * sizeof *kept);
     for (size_t from = 0, to = 0; kept && from < count; from++)
-        if (!convene_pmi_withholds(environ[from])) kept[to++] = environ[from];
+        if (is_needed(environ[from])) kept[to++] = environ[from];
     return kept;
 }
 

@@ -43,7 +43,8 @@ static uint64_t name_of(uint64_t purpose, const struct rankset *tasks) {
 static struct party *add_party(convene_pmix *server, uint64_t name, struct collective kind,
                                const struct rankset *tasks) {
     struct pool *pool = server->pool;
-    struct party *party = pool_alloc(pool, sizeof *party);
+    struct party *party =
+        HASH_COUNT(server->parties) < GLUE_KEPT_MAX ? pool_alloc(pool, sizeof *party) : NULL;
     if (!party) return NULL;
     *party = (struct party){name, kind, .tasks.pool = pool, .members.pool = pool};
     rankset_add_all(&party->tasks, tasks);
@@ -56,7 +57,7 @@ static struct party *add_party(convene_pmix *server, uint64_t name, struct colle
     return NULL;
 }
 
-/* NULL if the reader fails, this member serves none of the tasks, or memory runs out. */
+/* NULL if the reader fails, this member serves none of the tasks, or there is no room. */
 static struct party *read_party(convene_pmix *server, struct reader *reader,
                                 struct collective *kind) {
     const void *bytes = read_raw(reader, sizeof *kind);

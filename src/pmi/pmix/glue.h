@@ -10,6 +10,9 @@
 #include "pmi/names.h"
 #include "pmi/pmix/channel.h"
 
+/* A server has at most this many parties, and this many actions. */
+enum { GLUE_KEPT_MAX = 65536 };
+
 /* A task's process may run one client after another. */
 struct task {
     enum { TASK_ELSEWHERE, TASK_NEW, TASK_ATTACHED, TASK_DETACHED } process;
@@ -40,6 +43,7 @@ struct convene_pmix {
     struct pmi_names names;
     struct party *parties;
     struct action *actions;
+    int action_count;
     struct visit *visits; /* other members' requests that convene-pmixd has yet to answer */
     uint64_t visit_count;
 };
@@ -62,7 +66,7 @@ void glue_tell(convene_pmix *server, convene_pmi_event event, int task, int code
                size_t size);
 void glue_answer(convene_pmix *server, uint64_t ticket, enum outcome outcome, int number,
                  const void *data, size_t size);
-/* NULL, after an answer that says so, if memory runs out. */
+/* NULL, after an answer that says so, if there is no room. */
 struct action *action_new(convene_pmix *server, uint64_t ticket, int seconds);
 /* Waits for the action's operation. */
 void action_await(struct action *action, void (*done)(convene_op *op, void *action));

@@ -72,7 +72,9 @@ static struct stand_in start_stand_in(const pmix_proc_t *proc, bool finalizes) {
     struct stand_in stand_in = {.fd = ends[0]};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    if (posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO) == 0)
+    /* The user can trace it, so it does not get the host's standard error. */
+    if (posix_spawn_file_actions_adddup2(&actions, ends[1], STDIN_FILENO) == 0 &&
+        posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO) == 0)
         posix_spawn(&stand_in.pid, "/proc/self/exe", &actions, NULL, command, variables);
     posix_spawn_file_actions_destroy(&actions);
     PMIX_ARGV_FREE(variables);
