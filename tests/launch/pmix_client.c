@@ -174,6 +174,7 @@ int main(int argc, char **argv) {
                   {"log", logs},
                   {"set", process_set},
                   {"spawn", spawns},
+                  {"broods", broods},
                   {"child", child}};
     CHECK(argc == 2 && PMIx_Init(&self, NULL, 0) == PMIX_SUCCESS);
     program = argv[0];

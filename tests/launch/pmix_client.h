@@ -38,6 +38,7 @@ void events(void);
 void logs(void);
 void process_set(void);
 void spawns(void);
+void broods(void);
 void child(void);
 
 #endif

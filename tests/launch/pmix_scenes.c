@@ -166,6 +166,15 @@ void spawns(void) {
     exchange(job, children, children);
 }
 
+/* Spawns go on for longer than the server takes to begin retiring the tasks that have exited. */
+void broods(void) {
+    pmix_app_t app = {"true", (char *[]){"true", NULL}, .maxprocs = 4};
+    for (int i = 0; i < 30; i++) {
+        CHECK(PMIx_Spawn(NULL, 0, &app, 1, (pmix_nspace_t){0}) == PMIX_SUCCESS);
+        usleep(45000);
+    }
+}
+
 void child(void) {
     pmix_proc_t parents = *get(self, PMIX_PARENT_ID)->data.proc;
     const char *role = getenv("ROLE");

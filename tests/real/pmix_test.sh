@@ -70,6 +70,7 @@ names_groups_events_and_logs_cross_nodes() {
 a_client_spawns_across_nodes() {
     play 0 spawn -n 2 --nodes 2
     assert_lines {0..1}' of 2' {0..2}' of 3'
+    play 0 broods -n 1
 }
 
 a_program_is_a_process_set() {

@@ -5,6 +5,7 @@
  * connects under its name, and commits nothing, which ends the gets. The task is deregistered, so
  * that later fences go to the host without it. Only then the stand-in leaves, which fails the
  * earlier fences. */
+#include <pthread.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -16,11 +17,14 @@
 /* At the end of a job all tasks go within this time, and none is retired. */
 #define DELAY SECOND
 
-enum { STAND_IN_SECONDS = 30 };
+enum { STAND_IN_SECONDS = 300 };
 
 static struct local *exited; /* and not retired, the earliest first */
 static struct local **last = &exited;
 static atomic_int exited_count;
+static atomic_bool is_retiring;
+/* Keeps a request for a task's data from reaching libpmix after the task was deregistered. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 void exits_recheck(void) {
     if (exited_count) host_wake_by(now() + DELAY);
@@ -95,7 +99,10 @@ static void keep_data(pmix_status_t status, char *data, size_t size, void *arg) 
     local->size = size;
 }
 
-static void retire(struct local *local) {
+/* In a thread of its own, since no stand-in is accepted while the main thread has a job to
+ * register. */
+static void *retire(void *arg) {
+    struct local *local = arg;
     pmix_proc_t proc = jobs_proc(local->number);
     /* libpmix must count a task's loss only once. */
     bool was_lost = local->client == CLIENT_CONNECTED || local->client == CLIENT_LOST;
@@ -104,10 +111,26 @@ static void retire(struct local *local) {
      * has ended. */
     end_stand_in(start_stand_in(&proc, true));
     gate_await_close();
+    pthread_mutex_lock(&lock);
     PMIx_server_dmodex_request(&proc, keep_data, local);
     PMIx_server_deregister_client(&proc, NULL, NULL);
-    end_stand_in(stand_in);
     local->is_retired = true;
+    pthread_mutex_unlock(&lock);
+    end_stand_in(stand_in);
+    is_retiring = false;
+    host_wake_by(now());
+    return NULL;
+}
+
+void exits_fetch(struct local *local, pmix_dmodex_response_fn_t done, void *arg) {
+    pmix_proc_t proc = jobs_proc(local->number);
+    local->is_wanted = true;
+    exits_recheck();
+    pthread_mutex_lock(&lock);
+    pmix_status_t status =
+        local->is_retired ? PMIX_SUCCESS : PMIx_server_dmodex_request(&proc, done, arg);
+    if (local->is_retired || status != PMIX_SUCCESS) done(status, local->data, local->size, arg);
+    pthread_mutex_unlock(&lock);
 }
 
 static bool is_any_connected(void) {
@@ -118,18 +141,22 @@ static bool is_any_connected(void) {
     return false;
 }
 
-/* One at a time, so that the host's messages are served in between. */
 void exits_on_time(void) {
+    if (is_retiring) return;
     bool is_awaited = exited && is_any_connected();
     struct local **link = &exited;
     while (*link && !is_awaited && !(*link)->is_wanted) link = &(*link)->next_exited;
     struct local *local = *link;
     if (!local) return;
-    if (now() >= local->exited_at + DELAY) {
-        *link = local->next_exited;
-        if (!*link) last = link;
-        exited_count--;
-        retire(local);
+    if (now() < local->exited_at + DELAY) {
+        host_wake_by(local->exited_at + DELAY);
+        return;
     }
-    host_wake_by(local->exited_at + DELAY);
+    *link = local->next_exited;
+    if (!*link) last = link;
+    exited_count--;
+    is_retiring = true;
+    pthread_t thread;
+    must(pthread_create(&thread, NULL, retire, local) == 0 ? local : NULL);
+    pthread_detach(thread);
 }

@@ -1,7 +1,7 @@
 /* convene-pmixd: libpmix's server for one job and all that it spawns. See pmi/pmix/message.h.
  *
  * libpmix makes its upcalls on a thread of its own, where they only write a question to the host.
- * The main thread reads the answers, and alone makes those calls of libpmix that block. When memory
+ * The main thread reads the answers, and makes the calls of libpmix that block. When memory
  * runs out or the host goes, the process ends. */
 #ifndef PMI_PMIXD_H
 #define PMI_PMIXD_H
@@ -35,7 +35,7 @@ struct local {
     _Atomic enum client_state client;
     atomic_bool has_exited;
 
-    /* The main thread's. */
+    /* For exits.c. */
     bool is_wanted;  /* another member has asked for its data */
     bool is_retired; /* libpmix no longer knows it, and `data` is what it committed */
     int64_t exited_at;
@@ -166,6 +166,8 @@ void exits_on_exit(int number);
 void exits_on_time(void);
 /* Something has begun that may wait for a task that has exited. Any thread may call it. */
 void exits_recheck(void);
+/* As PMIx_server_dmodex_request, which waits for the task's first commit, or for its exit. */
+void exits_fetch(struct local *local, pmix_dmodex_response_fn_t done, void *arg);
 _Noreturn void exits_stand_in(const char *how);
 
 /* requests.c: what members ask each other. */

@@ -125,24 +125,18 @@ static void on_data(pmix_status_t status, char *data, size_t size, void *ticket)
     free(ticket);
 }
 
-/* libpmix holds the request until the task's first commit, or its stand-in's. */
 static bool serve_data(const struct wait *wait) {
     struct local *local = jobs_local(wait->task);
-    if (!local || local->is_retired) {
-        bool is_found = local && local->data;
-        reply(wait->ticket, is_found ? OUTCOME_DONE : OUTCOME_NOT_FOUND,
-              is_found ? local->data : NULL, is_found ? local->size : 0);
+    if (!local) {
+        reply(wait->ticket, OUTCOME_NOT_FOUND, NULL, 0);
         return true;
     }
     pmix_proc_t proc = jobs_proc(wait->task);
     bool may_commit = !local->has_exited && local->client != CLIENT_LOST;
     if (*wait->key && may_commit && !has_committed(&proc, wait->key)) return false;
-    local->is_wanted = true;
-    exits_recheck();
     uint64_t *ticket = must(malloc(sizeof *ticket));
     *ticket = wait->ticket;
-    pmix_status_t status = PMIx_server_dmodex_request(&proc, on_data, ticket);
-    if (status != PMIX_SUCCESS) on_data(status, NULL, 0, ticket);
+    exits_fetch(local, on_data, ticket);
     return true;
 }
 
