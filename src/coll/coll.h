@@ -56,6 +56,7 @@ struct coll_send {
     int to;
     struct coll_tag tag;
     bool expected;               /* `to` is known to have started, so the message needs no credit */
+    bool is_followed;            /* by further segments, so no acknowledgement is urgent */
     const convene_slice *slices; /* any number; they arrive as one. The taker holds references */
     size_t slice_count;
 };

@@ -47,6 +47,8 @@ static void emit(const struct coll *coll, const struct send *send, const struct 
                       [BLOCK_TAG_INDEX] = (uint32_t)send->index,
                       [BLOCK_TAG_MODE] = mode_of(coll)},
         .expected = send->is_expected || (coll->pass > 0 && coll_synchronizes(&coll->call)),
+        .is_followed = coll->value.start + coll->value.segment < coll->buffers.output.size &&
+                       coll->value.segment,
         .slices = load->slices,
         .slice_count = load->count,
     };

@@ -43,9 +43,11 @@ enum {
 #define ALLREDUCE_SEGMENT_LEAST (512 * KIB)
 #define ALLREDUCE_SEGMENT_MOST (4 * MIB)
 
-size_t plan_segment(const struct coll_call *call, size_t size) {
+size_t plan_segment(const struct coll_call *call, int members, size_t size) {
     size_t segment = size / SEGMENTS;
-    if (call->kind != COLL_ALLREDUCE)
+    if (call->kind != COLL_ALLREDUCE && members == 2)
+        segment = MIB; /* nobody forwards it */
+    else if (call->kind != COLL_ALLREDUCE)
         segment = MIN(MAX(segment, BCAST_SEGMENT_LEAST), BCAST_SEGMENT_MOST);
     else if (call->reduction != COLL_OWN_FUNCTION)
         segment = MIN(MAX(segment, ALLREDUCE_SEGMENT_LEAST), ALLREDUCE_SEGMENT_MOST);
@@ -105,7 +107,7 @@ static bool blocks_suit_stripes(const struct situation *s) {
 
 static bool parts_are_large(const struct situation *s) {
     size_t size = (size_t)s->call->size;
-    return MIN(size, plan_segment(s->call, size)) / (size_t)leaders_of(s) >= RING_PART;
+    return MIN(size, plan_segment(s->call, s->members, size)) / (size_t)leaders_of(s) >= RING_PART;
 }
 
 /* Where halving needs a fold, it moves the whole value twice more. */

@@ -32,6 +32,6 @@ bool plan_follows_hosts(const struct situation *situation);
 uint64_t plan_small_limit(const struct situation *situation);
 struct plan plan_pass(const struct situation *situation);
 /* How much of a bcast's or an allreduce's value one pass carries: a multiple of 64 bytes. */
-size_t plan_segment(const struct coll_call *call, size_t size);
+size_t plan_segment(const struct coll_call *call, int members, size_t size);
 
 #endif

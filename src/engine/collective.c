@@ -49,6 +49,7 @@ static void on_send(void *arg, const struct coll_send *send) {
                                   ? message_new(context_pool(context), head, sizeof head,
                                                 send->slices, send->slice_count, collective->record)
                                   : NULL;
+    if (message) message->is_followed = send->is_followed;
     if (!message || flow_send(context, link, message) != CONVENE_OK)
         collective->is_short_of_memory = true;
 }

@@ -38,6 +38,7 @@ struct message {
     bool is_settled;  /* its record has been told */
     bool is_optional; /* it may be withdrawn if its record is abandoned before it starts */
     bool is_lent;     /* its slices point into lent memory, and it has a record */
+    bool is_followed; /* its sender will not wait for its acknowledgement alone */
     uint8_t head_size;
     size_t slice_count;
     unsigned char head[MESSAGE_HEAD_MAX];

@@ -92,7 +92,7 @@ static bool send_frame(struct link *link, enum lane lane, convene_channel *chann
     size_t size;
     size_t count = cut(message, offset, slices, &size);
     message->is_cut = offset + size == message->size;
-    head[DATA_WANTS_ACK] = message->is_lent && message->is_cut && !message->next &&
+    head[DATA_WANTS_ACK] = message->is_lent && message->is_cut && !message->is_followed &&
                            message->record->lent > LENT_COPIED_MOST;
     stream->cursor = message->is_cut ? message->next : message;
     stream->cursor_offset = message->is_cut ? 0 : offset + size;

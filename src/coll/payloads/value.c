@@ -32,7 +32,7 @@ static int begin(struct coll *coll) {
     if (!coll->buffers.output.buffer)
         status = buffers_open(coll, NULL, (size_t)coll->announced.total);
     convene_slice input = coll->buffers.input;
-    coll->value.segment = plan_segment(&coll->call, input.size);
+    coll->value.segment = plan_segment(&coll->call, coll->places.members, input.size);
     if (status != CONVENE_OK || !may_fall_back(coll) || input.data != coll->buffers.output.data)
         return status;
     return slice_copy(coll->pool, input.data, MIN(input.size, coll->value.segment),
