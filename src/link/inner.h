@@ -80,6 +80,8 @@ static inline bool channel_borrows(const convene_channel *channel) {
 /* loan.c: for a frame whose slices point into lent memory. False if memory ran out. */
 bool loan_on_send(struct outgoing *outgoing);
 void loan_on_sent(struct outgoing *outgoing);
+/* Makes its body one slice of the library's own. */
+bool loan_copy_body(struct outgoing *outgoing);
 
 /* greeting.c. Without memory, the first gives false and the others REFUSAL_RETRY. */
 /* Whether it is one, of any version. */
