@@ -102,8 +102,8 @@ TEST(an_allreduce_gives_the_same_bits_in_any_order_of_events) {
         struct sample sample;
         make_sample(&sample, (struct coll_call){.kind = COLL_ALLREDUCE}, 2 + i % 18, 0, &seed);
         static const size_t sizes[] = {24, 8 * KIB, 136 * KIB, 24, 600 * KIB + 8};
-        sample.trial.call = (struct coll_call){COLL_ALLREDUCE, i % 7 < 4 ? (uint8_t)(i % 7) : 0,
-                                               CONVENE_DOUBLE, .size = sizes[i % 5]};
+        sample.trial.call = (struct coll_call){COLL_ALLREDUCE, (uint8_t)(i % 7 % 4), CONVENE_DOUBLE,
+                                               .size = sizes[i % 5]};
         struct outcome first = run_trial(&sample.trial);
         sample.trial.seed++;
         sample.trial.into = !sample.trial.into;
