@@ -8,6 +8,8 @@ FUZZ_SUPPORT := $(call objects_of,tests/fuzz/wires.c tests/fuzz/workload.c tests
 $(BUILD)/%-fuzzer: $(BUILD)/obj/tests/fuzz/%_fuzz.o $(FUZZ_SUPPORT) $(INTERNAL)
 	$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBS)
 
+$(BUILD)/tests/real/versions_test: $(FUZZ_SUPPORT)
+
 .PHONY: fuzz fuzzers
 
 fuzzers:

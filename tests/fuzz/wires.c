@@ -94,10 +94,11 @@ static void on_send(void *self, void *connection, convene_frame *sent) {
         if (sent->slices[i].size)
             memcpy(frame->body + frame->body_size, sent->slices[i].data, sent->slices[i].size);
     wires.hook(frame);
-    if (far->is_gone)
+    for (struct wire_frame *next; frame && far->is_gone; frame = next) {
+        next = frame->next;
         free(frame);
-    else
-        LL_APPEND(far->arrivals, frame);
+    }
+    LL_CONCAT(far->arrivals, frame);
     ((struct member *)self)->host->sent(sent, true);
 }
 

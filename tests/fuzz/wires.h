@@ -6,7 +6,8 @@
 
 enum { WIRES_MAX = 20, WIRES_ROOM = 64 };
 
-/* The hook may change all of it, within CONVENE_HEAD_MAX and WIRES_ROOM more bytes of body. */
+/* The hook may change all of it, within CONVENE_HEAD_MAX and WIRES_ROOM more bytes of body.
+ * It may set `next` to a frame from malloc, which arrives next. */
 struct wire_frame {
     struct wire_frame *next;
     int copies; /* how often it arrives; -1 breaks the channel instead */
