@@ -105,6 +105,7 @@ static int open_context(const convene_config *config, convene_context **opened,
         context_destroy(context);
         return error_set(error, status, "rank %d: %s", rank, cause.text);
     }
+    listing_write(context);
     *opened = context;
     return error_set(error, CONVENE_OK, "%s", "");
 }

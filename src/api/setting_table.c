@@ -167,6 +167,8 @@ static const struct row rows[SETTING_COUNT] = {
                           DEFAULT("host", "host, or thread for a host that computes for long")},
     [SETTING_MEMORY_LIMIT] = {"memory_limit", &bytes, 0, BYTES_MAX,
                               DEFAULT("256M", "what early messages and idle buffers may hold")},
+    [SETTING_STATUS_DIR] = {"status_dir", &line, 1, PATH_MAX - 1, NULL,
+                            "a folder in which members list themselves for convene-status"},
     [SETTING_BACKLOG] = {"backlog", &count, 1, INT_MAX, NULL,
                          "the length of the TCP transport's accept queue"},
     [SETTING_CONNECTIONS] = {"connections", &count, 1, CONVENE_MEMBERS_MAX,

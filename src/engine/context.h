@@ -58,8 +58,13 @@ struct diagnoses {
 };
 
 struct inspections {
-    struct inspection *running;
+    struct observation *observations;
     struct held_survey *held;
+};
+
+struct own_listing {
+    bool is_settled; /* it has been written, or is not going to be */
+    char *path;
 };
 
 /* Work that must not happen in the middle of a link's or a state machine's. */
@@ -126,6 +131,7 @@ struct convene_context {
     struct flows flows;
     struct diagnoses diagnoses;
     struct inspections inspections;
+    struct own_listing listing;
     struct review review;
     struct callbacks callbacks;
     struct posts posts;
@@ -166,6 +172,10 @@ void context_catch_up(convene_context *context);
 struct host_names context_hosts(convene_context *context, const struct tally *const *tally);
 /* Notes that something which was accepted will not be delivered, for the shutdown to report. */
 void context_note_loss(convene_context *context, int status, const char *text);
+
+/* listing.c. The first does nothing until the address and the keys are known. */
+void listing_write(convene_context *context);
+void listing_remove(convene_context *context);
 
 /* post.c */
 int posts_open(convene_context *context, convene_error *error);

@@ -73,6 +73,12 @@ static void on_multicast(void *arg, struct multicast *multicast) {
     multicast_answer(multicast);
 }
 
+static void on_question(void *arg, convene_channel *channel, int rank) {
+    convene_context *context = arg;
+    SERVICES_EACH (service, context)
+        if (service->on_question) service->on_question(context, channel, rank);
+}
+
 static void review_soon(convene_context *context, bool *reason) {
     *reason = true;
     loop_within(&context->loop, &context->review.timer, 0);
@@ -123,6 +129,7 @@ static void on_open(void *arg, struct link *link, const struct standing *standin
     gossip_compare(&context->membership, link, standing->digest, false);
     bootstrap_on_open(&context->bootstrap, link, standing);
     overlay_on_open(&context->overlay, link);
+    listing_write(context);
 }
 
 static void on_broken(void *arg, struct link *link) {
@@ -244,6 +251,7 @@ void context_assemble(convene_context *context, const struct link_options *links
                                                  .wants = wants,
                                                  .place = place,
                                                  .on_message = on_message,
+                                                 .on_question = on_question,
                                                  .on_failure = on_failure,
                                                  .setting = setting};
     static const struct membership_owner membership_owner = {on_event, on_restarted, on_change};

@@ -11,6 +11,8 @@ struct service {
     int (*on_message)(convene_context *context, struct link *link, const struct arrival *arrival);
     uint8_t multicast_kind;
     void (*on_multicast)(convene_context *context, struct multicast *multicast);
+    /* As in struct link_owner. Exactly one service has it. */
+    void (*on_question)(convene_context *context, convene_channel *channel, int rank);
     /* That link has just lost its messages. It must not end operations. */
     void (*on_ended)(convene_context *context, struct link *link);
     /* From a timer: some member may be down, or restarted. */

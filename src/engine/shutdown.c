@@ -111,6 +111,7 @@ void shutdown_fall_silent(convene_context *context) {
     diagnoses_close(context);
     blame_close(context);
     multicasts_close(&context->overlay);
+    listing_remove(context);
     links_stop(&context->links);
     bootstrap_stop(&context->bootstrap);
     timer_stop(&context->overlay.review);

@@ -45,7 +45,8 @@ void channel_drop(convene_channel *channel) {
     } else if (!channel->link) {
         DL_DELETE(links->unauthenticated, channel);
         links->unauthenticated_count--;
-        links->loop->counters[CONVENE_COUNT_STRANGERS]++;
+        links->loop->counters[CONVENE_COUNT_STRANGERS] +=
+            channel->state != CHANNEL_QUESTIONED && channel->state != CHANNEL_ANSWERED;
     }
     channel->state = CHANNEL_GONE;
     if (channel->link) {
@@ -201,6 +202,8 @@ static void dispatch(convene_channel *channel, const unsigned char *head, size_t
                      const convene_slice *body) {
     if (is_established(channel))
         receive_frame(channel, head, head_size, body);
+    else if (channel->is_observer)
+        observer_on_frame(channel, head);
     else if (channel->state == CHANNEL_LIFELINE ||
              (channel->state == CHANNEL_ACCEPTED && head[0] == FRAME_LIFELINE))
         lifeline_on_frame(channel, head, head_size);

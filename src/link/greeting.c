@@ -2,22 +2,11 @@
  * prove it. Without one they ask the kernel, and use no cryptography. */
 #include "link/inner.h"
 
-static const char magic[] = "convene";
-
-bool is_greeting(const unsigned char *head, size_t head_size, enum frame_type type) {
-    return head_size >= GREETING_JOB && head[0] == type &&
-           memcmp(head + GREETING_MAGIC, magic, sizeof magic - 1) == 0;
-}
-
 static void make_head(convene_channel *channel, enum frame_type type,
                       unsigned char head[GREETING_SIZE]) {
     struct links *links = channel->links;
     channel->was_complete = links->owner->standing(links->arg).is_complete;
-    memset(head, 0, GREETING_SIZE);
-    head[0] = (unsigned char)type;
-    memcpy(head + GREETING_MAGIC, magic, sizeof magic - 1);
-    store32(head + GREETING_LOWEST, PROTOCOL_LOWEST);
-    store32(head + GREETING_HIGHEST, PROTOCOL_HIGHEST);
+    store_greeting(head, type);
     store32(head + GREETING_FROM, (uint32_t)links->options.rank);
     store32(head + GREETING_TO, (uint32_t)channel->rank);
     store64(head + GREETING_JOB, hash_text(links->options.job));
@@ -47,7 +36,8 @@ static enum refusal check(convene_channel *channel, const unsigned char *head, s
     if (load32(head + GREETING_LOWEST) > PROTOCOL_HIGHEST || head_size < GREETING_SIZE ||
         load32(head + GREETING_HIGHEST) < PROTOCOL_LOWEST)
         return REFUSAL_VERSION;
-    if (load64(head + GREETING_JOB) != hash_text(links->options.job)) return REFUSAL_JOB;
+    if (head[0] != FRAME_OBSERVE && load64(head + GREETING_JOB) != hash_text(links->options.job))
+        return REFUSAL_JOB;
     if (!links->keys) return REFUSAL_RETRY;
     if (!links->keys->count != !body->size) return REFUSAL_KEY;
     channel->incarnation = load64(head + GREETING_INCARNATION);
@@ -80,7 +70,8 @@ bool greeting_begin(convene_channel *channel) {
     return sent;
 }
 
-enum refusal greeting_answer(convene_channel *channel, const unsigned char *hello, size_t head_size,
+enum refusal greeting_answer(convene_channel *channel, const struct keyring *keys,
+                             const unsigned char *hello, size_t head_size,
                              const convene_slice *hello_body) {
     struct links *links = channel->links;
     enum refusal refusal = check(channel, hello, head_size, hello_body);
@@ -88,11 +79,15 @@ enum refusal greeting_answer(convene_channel *channel, const unsigned char *hell
     unsigned char challenge[GREETING_SIZE];
     convene_slice body = {0};
     struct answered answered = {0};
-    make_head(channel, FRAME_CHALLENGE, challenge);
-    if (links->keys->count)
+    bool is_member = hello[0] == FRAME_HELLO;
+    if (is_member)
+        make_head(channel, FRAME_CHALLENGE, challenge);
+    else
+        store_greeting(challenge, FRAME_CHALLENGE);
+    if (keys->count)
         refusal = refusal_of(
-            proof_answer(links->loop, links->keys, hello, hello_body, challenge, &body, &answered));
-    if (!refusal && !is_for_this_rank(channel, hello)) refusal = REFUSAL_MEMBER;
+            proof_answer(links->loop, keys, hello, hello_body, challenge, &body, &answered));
+    if (!refusal && is_member && !is_for_this_rank(channel, hello)) refusal = REFUSAL_MEMBER;
     if (!refusal && answered.seal) limit_on_hello(channel, answered.nonce);
     if (!refusal && !send_greeting(channel, challenge, &body)) refusal = REFUSAL_RETRY;
     slice_drop(&body);

@@ -167,7 +167,7 @@ void handshake_on_connected(convene_channel *channel) {
 static void on_hello(convene_channel *channel, const unsigned char *hello, size_t head_size,
                      const convene_slice *body) {
     channel->rank = (int)(load32(hello + GREETING_FROM) & INT32_MAX);
-    enum refusal refusal = greeting_answer(channel, hello, head_size, body);
+    enum refusal refusal = greeting_answer(channel, channel->links->keys, hello, head_size, body);
     if (refusal)
         refuse(channel, refusal, load32(hello + GREETING_HIGHEST));
     else
@@ -298,6 +298,15 @@ static void on_acceptors_ready(convene_channel *channel, const struct ready *rea
     open_channel(channel, channel->link, ready);
 }
 
+/* An observer's mistakes say nothing about the job, so they are neither logged nor remembered. */
+static void on_observe(convene_channel *channel, const unsigned char *head, size_t head_size,
+                       const convene_slice *body) {
+    enum refusal refusal = observer_on_greeting(channel, head, head_size, body);
+    if (!refusal) return;
+    send_refusal(channel, refusal, 0);
+    channel_drop(channel);
+}
+
 void handshake_on_frame(convene_channel *channel, const unsigned char *head, size_t head_size,
                         const convene_slice *body) {
     struct ready ready;
@@ -307,6 +316,10 @@ void handshake_on_frame(convene_channel *channel, const unsigned char *head, siz
     }
     switch (channel->state) {
     case CHANNEL_ACCEPTED:
+        if (is_greeting(head, head_size, FRAME_OBSERVE)) {
+            on_observe(channel, head, head_size, body);
+            return;
+        }
         if (!is_greeting(head, head_size, FRAME_HELLO)) break;
         on_hello(channel, head, head_size, body);
         return;

@@ -11,6 +11,7 @@
 /*   dialed:   CONNECTING -> SENT_HELLO -> SENT_READY -.
  *                                                      +-> OPEN -> PARKING
  *   accepted: ACCEPTED -> SENT_CHALLENGE -------------'
+ *   observer: ACCEPTED -> SENT_CHALLENGE -> QUESTIONED -> ANSWERED
  *   lifeline: CONNECTING or ACCEPTED -> LIFELINE
  * and from each to GONE. */
 enum channel_state {
@@ -22,6 +23,8 @@ enum channel_state {
     CHANNEL_OPEN,
     CHANNEL_PARKING,
     CHANNEL_LIFELINE,
+    CHANNEL_QUESTIONED,
+    CHANNEL_ANSWERED,
     CHANNEL_GONE
 };
 
@@ -44,7 +47,8 @@ struct convene_channel {
     enum channel_state state : 8;
     enum route route : 8;
     bool was_complete; /* as in struct claim, when this end sent its greeting */
-    bool was_used;     /* since parking last passed it over */
+    bool is_observer;
+    bool was_used; /* since parking last passed it over */
 };
 
 /* One trip of a frame through a transport. */
@@ -84,12 +88,11 @@ void loan_on_sent(struct outgoing *outgoing);
 bool loan_copy_body(struct outgoing *outgoing);
 
 /* greeting.c. Without memory, the first gives false and the others REFUSAL_RETRY. */
-/* Whether it is one, of any version. */
-bool is_greeting(const unsigned char *head, size_t head_size, enum frame_type type);
 /* Sends HELLO. */
 bool greeting_begin(convene_channel *channel);
-/* Sends CHALLENGE, unless it gives a refusal. */
-enum refusal greeting_answer(convene_channel *channel, const unsigned char *hello, size_t head_size,
+/* Answers HELLO or OBSERVE with CHALLENGE, unless it gives a refusal. */
+enum refusal greeting_answer(convene_channel *channel, const struct keyring *keys,
+                             const unsigned char *hello, size_t head_size,
                              const convene_slice *hello_body);
 enum refusal greeting_finish(convene_channel *channel, const unsigned char *challenge,
                              size_t head_size, const convene_slice *body);
@@ -141,6 +144,11 @@ void link_on_opened(struct link *link, convene_channel *channel, const struct st
 void link_on_broken(struct link *link, const convene_channel *channel, bool was_open,
                     convene_peer_condition condition, enum refusal refusal, const char *cause);
 int link_on_direct_address(struct link *link, const struct arrival *arrival);
+
+/* observer.c */
+enum refusal observer_on_greeting(convene_channel *channel, const unsigned char *head,
+                                  size_t head_size, const convene_slice *body);
+void observer_on_frame(convene_channel *channel, const unsigned char *head);
 
 /* lifeline.c */
 bool lifeline_is_wanted(const struct link *link);

@@ -148,6 +148,8 @@ struct link_owner {
                   convene_slice *place);
     /* After an error the channel is broken off; after CONVENE_ENOMEM the message comes again. */
     int (*on_message)(void *arg, struct link *link, const struct arrival *arrival);
+    /* An observer asks, about that member. Call observer_answer once, now or later. */
+    void (*on_question)(void *arg, convene_channel *channel, int rank);
     /* This member cannot go on. */
     void (*on_failure)(void *arg, int status, const char *text);
     const char *(*setting)(void *arg, const char *key);

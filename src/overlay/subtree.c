@@ -42,6 +42,12 @@ static void take_first(struct rankset *from, int count, struct rankset *to) {
     rankset_remove_range(from, 0, last);
 }
 
+/* Somebody may watch a job for days, and those requests must not pile up for a stopped member. */
+static bool would_pile_up(const struct multicast *multicast, const struct link *link) {
+    return multicast->request.kind == MULTICAST_INSPECT && !link_is_flushed(link, LANE_CONTROL) &&
+           link_silence(link) >= 10 * INSPECT_GRACE;
+}
+
 /* `head` answers for the first `count` of `ranks`, of which it is the first or none. */
 static void add_subtree(struct multicast *multicast, int head, struct rankset *ranks, int count) {
     struct loop *loop = multicast->overlay->loop;
@@ -53,7 +59,8 @@ static void add_subtree(struct multicast *multicast, int head, struct rankset *r
     LL_PREPEND(multicast->subtrees, subtree);
     multicast->subtree_count++;
     struct link *link = membership_link(multicast->overlay->membership, head);
-    multicast->tally.failed |= !link || !send_request(multicast, link, &subtree->rest);
+    multicast->tally.failed |= !link || (!would_pile_up(multicast, link) &&
+                                         !send_request(multicast, link, &subtree->rest));
     rankset_remove(&subtree->rest, head);
     /* To route around one that is still receiving would only send the payload more often. */
     const struct multicast_request *request = &multicast->request;

@@ -31,7 +31,7 @@ bool convene_pmi_withholds(const char *variable) {
         /* convene */
         "CONVENE_RANK=", "CONVENE_SIZE=", "CONVENE_LOCAL_RANK=", "CONVENE_LOCAL_SIZE=",
         "CONVENE_ROOT=", "CONVENE_PEERS=", "CONVENE_ID=", "CONVENE_KEY=", "CONVENE_KEY_FILE=",
-        "CONVENE_HOST="};
+        "CONVENE_HOST=", "CONVENE_STATUS_DIR="};
     if (!variable) return false;
     for (size_t i = 0; i < LENGTH_OF(starts); i++)
         if (begins_with(variable, starts[i])) return true;

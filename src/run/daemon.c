@@ -8,6 +8,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "base/run_folder.h"
 #include "base/util.h"
 #include "run/bootstrap.h"
 #include "run/guard.h"
@@ -191,12 +192,10 @@ static int find_node(const struct job *job, const char *text) {
     return node;
 }
 
-/* In memory if possible, as Open MPI keeps its shared segments there. */
 static char *make_folder(void) {
-    const char *const places[] = {"/dev/shm", getenv("TMPDIR"), "/tmp"};
-    for (size_t i = 0; i < LENGTH_OF(places); i++) {
-        if (!places[i] || places[i][0] != '/') continue;
-        char *folder = format_text("%s/convene-run.XXXXXX", places[i]);
+    for (int i = 0; i < RUN_FOLDER_PLACES; i++) {
+        if (!run_folder_place(i)) continue;
+        char *folder = format_text("%s/" RUN_FOLDER_PREFIX "XXXXXX", run_folder_place(i));
         if (mkdtemp(folder)) return folder;
         free(folder);
     }

@@ -82,6 +82,7 @@ void variables_add_job(struct daemon *daemon) {
     /* In a Slurm allocation but outside a step, Open MPI 4 would make each task a world of one. */
     if (job->mpi && environment_get(list, "SLURM_NODELIST"))
         environment_default(list, "OMPI_MCA_schizo", "^orte,slurm");
+    if (daemon->folder) environment_default(list, "CONVENE_STATUS_DIR", "%s", daemon->folder);
     if (daemon->folder) nesting_make_links(list, daemon->folder);
 }
 

@@ -9,6 +9,7 @@ struct tcp_options {
     /* The "host:port" that peers were given for this member by `root`, `peers` or the resolver,
      * or NULL. Unless `listen` is set, its port is the one to bind. */
     const char *known_as;
+    bool dials_only; /* it does not listen, and has no address */
 };
 
 extern const convene_transport tcp_transport;

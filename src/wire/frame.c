@@ -1,5 +1,20 @@
 #include "wire/frame.h"
 
+static const char magic[] = "convene";
+
+bool is_greeting(const unsigned char *head, size_t head_size, enum frame_type type) {
+    return head_size >= GREETING_JOB && head[0] == type &&
+           memcmp(head + GREETING_MAGIC, magic, sizeof magic - 1) == 0;
+}
+
+void store_greeting(unsigned char head[GREETING_SIZE], enum frame_type type) {
+    memset(head, 0, GREETING_SIZE);
+    head[0] = (unsigned char)type;
+    memcpy(head + GREETING_MAGIC, magic, sizeof magic - 1);
+    store32(head + GREETING_LOWEST, PROTOCOL_LOWEST);
+    store32(head + GREETING_HIGHEST, PROTOCOL_HIGHEST);
+}
+
 void wire_ready(struct codec *codec, void *message) {
     struct ready *ready = message;
     wire_u32(codec, &ready->members);

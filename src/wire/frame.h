@@ -19,7 +19,10 @@ enum frame_type {
     FRAME_ACK,
     FRAME_PING,
     FRAME_PARK,
-    FRAME_LIFELINE = 11
+    FRAME_LIFELINE = 11,
+    FRAME_OBSERVE = 16,
+    FRAME_QUESTION,
+    FRAME_DOCUMENT
 };
 
 /* HELLO and CHALLENGE. Their first 24 bytes, and REFUSE, are the same in every version.
@@ -36,6 +39,16 @@ enum {
     GREETING_FIELDS = 40,
     GREETING_SIZE = 80
 };
+
+/* Zeros, but for the type, the magic and the versions. That is all that OBSERVE and its CHALLENGE
+ * have. */
+void store_greeting(unsigned char head[GREETING_SIZE], enum frame_type type);
+/* Whether it is one, of any version. */
+bool is_greeting(const unsigned char *head, size_t head_size, enum frame_type type);
+
+/* QUESTION names the member whose links are wanted; with all bits set, the one that is asked.
+ * DOCUMENT has a negated status. Its body is JSON, or else the text of the error. */
+enum { QUESTION_RANK = 4, QUESTION_SIZE = 8, DOCUMENT_STATUS = 1, DOCUMENT_SIZE = 8 };
 
 /* REFUSE has the reason, and a number that goes with it. */
 enum { REFUSE_REASON = 1, REFUSE_DETAIL = 4, REFUSE_SIZE = 8 };

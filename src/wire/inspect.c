@@ -38,3 +38,16 @@ void wire_link_report(struct codec *codec, void *message) {
     wire_u64(codec, &link->queued_messages);
     wire_u64(codec, &link->queued_bytes);
 }
+
+void wire_listing(struct codec *codec, void *message) {
+    struct listing *listing = message;
+    wire_rank(codec, &listing->rank);
+    wire_int(codec, &listing->size);
+    wire_text(codec, listing->job, sizeof listing->job);
+    wire_text(codec, listing->program, sizeof listing->program);
+    wire_text(codec, listing->address, sizeof listing->address);
+    wire_u8(codec, &listing->key_count);
+    wire_raw(codec, listing->keys, sizeof listing->keys);
+    wire_require(codec,
+                 listing->rank < listing->size && listing->key_count <= LENGTH_OF(listing->keys));
+}

@@ -2,6 +2,7 @@
 #ifndef WIRE_INSPECT_H
 #define WIRE_INSPECT_H
 
+#include "base/crypto.h"
 #include "wire/diagnosis.h"
 #include "wire/frame.h"
 
@@ -42,5 +43,15 @@ struct link_report {
     uint64_t queued_messages, queued_bytes;
 };
 wire_layout wire_link_report;
+
+/* A member's file in `status_dir`. */
+#define LISTING_PREFIX "member."
+struct listing {
+    int rank, size;
+    char job[288], program[64], address[CONVENE_ADDRESS_MAX];
+    uint8_t key_count;
+    unsigned char keys[2][KEY_SIZE]; /* an observer's */
+};
+wire_layout wire_listing;
 
 #endif

@@ -18,11 +18,12 @@ declare -A MAY_USE=(
     [overlay]='base wire topology link membership'
     [bootstrap]='base wire topology transport link membership overlay convene/platform.h convene/transport.h'
     [engine]='base wire topology transport coll diagnose link membership overlay bootstrap convene'
-    [service]='base wire topology diagnose overlay engine'
+    [service]='base wire topology diagnose link/observer.h overlay engine'
     [api]='base wire topology transport coll diagnose link bootstrap engine service convene'
     [pmi]='base convene'
     [sim]='base convene'
     [run]='base convene'
+    [status]='base wire transport link api'
 )
 
 exported() { nm -D --defined-only "$BUILD"/lib/*.so | awk 'NF == 3 && $2 != "A" { print $3 }'; }

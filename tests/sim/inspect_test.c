@@ -210,6 +210,22 @@ TEST(a_link_shows_its_bytes_its_round_trip_and_its_queue) {
     cluster_end();
 }
 
+TEST(watching_a_stopped_member_piles_nothing_up) {
+    cluster_start(3, "");
+    assert_ok(convene_sim_pause(cluster, 2, true));
+    for (int i = 0; i < 100; i++) {
+        inspect_from(0);
+        cluster_run(SECOND);
+    }
+    assert_int_equal(number_at("member links 0 rank"), 2);
+    assert_in_range(number_at("member links 0 queued_messages"), 1, 10);
+    assert_ok(convene_sim_pause(cluster, 2, false));
+    cluster_run(SECOND);
+    inspect_from(0);
+    assert_string_equal(states_at("members"), "running 0-2 node[0-2]");
+    cluster_end();
+}
+
 TEST(names_stay_text) {
     cluster_new(2, 1, "job=\"\\%s");
     assert_ok(convene_sim_configure(cluster, "host",
@@ -261,6 +277,7 @@ TEST_MAIN(CASE(an_idle_job_has_only_running_members),
           CASE(every_state_is_told_apart_in_time_whatever_the_grace),
           CASE(a_member_that_never_started_is_unseen), CASE(a_deadlock_shows_who_waits_for_whom),
           CASE(the_members_that_come_last_are_counted),
-          CASE(a_link_shows_its_bytes_its_round_trip_and_its_queue), CASE(names_stay_text),
+          CASE(a_link_shows_its_bytes_its_round_trip_and_its_queue),
+          CASE(watching_a_stopped_member_piles_nothing_up), CASE(names_stay_text),
           CASE(a_failed_allocation_or_an_early_end_leaks_nothing),
           CASE(the_answer_does_not_grow_with_the_job))

@@ -19,7 +19,7 @@ int tcp_rig_tear_down(void **state) {
 }
 
 int tcp_try_open(int rank, const char *known_as, const char *const *settings) {
-    struct tcp_options options = {known_as};
+    struct tcp_options options = {.known_as = known_as};
     tcp_rig->nodes[rank].settings = settings;
     return node_open(tcp_rig, rank, &tcp_transport, &options, &tcp_rig_error);
 }

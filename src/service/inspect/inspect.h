@@ -4,7 +4,8 @@
  *   survey.c      what each member says of itself
  *   waits.c       who comes last to collectives
  *   document.c    the result as JSON
- *   service.c     convene_inspect, and the same for observers */
+ *   service.c     convene_inspect
+ *   observers.c   the same for a process that is no member */
 #ifndef SERVICE_INSPECT_INSPECT_H
 #define SERVICE_INSPECT_INSPECT_H
 
@@ -24,10 +25,8 @@ struct operation {
     int named_by; /* how many members call it that */
 };
 
-/* It is in the context's list from its start until it is freed. */
 struct inspection {
     convene_context *context;
-    struct inspection *prev, *next;
     int chosen;
     struct multicast *multicast; /* of the survey, while that runs */
     struct tally survey;
@@ -45,6 +44,10 @@ struct inspection *inspection_start(convene_context *context, int chosen,
                                     void (*done)(void *arg, convene_slice *document), void *arg);
 /* Without a call of `done`. Takes NULL. */
 void inspection_free(struct inspection *inspection);
+
+/* observers.c */
+void observers_on_question(convene_context *context, convene_channel *channel, int rank);
+void observers_close(convene_context *context);
 
 /* survey.c */
 void survey_on_multicast(convene_context *context, struct multicast *multicast);

@@ -12,7 +12,6 @@
 
 void inspection_free(struct inspection *inspection) {
     if (!inspection) return;
-    DL_DELETE(inspection->context->inspections.running, inspection);
     timer_stop(&inspection->limit);
     multicast_release(inspection->multicast);
     round_free(inspection->round);
@@ -197,7 +196,6 @@ struct inspection *inspection_start(convene_context *context, int chosen,
                                       .limit.fire = on_limit,
                                       .done = done,
                                       .arg = arg};
-    DL_APPEND(context->inspections.running, inspection);
     loop_after(&context->loop, &inspection->limit, SURVEY_TIME);
     inspection->multicast =
         multicast_message(&context->overlay, MULTICAST_INSPECT, wire_inspect_request,

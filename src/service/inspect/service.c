@@ -1,4 +1,4 @@
-/* convene_inspect, and the same for an observer. */
+/* convene_inspect, and what the service registers with the engine. */
 #include "service/inspect/inspect.h"
 #include "service/registry.h"
 
@@ -57,8 +57,12 @@ int convene_inspect(convene_context *context, convene_op **op) {
     return CONVENE_OK;
 }
 
-static void close_service(convene_context *context) { surveys_close(context); }
+static void close_service(convene_context *context) {
+    observers_close(context);
+    surveys_close(context);
+}
 
 const struct service inspect_service = {.multicast_kind = MULTICAST_INSPECT,
                                         .on_multicast = survey_on_multicast,
+                                        .on_question = observers_on_question,
                                         .close = close_service};

@@ -4,8 +4,9 @@
 #include "service/inspect/inspect.h"
 
 enum { OPS_LOOKED_AT = 4096, OPS_REPORTED = 32, LINKS_REPORTED = 512 };
-/* How long the chosen member waits for the answers to its pings. */
-#define PING_TIME (50 * MILLISECOND)
+/* How long the chosen member waits for the answers to its pings, and how often it looks. */
+#define PING_TIME (200 * MILLISECOND)
+#define PING_LOOK (20 * MILLISECOND)
 
 struct held_survey {
     struct held_survey *prev, *next;
@@ -120,8 +121,25 @@ static void release(struct held_survey *held) {
     pool_free(held);
 }
 
+/* Also pings the links that have opened meanwhile, as those do that the survey itself needs. */
+static bool lacks_round_trip(const convene_context *context) {
+    bool lacks = false;
+    LINKS_EACH (link, &context->links) {
+        if (!link->timed_at) link_time_round_trip(link);
+        lacks |= link_is_open(link) && !link->round_trip;
+    }
+    return lacks;
+}
+
 static void on_pinged(struct timer *timer) {
     struct held_survey *held = CONTAINER_OF(timer, struct held_survey, timer);
+    struct loop *loop = &held->context->loop;
+    int64_t waited = loop->now - held->multicast->started_at;
+    if (!held->multicast->is_over && waited < MIN(PING_TIME, held->multicast->grace / 2) &&
+        lacks_round_trip(held->context)) {
+        loop_after(loop, timer, PING_LOOK);
+        return;
+    }
     if (!held->multicast->is_over) answer(held->context, held->multicast, true);
     release(held);
 }
@@ -136,7 +154,7 @@ static void answer_after_pings(convene_context *context, struct multicast *multi
         (struct held_survey){.context = context, .multicast = multicast, .timer.fire = on_pinged};
     multicast_hold(multicast);
     DL_APPEND(context->inspections.held, held);
-    loop_after(&context->loop, &held->timer, MIN(PING_TIME, multicast->grace / 2));
+    loop_after(&context->loop, &held->timer, MIN(PING_LOOK, multicast->grace / 2));
     LINKS_EACH (link, &context->links) link_time_round_trip(link);
 }
 

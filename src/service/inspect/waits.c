@@ -8,6 +8,8 @@
 enum { OWN_GROUPS_MOST = 8, GROUPS_MOST = 32 };
 /* Nobody counts as last unless it kept another member waiting for about a millisecond. */
 enum { DELAY_LEAST = 1000 };
+/* Any member is last once or twice by chance. */
+enum { TIMES_LEAST = 3 };
 
 _Static_assert((int)WAITS_KEPT <= (int)WAITS_MOST, "a statement holds all that a group keeps");
 
@@ -131,8 +133,9 @@ int waits_find_laggards(struct tally *tally, struct laggard laggards[LAGGARDS_MO
         if (decode(entry, &waits) && groups++ < GROUPS_MOST) count_group(&waits, all, &count);
     }
     qsort(all, (size_t)count, sizeof *all, by_frequency);
-    count = MIN(count, LAGGARDS_MOST);
-    memcpy(laggards, all, (size_t)count * sizeof *all);
+    int found = 0;
+    for (int i = 0; i < count && found < LAGGARDS_MOST; i++)
+        if (all[i].times >= TIMES_LEAST) laggards[found++] = all[i];
     pool_free(all);
-    return count;
+    return found;
 }

@@ -290,7 +290,6 @@ int listener_open(struct tcp *tcp, const char *known_as, convene_error *error) {
     listener->watcher.ready = on_ready;
     listener->waiter.timer.fire = on_lookup;
     listener->resume.fire = on_resume;
-    listener->fd = listener->claim = -1;
     int status = choose_endpoint(tcp, known_as, error);
     if (status == CONVENE_OK && tcp->host->setting(tcp->host, "interface"))
         status = interfaces_scan(&tcp->interfaces, tcp->host, error);

@@ -65,8 +65,10 @@ static int tcp_open(const convene_transport_host *host, void *arg, void **self,
     const struct tcp_options *options = arg;
     struct tcp *tcp = host->allocate(host, sizeof *tcp);
     if (!tcp) return error_no_memory(error);
-    *tcp = (struct tcp){.host = host};
-    int status = listener_open(tcp, options ? options->known_as : NULL, error);
+    *tcp = (struct tcp){.host = host, .listener = {.fd = -1, .claim = -1}};
+    int status = options && options->dials_only
+                     ? CONVENE_OK
+                     : listener_open(tcp, options ? options->known_as : NULL, error);
     if (status == CONVENE_OK)
         *self = tcp;
     else
