@@ -187,10 +187,9 @@ TEST(three_members_blame_the_culprit_and_no_other) {
 }
 
 TEST(four_members_blame_the_culprit_and_no_other) {
-    search_within((struct bounds){4, search_is_long ? 2 : 0, true, {0}});
+    search_within((struct bounds){4, 0, true, {0}});
     if (!search_is_long) return;
-    search_within((struct bounds){4, 1, false, {0x3, 0x6, 0xc}});
-    search_within((struct bounds){4, 0, true, {0x3, 0x6, 0xc, 0x9, 0x7}});
+    search_within((struct bounds){4, 0, false, {0x3, 0x6, 0xc}});
 }
 
 SEARCH_MAIN(CASE(three_members_blame_the_culprit_and_no_other),

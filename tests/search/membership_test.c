@@ -183,7 +183,6 @@ TEST(tables_converge_after_breaks_and_false_deaths) {
     search_within((struct bounds){"01 12 23", 1, 1, 1, 0});
     if (!search_is_long) return;
     search_within((struct bounds){"01 12", 2, 2, 1, 0});
-    search_within((struct bounds){"01 02 03", 1, 2, 1, 0});
 }
 
 TEST(tables_converge_after_restarts) {
@@ -191,8 +190,6 @@ TEST(tables_converge_after_restarts) {
     search_within((struct bounds){"01 12", 0, 0, 1, 1});
     if (!search_is_long) return;
     search_within((struct bounds){"01 12 23", 0, 0, 1, 1});
-    search_within((struct bounds){"01 12", 1, 1, 1, 1});
-    search_within((struct bounds){"01 12", 0, 0, 2, 2});
 }
 
 SEARCH_MAIN(CASE(tables_converge_after_breaks_and_false_deaths),

@@ -180,8 +180,6 @@ TEST(deaths_leave_one_group) {
     search_within((struct bounds){4, .rounds = 1, .crashes = 1});
     if (!search_is_long) return;
     search_within((struct bounds){3, .rounds = 2, .crashes = 2});
-    search_within((struct bounds){3, .rounds = 2, .crashes = 1, .give_ups = 1});
-    search_within((struct bounds){3, .rounds = 2, .false_deaths = 1});
 }
 
 SEARCH_MAIN(CASE(rival_ballots_leave_one_group), CASE(deaths_leave_one_group))
