@@ -28,7 +28,7 @@ struct launcher {
 };
 
 /* The innermost launcher whose variables this process has. Fails, naming two, if it cannot tell. */
-int launcher_choose(enum launcher_kind *kind, convene_error *error);
+int launcher_choose(enum launcher_kind *chosen, convene_error *error);
 /* Whether the environment holds what convene-run tells a task. */
 bool launcher_own_is_present(void);
 /* Fails if the launcher's variables are incomplete or wrong. Under `mpiexec -pmi-port` they hold no

@@ -183,6 +183,10 @@ const char *source_obstacle(const struct source *source) {
     return source->discovery ? discovery_obstacle(source->discovery) : BARRIER_OBSTACLE;
 }
 
+bool source_is_needed(const struct source *source) {
+    return source_obstacle(source) && !source->discovery;
+}
+
 void source_close(struct source *source) {
     if (!source) return;
     timer_stop(&source->timer);

@@ -46,6 +46,9 @@ int source_start(struct loop *loop, const struct source_options *options, const 
 bool source_can_use_store(void);
 /* What it waits for, as a sentence for a failure report; NULL once it has called back. */
 const char *source_obstacle(const struct source *source);
+/* The other tasks need this one in the launcher's barrier, and the launcher would take its exit for
+ * a failure. Takes NULL. */
+bool source_is_needed(const struct source *source);
 /* Rank 0 may have to answer others after its callback, so close it once all have joined. Takes
  * NULL. */
 void source_close(struct source *source);

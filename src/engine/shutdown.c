@@ -89,6 +89,9 @@ static void note_undelivered(convene_context *context, const struct link *link,
 static int64_t flush(convene_context *context, bool is_over) {
     const struct loop *loop = &context->loop;
     int64_t until = is_needed_for_joining(context) ? limit(context, 5 * loop->timing.grace) : 0;
+    if (source_is_needed(context->bootstrap.source) && !context->ops.excuse &&
+        !context->errors.failure)
+        until = limit(context, context->settings.group.timeout);
     size_t count = 0;
     LINKS_EACH (link, &context->links) {
         struct undelivered undelivered = link_undelivered(link);

@@ -23,7 +23,10 @@ assert_job() {
 }
 
 # assert_contexts SIZE LAUNCHER...
-assert_contexts() { assert_job "$@" "$MEMBER" && assert_job "$@" "$MEMBER" three; }
+assert_contexts() {
+    assert_job "$@" "$MEMBER" three
+    assert_job "$@" "$MEMBER" brief
+}
 
 # build_with_mpi MPICC [FLAG]...
 build_with_mpi() {

@@ -1,6 +1,7 @@
-/* usage: member [three]
+/* usage: member [three|brief]
  * A program with no setting of its own. Prints its rank and the size, once it has heard from all.
- * With "three" it has two contexts at once, and then a third. */
+ * With "three" it has two contexts at once, and then a third.
+ * With "brief" it closes without any operation. */
 #include <convene.h>
 #include <err.h>
 #include <stdio.h>
@@ -30,9 +31,9 @@ static void hear_from_all(convene_context *context, int mark) {
 }
 
 int main(int argc, char **argv) {
-    (void)argv;
+    const char *mode = argc > 1 ? argv[1] : "";
     convene_context *context = join();
-    if (argc > 1) {
+    if (strcmp(mode, "three") == 0) {
         convene_context *second = join();
         hear_from_all(second, 2);
         hear_from_all(context, 1);
@@ -40,7 +41,7 @@ int main(int argc, char **argv) {
         convene_close(context);
         context = join();
     }
-    hear_from_all(context, 3);
+    if (strcmp(mode, "brief") != 0) hear_from_all(context, 3);
     printf("%d of %d\n", convene_rank(convene_world(context)),
            convene_size(convene_world(context)));
     convene_close(context);

@@ -13,6 +13,7 @@ static convene_error error;
 static int open_with_id(int rank, const char *id, const char *advertise,
                         convene_context **context) {
     convene_config *config = convene_config_new();
+    *context = NULL;
     assert_ok(convene_config_set(config, "rank", rank ? "1" : "0", NULL));
     assert_ok(convene_config_set(config, "size", "2", NULL));
     assert_ok(convene_config_set(config, "linger", "0", NULL));

@@ -1,7 +1,4 @@
 /* Sends and receives in the simulator. */
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "support/cluster.h"
 
 enum { LARGE = 3 << 20 }; /* more than any credit */
@@ -306,7 +303,7 @@ static bool run_traffic(uint64_t seed) {
 }
 
 TEST(seeded_traffic_arrives_once_and_in_order_through_resets_and_failed_allocations) {
-    int whole = 0, count = getenv("COUNT") ? (int)strtol(getenv("COUNT"), NULL, 10) : 200;
+    int whole = 0, count = 200;
     for (int seed = 0; seed < count; seed++) {
         cluster_start(MEMBERS, seed % 2 ? "memory_limit=1m" : "");
         whole += run_traffic((uint64_t)seed);
