@@ -20,6 +20,10 @@
 /* Four classes to each doubling, from 64 bytes to 64 TiB: at most a fifth is wasted. */
 enum { SMALLEST_LOG = 6, LARGEST_LOG = 46, CLASSES = 4 * (LARGEST_LOG - SMALLEST_LOG) + 1 };
 
+/* From 256 KiB on a class has some bytes more, so that a block whose size is a power of two does
+ * not take the next class for what describes it. */
+enum { ROOMY_LOG = 18, ROOMY_CLASS = 4 * (ROOMY_LOG - SMALLEST_LOG), SLACK = 2048 };
+
 /* Stands right before its bytes. */
 struct convene_buffer {
     struct pool *pool;
@@ -58,12 +62,14 @@ struct allocator allocator_or_default(const struct allocator *allocator) {
 
 static uint32_t class_of(size_t size) {
     if (size <= (size_t)1 << SMALLEST_LOG) return 0;
+    if (size > (size_t)1 << ROOMY_LOG) size = MAX(size - SLACK, (size_t)1 << ROOMY_LOG);
     uint32_t log = 63 - (uint32_t)__builtin_clzll(size - 1);
     return 4 * (log - SMALLEST_LOG) + (uint32_t)((size - 1) >> (log - 2)) - 3;
 }
 
 static size_t capacity_of(uint32_t size_class) {
-    return (size_t)(4 + size_class % 4) << (SMALLEST_LOG - 2 + size_class / 4);
+    size_t capacity = (size_t)(4 + size_class % 4) << (SMALLEST_LOG - 2 + size_class / 4);
+    return size_class < ROOMY_CLASS ? capacity : capacity + SLACK;
 }
 
 static size_t footprint_of(uint32_t size_class) {

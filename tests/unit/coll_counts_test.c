@@ -75,6 +75,10 @@ TEST(a_large_bcast_goes_in_segments) {
     }
 }
 
+TEST(a_large_block_takes_little_more_than_its_size) {
+    assert_true(count(COLL_GATHER, COLL_AUTO, 1, MIB, NULL).memory < MIB + 8 * KIB);
+}
+
 TEST(equal_blocks_land_in_their_places) {
     struct outcome all = count(COLL_ALLGATHER_INTO, COLL_AUTO, 5, MIB, NULL);
     assert_int_equal(all.placed, 5 * 4 * MIB);
@@ -194,7 +198,8 @@ TEST(sizes_pass_4_gib) {
 TEST_MAIN(CASE(messages), CASE(auto_sends_the_fewest_messages_on_one_host),
           CASE(a_block_is_copied_once_and_reaches_each_member_once),
           CASE(a_large_allreduce_sends_twice_its_value_and_copies_nothing),
-          CASE(a_large_bcast_goes_in_segments), CASE(equal_blocks_land_in_their_places),
+          CASE(a_large_bcast_goes_in_segments), CASE(a_large_block_takes_little_more_than_its_size),
+          CASE(equal_blocks_land_in_their_places),
           CASE(an_alltoall_bundles_small_blocks_and_sends_large_ones_straight),
           CASE(large_blocks_follow_without_credit), CASE(traffic_crosses_once_per_host),
           CASE(memory_and_allocations), CASE(a_barrier_of_the_most_members_is_as_cheap),
