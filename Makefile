@@ -68,7 +68,7 @@ BASE := $(BUILD)/obj/base.o
 
 # Parts
 LIB_SOURCES := $(wildcard $(foreach room,base wire topology transport transport/tcp \
-	transport/carried coll diagnose link membership overlay bootstrap engine service api pmi \
+	transport/carried transport/shm coll diagnose link membership overlay bootstrap engine service api pmi \
 	sim,src/$(room)/*.c))
 PROGRAMS :=      # installed in BINDIR
 MODULES :=       # installed in LIBDIR/convene

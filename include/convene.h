@@ -251,10 +251,12 @@ typedef enum {
     CONVENE_COUNT_REGISTRATIONS = 16,
     CONVENE_COUNT_ALLOCATIONS = 17, /* calls to the allocator */
     CONVENE_COUNT_BYTES_COPIED = 18,
-    CONVENE_COUNT_EARLY_BYTES = 19, /* now: held for operations that have not started */
-    CONVENE_COUNT_USED_BYTES = 20,  /* now: taken from the pool */
-    CONVENE_COUNT_IDLE_BYTES = 21,  /* now: resting in the pool */
-    CONVENE_COUNT_CHANNELS = 22     /* now: open connections */
+    CONVENE_COUNT_EARLY_BYTES = 19,   /* now: held for operations that have not started */
+    CONVENE_COUNT_USED_BYTES = 20,    /* now: taken from the pool */
+    CONVENE_COUNT_IDLE_BYTES = 21,    /* now: resting in the pool */
+    CONVENE_COUNT_CHANNELS = 22,      /* now: open connections */
+    CONVENE_COUNT_SHARED_FRAMES = 23, /* frames sent through shared memory */
+    CONVENE_COUNT_SHARED_OPS = 24     /* collectives that ran directly in shared memory */
 } convene_counter;
 
 uint64_t convene_count(const convene_context *context, convene_counter counter);

@@ -1,57 +1,8 @@
 /* The public collectives: their arguments are checked, and a state machine is started. */
-#include "engine/collective.h"
+#include "engine/sharing.h"
 #include "wire/block_body.h"
 
 #define BLOCK_SIZE_MAX ((size_t)1 << 44)
-
-static int machine_start(void *machine, const struct layout *layout,
-                         const struct coll_actions *out) {
-    return coll_on_start(machine, layout, out);
-}
-static int machine_message(void *machine, int from, const struct coll_tag *tag,
-                           const convene_slice *body, const struct coll_actions *out) {
-    return coll_on_message(machine, from, tag, body, out);
-}
-static bool machine_is_done(const void *machine) { return coll_is_done(machine); }
-static const char *machine_state_name(const void *machine) { return coll_state_name(machine); }
-static void machine_awaited(const void *machine, struct rankset *ranks) {
-    coll_awaited(machine, ranks);
-}
-static void machine_vouched(const void *machine, struct rankset *ranks) {
-    coll_vouched(machine, ranks);
-}
-static void machine_free(void *machine) { coll_free(machine); }
-static int machine_next_sender(const void *machine) { return coll_next_sender(machine); }
-static const void *machine_result(const void *machine, int rank, size_t *size) {
-    return coll_result(machine, rank, size);
-}
-static void machine_insist(void *machine, const struct coll_actions *out) {
-    coll_insist(machine, out);
-}
-static bool machine_place(const void *machine, int from, const struct coll_tag *tag, size_t size,
-                          convene_slice *place) {
-    return coll_place(machine, from, tag, size, place);
-}
-static convene_buffer *machine_loan(const void *machine) { return coll_loan(machine); }
-static int machine_detach(void *machine, bool goes_on) {
-    if (goes_on) return coll_detach(machine);
-    coll_release(machine);
-    return CONVENE_OK;
-}
-
-static const struct machine_class coll_machine = {.start = machine_start,
-                                                  .message = machine_message,
-                                                  .is_done = machine_is_done,
-                                                  .state_name = machine_state_name,
-                                                  .awaited = machine_awaited,
-                                                  .vouched = machine_vouched,
-                                                  .free = machine_free,
-                                                  .next_sender = machine_next_sender,
-                                                  .result = machine_result,
-                                                  .insist = machine_insist,
-                                                  .place = machine_place,
-                                                  .loan = machine_loan,
-                                                  .detach = machine_detach};
 
 static int check_block(convene_group *group, const char *name, const void *data, size_t size) {
     if (!data && size)
@@ -109,10 +60,7 @@ static int start(convene_group *group, struct coll_call *call, struct coll_input
     if (status != CONVENE_OK) return status;
     call->algorithm = (uint8_t)group->settings.algorithm;
     call->fanout = group->settings.fanout;
-    input->rank = group->rank;
-    input->members = group->size;
-    struct coll *machine = coll_new(context_pool(group->context), call, input);
-    return collective_start(group, call, &coll_machine, machine, op);
+    return collective_call(group, call, input, op);
 }
 
 static int start_plain(convene_group *group, enum coll_kind kind, int root, const void *data,

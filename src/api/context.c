@@ -3,6 +3,7 @@
 
 #include "engine/diagnosis.h"
 #include "engine/flow.h"
+#include "engine/sharing.h"
 #include "service/registry.h"
 #include "transport/builtin.h"
 
@@ -26,6 +27,7 @@ static void assemble(convene_context *context) {
                                  .encrypt = settings->encrypt,
                                  .loopback_only = settings->loopback_only,
                                  .direct_only = settings->ofi && !settings->transport.size,
+                                 .shared_memory = settings->shared_memory,
                                  .preconnect = settings->preconnect,
                                  .rejoin = settings->rejoin,
                                  .connections = settings->connections};
@@ -61,6 +63,14 @@ static int open_routes(convene_context *context, convene_error *error) {
     return status == CONVENE_OK ? links_open_route(links, ROUTE_DIRECT, ofi, NULL, error) : status;
 }
 
+/* Without it, the members of a host use the network. */
+static void open_shared_route(convene_context *context) {
+    convene_error error;
+    if (context->settings.shared_memory && context->settings.size > 1 &&
+        links_open_route(&context->links, ROUTE_SHARED, &shm_transport, NULL, &error) != CONVENE_OK)
+        loop_log(&context->loop, CONVENE_LOG_INFO, "no shared memory: %s", error.text);
+}
+
 static int start(convene_context *context, struct pool *pool, convene_error *error) {
     const struct settings *settings = &context->settings;
     int status = loop_open(&context->loop, &settings->platform, pool, error);
@@ -69,6 +79,7 @@ static int start(convene_context *context, struct pool *pool, convene_error *err
     if (status == CONVENE_OK && group_make_world(context) != CONVENE_OK)
         status = error_no_memory(error);
     if (status == CONVENE_OK) status = open_routes(context, error);
+    if (status == CONVENE_OK) open_shared_route(context);
     if (status == CONVENE_OK)
         status = bootstrap_start(&context->bootstrap, &context->settings.keys, error);
     if (status == CONVENE_OK && context->errors.failure)
@@ -94,6 +105,8 @@ static int open_context(const convene_config *config, convene_context **opened,
     context->references = 1;
     context->posts.wake_fd = -1;
     context->registry = registry;
+    size_t limit = context->settings.memory_limit;
+    context->sharing.budget = (struct board_budget){.arena_size = limit / 4, .left = limit / 2};
 
     convene_error cause;
     status = start(context, pool, &cause);
@@ -125,6 +138,7 @@ void context_destroy(convene_context *context) {
     struct pool *pool = context_pool(context);
     context->state = CONTEXT_SHUT;
     ops_each(context, fail_as_closed, NULL);
+    while (context->sharing.shares) sharing_end(context->sharing.shares->group);
     diagnoses_close(context);
     blame_close(context);
     multicasts_close(&context->overlay);

@@ -22,6 +22,6 @@ const char *convene_counter_name(convene_counter counter) {
         "bytes_received", "frames_sent",   "frames_resent", "connections",       "reconnections",
         "strangers",      "roll_calls",    "direct_frames", "fallbacks",         "rdma_reads",
         "rdma_bytes",     "registrations", "allocations",   "bytes_copied",      "early_bytes",
-        "used_bytes",     "idle_bytes",    "channels"};
+        "used_bytes",     "idle_bytes",    "channels",      "shared_frames",     "shared_ops"};
     return (size_t)counter < COUNTERS ? names[counter] : NULL;
 }

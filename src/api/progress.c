@@ -2,7 +2,7 @@
 #include <sched.h>
 
 #include "api/context.h"
-#include "engine/collective.h"
+#include "engine/sharing.h"
 
 /* The bounds on one turn's work. */
 enum { TIMERS_AT_ONCE = 256, CALLBACKS_AT_ONCE = 256 };
@@ -13,6 +13,11 @@ enum { TIMERS_AT_ONCE = 256, CALLBACKS_AT_ONCE = 256 };
 enum { CROWDING_MOST = 8 };
 /* Of so many looks while spinning, all but one are at a single connection. */
 enum { LOOKS_PER_TURN = 32 };
+
+/* On a board, a wait of this long or of so many yields is taken for a pause, during which the
+ * descriptor is served too. The clock is read once in so many looks. */
+#define BOARD_PAUSE (3 * MICROSECOND)
+enum { BOARD_PAUSE_YIELDS = 3, LOOKS_PER_TICK = 128 };
 
 static bool has_callbacks(const convene_context *context) {
     return context->callbacks.due && !context->callbacks.close_wanted;
@@ -39,6 +44,7 @@ static void run_callbacks(convene_context *context) {
 /* What has arrived comes before the timers, so that being away makes nobody else look silent. */
 void context_turn(convene_context *context, int milliseconds) {
     context_take_in(context, milliseconds);
+    if (context->sharing.shares) sharing_progress(context);
     posts_collect(context);
     timers_fire(&context->loop.timers, context->loop.now, TIMERS_AT_ONCE);
     if (context->state != CONTEXT_RUNNING) shutdown_step(context);
@@ -135,6 +141,18 @@ static bool must_wait(const convene_op *op) {
     return op_is_pending(op) && !op->context->callbacks.close_wanted;
 }
 
+/* A member that never has to wait must still serve the others now and then. */
+static bool is_turn_due(const convene_context *context) {
+    return context->loop.now - context->spin.turned_at >= MILLISECOND;
+}
+
+/* For the context's other threads, and perhaps for other processes. */
+static void make_way(convene_context *context, bool yields) {
+    int depth = context->lock ? lock_suspend(context->lock) : 0;
+    if (yields) sched_yield();
+    if (depth) lock_resume(context->lock, depth);
+}
+
 /* Polls for as long as messages keep coming, and a little longer. Where members outnumber the
  * processors it yields between looks, as the one it waits for may need this processor. */
 static void spin(convene_op *op) {
@@ -146,10 +164,8 @@ static void spin(convene_op *op) {
     uint64_t received = loop->counters[CONVENE_COUNT_MESSAGES_RECEIVED];
     for (int64_t until = loop->now + time; must_wait(op) && loop->now < until;) {
         bool yields = context->spin.crowding > 1 || until - loop->now < time - SPIN_ALONE;
-        int depth = context->lock ? lock_suspend(context->lock) : 0;
-        if (yields) sched_yield();
-        if (depth) lock_resume(context->lock, depth);
-        if (depth && !must_wait(op)) return;
+        make_way(context, yields);
+        if (!must_wait(op)) return;
         struct link *link = ++context->spin.looks % LOOKS_PER_TURN && op->class->next_link
                                 ? op->class->next_link(op)
                                 : NULL;
@@ -163,6 +179,31 @@ static void spin(convene_op *op) {
     }
 }
 
+/* Likewise for a collective on a board. A look costs so little there that yielding beats sleeping
+ * on the most crowded host, and each member needs its turn before the time is up. */
+static void spin_on_board(convene_op *op) {
+    convene_context *context = op->context;
+    struct loop *loop = &context->loop;
+    int crowding = loop->epoll < 0 ? 0 : MIN(context->spin.crowding, CROWDING_MOST);
+    int64_t time = context->settings.spin < 0 ? SPIN_AUTO * crowding : context->settings.spin;
+    int64_t since = loop->now;
+    for (unsigned looks = 1; must_wait(op) && sharing_is_busy(op->group); looks++) {
+        if (sharing_progress(context)) {
+            if (!must_wait(op)) return;
+            since = loop_tick(loop);
+            looks = 0;
+            if (is_turn_due(context)) turn(context, 0);
+            continue;
+        }
+        if (time == 0 || crowding == 0) return;
+        if (crowding == 1 && looks % LOOKS_PER_TICK) continue;
+        int64_t waited = (looks > 1 ? loop_tick(loop) : loop->now) - since;
+        if (waited >= time) return;
+        if (crowding > 1 ? looks > BOARD_PAUSE_YIELDS : waited >= BOARD_PAUSE) turn(context, 0);
+        if (must_wait(op)) make_way(context, crowding > 1 || waited >= SPIN_ALONE);
+    }
+}
+
 int convene_wait(convene_op *op) {
     LOCK_OF(op);
     if (!op) return CONVENE_EINVAL;
@@ -171,11 +212,9 @@ int convene_wait(convene_op *op) {
     if (is_in_callback(context)) return refuse_in_callback(context, "convene_wait");
     op_hold(op); /* its callback may free it */
     context->ops.waited = op;
-    spin(op);
-    /* A member that never has to wait must still serve the others now and then. */
-    if (!must_wait(op) && !context->lock &&
-        context->loop.now - context->spin.turned_at >= MILLISECOND)
-        turn(context, 0);
+    if (sharing_is_busy(op->group)) spin_on_board(op);
+    if (must_wait(op) && !sharing_is_busy(op->group)) spin(op);
+    if (!must_wait(op) && !context->lock && is_turn_due(context)) turn(context, 0);
     while (must_wait(op) && wait_turn(context)) continue;
     if (context->ops.waited == op) context->ops.waited = NULL;
     while (has_callbacks(context) && op->deferred.prev) {

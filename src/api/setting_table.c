@@ -145,6 +145,8 @@ static const struct row rows[SETTING_COUNT] = {
     [SETTING_TRANSPORT] = {"transport", &transport, 0, 0, NULL, "tcp or ofi (default tcp)"},
     [SETTING_PROVIDER] = {"provider", &line, 1, 255, NULL,
                           "the libfabric provider, for transport ofi"},
+    [SETTING_SHARED_MEMORY] = {"shared_memory", &toggle, 0, 0, "auto",
+                               "share memory within a host (default: on, unless transport is set)"},
     [SETTING_PRECONNECT] = {"preconnect", &toggle, 0, 0,
                             DEFAULT("off", "connect during wire-up, not on first use")},
     [SETTING_ALGORITHM] = {"algorithm", &algorithm, 0, 0,

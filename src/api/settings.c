@@ -106,6 +106,12 @@ static enum encryption encryption_of(int64_t number) {
     return number == SETTING_AUTO ? ENCRYPT_AUTO : number ? ENCRYPT_ON : ENCRYPT_OFF;
 }
 
+static bool shares_memory(const convene_config *config) {
+    int64_t wish = number_of(config, SETTING_SHARED_MEMORY);
+    if (wish != SETTING_AUTO) return wish;
+    return !config->texts[SETTING_TRANSPORT] && !config->transport.size;
+}
+
 static void take_plain_values(struct settings *settings, const convene_config *config) {
     *settings = (struct settings){
         .rank = (int)number_of(config, SETTING_RANK),
@@ -114,6 +120,7 @@ static void take_plain_values(struct settings *settings, const convene_config *c
         .tcp = number_of(config, SETTING_TRANSPORT) == TRANSPORT_TCP,
         .ofi = number_of(config, SETTING_TRANSPORT) == TRANSPORT_OFI,
         .has_thread = number_of(config, SETTING_PROGRESS),
+        .shared_memory = shares_memory(config),
         .preconnect = number_of(config, SETTING_PRECONNECT),
         .rejoin = number_of(config, SETTING_REJOIN) || number_of(config, SETTING_ELASTIC),
         .elastic = number_of(config, SETTING_ELASTIC),

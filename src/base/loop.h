@@ -21,7 +21,7 @@ struct platform {
     convene_log_level log_most;
 };
 
-enum { COUNTERS = CONVENE_COUNT_CHANNELS + 1 };
+enum { COUNTERS = CONVENE_COUNT_SHARED_OPS + 1 };
 
 struct loop {
     struct platform platform;

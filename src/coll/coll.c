@@ -34,7 +34,8 @@ static struct situation situation_of(const struct coll *coll) {
     return (struct situation){.call = &coll->call,
                               .pattern = kinds[coll->call.kind].pattern,
                               .members = coll->places.members,
-                              .layout = coll->layout};
+                              .layout = coll->layout,
+                              .keeps_order = coll->keeps_order};
 }
 
 struct coll *coll_new(struct pool *pool, const struct coll_call *call,
@@ -46,6 +47,7 @@ struct coll *coll_new(struct pool *pool, const struct coll_call *call,
     coll->pool = pool;
     coll->call = *call;
     coll->rank = input->rank;
+    coll->keeps_order = input->keeps_order;
     coll->payload = kind->first;
     coll->announcer = -1;
     coll->small = NEVER_ANNOUNCE;

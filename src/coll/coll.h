@@ -44,7 +44,8 @@ struct coll_input {
     const size_t *sizes;
     convene_combine_fn combine;
     void *arg;
-    void *into; /* where the result goes; the root of a bcast has its value there */
+    bool keeps_order; /* on one host, floating-point values combine from left to right */
+    void *into;       /* where the result goes; the root of a bcast has its value there */
 };
 
 /* Says what a message's body is. Only the machines read it. */

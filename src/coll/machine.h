@@ -88,6 +88,7 @@ struct coll {
     const struct algorithm *among;
     uint32_t pass;
     int taken, sent;
+    bool keeps_order;
     bool is_large;     /* the schedule is the one for large blocks */
     bool has_repeated; /* it has run before */
     bool has_insisted;

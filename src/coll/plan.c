@@ -144,6 +144,12 @@ static bool is_few_on_one_host(const struct situation *s) {
     return s->members <= FEW && on_one_host(s);
 }
 
+/* The bits must be those that shared memory gives, since a group may move there at any time. */
+static bool must_keep_order(const struct situation *s) {
+    return s->keeps_order && s->layout && on_one_host(s) && !s->call->fanout &&
+           (s->call->type == CONVENE_FLOAT || s->call->type == CONVENE_DOUBLE);
+}
+
 /* Who takes part in the algorithm. */
 enum leaders {
     EVERY_MEMBER,
@@ -196,6 +202,7 @@ static const struct rule {
     {WHEN(BARRIER | LARGE_BCAST, RING), NULL, &tree_algorithm, EVERY_MEMBER, 1},
 
     {WHEN(ALLREDUCE, ANY_SETTING), has_own_function, &tree_algorithm, EACH_HOST, TREE_WIDTH},
+    {WHEN(ALLREDUCE, AUTO), must_keep_order, &tree_algorithm, EVERY_MEMBER, CONVENE_MEMBERS_MAX},
     {WHEN(ALLREDUCE, AUTO), is_small_between_two, &butterfly_algorithm, EVERY_MEMBER, 2},
     {WHEN(ALLREDUCE, AUTO), is_small_on_one_host, &tree_algorithm, EVERY_MEMBER, TREE_WIDTH},
     {WHEN(ALLREDUCE, RING), parts_are_large, &ring_allreduce_algorithm, EVERY_MEMBER, 1},

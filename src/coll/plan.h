@@ -13,6 +13,7 @@ struct situation {
     enum pattern pattern;
     int members;
     const struct layout *layout; /* or NULL */
+    bool keeps_order;            /* as in struct coll_input; the members of a host agree on it */
     /* Whether it is the pass for blocks above plan_small_limit, and then their sizes. */
     bool is_large;
     uint64_t total, largest;

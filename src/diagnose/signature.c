@@ -14,6 +14,16 @@ void store_call(unsigned char *at, const struct coll_call *call) {
     store64(at + CALL_BYTES, call->size);
 }
 
+struct coll_call load_call(const unsigned char *at) {
+    return (struct coll_call){.kind = at[CALL_KIND],
+                              .algorithm = at[CALL_ALGORITHM],
+                              .type = at[CALL_TYPE],
+                              .reduction = at[CALL_REDUCTION],
+                              .fanout = (int)load32(at + CALL_FANOUT),
+                              .root = (int)load32(at + CALL_ROOT),
+                              .size = load64(at + CALL_BYTES)};
+}
+
 bool call_synchronizes(const unsigned char *call) {
     return call[CALL_KIND] >= KIND_FENCE ||
            coll_synchronizes(&(struct coll_call){.kind = call[CALL_KIND]});
@@ -29,13 +39,7 @@ const char *call_name(const unsigned char *call) {
 }
 
 static void describe_call(const unsigned char *at, struct text *text) {
-    struct coll_call call = {.kind = at[CALL_KIND],
-                             .algorithm = at[CALL_ALGORITHM],
-                             .type = at[CALL_TYPE],
-                             .reduction = at[CALL_REDUCTION],
-                             .fanout = (int)load32(at + CALL_FANOUT),
-                             .root = (int)load32(at + CALL_ROOT),
-                             .size = load64(at + CALL_BYTES)};
+    struct coll_call call = load_call(at);
     text_add(text, " called %s", call_name(at));
     coll_describe(&call, text);
 }

@@ -6,6 +6,7 @@
 #include "wire/diagnosis.h"
 
 void store_call(unsigned char *at, const struct coll_call *call);
+struct coll_call load_call(const unsigned char *at);
 /* Whether no member can finish until all have made the call. */
 bool call_synchronizes(const unsigned char *call);
 const char *call_name(const unsigned char *call);

@@ -57,6 +57,7 @@ static void on_send(void *arg, const struct coll_send *send) {
 /* After each event of the machine; `from` is the world rank of its message, if any. */
 static void after_event(struct collective *collective, int status, int from) {
     collective->is_stepping = false;
+    if (!op_is_pending(&collective->op)) return;
     if (status == CONVENE_EPROTOCOL) {
         char why[64];
         struct text text = text_in(why, sizeof why);
@@ -94,17 +95,27 @@ static void take_block(struct collective *collective, int from, const unsigned c
     after_event(collective, status, from);
 }
 
+int collective_start_machine(struct collective *collective, const struct coll_actions *out) {
+    const convene_op *op = &collective->op;
+    bool follows = collective->layout_use != LAYOUT_UNUSED && op->context->bootstrap.layout;
+    const struct layout *layout = follows ? group_layout(op->group) : NULL;
+    return follows && !layout ? CONVENE_ENOMEM
+                              : collective->class->start(collective->machine, layout, out);
+}
+
+void collective_step(struct collective *collective,
+                     int (*event)(struct collective *collective, const struct coll_actions *out),
+                     int from) {
+    collective->is_stepping = true;
+    after_event(collective, event(collective, &(struct coll_actions){on_send, collective}), from);
+}
+
 static void begin(struct collective *collective) {
     convene_op *op = &collective->op;
     if (!op->group->has_epoch) group_fix_epoch(op->group);
     struct unexpected *queue = unexpected_take(op->group, collective->number);
-    struct coll_actions out = {on_send, collective};
-    bool follows = collective->layout_use != LAYOUT_UNUSED && op->context->bootstrap.layout;
-    const struct layout *layout = follows ? group_layout(op->group) : NULL;
-    collective->has_begun = collective->is_stepping = true;
-    int status = follows && !layout ? CONVENE_ENOMEM
-                                    : collective->class->start(collective->machine, layout, &out);
-    after_event(collective, status, -1);
+    collective->has_begun = true;
+    collective_step(collective, collective_start_machine, -1);
     for (struct unexpected_block *at = queue ? queue->blocks : NULL; at; at = at->next) {
         if (at->incarnation != at->link->incarnation) continue; /* its sender was restarted */
         if (op_is_pending(op))
@@ -117,7 +128,7 @@ static void begin(struct collective *collective) {
 
 static bool may_begin(const struct collective *collective) {
     const convene_context *context = collective->op.context;
-    return !collective->has_begun &&
+    return !collective->has_begun && !collective_is_held(collective) &&
            (context->bootstrap.layout ||
             (collective->layout_use != LAYOUT_AWAITED && knows_restarts(context)));
 }
@@ -207,6 +218,7 @@ static const void *result(const convene_op *op, int rank, size_t *size) {
 
 static const char *inspect(const convene_op *op, struct rankset *awaited) {
     const struct collective *collective = collective_of(op);
+    if (collective_is_held(collective)) return "setting up shared memory";
     if (!collective->has_begun) return "until all members have joined";
     collective_awaited(collective, awaited);
     return collective->class->is_done(collective->machine)
@@ -252,11 +264,16 @@ static bool enlist(struct collective *collective) {
 
 int collective_start(convene_group *group, const struct coll_call *call,
                      const struct machine_class *class, void *machine, convene_op **op) {
+    context_catch_up(group->context);
+    return collective_launch(group, call, class, machine, op);
+}
+
+int collective_launch(convene_group *group, const struct coll_call *call,
+                      const struct machine_class *class, void *machine, convene_op **op) {
     convene_context *context = group->context;
     struct pool *pool = context_pool(context);
-    context_catch_up(context);
     struct collective *collective =
-        machine ? op_new(group, &collective_class, sizeof *collective) : NULL;
+        machine ? op_new_now(group, &collective_class, sizeof *collective) : NULL;
     if (!collective) {
         if (machine) class->free(machine);
         return context_no_memory(context);

@@ -30,6 +30,9 @@ struct machine_class {
     int (*detach)(void *machine, bool goes_on);
 };
 
+/* The class whose machine is a struct coll. */
+extern const struct machine_class coll_machine;
+
 /* What a collective does about the world's layout, which is known once all have joined. */
 enum layout_use { LAYOUT_UNUSED, LAYOUT_AWAITED, LAYOUT_IF_KNOWN };
 
@@ -56,6 +59,20 @@ struct shrink {
 /* After op_check. Takes the machine over, also if it fails; a NULL machine means no memory. */
 int collective_start(convene_group *group, const struct coll_call *call,
                      const struct machine_class *class, void *machine, convene_op **op);
+/* The same right after context_catch_up, so that nothing comes between that and the numbering. */
+int collective_launch(convene_group *group, const struct coll_call *call,
+                      const struct machine_class *class, void *machine, convene_op **op);
+/* The actions that a machine is given lead to its collective. */
+static inline struct collective *collective_of_actions(const struct coll_actions *out) {
+    return out->arg;
+}
+/* Starts its machine, which may be another than at first. */
+int collective_start_machine(struct collective *collective, const struct coll_actions *out);
+/* An event of the machine that no message brings. `from` is the world rank to name if it gives
+ * CONVENE_EPROTOCOL. */
+void collective_step(struct collective *collective,
+                     int (*event)(struct collective *collective, const struct coll_actions *out),
+                     int from);
 /* The machine of an operation that has succeeded, if it is of that class; else NULL. */
 void *collective_machine(const convene_op *op, const struct machine_class *class);
 /* The link on which the next message is likely to come, or NULL. */
@@ -83,6 +100,11 @@ static inline convene_op *group_pending_op(const convene_group *group, const str
     struct shrink *shrink = group->pending_shrinks;
     while (shrink && index_of(shrink->number) != id->index) shrink = shrink->next;
     return (convene_op *)shrink;
+}
+
+/* Rank 0 holds a collective back while the others take their seats on a board. */
+static inline bool collective_is_held(const struct collective *collective) {
+    return collective->op.group->held == collective->number + 1;
 }
 
 static inline struct op_id collective_id(const struct collective *collective) {

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "engine/lock.h"
+#include "engine/sharing.h"
 
 /* A member that has made no progress for so long looks at what has come before it starts a call. */
 #define AWAY (20 * MILLISECOND)
@@ -85,8 +86,19 @@ bool context_has_callbacks(const convene_context *context) {
             atomic_load_explicit(&context->posts.stack, memory_order_relaxed));
 }
 
+static int64_t boards_due(const convene_context *context) {
+    int64_t due = CONVENE_NEVER;
+    for (const struct share *share = context->sharing.shares; share; share = share->next) {
+        if (share->board && !board_may_sleep(share->board)) return 0;
+        if (share->board && share->board->owes_rings) due = context->loop.now + MILLISECOND;
+    }
+    return due;
+}
+
 int64_t context_due(const convene_context *context) {
     int64_t due = context->callbacks.own ? 0 : timers_next(&context->loop.timers);
+    int64_t on_boards = boards_due(context);
+    due = MIN(due, on_boards);
     for (int route = 0; route < ROUTES; route++) {
         int64_t wanted = port_deadline(&context->links.ports[route].port);
         due = MIN(due, wanted);

@@ -8,6 +8,7 @@
 #include "bootstrap/bootstrap.h"
 #include "diagnose/report.h"
 #include "engine/settings.h"
+#include "transport/shm/segment.h"
 
 /* Something that calls the host, and so runs only at the end of a turn. Starts as {.run = f}. */
 struct deferred {
@@ -108,6 +109,12 @@ struct errors {
     char *failure_text, *last_text;
 };
 
+struct sharing {
+    struct share *shares;
+    int count;
+    struct board_budget budget;
+};
+
 struct spin {
     int64_t turned_at; /* when it last took in what had arrived */
     unsigned looks;
@@ -139,6 +146,7 @@ struct convene_context {
     struct shutdown shutdown;
     struct errors errors;
     struct spin spin;
+    struct sharing sharing;
 
     const struct service *const *registry; /* ends with NULL */
     struct services *services;             /* theirs */

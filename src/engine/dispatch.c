@@ -5,6 +5,7 @@
 #include "engine/diagnosis.h"
 #include "engine/flow.h"
 #include "engine/service.h"
+#include "engine/sharing.h"
 
 static int on_collective_message(convene_context *context, struct link *link,
                                  const struct arrival *arrival) {
@@ -33,6 +34,7 @@ static int on_message(void *arg, struct link *link, const struct arrival *arriva
     case MESSAGE_SETTLED:
     case MESSAGE_FETCH:
     case MESSAGE_ADDRESSES: return bootstrap_on_message(&context->bootstrap, link, arrival);
+    case MESSAGE_INVITATION: return sharing_on_message(context, link, arrival);
     case MESSAGE_SUSPICION: return diagnosis_on_suspicion(context, link, arrival);
     case MESSAGE_REPORTS:
         return arrival->body ? diagnosis_on_reports(context, *arrival->body, false)

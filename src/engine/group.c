@@ -84,6 +84,7 @@ void group_unref(convene_group *group) {
     convene_context *context = group->context;
     if (context->state < CONTEXT_LEAVING && group->is_made) history_keep(group);
     timer_stop(&group->watch);
+    if (group->share) group->end_share(group);
     while (group->promises) group_forget_acceptor(group, group->promises->index);
     pool_free(group->history.data);
     if (group->hh.tbl) HASH_DEL(context->groups.table, group);

@@ -44,6 +44,11 @@ struct convene_group {
     struct report *abort;
     struct promise *promises; /* its acceptors, for the shrinks that have not ended here */
 
+    struct share *share;      /* sharing.h's, as are the next three */
+    uint64_t next_invitation; /* rank 0 tries no sooner than with this number */
+    uint64_t held;            /* 1 + the number that it holds back meanwhile, or 0 */
+    void (*end_share)(convene_group *group);
+
     struct group_services *services; /* theirs */
     /* If there are services: the host has freed it, or the context is closing. */
     void (*on_freed)(convene_group *group);

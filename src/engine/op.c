@@ -42,6 +42,11 @@ static void call_back(struct deferred *deferred) {
 }
 
 void *op_new(convene_group *group, const struct op_class *class, size_t size) {
+    loop_tick(&group->context->loop);
+    return op_new_now(group, class, size);
+}
+
+void *op_new_now(convene_group *group, const struct op_class *class, size_t size) {
     convene_context *context = group->context;
     convene_op *op = pool_zalloc(context_pool(context), size);
     if (!op) return NULL;
@@ -50,7 +55,7 @@ void *op_new(convene_group *group, const struct op_class *class, size_t size) {
     op->group = group;
     op->status = CONVENE_EPENDING;
     op->references = 2;
-    op->started_at = loop_tick(&context->loop);
+    op->started_at = context->loop.now;
     op->deadline = op->started_at + group->settings.timeout;
     op->timer.fire = on_timer;
     op->deferred.run = call_back;

@@ -68,6 +68,8 @@ struct convene_op {
 int op_check(convene_group *group, convene_op **op, const char *name);
 /* A pending operation of `size` zeroed bytes, with the group's timeout. NULL without memory. */
 void *op_new(convene_group *group, const struct op_class *class, size_t size);
+/* The same for a caller that has just read the clock. */
+void *op_new_now(convene_group *group, const struct op_class *class, size_t size);
 /* Ends it if its group is aborted or its context has failed, and says whether it has ended.
  * Every kind asks this before it does anything. */
 bool op_is_stillborn(convene_op *op);

@@ -44,6 +44,7 @@ struct settings {
     enum encryption encrypt;
 
     bool tcp, ofi; /* which one `transport` names; neither if it is unset */
+    bool shared_memory;
     bool preconnect;
     bool has_thread; /* progress is `thread` */
     bool rejoin, elastic, quorum;

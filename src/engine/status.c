@@ -10,8 +10,8 @@ static void say(const convene_context *context, uint8_t key, struct tally *tally
 }
 
 static bool carries_nothing(const convene_context *context, const struct link *link) {
-    bool lacks_direct =
-        context->links.options.direct_only && link->cause && !link->paths[ROUTE_DIRECT].open;
+    bool lacks_direct = context->links.options.direct_only && link->cause &&
+                        !link->paths[link_data_route(link)].open;
     return link_has_address(link) &&
            (lacks_direct || link_silence(link) >= context->loop.timing.patience);
 }

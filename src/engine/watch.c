@@ -3,11 +3,18 @@
  * It asks for a diagnosis when a member that is needed is down. */
 #include "engine/diagnosis.h"
 #include "engine/flow.h"
+#include "engine/sharing.h"
 
 enum { WATCHED_MOST = 16, PROBES_MOST = 256 };
 
 void collective_awaited(const struct collective *collective, struct rankset *ranks) {
     const convene_op *op = &collective->op;
+    if (collective_is_held(collective)) {
+        for (int rank = 0; rank < op->group->size; rank++)
+            if (!board_is_seated(op->group->share->board, rank))
+                rankset_add(ranks, group_to_world(op->group, rank));
+        return;
+    }
     if (!collective->has_begun) {
         bootstrap_awaited(&op->context->bootstrap, ranks);
         rankset_add_all(ranks, &op->context->membership.table.down);

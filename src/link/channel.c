@@ -142,6 +142,7 @@ bool channel_send(convene_channel *channel, const unsigned char *head, size_t he
     channel->queued += FRAME_WEIGHT + outgoing->frame.body_size;
     loop->counters[CONVENE_COUNT_FRAMES_SENT]++;
     loop->counters[CONVENE_COUNT_DIRECT_FRAMES] += channel->route == ROUTE_DIRECT && message;
+    loop->counters[CONVENE_COUNT_SHARED_FRAMES] += channel->route == ROUTE_SHARED && message;
     struct port *port = port_for(channel);
     port->transport.send(port->self, channel->connection, &outgoing->frame);
     return true;
@@ -168,7 +169,8 @@ static void on_sent(convene_frame *frame, bool left) {
 
 static convene_channel *on_accepted(const convene_transport_host *host, void *connection) {
     struct links *links = links_of(host);
-    enum route route = port_of(host) == &links->ports[ROUTE_BASE].port ? ROUTE_BASE : ROUTE_DIRECT;
+    enum route route =
+        (enum route)(CONTAINER_OF(port_of(host), struct route_port, port) - links->ports);
     convene_channel *channel =
         limit_admit(links) ? channel_new(links, route, CHANNEL_ACCEPTED) : NULL;
     if (!channel) return NULL;

@@ -148,6 +148,7 @@ static bool send_ready(convene_channel *channel, const struct link *link) {
         ready.positions[lane] = stream_position(&link->streams[lane]);
     snprintf(ready.host, sizeof ready.host, "%s", links->options.host);
     snprintf(ready.address, sizeof ready.address, "%s", links_address(links, ROUTE_BASE));
+    snprintf(ready.shared, sizeof ready.shared, "%s", links_address(links, ROUTE_SHARED));
     wire_encode(&body, wire_ready, &ready);
     static const unsigned char head[READY_SIZE] = {FRAME_READY};
     bool sent = !body.failed && channel_send(channel, head, sizeof head, &body.bytes, 1, NULL);
@@ -205,8 +206,9 @@ static enum refusal agree_on_session(struct link *link, const struct ready *read
 static enum refusal admit(convene_channel *channel, struct link *link, const struct ready *ready,
                           uint32_t *detail) {
     struct links *links = channel->links;
-    if (channel->route == ROUTE_DIRECT)
-        return links->direct_is_ready && link->incarnation == channel->incarnation &&
+    if (channel->route != ROUTE_BASE)
+        return (links->direct_is_ready || channel->route == ROUTE_SHARED) &&
+                       link->incarnation == channel->incarnation &&
                        link->peer_session == ready->session && link->session == ready->peer_session
                    ? REFUSAL_NONE
                    : REFUSAL_RETRY;
@@ -235,6 +237,9 @@ static void open_channel(convene_channel *channel, struct link *link, const stru
     if (!link->host) replace_text(links->loop->pool, &link->host, ready->host);
     char **address = &link->paths[ROUTE_BASE].address;
     if (!*address && *ready->address) replace_text(links->loop->pool, address, ready->address);
+    if (*ready->shared && links->ports[ROUTE_SHARED].port.is_open &&
+        strcmp(ready->host, links->options.host) == 0)
+        replace_text(links->loop->pool, &link->paths[ROUTE_SHARED].address, ready->shared);
     for (enum lane lane = 0; lane < LANES && ready->peer_session == link->session; lane++)
         stream_on_ack(link, lane, ready->positions[lane]);
     link_on_opened(link, channel, &ready->standing);

@@ -137,6 +137,8 @@ void link_review(struct timer *timer);
 /* There is something to send, or to wait for: keep trying for the timeout. */
 void link_demand(struct link *link);
 void link_demand_direct(struct link *link);
+/* Data of that size goes to a member of this host, and not by shared memory yet. */
+void link_consider_sharing(struct link *link, uint64_t size);
 /* Asks for a sign of life on the base channel, if there is one. */
 void link_ask(struct link *link);
 void link_on_parked(struct link *link, convene_channel *channel);

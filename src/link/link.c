@@ -103,7 +103,7 @@ void link_defer(struct link *link, int64_t delay) {
 }
 
 bool link_poll(struct link *link) {
-    convene_channel *channel = link->paths[ROUTE_DIRECT].open;
+    convene_channel *channel = link->paths[link_data_route(link)].open;
     if (!channel) channel = link->paths[ROUTE_BASE].open;
     if (!channel) return false;
     struct port *port = &link->links->ports[channel->route].port;
@@ -153,7 +153,7 @@ void link_end(struct link *link) {
 }
 
 void link_end_soon(struct link *link) {
-    if (!link_is_open(link) && !link->paths[ROUTE_DIRECT].open) {
+    if (!link_is_open(link) && !link->paths[link_data_route(link)].open) {
         link_end(link);
     } else if (!link->ends_at) {
         link->ends_at = link->links->loop->now + link->links->loop->timing.in_flight;

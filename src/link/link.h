@@ -1,8 +1,9 @@
 /* Links: ordered, exactly-once, authenticated messages between two members, over any transport.
  *
  * A link outlives its channels. It has two lanes, each ordered in itself, so that no amount of
- * data holds up control. Control goes by the base transport; data goes by the direct one where
- * there is one. A link is made when it is first needed, and lives as long as its context. */
+ * data holds up control. Control goes by the base transport; data goes by the last route that is
+ * open: the direct transport, or shared memory on one host. A link is made when it is first needed,
+ * and lives as long as its context. */
 #ifndef LINK_LINK_H
 #define LINK_LINK_H
 
@@ -14,7 +15,7 @@
 #include "wire/frame.h"
 
 enum lane { LANE_CONTROL, LANE_DATA, LANES };
-enum route { ROUTE_BASE, ROUTE_DIRECT, ROUTES };
+enum route { ROUTE_BASE, ROUTE_DIRECT, ROUTE_SHARED, ROUTES };
 
 /*   NEW -> OPEN <-> PARKED, BROKEN, HUNG_UP or CLOSING;  any state -> ENDED -> NEW
  *
@@ -102,6 +103,7 @@ struct link {
     int64_t claimed_at;   /* by another process of that rank; 0 if not */
     int64_t ends_at;      /* 0 unless link_end_soon */
     uint32_t owed_weight; /* 0 unless an acknowledgement is owed */
+    uint32_t unshared;    /* the weight of the data since shared memory was last dialed */
     bool is_pinned;       /* it is kept open; once it has ended, it redials for a successor */
     bool is_pumping;
 
@@ -161,6 +163,7 @@ struct link_options {
     enum encryption encrypt;
     bool loopback_only; /* and only for this user */
     bool direct_only;   /* data waits for the direct route rather than take the base one */
+    bool shared_memory;
     bool preconnect, rejoin;
     int connections; /* beyond so many, idle channels are closed */
 };
@@ -260,6 +263,11 @@ void link_expect(struct link *link, uint64_t incarnation);
 
 static inline bool link_has_ended(const struct link *link) { return link->state == LINK_ENDED; }
 static inline bool link_is_open(const struct link *link) { return link->paths[ROUTE_BASE].open; }
+static inline enum route link_data_route(const struct link *link) {
+    if (link->paths[ROUTE_SHARED].open) return ROUTE_SHARED;
+    bool is_direct = link->paths[ROUTE_DIRECT].open || link->links->options.direct_only;
+    return is_direct ? ROUTE_DIRECT : ROUTE_BASE;
+}
 /* For how long a probe has had no answer. */
 int64_t link_silence(const struct link *link);
 convene_peer_condition link_condition(const struct link *link);

@@ -9,9 +9,7 @@
 #define HOST_HOLDS (32 * KIB)
 
 static convene_channel *channel_for(const struct link *link, enum lane lane) {
-    if (lane == LANE_DATA && (link->paths[ROUTE_DIRECT].open || link->links->options.direct_only))
-        return link->paths[ROUTE_DIRECT].open;
-    return link->paths[ROUTE_BASE].open;
+    return link->paths[lane == LANE_DATA ? link_data_route(link) : ROUTE_BASE].open;
 }
 
 static void start_head(struct link *link, unsigned char *head, enum frame_type type,
@@ -42,7 +40,7 @@ void link_owe_ack(struct link *link) {
 }
 
 void link_acknowledge(struct link *link) {
-    convene_channel *channel = link->paths[link_is_open(link) ? ROUTE_BASE : ROUTE_DIRECT].open;
+    convene_channel *channel = channel_for(link, link_is_open(link) ? LANE_CONTROL : LANE_DATA);
     if (link->owed_weight && channel) link_signal(link, channel, FRAME_ACK);
 }
 
@@ -139,7 +137,10 @@ void link_post(struct link *link, enum lane lane, struct message *message) {
     stream->last = message;
     if (!stream->cursor) stream->cursor = message;
     if (!link_is_open(link)) link_demand(link);
-    if (lane == LANE_DATA && links->ports[ROUTE_DIRECT].port.is_open) link_demand_direct(link);
+    if (lane == LANE_DATA && !link->paths[ROUTE_SHARED].open) {
+        if (links->ports[ROUTE_DIRECT].port.is_open) link_demand_direct(link);
+        if (link->paths[ROUTE_SHARED].address) link_consider_sharing(link, message->size);
+    }
     link_pump(link);
 }
 
@@ -188,8 +189,7 @@ static void rewind_stream(struct stream *stream) {
 
 void link_rewind(struct link *link, enum route route) {
     if (route == ROUTE_BASE) rewind_stream(&link->streams[LANE_CONTROL]);
-    if (route == ROUTE_DIRECT || !link->paths[ROUTE_DIRECT].open)
-        rewind_stream(&link->streams[LANE_DATA]);
+    if (route >= link_data_route(link)) rewind_stream(&link->streams[LANE_DATA]);
 }
 
 void stream_reset(struct stream *stream) {

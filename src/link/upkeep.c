@@ -4,6 +4,9 @@
 
 #include "link/inner.h"
 
+/* A pipe in shared memory costs about as much to set up as so much data costs on the network. */
+enum { SHARED_AFTER = 512 * 1024, SHARED_AFTER_MESSAGES = 16 };
+
 static int64_t now_of(const struct link *link) { return link->links->loop->now; }
 
 static void review_at(struct link *link, int64_t when) {
@@ -13,7 +16,7 @@ static void review_at(struct link *link, int64_t when) {
 static int64_t retry_delay(const struct link *link, enum route route) {
     struct links *links = link->links;
     int attempts = link->paths[route].attempts;
-    if (route == ROUTE_DIRECT && !links->options.direct_only)
+    if (route == ROUTE_SHARED || (route == ROUTE_DIRECT && !links->options.direct_only))
         return loop_backoff(links->loop, 5 * RETRY_FIRST, attempts, 30 * SECOND);
     /* The more members may be calling on one, the longer each holds back. */
     int64_t most = RETRY_MOST + (link->rank == 0 ? links->options.members * 20 * MICROSECOND : 0);
@@ -55,8 +58,14 @@ static void dial(struct link *link, enum route route) {
         return;
     }
     const char *cause = *error.text ? error.text : convene_strerror(status);
-    replace_text(links->loop->pool, &link->cause, cause);
     retry_later(link, route);
+    if (route == ROUTE_SHARED) {
+        loop_log(links->loop, CONVENE_LOG_INFO, "no shared memory with rank %d: %s", link->rank,
+                 cause);
+        if (status == CONVENE_EINVAL) replace_text(links->loop->pool, &path->address, NULL);
+        return;
+    }
+    replace_text(links->loop->pool, &link->cause, cause);
     if (status != CONVENE_EINVAL) return;
     if (route == ROUTE_BASE || links->options.direct_only)
         links->owner->on_failure(links->arg, status, cause);
@@ -116,6 +125,7 @@ static bool needs_channel(const struct link *link, enum route route) {
     const struct path *path = &link->paths[route];
     bool is_wanted = now_of(link) < link->wanted_until;
     if (link_has_ended(link)) return route == ROUTE_BASE && link->is_pinned;
+    if (route == ROUTE_SHARED) return false; /* only traffic asks for it */
     if (route == ROUTE_DIRECT)
         return !path->open && link->direct.is_wanted && is_wanted && link->links->direct_is_ready;
     /* Where nobody is restarted, a peer that has refused for this long is not going to return. */
@@ -208,6 +218,16 @@ void link_demand_direct(struct link *link) {
     review_at(link, path->open ? now_of(link) + STALE_AFTER : MAX(path->due, now_of(link)));
 }
 
+void link_consider_sharing(struct link *link, uint64_t size) {
+    const struct path *path = &link->paths[ROUTE_SHARED];
+    size += link->unshared + SHARED_AFTER / SHARED_AFTER_MESSAGES;
+    link->unshared =
+        link->links->options.preconnect ? SHARED_AFTER : (uint32_t)MIN(size, SHARED_AFTER);
+    if (link->unshared < SHARED_AFTER || path->dial || now_of(link) < path->due) return;
+    link->unshared = 0;
+    dial(link, ROUTE_SHARED);
+}
+
 void link_ask(struct link *link) {
     if (!link->asked_at) link->asked_at = now_of(link);
     if (!link_is_open(link) || (link->pinged_at && now_of(link) - link->pinged_at < PING_GAP &&
@@ -249,6 +269,8 @@ void link_on_opened(struct link *link, convene_channel *channel, const struct st
         review_lifeline(link);
         links->owner->on_open(links->arg, link, standing);
         if (links->options.preconnect && link->is_pinned) link_demand_direct(link);
+    } else if (channel->route == ROUTE_SHARED) {
+        path->due = 0;
     } else if (link->streams[LANE_DATA].first) {
         link->direct.stalled_since = 0;
         link_demand_direct(link);
@@ -260,6 +282,13 @@ static bool has_unacknowledged(const struct link *link) {
     return link->streams[LANE_CONTROL].first || link->streams[LANE_DATA].first;
 }
 
+/* What shared memory did not deliver may have to wait for a direct channel. */
+static void after_sharing(struct link *link) {
+    if (link->streams[LANE_DATA].first && link->links->ports[ROUTE_DIRECT].port.is_open)
+        link_demand_direct(link);
+    link_pump(link);
+}
+
 void link_on_parked(struct link *link, convene_channel *channel) {
     if (channel->route == ROUTE_DIRECT) link->direct.is_wanted = link->streams[LANE_DATA].first;
     if (channel->state == CHANNEL_OPEN) {
@@ -267,8 +296,10 @@ void link_on_parked(struct link *link, convene_channel *channel) {
         link->paths[channel->route].attempts = 0;
         link->paths[channel->route].due = now_of(link) + RETRY_FIRST;
     }
+    bool was_shared = channel->route == ROUTE_SHARED;
     channel_drop(channel);
     link->wanted_until = 0;
+    if (was_shared) after_sharing(link);
     if (has_unacknowledged(link) || link->is_pinned) link_demand(link);
     link_pump(link);
 }
@@ -279,6 +310,11 @@ void link_on_broken(struct link *link, const convene_channel *channel, bool was_
     int64_t now = now_of(link);
     loop_log(links->loop, was_open ? CONVENE_LOG_INFO : CONVENE_LOG_DEBUG, "rank %d: %s",
              link->rank, cause);
+    if (channel->route == ROUTE_SHARED) {
+        retry_later(link, ROUTE_SHARED);
+        after_sharing(link);
+        return;
+    }
     if (refusal != REFUSAL_CROSSED) replace_text(links->loop->pool, &link->cause, cause);
     if (was_open) {
         /* One that breaks as soon as it is made must not be made again in a tight loop. */

@@ -13,6 +13,8 @@ struct tcp_options {
 };
 
 extern const convene_transport tcp_transport;
+/* Between the processes of one user on one host. Its open takes a NULL argument. */
+extern const convene_transport shm_transport;
 
 /* Loads the libfabric module, which then stays. Its open takes a NULL argument. */
 int ofi_load(const convene_transport **transport, convene_error *error);

@@ -32,6 +32,7 @@ void wire_ready(struct codec *codec, void *message) {
     for (int lane = 0; lane < WIRE_LANES; lane++) wire_u64(codec, &ready->positions[lane]);
     wire_text(codec, ready->host, sizeof ready->host);
     wire_text(codec, ready->address, sizeof ready->address);
+    wire_text(codec, ready->shared, sizeof ready->shared);
 }
 
 void wire_direct_address(struct codec *codec, void *message) {

@@ -106,6 +106,7 @@ struct ready {
     uint64_t peer_session; /* the receiver's, for which the positions hold; 0 if none is known */
     uint64_t positions[WIRE_LANES];
     char host[WIRE_HOST_MAX], address[CONVENE_ADDRESS_MAX];
+    char shared[32]; /* the address for shared memory, or "" */
 };
 wire_layout wire_ready;
 

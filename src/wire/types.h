@@ -27,6 +27,7 @@ enum message_type {
     MESSAGE_GO = 20,
     MESSAGE_SUSPICION = 21,
     MESSAGE_REPORTS = 22,
+    MESSAGE_INVITATION = 28,
 
     MESSAGE_GET = 32,
     MESSAGE_FORGET = 33,

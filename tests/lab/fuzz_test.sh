@@ -16,6 +16,8 @@ text_files() { fuzz textfile 10000; }
 pmi_requests() { fuzz pmi_server 3000; }
 pmi_replies() { fuzz pmi_client 5000; }
 tcp_frames() { fuzz tcp 2000; }
+shared_boards() { fuzz board 3000; }
+shared_rings() { fuzz pipe 3000; }
 handshakes() { fuzz handshake 300; }
 messages() { fuzz messages 500; }
 
@@ -25,4 +27,4 @@ if command -v clang >/dev/null &&
     BUILT=yes
 fi
 run_cases settings rank_sets host_lists text_files pmi_requests pmi_replies tcp_frames \
-    handshakes messages
+    shared_boards shared_rings handshakes messages

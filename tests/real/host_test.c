@@ -149,8 +149,10 @@ static void warm(struct member *member) {
 
 TEST(a_warm_operation_allocates_nothing_and_sends_the_fewest_messages) {
     for (int size = 2; size <= 6; size += 4)
-        job_run((struct job){
-            .size = size, .body = warm, .prepare = count_allocations, .settings = "host=one"});
+        job_run((struct job){.size = size,
+                             .body = warm,
+                             .prepare = count_allocations,
+                             .settings = "host=one shared_memory=off"});
 }
 
 static void many_groups(struct member *member) {
@@ -287,7 +289,7 @@ TEST(every_status_fate_and_counter_has_a_name) {
         assert_string_not_equal(convene_strerror(status), convene_strerror(INT_MIN));
     assert_string_equal(convene_fate_name(CONVENE_UNREACHABLE), "unreachable");
     assert_string_equal(convene_counter_name(CONVENE_COUNT_CHANNELS), "channels");
-    assert_null(convene_counter_name(CONVENE_COUNT_CHANNELS + 1));
+    assert_null(convene_counter_name(CONVENE_COUNT_SHARED_OPS + 1));
     assert_string_equal(convene_version(), CONVENE_VERSION);
 }
 

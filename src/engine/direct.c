@@ -1,0 +1,155 @@
+/* A collective on a board: its machine is a struct board_op, until that finds no room. */
+#include "coll/reduce.h"
+#include "engine/sharing.h"
+
+_Static_assert((int)CALL_SIZE == (int)SIGNATURE_SIZE, "members compare the call on the board");
+
+static const struct form {
+    bool is_direct;
+    enum board_op_kind kind;
+} forms[COLL_KINDS] = {[COLL_BARRIER] = {true, BOARD_OP_BARRIER},
+                       [COLL_BCAST] = {true, BOARD_OP_BCAST},
+                       [COLL_BCAST_INTO] = {true, BOARD_OP_BCAST},
+                       [COLL_ALLGATHER] = {true, BOARD_OP_ALLGATHER},
+                       [COLL_ALLGATHER_INTO] = {true, BOARD_OP_ALLGATHER},
+                       [COLL_ALLREDUCE] = {true, BOARD_OP_ALLREDUCE}};
+
+static bool suits(const struct coll_call *call) {
+    return forms[call->kind].is_direct && call->algorithm == COLL_AUTO && !call->fanout &&
+           call->reduction != COLL_OWN_FUNCTION;
+}
+
+static struct coll *new_coll(const convene_group *group, const struct coll_call *call,
+                             struct coll_input *input) {
+    input->rank = group->rank;
+    input->members = group->size;
+    input->keeps_order = group->context->settings.shared_memory;
+    return coll_new(context_pool(group->context), call, input);
+}
+
+/* Replaces the machine by one that does the same by messages. */
+static int turn_to_messages(struct collective *collective, const struct coll_actions *out) {
+    struct board_op *op = collective->machine;
+    const struct board_op_call *made = &op->call;
+    struct coll_call call = load_call(collective->call);
+    struct coll_input input = {
+        .data = made->data, .size = made->size, .into = made->is_lent ? made->into : NULL};
+    struct coll *coll = new_coll(collective->op.group, &call, &input);
+    /* What a freed operation has in place of the caller's buffers goes with the old machine. */
+    if (!coll || (made->is_lent && op->copy && coll_detach(coll) != CONVENE_OK)) {
+        coll_free(coll);
+        return CONVENE_ENOMEM;
+    }
+    board_op_free(op);
+    collective->class = &coll_machine;
+    collective->machine = coll;
+    return collective_start_machine(collective, out);
+}
+
+static int take_outcome(struct collective *collective, const struct coll_actions *out) {
+    switch (((const struct board_op *)collective->machine)->state) {
+    case BOARD_OP_DONE: collective->op.context->loop.counters[CONVENE_COUNT_SHARED_OPS]++; break;
+    case BOARD_OP_BY_MESSAGES: return turn_to_messages(collective, out);
+    case BOARD_OP_MISMATCHED: collective_suspect(collective); break;
+    case BOARD_OP_MALFORMED: return CONVENE_EPROTOCOL;
+    case BOARD_OP_NO_MEMORY: return CONVENE_ENOMEM;
+    default: break;
+    }
+    return CONVENE_OK;
+}
+
+static void on_rest(struct board_op *op) {
+    struct collective *collective = op->owner;
+    bool is_malformed = op->state == BOARD_OP_MALFORMED;
+    op_hold(&collective->op);
+    collective_step(collective, take_outcome,
+                    is_malformed ? group_to_world(collective->op.group, op->culprit) : -1);
+    op_unref(&collective->op);
+}
+
+static int start(void *machine, const struct layout *layout, const struct coll_actions *out) {
+    (void)layout;
+    struct board_op *op = machine;
+    struct collective *collective = op->owner = collective_of_actions(out);
+    board_op_begin(op, collective->number);
+    if (op->state != BOARD_OP_MALFORMED) return take_outcome(collective, out);
+    on_rest(op);
+    return CONVENE_OK;
+}
+
+/* Its sender has seen what this member has yet to see: that the collective goes by messages. */
+static int message(void *machine, int from, const struct coll_tag *tag, const convene_slice *body,
+                   const struct coll_actions *out) {
+    const struct board_op *op = machine;
+    struct collective *collective = op->owner;
+    int status =
+        op->state <= BOARD_OP_POSTED ? turn_to_messages(collective, out) : CONVENE_EPROTOCOL;
+    return status == CONVENE_OK ? coll_on_message(collective->machine, from, tag, body, out)
+                                : status;
+}
+
+static bool is_done(const void *machine) {
+    return ((const struct board_op *)machine)->state == BOARD_OP_DONE;
+}
+static const char *state_name(const void *machine) { return board_op_state_name(machine); }
+static void awaited(const void *machine, struct rankset *ranks) {
+    board_op_awaited(machine, ranks);
+}
+static void vouched(const void *machine, struct rankset *ranks) {
+    board_op_vouched(machine, ranks);
+}
+static void free_machine(void *machine) { board_op_free(machine); }
+static const void *result(const void *machine, int rank, size_t *size) {
+    return board_op_result(machine, rank, size);
+}
+
+static convene_buffer *loan(const void *machine) {
+    (void)machine;
+    return NULL; /* no message points into the caller's buffers */
+}
+static int detach(void *machine, bool goes_on) {
+    if (goes_on) return board_op_detach(machine) ? CONVENE_OK : CONVENE_ENOMEM;
+    board_op_stop(machine);
+    return CONVENE_OK;
+}
+
+static const struct machine_class direct_machine = {.start = start,
+                                                    .message = message,
+                                                    .is_done = is_done,
+                                                    .state_name = state_name,
+                                                    .awaited = awaited,
+                                                    .vouched = vouched,
+                                                    .free = free_machine,
+                                                    .result = result,
+                                                    .loan = loan,
+                                                    .detach = detach};
+
+/* A member with a board knows the layout, and holds nothing back from here on. So the machine
+ * begins before the call returns, while the input is valid. */
+static bool takes_board(const convene_group *group) {
+    return group->share && group->share->board && group->started >= group->held &&
+           group->started >= word_load(&group->share->board->first);
+}
+
+int collective_call(convene_group *group, const struct coll_call *call, struct coll_input *input,
+                    convene_op **op) {
+    context_catch_up(group->context);
+    bool is_suitable = group->context->settings.shared_memory && suits(call);
+    if (!is_suitable || !takes_board(group)) {
+        if (is_suitable && group->rank == 0 && coll_synchronizes(call)) sharing_consider(group);
+        return collective_launch(group, call, &coll_machine, new_coll(group, call, input), op);
+    }
+    struct board_op_call direct = {.kind = forms[call->kind].kind,
+                                   .root = call->root,
+                                   .data = input->data,
+                                   .size = input->size,
+                                   .is_lent = input->into != NULL,
+                                   .into = input->into,
+                                   .reduce = call->kind == COLL_ALLREDUCE ? reduce : NULL,
+                                   .type = call->type,
+                                   .reduction = call->reduction};
+    store_call(direct.signature, call);
+    group->share->on_rest = on_rest;
+    return collective_launch(group, call, &direct_machine,
+                             board_op_new(group->share->board, &direct), op);
+}

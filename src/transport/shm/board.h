@@ -1,0 +1,168 @@
+/* A board is the segment on which one group, all of it on one host, runs collectives directly.
+ *
+ *   header | a sleep word for each member | a seat for each | BOARD_ROWS rows of a slot for each |
+ *   an arena for each
+ *
+ * Every word has one writer and nothing is locked, so a member that stops at any instruction leaves
+ * the others a consistent board on which its part is missing. Collective number n uses row
+ * n % BOARD_ROWS. A member writes a slot or a block again only when every seat says that its member
+ * has finished with it. What is read from the board is checked before it is used as a size or a
+ * place. Ranks are the group's. */
+#ifndef TRANSPORT_SHM_BOARD_H
+#define TRANSPORT_SHM_BOARD_H
+
+#include <stdatomic.h>
+
+#include "base/pool.h"
+#include "transport/shm/arena.h"
+#include "transport/shm/segment.h"
+
+enum {
+    BOARD_MEMBERS_MAX = 1024,
+    BOARD_ROWS = 16,
+    KEPT_MAX = 15,
+    SIGNATURE_SIZE = 24,
+    INLINE_MAX = 24
+};
+
+/* The first number that runs on a board, before it is agreed, and if none will. */
+#define FIRST_UNDECIDED UINT64_C(0)
+#define FIRST_NEVER UINT64_MAX
+
+typedef _Atomic uint64_t shared_word;
+
+/* Rank 0 writes it. */
+struct board_header {
+    _Alignas(LINE) shared_word first;
+};
+
+struct seat {
+    /* Its member reads no slot of a lower number any more, and no block unless it is kept. */
+    _Alignas(2 * LINE) shared_word finished;
+    shared_word kept[KEPT_MAX]; /* the numbers whose results point into the arenas; 0 is none */
+
+    /* These are written once, and `started` last. */
+    shared_word doorbell;
+    shared_word pid, pid_namespace, loans, secret; /* see pull.h */
+    shared_word started; /* 1 + how many collectives its member ran without the board */
+};
+
+/* The size in a slot whose block found no room, so that the collective has to go by messages. */
+#define SIZE_NO_ROOM UINT64_MAX
+
+/* `stamp` is written last. After that only `steps` changes. */
+struct slot_on_board {
+    _Alignas(LINE) shared_word stamp; /* the collective's number */
+    unsigned char signature[SIGNATURE_SIZE];
+    shared_word size;
+    union {
+        unsigned char bytes[INLINE_MAX];
+        struct {
+            shared_word offset; /* in its member's arena */
+            shared_word steps;  /* see stream.c */
+            shared_word loan;   /* the block's address in its member's own memory, or 0 */
+        };
+    };
+};
+
+/* Whose change of a word ends a wait: a rank, or one of these. */
+enum { BY_LAST_POST = BOARD_MEMBERS_MAX, BY_ANYONE };
+
+/* Nothing can move while `word` holds `value`. Without a word, something can. */
+struct obstacle {
+    const shared_word *word;
+    uint64_t value;
+    int by;
+};
+
+struct board {
+    struct pool *pool;
+    int references; /* its owner's, and one for each operation */
+    int rank, members;
+    shared_word first; /* private: the header's, once this member has learned it */
+
+    struct segment segment;
+    struct board_header *header;
+    _Atomic uint32_t *sleepers;
+    struct seat *seats;
+    struct slot_on_board *slots;
+    size_t arenas, arena_size; /* where they start in the segment, and the size of each */
+
+    struct board_op *pending;       /* by number */
+    uint64_t next;                  /* one more than the latest number that began */
+    uint64_t all_finished;          /* the least `finished` at the latest look */
+    uint64_t occupants[BOARD_ROWS]; /* the numbers in this member's slots */
+    unsigned kept;                  /* a bit for each entry of the seat that is in use */
+    struct arena arena;
+    size_t backed; /* how much of the arena has pages */
+    struct board_budget *budget;
+
+    uint64_t secret, loans[BOARD_ROWS];
+    bool cannot_pull;
+
+    int doorbell; /* -1 once the board is closed */
+    bool is_asleep, owes_rings;
+    uint32_t naps;
+    uint32_t rung[]; /* each member's sleep word when this one last woke it */
+};
+
+/* Rank 0 creates the segment. The others pass its descriptor, which is taken over. */
+int board_open(struct pool *pool, struct board_budget *budget, int rank, int members, int fd,
+               struct board **opened, convene_error *error);
+/* This member takes no further part. The results that it has kept stay valid. */
+void board_close(struct board *board);
+void board_unref(struct board *board);
+
+/* Agreeing on the first number: each member takes its seat, and holds its later collectives back
+ * until it learns what rank 0 has decided. */
+void board_take_seat(struct board *board, uint64_t started);
+bool board_is_seated(const struct board *board, int rank);
+/* On rank 0: the first number that nobody has started, if all are seated; else FIRST_NEVER. */
+void board_decide(struct board *board);
+/* On the others, once rank 0 has decided or is gone. */
+void board_learn(struct board *board);
+
+static inline uint64_t word_load(const shared_word *word) {
+    return atomic_load_explicit(word, memory_order_acquire);
+}
+
+static inline void word_store(shared_word *word, uint64_t value) {
+    atomic_store_explicit(word, value, memory_order_release);
+}
+
+static inline struct slot_on_board *board_row(const struct board *board, uint64_t number) {
+    return board->slots + number % BOARD_ROWS * (size_t)board->members;
+}
+
+/* NULL unless the range lies in that member's arena, and starts on a cache line. */
+static inline unsigned char *board_block(const struct board *board, int rank, uint64_t offset,
+                                         uint64_t size) {
+    if (offset % LINE || offset > board->arena_size || size > board->arena_size - offset)
+        return NULL;
+    return board->segment.base + board->arenas + (size_t)rank * board->arena_size + offset;
+}
+
+static inline bool obstacle_stands(const struct obstacle *obstacle) {
+    return obstacle->word && word_load(obstacle->word) == obstacle->value;
+}
+
+/* Whether every member has finished that number; if not, `obstacle` is one that has not. */
+bool board_all_finished(struct board *board, uint64_t number, struct obstacle *obstacle);
+
+enum room { ROOM_FOUND, ROOM_LATER, ROOM_NONE };
+/* Room for a block in this member's arena. It comes later if `obstacle` moves on, and there is none
+ * if the block is too large or kept results fill the arena. */
+enum room board_find_room(struct board *board, uint64_t number, size_t size, size_t *offset,
+                          struct obstacle *obstacle);
+
+/* Protects that number's blocks beyond `finished`. Returns an entry, or -1 if none is free. */
+int board_keep(struct board *board, uint64_t number);
+void board_let_go(struct board *board, int entry);
+
+/* sleep.c. A member that sleeps says so, then looks at its obstacles again. One that changes a word
+ * then looks for sleepers. A fence parts the two steps on both sides, so no wake-up is lost. */
+void board_announce_sleep(struct board *board, int by);
+void board_wake_up(struct board *board);
+void board_ring(struct board *board, bool was_last_post);
+
+#endif

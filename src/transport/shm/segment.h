@@ -1,0 +1,35 @@
+/* A segment is shared memory without a name: a memfd whose size is sealed. It needs no room in
+ * /dev/shm, no peer can shrink it, and it goes away with the last process that maps it. */
+#ifndef TRANSPORT_SHM_SEGMENT_H
+#define TRANSPORT_SHM_SEGMENT_H
+
+#include "base/error.h"
+
+/* Words with different writers stay on different cache lines. */
+enum { LINE = 64 };
+
+/* Starts zeroed. */
+struct segment {
+    unsigned char *base;
+    size_t size;
+    int fd; /* -1 once it is closed */
+};
+
+/* What a context's boards may take together. */
+struct board_budget {
+    size_t arena_size; /* for each member of a new board */
+    size_t left;       /* of pages for this member's arenas */
+};
+
+/* Both map it for reading and writing. The second takes the descriptor over, also if it fails. */
+int segment_create(struct segment *segment, size_t size, convene_error *error);
+int segment_adopt(struct segment *segment, int fd, convene_error *error);
+/* Gives a range its pages, so that a lack of memory is an error here and never a SIGBUS later. */
+int segment_back(const struct segment *segment, size_t offset, size_t size, convene_error *error);
+/* The mapping stays. */
+void segment_close_fd(struct segment *segment);
+void segment_free(struct segment *segment);
+
+static inline size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
+
+#endif
