@@ -17,6 +17,12 @@ extern "C" {
 
 typedef struct convene_request convene_request;
 
+/* No two calls or submissions have the same. One that is served again keeps it. */
+typedef struct convene_request_identity {
+    uint64_t process; /* a random number that stands for the sending process */
+    uint64_t number;  /* rises with each call and submission of that process */
+} convene_request_identity;
+
 /* The store. Each member has keys of its own; a get's value is the result of its owner. */
 int convene_put(convene_group *group, const char *key, const void *value, size_t size);
 int convene_fence(convene_group *group, bool collect, convene_op **op);
@@ -49,11 +55,17 @@ int convene_serve(convene_group *group, const char *topic,
                   void (*handler)(convene_request *request, void *arg), void *arg);
 const void *convene_request_data(const convene_request *request, size_t *size);
 int convene_request_rank(const convene_request *request);
+convene_request_identity convene_request_id(const convene_request *request);
 int convene_reply(convene_request *request, int code, const void *data, size_t size);
 
 /* One to many; NULL `ranks` are all. With a NULL `op`, this and a submission ask for no reply. */
 int convene_call(convene_group *group, const char *ranks, const char *topic, const void *data,
                  size_t size, convene_op **op);
+int convene_call_of(convene_group *group, const int *ranks, int count, const char *topic,
+                    const void *data, size_t size, convene_op **op);
+/* Calls `each` once for every reply of a call, as it arrives. */
+int convene_op_on_reply(convene_op *op, void (*each)(convene_op *op, int rank, void *arg),
+                        void *arg);
 /* Many to rank 0, batched. */
 int convene_submit(convene_group *group, const char *topic, const void *data, size_t size,
                    convene_op **op);

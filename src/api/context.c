@@ -8,8 +8,8 @@
 #include "transport/builtin.h"
 
 static const struct service *const registry[] = {
-    &kvs_service,  &rpc_service, &submit_service, &mailbox_service, &inspect_service,
-    &home_service, NULL};
+    &kvs_service,     &rpc_service,     &rpc_ending_service, &submit_service,
+    &mailbox_service, &inspect_service, &home_service,       NULL};
 
 const char *convene_version(void) { return CONVENE_VERSION; }
 

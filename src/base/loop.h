@@ -50,6 +50,10 @@ void loop_close(struct loop *loop);
  * silent. Only loop_tick takes note of one. */
 int64_t loop_clock(const struct loop *loop);
 int64_t loop_tick(struct loop *loop);
+/* The host's clock as of the latest tick, stalls included. Stamps wrap around. */
+static inline uint64_t loop_stamp(const struct loop *loop) {
+    return (uint64_t)(loop->now + loop->stalled);
+}
 static inline void loop_after(struct loop *loop, struct timer *timer, int64_t delay) {
     timer_set(&loop->timers, timer, loop->now + delay);
 }

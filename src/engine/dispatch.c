@@ -30,6 +30,10 @@ static int on_message(void *arg, struct link *link, const struct arrival *arriva
     case MESSAGE_ATTACH: return overlay_on_attach(&context->overlay, link, arrival);
     case MESSAGE_MULTICAST: return multicast_on_request(&context->overlay, link, arrival);
     case MESSAGE_ANSWER: return multicast_on_answer(&context->overlay, link, arrival);
+    case MESSAGE_OUTDATED:
+    case MESSAGE_WITHDRAW:
+    case MESSAGE_PULL:
+    case MESSAGE_SEGMENT: return revoke_on_message(&context->overlay, link, arrival);
     case MESSAGE_JOINED:
     case MESSAGE_SETTLED:
     case MESSAGE_FETCH:
@@ -127,6 +131,7 @@ static void on_change(void *arg, bool is_urgent) {
 
 static void on_open(void *arg, struct link *link, const struct standing *standing) {
     convene_context *context = arg;
+    revoke_read_clock(link, standing->clock);
     detector_on_open(&context->membership, link);
     gossip_compare(&context->membership, link, standing->digest, false);
     bootstrap_on_open(&context->bootstrap, link, standing);

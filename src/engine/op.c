@@ -217,6 +217,7 @@ int convene_op_set_timeout(convene_op *op, int64_t milliseconds) {
     if (!op_is_pending(op)) return CONVENE_OK;
     op->deadline = op->started_at + MIN(milliseconds, TIMEOUT_MAX_MS) * MILLISECOND;
     timer_set_by(&op->context->loop.timers, &op->timer, op->deadline);
+    if (op->class->on_deadline) op->class->on_deadline(op);
     return CONVENE_OK;
 }
 
@@ -267,7 +268,8 @@ const void *convene_result(const convene_op *op, int rank, size_t *size) {
     LOCK_OF(op);
     size_t found = 0;
     const void *block = NULL;
-    if (op && !op_is_pending(op) && op->class->result && rank >= 0 && rank < op->group->size)
+    if (op && (!op_is_pending(op) || op->class->has_early_results) && op->class->result &&
+        rank >= 0 && rank < op->group->size)
         block = op->class->result(op, rank, &found);
     if (size) *size = block ? found : 0;
     return block;

@@ -21,6 +21,8 @@ struct op_class {
     void (*on_cancel)(convene_op *op);
     /* convene_op_free; it goes on. */
     void (*on_free)(convene_op *op);
+    /* The host has moved the deadline. This must not end it. */
+    void (*on_deadline)(convene_op *op);
     /* It has ended, for whatever reason: let go of all but the results. */
     void (*stop)(convene_op *op);
     /* Free the results. The context may be closed. */
@@ -38,6 +40,7 @@ struct op_class {
     /* Whether it takes data to others, so that a shutdown waits for it once it has been freed. */
     bool (*delivers)(const convene_op *op);
     bool is_collective;
+    bool has_early_results; /* `result` may be asked while it is pending */
     /* Whether it goes on through a shutdown, an abort and a failure of the context. */
     bool outlasts_shutdown;
 };

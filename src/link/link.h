@@ -102,6 +102,8 @@ struct link {
     int64_t cut_at;       /* when nothing was last seen to come back from its host; 0 if never */
     int64_t claimed_at;   /* by another process of that rank; 0 if not */
     int64_t ends_at;      /* 0 unless link_end_soon */
+    uint64_t clock_lag; /* this member's stamp less the peer's, for a message that was quick, ... */
+    uint64_t lag_read_at; /* ... and when that came */
     uint32_t owed_weight; /* 0 unless an acknowledgement is owed */
     uint32_t unshared;    /* the weight of the data since shared memory was last dialed */
     bool is_pinned;       /* it is kept open; once it has ended, it redials for a successor */

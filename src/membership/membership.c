@@ -97,9 +97,12 @@ bool membership_address(const struct membership *membership, int rank,
 
 struct standing membership_standing(struct membership *membership) {
     const struct loop *loop = membership->links->loop;
-    return (struct standing){membership->restarts, table_digest(&membership->table),
+    return (struct standing){membership->restarts,
+                             table_digest(&membership->table),
                              (uint64_t)(loop->now + loop->stalled - membership->opened_at),
-                             membership->links->is_new, membership->is_complete};
+                             membership->links->is_new,
+                             membership->is_complete,
+                             loop_stamp(loop)};
 }
 
 void membership_complete(struct membership *membership) {

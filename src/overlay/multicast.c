@@ -19,7 +19,10 @@ void multicast_unref(struct multicast *multicast) {
 static void retire(struct multicast *multicast) {
     multicast->is_over = true;
     timer_stop(&multicast->timer);
+    timer_stop(&multicast->flush);
     HASH_DEL(multicast->overlay->multicasts, multicast);
+    if (multicast->by_asker.tbl) HASH_DELETE(by_asker, multicast->overlay->revocable, multicast);
+    bulk_detach(multicast);
     subtrees_free(multicast);
 }
 
@@ -55,9 +58,26 @@ static bool is_complete(struct multicast *multicast) {
     return rankset_is_empty(&multicast->pending) || multicast->tally.failed;
 }
 
+static void flush(struct timer *timer) {
+    struct multicast *multicast = CONTAINER_OF(timer, struct multicast, flush);
+    if (!multicast->tally.entries || is_complete(multicast)) return;
+    if (multicast->asker >= 0)
+        send_answer(multicast, MAX(multicast->timer.due - now_of(multicast), 1));
+    else if (multicast->done)
+        multicast->done(multicast->arg, multicast);
+}
+
+static void flush_soon(struct multicast *multicast) {
+    const struct multicast_request *request = &multicast->request;
+    if (multicast->tally.entries &&
+        (multicast->asker < 0 ? request->is_revocable : request->is_eager))
+        loop_within(multicast->overlay->loop, &multicast->flush, 0);
+}
+
 static void conclude_if_complete(struct multicast *multicast) {
-    if (!is_complete(multicast)) return;
-    if (multicast->done)
+    if (!is_complete(multicast))
+        flush_soon(multicast);
+    else if (multicast->done)
         loop_within(multicast->overlay->loop, &multicast->timer, 0);
     else
         conclude(multicast);
@@ -75,6 +95,7 @@ static void tick(struct timer *timer) {
     struct loop *loop = multicast->overlay->loop;
     int self = self_of(multicast);
     int64_t due = subtrees_tend(multicast);
+    bulk_tend(multicast);
     if (rankset_has(&multicast->pending, self) &&
         loop->now - multicast->started_at >= MAX(multicast->request.wait, multicast->grace))
         absence_mark(multicast, ABSENT_SILENT, RANKSET_OF(self));
@@ -85,6 +106,21 @@ static void tick(struct timer *timer) {
     int64_t interval = tick_interval(multicast);
     timer_set(&loop->timers, timer, MIN(loop->now + interval, due));
     if (multicast->asker >= 0 && multicast->subtrees) send_answer(multicast, interval);
+    flush_soon(multicast);
+}
+
+void multicast_withdraw(struct multicast *multicast) {
+    if (multicast->is_over) return;
+    struct overlay *overlay = multicast->overlay;
+    for (const struct subtree *subtree = multicast->subtrees; subtree; subtree = subtree->next)
+        if (subtree->is_sent && !subtree->is_finished)
+            post_numbers(link_find(overlay->links, subtree->head), MESSAGE_WITHDRAW, multicast->id,
+                         0, 0, NULL);
+    multicast->is_withdrawn = true;
+    retire(multicast);
+    if (rankset_has(&multicast->pending, self_of(multicast)))
+        overlay->owner->on_multicast(overlay->arg, multicast);
+    multicast_unref(multicast);
 }
 
 static struct multicast *multicast_new(struct overlay *overlay,
@@ -106,7 +142,8 @@ static struct multicast *multicast_new(struct overlay *overlay,
                                     .asker = -1,
                                     .id = overlay->links->incarnation + ++overlay->multicast_count,
                                     .started_at = overlay->loop->now,
-                                    .timer.fire = tick};
+                                    .timer.fire = tick,
+                                    .flush.fire = flush};
     rankset_add_all(&multicast->pending, targets);
     if (!multicast->pending.failed)
         HASH_ADD(hh, overlay->multicasts, id, sizeof multicast->id, multicast);
@@ -116,6 +153,11 @@ static struct multicast *multicast_new(struct overlay *overlay,
         return NULL;
     }
     buffer_hold(request->payload.buffer);
+    if (request->bulk.size && !bulk_attach(multicast)) {
+        retire(multicast);
+        multicast_unref(multicast);
+        return NULL;
+    }
     loop_after(overlay->loop, &multicast->timer, tick_interval(multicast));
     return multicast;
 }
@@ -153,7 +195,7 @@ struct multicast *multicast_message(struct overlay *overlay, uint8_t kind, wire_
                                     void *arg) {
     struct writer payload = {.pool = overlay->loop->pool};
     wire_encode(&payload, layout, message);
-    struct multicast_request request = {kind, 0, payload.bytes};
+    struct multicast_request request = {.kind = kind, .payload = payload.bytes};
     struct multicast *multicast =
         payload.failed ? NULL : multicast_reduce(overlay, &request, targets, done, arg);
     slice_drop(&payload.bytes);
@@ -184,9 +226,20 @@ int multicast_on_request(struct overlay *overlay, struct link *link,
     if (!load_multicast_head(arrival->head, arrival->head_size, members, &head) ||
         head.payload_size > arrival->size)
         return CONVENE_EPROTOCOL;
+    int64_t age = head.is_revocable ? revoke_age(link, &head) : 0;
+    if (age < 0)
+        return post_numbers(link, MESSAGE_OUTDATED, head.id, loop_stamp(overlay->loop), 0, NULL);
     size_t size = head.payload_size;
-    struct multicast_request request = {head.kind, head.wait, slice_part(*arrival->body, 0, size)};
-    struct rankset targets = {.pool = overlay->loop->pool};
+    struct multicast_request request = {.kind = head.kind,
+                                        .wait = MAX(head.wait - age, 0),
+                                        .payload = slice_part(*arrival->body, 0, size),
+                                        .is_revocable = head.is_revocable,
+                                        .is_eager = head.is_eager,
+                                        .fanout = MIN(head.fanout, SPAN_FANOUT),
+                                        .bulk_id = head.bulk_id,
+                                        .bulk.size = head.bulk_size};
+    struct pool *pool = overlay->loop->pool;
+    struct rankset targets = {.pool = pool};
     int status =
         wire_decode(targets.pool, members, slice_part(*arrival->body, size, arrival->size - size),
                     wire_targets, &targets);
@@ -197,6 +250,13 @@ int multicast_on_request(struct overlay *overlay, struct link *link,
     multicast->asker = link->rank;
     multicast->askers_id = head.id;
     multicast->restarts = head.restarts;
+    if (head.is_revocable)
+        HASH_ADD(by_asker, overlay->revocable, askers_id, sizeof head.id, multicast);
+    if (head.is_revocable && !multicast->by_asker.tbl) {
+        retire(multicast);
+        multicast_unref(multicast);
+        return CONVENE_ENOMEM;
+    }
     multicast_hold(multicast);
     set_out(multicast);
     multicast_unref(multicast);

@@ -13,6 +13,15 @@ struct multicast_request {
     uint8_t kind;
     int64_t wait; /* a member is given up after this long, and after the grace at the earliest */
     convene_slice payload;
+    /* It can be withdrawn. It is not queued for a member that is silent, and a member that gets it
+     * late has its asker confirm it. The other fields are only for such a one. */
+    bool is_revocable;
+    bool is_eager;  /* forwarders pass each answer up at once */
+    uint8_t fanout; /* 0 for SPAN_FANOUT */
+    /* Large data beside the payload, which only members that lack it are sent. Multicasts with one
+     * id share it. Only the origin has the bytes here. */
+    uint64_t bulk_id;
+    convene_slice bulk;
 };
 
 /* One member that was asked, and the others that it is to answer for. */
@@ -20,6 +29,9 @@ struct subtree {
     struct subtree *next;
     int head;
     bool has_answered;
+    bool is_sent, is_finished;
+    int64_t silent_since; /* of the head, when the request was held back for that */
+    size_t fed, wanted;   /* how much of the bulk it has been sent, and has asked for */
     struct rankset rest;
     int64_t asked_at, expect_by;
 };
@@ -30,7 +42,7 @@ struct multicast {
     int origin;
     struct tally tally; /* at the origin all so far; elsewhere what has not been passed up */
     int references;
-    bool is_over;
+    bool is_over, is_withdrawn;
     struct rankset pending;
     struct subtree *subtrees;
     int subtree_count;
@@ -41,14 +53,18 @@ struct multicast {
     int64_t grace, patience;               /* as in base/timing.h */
     void (*condense)(struct tally *tally); /* a handler's, before the tally is passed up; or NULL */
     struct timer timer;
+    struct timer flush; /* passes on answers before all have come */
+    struct bulk *bulk;  /* until it is over */
+    struct multicast *prev_of_bulk, *next_of_bulk;
     void (*done)(void *arg, struct multicast *multicast);
     void *arg;
-    UT_hash_handle hh;
+    UT_hash_handle hh, by_asker;
 };
 
 /* Returns a reference to release; NULL without memory. The origin may be among the targets. `done`
  * may be NULL; it is called once, from a timer, unless the multicast is released first. A released
- * multicast still runs to its end. */
+ * multicast still runs to its end. For a revocable one `done` is also called whenever some answers
+ * have come, and may take them out of the tally. */
 struct multicast *multicast_reduce(struct overlay *overlay, const struct multicast_request *request,
                                    const struct rankset *targets,
                                    void (*done)(void *arg, struct multicast *multicast), void *arg);
@@ -59,6 +75,9 @@ struct multicast *multicast_message(struct overlay *overlay, uint8_t kind, wire_
                                     void *arg);
 /* Takes NULL. */
 void multicast_release(struct multicast *multicast);
+
+/* For a revocable one. Ends it here, and tells those who were asked and have not finished. */
+void multicast_withdraw(struct multicast *multicast);
 
 /* Whoever handles a request adds this member's answer to the tally and then calls this; if not at
  * once, it holds the multicast meanwhile. Adding is allowed only until `is_over`. */
@@ -86,6 +105,34 @@ void subtrees_fan_out(struct multicast *multicast, struct rankset *ranks);
 int64_t subtrees_tend(struct multicast *multicast);
 void subtrees_on_answer(struct multicast *multicast, int head, int64_t next_within);
 void subtrees_free(struct multicast *multicast);
+
+/* Asks that head again. */
+void subtrees_confirm(struct multicast *multicast, int head, uint64_t echo);
+
+/* revoke.c */
+/* Posts one of the messages whose head is numbers. `body` is NULL but for a segment. */
+int post_numbers(struct link *link, uint8_t type, uint64_t id, uint64_t first, uint64_t second,
+                 const convene_slice *body);
+/* The peer's clock read `stamp` a moment ago. */
+void revoke_read_clock(struct link *link, uint64_t stamp);
+/* How long a revocable request has been on its way, or -1 if it needs to be confirmed. */
+int64_t revoke_age(struct link *link, const struct multicast_head *head);
+/* Takes MESSAGE_OUTDATED to MESSAGE_SEGMENT. */
+int revoke_on_message(struct overlay *overlay, struct link *link, const struct arrival *arrival);
+
+/* bulk.c */
+/* The fanout that gets so much to so many members soonest. */
+uint8_t bulk_fanout(size_t size, int members);
+/* Gives a multicast its bulk, which another may have already. False without memory. */
+bool bulk_attach(struct multicast *multicast);
+void bulk_detach(struct multicast *multicast);
+/* Gives CONVENE_OK and the data, without a reference; or pulls it and gives CONVENE_EPENDING; or
+ * CONVENE_ENOMEM. */
+int bulk_fetch(struct multicast *multicast, convene_slice *data);
+/* Turns to this multicast's asker if nothing has come for a while. */
+void bulk_tend(struct multicast *multicast);
+void bulk_on_pull(struct multicast *multicast, int rank, uint64_t from, uint64_t to);
+int bulk_on_segment(struct overlay *overlay, uint64_t id, uint64_t offset, convene_slice segment);
 
 /* absence.c. These two take members out of `pending`, and add the reason to the tally. */
 void absence_mark(struct multicast *multicast, enum absence absence, const struct rankset *ranks);

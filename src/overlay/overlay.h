@@ -2,6 +2,8 @@
  *
  *   upstream.c   up a tree, to the nearest superior that answers
  *   multicast.c  down a tree to a set of members, and their merged answers back
+ *   revoke.c     withdrawing a multicast, and knowing one that may have been withdrawn
+ *   bulk.c       a multicast's large data, which is pulled down its tree in segments
  *   attach.c     the links that stay open, along which membership records spread
  *   heartbeat.c  probing while nothing is pending
  *   leave.c      saying goodbye to somebody who stays */
@@ -22,7 +24,9 @@ enum directory_state {
 };
 
 struct overlay_owner {
-    /* This member is asked. It adds to the tally and calls multicast_answer, now or later. */
+    /* This member is asked. It adds to the tally and calls multicast_answer, now or later. For a
+     * revocable multicast that it has not answered, this comes again when that is withdrawn and
+     * when its bulk is complete. */
     void (*on_multicast)(void *arg, struct multicast *multicast);
     enum directory_state (*directory)(void *arg);
     /* This member has a new uplink, or none. */
@@ -66,6 +70,8 @@ struct overlay {
     struct timer review;
     struct heartbeat heartbeat;
     struct multicast *multicasts;
+    struct multicast *revocable; /* those that others have asked for, by their askers' ids */
+    struct bulk *bulks;
     uint64_t multicast_count;
     struct leave leave;
 };

@@ -1,37 +1,55 @@
 /* Handing a multicast's targets to forwarders, and routing around those that fail. */
 #include "overlay/multicast.h"
 
-/* The nanoseconds that a byte may take to reach each of a forwarder's subtrees. */
-enum { BYTE_TIME = 10 * SPAN_FANOUT };
 /* A member that is cut off from all others must not dial them all. */
 enum { SUBTREES_MOST = 1024 };
 
-/* A service's large message must not hold up a diagnosis. */
-static bool is_bulky(const struct multicast_request *request) {
-    return request->kind >= MULTICAST_CALL && request->payload.size > 16 * KIB;
-}
-
 static bool send_request(struct multicast *multicast, struct link *link,
-                         const struct rankset *targets) {
+                         const struct rankset *targets, uint64_t echo) {
     const struct multicast_request *request = &multicast->request;
     struct overlay *overlay = multicast->overlay;
-    unsigned char head[MULTICAST_HEAD_SIZE];
-    store_multicast_head(
+    unsigned char head[MULTICAST_HEAD_MAX];
+    size_t head_size = store_multicast_head(
         head,
         &(struct multicast_head){.kind = request->kind,
                                  .origin = multicast->origin,
                                  .id = multicast->id,
                                  .wait = multicast->started_at + request->wait - overlay->loop->now,
                                  .payload_size = request->payload.size,
-                                 .restarts = membership_restarts(overlay->membership, link->rank)});
+                                 .restarts = membership_restarts(overlay->membership, link->rank),
+                                 .is_revocable = request->is_revocable,
+                                 .is_eager = request->is_eager,
+                                 .fanout = request->fanout,
+                                 .stamp = loop_stamp(overlay->loop),
+                                 .echo = echo,
+                                 .bulk_id = request->bulk_id,
+                                 .bulk_size = request->bulk.size});
     struct writer tail = {.pool = targets->pool};
     wire_encode(&tail, wire_targets, targets);
     convene_slice body[] = {request->payload, tail.bytes};
     struct message *message =
-        tail.failed ? NULL : message_new(tail.pool, head, sizeof head, body, LENGTH_OF(body), NULL);
+        tail.failed ? NULL : message_new(tail.pool, head, head_size, body, LENGTH_OF(body), NULL);
     slice_drop(&tail.bytes);
-    if (message) link_post(link, is_bulky(request) ? LANE_DATA : LANE_CONTROL, message);
+    if (message) link_post(link, LANE_CONTROL, message);
     return message;
+}
+
+static void ask(struct multicast *multicast, struct subtree *subtree, uint64_t echo) {
+    struct rankset targets = {.pool = multicast->pending.pool};
+    rankset_add_all(&targets, &subtree->rest);
+    rankset_add(&targets, subtree->head);
+    rankset_keep_only(&targets, &multicast->pending);
+    subtree->is_sent = true;
+    subtree->is_finished = rankset_is_empty(&targets);
+    struct link *link = link_find(multicast->overlay->links, subtree->head);
+    multicast->tally.failed |=
+        targets.failed || (!subtree->is_finished && !send_request(multicast, link, &targets, echo));
+    rankset_clear(&targets);
+}
+
+void subtrees_confirm(struct multicast *multicast, int head, uint64_t echo) {
+    for (struct subtree *subtree = multicast->subtrees; subtree; subtree = subtree->next)
+        if (subtree->head == head) ask(multicast, subtree, echo);
 }
 
 /* Moves the first `count` ranks of `from` to `to`. */
@@ -59,14 +77,18 @@ static void add_subtree(struct multicast *multicast, int head, struct rankset *r
     LL_PREPEND(multicast->subtrees, subtree);
     multicast->subtree_count++;
     struct link *link = membership_link(multicast->overlay->membership, head);
-    multicast->tally.failed |= !link || (!would_pile_up(multicast, link) &&
-                                         !send_request(multicast, link, &subtree->rest));
+    bool is_silent = !link || link_silence(link) >= multicast->patience;
+    /* What is queued for a silent member could not be taken back. */
+    if (link && is_silent && multicast->request.is_revocable) {
+        subtree->silent_since = link->asked_at;
+    } else {
+        multicast->tally.failed |= !link || (!would_pile_up(multicast, link) &&
+                                             !send_request(multicast, link, &subtree->rest, 0));
+        subtree->is_sent = link;
+    }
     rankset_remove(&subtree->rest, head);
-    /* To route around one that is still receiving would only send the payload more often. */
-    const struct multicast_request *request = &multicast->request;
-    int64_t transit = MIN((int64_t)request->payload.size * BYTE_TIME, request->wait / 4);
-    subtree->expect_by = loop->now + multicast->patience + (is_bulky(request) ? transit : 0);
-    if (!link || link_silence(link) >= multicast->patience) {
+    subtree->expect_by = loop->now + multicast->patience;
+    if (is_silent) {
         subtree->expect_by = loop->now;
         loop_within(loop, &multicast->timer, 0);
     }
@@ -88,10 +110,13 @@ static const struct subtree *next_helper(const struct multicast *multicast,
 void subtrees_fan_out(struct multicast *multicast, struct rankset *ranks) {
     absence_mark_down(multicast, ranks);
     rankset_keep_only(ranks, &multicast->pending);
-    struct span whole = {0, rankset_count(ranks)};
+    int left = rankset_count(ranks);
+    int parts = multicast->request.fanout ? multicast->request.fanout : SPAN_FANOUT;
     const struct subtree *helper = NULL;
-    for (int i = 0, count; (count = span_part(whole, i).count) > 0 && !ranks->failed; i++) {
-        helper = count > SPAN_FANOUT / 2 ? next_helper(multicast, helper) : NULL;
+    for (int count; left > 0 && !ranks->failed; left -= count, parts--) {
+        count = (left + parts - 1) / parts;
+        bool needs_help = count > SPAN_FANOUT / 2 && !multicast->bulk;
+        helper = needs_help ? next_helper(multicast, helper) : NULL;
         add_subtree(multicast, helper ? helper->head : rankset_next(ranks, -1), ranks, count);
     }
     multicast->tally.failed |= ranks->failed;
@@ -121,6 +146,8 @@ int64_t subtrees_tend(struct multicast *multicast) {
         bool lacks_address = directory == DIRECTORY_AWAY && !link_has_address(link);
         bool may_fan_out = multicast->subtree_count < SUBTREES_MOST && !lacks_address;
         absence_mark_down(multicast, RANKSET_OF(link->rank));
+        if (!subtree->is_sent && link->asked_at != subtree->silent_since)
+            ask(multicast, subtree, 0);
         if (rankset_has(&multicast->pending, subtree->head)) {
             link_probe(link);
             if (has_had_its_time(multicast, subtree, link, directory)) {
@@ -141,10 +168,12 @@ int64_t subtrees_tend(struct multicast *multicast) {
         }
     }
     int64_t due = CONVENE_NEVER;
-    for (const struct subtree *subtree = multicast->subtrees; subtree; subtree = subtree->next)
+    for (const struct subtree *subtree = multicast->subtrees; subtree; subtree = subtree->next) {
+        if (!subtree->is_sent) due = MIN(due, now + overlay->loop->timing.grace);
         if (!rankset_is_empty(&subtree->rest) &&
             (subtree->expect_by > now || subtree->asked_at == now))
             due = MIN(due, MAX(subtree->expect_by, now + 1));
+    }
     return due;
 }
 
@@ -153,6 +182,8 @@ void subtrees_on_answer(struct multicast *multicast, int head, int64_t next_with
     for (struct subtree *subtree = multicast->subtrees; subtree; subtree = subtree->next) {
         if (subtree->head != head) continue;
         subtree->has_answered |= subtree->asked_at == multicast->started_at;
+        subtree->is_finished = !next_within && !rankset_has(&multicast->pending, head) &&
+                               !rankset_overlaps(&multicast->pending, &subtree->rest);
         subtree->expect_by = MAX(subtree->expect_by, loop->now + next_within + multicast->patience);
     }
 }

@@ -1,307 +1,192 @@
-/* The caller's side of a group call. It asks those that have not replied until all have, or are
- * down. Past the deadline, one short multicast more finds out how the others are. Members remember
- * their replies, so asking again is harmless. */
+/* The caller's side of a group call. One multicast asks all targets, and further ones ask those
+ * that could not take the request. Past the deadline, a last one finds out how the others are. When
+ * the call ends, those that still run are withdrawn. */
 #include "service/call.h"
 
-#include <stdlib.h>
-
-#include "diagnose/fate.h"
-
-/* Between multicasts, for members that could not be asked or had no handler. */
+/* The least time between multicasts, for members that could not be asked or had no room. */
 #define MULTICAST_GAP (20 * MILLISECOND)
-
-/* Consecutive ranks with one reply. */
-struct place {
-    struct range ranks;
-    const struct tally_entry *reply;
-};
-
-struct call {
-    convene_op op;
-    uint64_t serial; /* 0 unless it is in the context's list */
-    struct writer payload;
-    struct deferred setting_out; /* not at once, as the host may still change the deadline */
-    struct multicast *multicast;
-    bool has_set_out, is_last;
-    bool lacks_member; /* one is down, whatever its fate */
-    struct rankset remaining;
-    struct rankset fates[FATES];
-    struct rankset excuses[OUTCOMES];
-    struct rankset unasked; /* for want of an address or a descriptor, which is not their fault */
-    struct tally replies;   /* and hosts and notes */
-    struct place *places;   /* sorted; NULL if there was no memory for them */
-    size_t place_count;
-    struct call *prev, *next;
-    char topic[];
-};
+/* Up to so much data goes with the request, the first time and later. More is pulled. */
+#define INLINE_FIRST (16 * KIB)
+#define INLINE_AGAIN 256
 
 static struct call *call_of(const convene_op *op) { return (struct call *)op; }
 
-/* Moves those of `ranks` that remain to `to`. */
-static void take_out(struct call *call, const struct rankset *ranks, struct rankset *to) {
-    rankset_add_common(to, ranks, &call->remaining);
-    call->remaining.failed |= to->failed;
-    rankset_remove_all(&call->remaining, ranks);
-}
-
-static void blame_outcome(struct call *call, enum outcome outcome, convene_fate fate) {
-    const unsigned char key[ANSWER_DATA] = {KEY_OUTCOME, (unsigned char)outcome};
-    const struct rankset *ranks = tally_get(&call->multicast->tally, key, sizeof key);
-    rankset_add_common(&call->excuses[outcome], ranks, &call->remaining);
-    take_out(call, ranks, &call->fates[fate]);
-}
-
-/* Until the last multicast, only those who are down get a fate. */
-static void blame_absent(struct call *call) {
-    struct tally *tally = &call->multicast->tally;
-    struct absentees absent;
-    absence_complete(&call->op.context->overlay, &call->remaining, tally);
-    absentees_find(&absent, tally, &call->remaining);
-    const struct rankset *vanished = tally_get(tally, (uint8_t[]){KEY_DOWN, CONVENE_UNKNOWN}, 2);
-    rankset_keep_only(&absent.refusing, vanished);
-    call->lacks_member |= !rankset_is_empty(&absent.refusing);
-    take_out(call, &absent.refusing, &call->fates[CONVENE_UNKNOWN]);
-    for (convene_fate fate = 1; fate <= CONVENE_UNKNOWN; fate++) {
-        if (call->is_last || fate == CONVENE_DEAD || fate == CONVENE_LEFT)
-            take_out(call, &absent.fates[fate], &call->fates[fate]);
-        if (call->is_last) rankset_add_all(&call->fates[fate], &absent.hinderers[fate]);
-    }
-    if (call->is_last) take_out(call, &absent.unasked, &call->unasked);
-    call->remaining.failed |= !absentees_clear(&absent);
-}
-
-/* Takes what the multicast has brought so far, and lets it go. */
-static void absorb(struct call *call) {
-    if (!call->multicast) return;
-    const struct tally *tally = &call->multicast->tally;
-    TALLY_EACH (entry, tally)
-        if (entry_is_reply(entry)) rankset_remove_all(&call->remaining, &entry->ranks);
-    if (!rankset_is_empty(&call->remaining) && op_is_pending(&call->op)) {
-        blame_outcome(call, OUTCOME_DEAD, CONVENE_DEAD);
-        blame_outcome(call, OUTCOME_NO_GROUP, CONVENE_LEFT);
-        blame_outcome(call, OUTCOME_LEFT, CONVENE_LEFT);
-        blame_absent(call);
-    }
-    if (call->is_last && op_is_pending(&call->op)) {
-        blame_outcome(call, OUTCOME_NO_HANDLER, CONVENE_LATE);
-        blame_outcome(call, OUTCOME_NO_MEMORY, CONVENE_LATE);
-        blame_outcome(call, OUTCOME_BUSY, CONVENE_LATE);
-        rankset_add_all(&call->fates[CONVENE_UNKNOWN], &call->remaining);
-        call->remaining.failed |= tally->failed;
-        rankset_remove_range(&call->remaining, 0, CONVENE_MEMBERS_MAX);
-    }
-    TALLY_EACH (entry, tally) {
-        uint8_t kind = entry->key[0];
-        if (entry_is_reply(entry) || kind == KEY_HOST ||
-            (call->is_last && (kind == KEY_NOTE || kind == KEY_ANSWERED)))
-            tally_add_all(&call->replies, entry->key, entry->size, &entry->ranks);
-    }
-    multicast_release(call->multicast);
-    call->multicast = NULL;
-}
-
-static void write_excuses(const struct call *call, struct text *note) {
-    static const char *const texts[OUTCOMES] = {[OUTCOME_NO_HANDLER] = "no handler on",
-                                                [OUTCOME_NO_GROUP] = "the group is freed on",
-                                                [OUTCOME_NO_MEMORY] = "out of memory on",
-                                                [OUTCOME_BUSY] = "no reply yet from the handler on",
-                                                [OUTCOME_DEAD] = "a successor runs as",
-                                                [OUTCOME_LEFT] = "a shutdown had begun on"};
-    for (int outcome = 0; outcome < OUTCOMES; outcome++) {
-        if (rankset_is_empty(&call->excuses[outcome])) continue;
-        text_add(note, "%s%s ", note->length ? "; " : "", texts[outcome]);
-        describe_ranks(&call->excuses[outcome], note);
-    }
-    describe_notes(&call->replies, call->fates, note);
-    if (rankset_is_empty(&call->unasked)) return;
-    text_next(note);
-    text_add(note, "there was no address or no descriptor for ");
-    describe_ranks(&call->unasked, note);
-}
-
-static void conclude(struct call *call) {
-    convene_op *op = &call->op;
-    int status = rankset_is_empty(&call->unasked) ? CONVENE_OK : CONVENE_ETIMEDOUT;
-    for (int fate = 1; fate < FATES; fate++) {
-        if (rankset_is_empty(&call->fates[fate])) continue;
-        call->lacks_member |= fate == CONVENE_DEAD || fate == CONVENE_LEFT;
-        status = call->lacks_member ? CONVENE_EPEER : CONVENE_ETIMEDOUT;
-    }
-    if (status == CONVENE_OK) {
-        op_succeed(op);
-        return;
-    }
-    char note[REPORT_TEXT_MAX];
-    struct text text = text_in(note, sizeof note);
-    write_excuses(call, &text);
-    const struct tally *tally = &call->replies;
-    struct host_names hosts = context_hosts(op->context, &tally);
-    struct report *report =
-        report_blaming(tally->pool, &(struct op_id){op->group->id, SERIES_REPLY, 0}, status,
-                       call->fates, &hosts, note);
-    if (report)
-        op_fail_by(op, report, "");
-    else
-        op_fail_without_memory(op);
-    report_unref(report);
-}
-
 /* False if it has ended. */
 static bool goes_on(struct call *call) {
-    absorb(call);
-    if (call->remaining.failed || call->replies.failed)
+    if (call->remaining.failed || call->unsent.failed || call->replies.failed ||
+        call->unreported.failed)
         op_fail_without_memory(&call->op);
     else if (rankset_is_empty(&call->remaining))
-        conclude(call);
+        answers_conclude(call);
     else
         return true;
     return false;
 }
 
-static void on_answered(void *arg, struct multicast *multicast) {
+static void on_answers(void *arg, struct multicast *multicast) {
     struct call *call = arg;
-    if (goes_on(call)) op_wake_at(&call->op, multicast->overlay->loop->now + MULTICAST_GAP);
+    const struct loop *loop = multicast->overlay->loop;
+    answers_absorb(call, multicast);
+    multicast_list_sweep(&call->multicasts);
+    if (!goes_on(call) || rankset_is_empty(&call->unsent)) return;
+    int64_t gap = MIN((loop->now - call->op.started_at) / 4, loop->timing.patience);
+    /* Of calls that are due together, the earlier goes first. */
+    uint64_t place = call->serial - call->op.context->services->calls->serial;
+    call_ask_within(call, MAX(gap, MULTICAST_GAP) + (int64_t)MIN(place, 1000000));
 }
 
-static void write_statement(struct services *services, unsigned char *head) {
-    const struct call *call = services->calls;
-    for (size_t i = 0; i < CALLS_EXCEPTED; i++) {
-        store64(head + ASKING_EXCEPTED + 8 * i, call ? call->serial : 0);
-        if (call) call = call->next;
-    }
-    store64(head + ASKING_FLOOR, call ? call->serial : services->serials + 1);
-    store64(head + ASKING_STATEMENT, ++services->statements);
-}
-
-/* The restart counts are fixed once, so that no later multicast serves a successor. */
-static bool prepare_payload(struct call *call) {
-    convene_context *context = call->op.context;
-    struct writer *payload = &call->payload;
-    if (call->has_set_out) {
-        convene_slice earlier = payload->bytes; /* which earlier multicasts may still share */
-        *payload = (struct writer){.pool = payload->pool};
-        write_raw(payload, earlier.data, earlier.size);
-        slice_drop(&earlier);
-        return !payload->failed;
-    }
-    struct tally restarted = {.pool = payload->pool};
+/* Adds those of `ranks` that have been restarted, by their restart count. */
+static void find_restarted(const convene_context *context, const struct rankset *ranks,
+                           struct tally *restarted) {
     TALLY_EACH (entry, &context->membership.table.records) {
         struct member_record record;
-        unsigned char count[4];
+        if (!rankset_overlaps(ranks, &entry->ranks)) continue;
         record_decode(wire_bytes(entry->key, entry->size), &record);
+        if (record.restarts <= membership_first_count(&context->membership)) continue;
+        struct rankset common = {.pool = restarted->pool};
+        unsigned char count[4];
         store32(count, record.restarts);
-        if (record.restarts) tally_add_all(&restarted, count, sizeof count, &entry->ranks);
+        rankset_add_common(&common, ranks, &entry->ranks);
+        tally_add_all(restarted, count, sizeof count, &common);
+        rankset_clear(&common);
     }
-    wire_encode(payload, wire_whole_tally, &restarted);
-    tally_clear(&restarted);
-    call->has_set_out = true;
-    if (payload->failed) return false;
-    store32(payload->bytes.data + ASKING_RESTARTS,
-            membership_restarts(&context->membership, context->settings.rank));
-    return true;
 }
 
-static void ask_remaining(struct call *call) {
+static void write_request(struct call *call, bool is_inline, bool is_last, struct writer *payload) {
+    struct tally after = {.pool = payload->pool};
+    order_find_earlier(call, &call->unsent, &after);
+    wire_encode(payload, wire_call_request,
+                &(struct call_request){.group = call->op.group->id,
+                                       .incarnation = call->op.context->links.incarnation,
+                                       .serial = call->serial,
+                                       .restarts = call->restarts,
+                                       .wants_reply = call->wants_reply,
+                                       .is_last = is_last,
+                                       .topic = call->topic,
+                                       .data = is_inline ? call->data : (convene_slice){0},
+                                       .restarted = &call->restarted,
+                                       .after = &after});
+    payload->failed |= after.failed || call->restarted.failed;
+    tally_clear(&after);
+}
+
+static struct multicast *multicast_to_unsent(struct call *call, int64_t left) {
+    convene_context *context = call->op.context;
+    struct writer payload = {.pool = context_pool(context)};
+    bool is_inline = call->data.size <= (call->has_set_out ? INLINE_AGAIN : INLINE_FIRST);
+    if (!call->has_set_out) {
+        call->restarts = membership_restarts(&context->membership, context->settings.rank);
+        find_restarted(context, &call->targets, &call->restarted);
+        call->has_set_out = true;
+    }
+    write_request(call, is_inline, left == 0, &payload);
+    struct multicast_request request = {
+        .kind = MULTICAST_CALL,
+        .wait = left ? left + context->loop.timing.grace : 0,
+        .payload = payload.bytes,
+        .is_revocable = true,
+        .is_eager = call->each,
+        .fanout =
+            is_inline || !left ? 0 : bulk_fanout(call->data.size, rankset_count(&call->unsent)),
+        .bulk_id = hash_mix(context->links.incarnation, call->serial),
+        .bulk = is_inline ? (convene_slice){0} : call->data};
+    struct multicast *multicast =
+        payload.failed || !multicast_list_reserve(&call->multicasts, payload.pool)
+            ? NULL
+            : multicast_reduce(&context->overlay, &request, &call->unsent, on_answers, call);
+    if (multicast) call->multicasts.items[call->multicasts.count++] = multicast;
+    slice_drop(&payload.bytes);
+    return multicast;
+}
+
+static void ask(struct call *call) {
     convene_op *op = &call->op;
     convene_context *context = op->context;
+    context_undefer(context, &call->setting_out);
+    if (call->last || !goes_on(call)) return;
     int64_t left = MAX(op->deadline - context->loop.now, 0);
     if (!knows_restarts(context) && left > 0) {
         op_wake_at(op, context->loop.now + RETRY_FIRST);
         return;
     }
-    if (!prepare_payload(call)) {
-        op_fail_without_memory(op);
-        return;
-    }
-    unsigned char *head = call->payload.bytes.data;
-    head[ASKING_IS_LAST] = call->is_last = left == 0;
-    store64(head + ASKING_PATIENCE, (uint64_t)left);
-    write_statement(context->services, head);
-    int64_t wait = call->is_last ? 0 : left + context->loop.timing.grace;
-    struct multicast_request request = {MULTICAST_CALL, wait, call->payload.bytes};
-    call->multicast =
-        multicast_reduce(&context->overlay, &request, &call->remaining, on_answered, call);
-    if (!call->multicast || call->multicast->tally.failed)
-        op_fail_without_memory(op);
-    else if (left > 0)
+    if (left > 0)
         op_wake_at(op, op->deadline);
+    else
+        rankset_add_all(&call->unsent, &call->remaining);
+    rankset_keep_only(&call->unsent, &call->remaining);
+    if (!goes_on(call) || rankset_is_empty(&call->unsent)) return;
+    struct multicast *multicast = multicast_to_unsent(call, left);
+    rankset_clear(&call->unsent);
+    if (left == 0) call->last = multicast;
+    if (!multicast || multicast->tally.failed) op_fail_without_memory(op);
 }
 
 static void set_out(struct deferred *deferred) {
-    ask_remaining(CONTAINER_OF(deferred, struct call, setting_out));
+    ask(CONTAINER_OF(deferred, struct call, setting_out));
 }
 
-static void on_timer(convene_op *op) {
+static void on_timer(convene_op *op) { ask(call_of(op)); }
+
+/* Tells the members of a new deadline, or that replies are wanted at once. */
+static void restate(convene_op *op) {
     struct call *call = call_of(op);
-    context_undefer(op->context, &call->setting_out);
-    if (call->is_last) return; /* that multicast ends it */
-    if (call->multicast && op->context->loop.now < op->deadline)
-        op_wake_at(op, op->deadline);
-    else if (goes_on(call))
-        ask_remaining(call);
+    if (!call->has_set_out) return;
+    rankset_add_all(&call->unsent, &call->remaining);
+    call_ask_within(call, 0);
+}
+
+/* A request may have been lost with a process that was never seen to be down. Its successor is
+ * asked, and says that the request is not for it. */
+static void on_change(convene_op *op) {
+    struct call *call = call_of(op);
+    if (!call->has_set_out || !op->context->settings.rejoin) return;
+    struct tally restarted = {.pool = call->restarted.pool};
+    find_restarted(op->context, &call->remaining, &restarted);
+    TALLY_EACH (entry, &restarted) {
+        rankset_remove_all(&entry->ranks, tally_get(&call->restarted, entry->key, entry->size));
+        rankset_add_all(&call->unsent, &entry->ranks);
+    }
+    tally_clear(&restarted);
+    if (!rankset_is_empty(&call->unsent)) call_ask_within(call, MULTICAST_GAP);
 }
 
 static void describe(const convene_op *op, struct text *text) {
     describe_named(text, "call", call_of(op)->topic);
 }
 
-static int by_first(const void *one, const void *other) {
-    return ((const struct place *)one)->ranks.first - ((const struct place *)other)->ranks.first;
-}
-
-static void index_replies(struct call *call) {
-    size_t count = 0;
-    TALLY_EACH (entry, &call->replies) count += (size_t)entry->ranks.length;
-    call->places = pool_alloc(call->replies.pool, count * sizeof *call->places);
-    if (!call->places) return;
-    TALLY_EACH (entry, &call->replies)
-        for (int i = 0; entry_is_reply(entry) && i < entry->ranks.length; i++)
-            call->places[call->place_count++] = (struct place){entry->ranks.ranges[i], entry};
-    qsort(call->places, call->place_count, sizeof *call->places, by_first);
-}
-
 static void stop(convene_op *op) {
     struct call *call = call_of(op);
-    absorb(call);
-    index_replies(call);
+    for (size_t i = 0; i < call->multicasts.count; i++) {
+        struct multicast *multicast = call->multicasts.items[i];
+        answers_absorb(call, multicast);
+        /* A close does not take back what the host has let go of. */
+        if (op->status != CONVENE_ECLOSED || !op->is_detached) multicast_withdraw(multicast);
+        multicast_release(multicast);
+    }
+    pool_free(call->multicasts.items);
+    replies_index(call);
     context_undefer(op->context, &call->setting_out);
-    if (call->serial) DL_DELETE(op->context->services->calls, call);
-    slice_drop(&call->payload.bytes);
+    if (call->serial) order_remove(call);
+    slice_drop(&call->data);
+    tally_clear(&call->restarted);
+    rankset_clear(&call->targets);
     rankset_clear(&call->remaining);
+    rankset_clear(&call->unsent);
     rankset_clear(&call->unasked);
     for (int fate = 0; fate < FATES; fate++) rankset_clear(&call->fates[fate]);
     for (int outcome = 0; outcome < OUTCOMES; outcome++) rankset_clear(&call->excuses[outcome]);
 }
 
-static void destroy(convene_op *op) {
-    tally_clear(&call_of(op)->replies);
-    pool_free(call_of(op)->places);
-}
-
-static int rank_in_place(const void *rank, const void *place) {
-    const struct range *ranks = &((const struct place *)place)->ranks;
-    return (*(const int *)rank > ranks->last) - (*(const int *)rank < ranks->first);
-}
+static void destroy(convene_op *op) { replies_free(call_of(op)); }
 
 static const void *result(const convene_op *op, int rank, size_t *size) {
-    const struct call *call = call_of(op);
-    int world = group_to_world(op->group, rank);
-    const struct tally_entry *reply = call->replies.entries;
-    if (call->places) {
-        const struct place *place =
-            bsearch(&world, call->places, call->place_count, sizeof *place, rank_in_place);
-        reply = place ? place->reply : NULL;
-    }
-    while (reply && !(entry_is_reply(reply) && rankset_has(&reply->ranks, world)))
-        reply = reply->hh.next;
-    *size = reply ? reply->size - ANSWER_DATA : 0;
-    return reply ? reply->key + ANSWER_DATA : NULL;
+    return replies_find(call_of(op), rank, size);
 }
 
 static const char *inspect(const convene_op *op, struct rankset *awaited) {
     const struct call *call = call_of(op);
-    rankset_add_all(awaited, call->multicast ? &call->multicast->pending : &call->remaining);
-    return call->is_last ? "finding out who is absent" : "collecting replies";
+    rankset_add_all(awaited, &call->remaining);
+    return call->last ? "finding out who is absent" : "collecting replies";
 }
 
 static void blocker(const convene_op *op, struct blocker *blocker) {
@@ -309,22 +194,33 @@ static void blocker(const convene_op *op, struct blocker *blocker) {
     blocker_of_service(blocker, SERIES_REPLY);
 }
 
-static bool delivers(const convene_op *op) {
-    const convene_slice *payload = &call_of(op)->payload.bytes;
-    return payload->size && !payload->data[ASKING_WANTS_REPLY];
-}
+static bool delivers(const convene_op *op) { return !call_of(op)->wants_reply; }
 
 static const struct op_class call_class = {.describe = describe,
                                            .on_timer = on_timer,
+                                           .on_change = on_change,
+                                           .on_deadline = restate,
                                            .stop = stop,
                                            .destroy = destroy,
                                            .result = result,
                                            .inspect = inspect,
                                            .blocker = blocker,
-                                           .delivers = delivers};
+                                           .delivers = delivers,
+                                           .has_early_results = true};
 
 const struct tally *call_replies(const convene_op *op) {
     return op->class == &call_class ? &call_of(op)->replies : NULL;
+}
+
+int convene_op_on_reply(convene_op *op, void (*each)(convene_op *op, int rank, void *arg),
+                        void *arg) {
+    LOCK_OF(op);
+    if (!op) return CONVENE_EINVAL;
+    if (op->context->state == CONTEXT_CLOSED) return CONVENE_ECLOSED;
+    if (op->class != &call_class)
+        return context_refuse(op->context, CONVENE_EINVAL, "on_reply: the operation is no call");
+    if (each && !call_of(op)->each && op_is_pending(op)) restate(op);
+    return replies_watch(call_of(op), each, arg);
 }
 
 static struct call *call_new(convene_group *group, const char *topic) {
@@ -335,43 +231,55 @@ static struct call *call_new(convene_group *group, const char *topic) {
     if (!call) return NULL;
     memcpy(call->topic, topic, size);
     call->setting_out = (struct deferred){set_out, .is_own = true};
-    call->payload.pool = call->remaining.pool = call->unasked.pool = call->replies.pool = pool;
+    call->targets.pool = call->remaining.pool = call->unsent.pool = call->unasked.pool = pool;
+    call->restarted.pool = call->replies.pool = call->unreported.pool = pool;
     for (int fate = 0; fate < FATES; fate++) call->fates[fate].pool = pool;
     for (int outcome = 0; outcome < OUTCOMES; outcome++) call->excuses[outcome].pool = pool;
     return call;
 }
 
-static int begin(struct call *call, const struct rankset *ranks, const void *data, size_t size,
-                 bool wants_reply) {
+static int begin(struct call *call, const struct rankset *ranks, const void *data, size_t size) {
     convene_op *op = &call->op;
     struct services *services = op->context->services;
     call->serial = ++services->serials;
     DL_APPEND(services->calls, call);
-    unsigned char head[ASKING_SIZE] = {[ASKING_WANTS_REPLY] = wants_reply};
-    store_group_id(head + ASKING_GROUP, &op->group->id);
-    store64(head + ASKING_INCARNATION, op->context->links.incarnation);
-    store64(head + ASKING_SERIAL, call->serial);
-    wire_encode(&call->payload, wire_request_body,
-                &(struct request_body){sizeof head, head, call->topic, wire_bytes(data, size)});
-    group_set_to_world(op->group, ranks, &call->remaining);
-    if (call->payload.failed || call->remaining.failed) return CONVENE_ENOMEM;
-    if (wants_reply) {
-        /* The timer, for a close that runs no more callbacks. */
+    group_set_to_world(op->group, ranks, &call->targets);
+    rankset_add_all(&call->remaining, &call->targets);
+    rankset_add_all(&call->unsent, &call->targets);
+    if (call->remaining.failed || call->unsent.failed ||
+        (size && slice_copy(call->targets.pool, data, size, &call->data) != CONVENE_OK))
+        return CONVENE_ENOMEM;
+    op_wake_at(op, op->started_at + MULTICAST_GAP); /* for a close, which runs no more callbacks */
+    if (call->wants_reply || (call != services->calls && call->prev->setting_out.prev))
         context_defer(op->context, &call->setting_out);
-        op_wake_at(op, op->started_at + MULTICAST_GAP);
-    } else {
-        ask_remaining(call);
-    }
+    else
+        ask(call);
     return op_is_pending(op) ? CONVENE_OK : op->status;
+}
+
+static int check(convene_group *group, const char *topic, const void *data, size_t size,
+                 convene_op **op) {
+    convene_op *unwanted;
+    int status = op_check(group, op ? op : &unwanted, "call");
+    if (status == CONVENE_OK) status = check_name(group->context, "call", "topic", topic);
+    return status == CONVENE_OK ? check_value(group->context, "call", data, size) : status;
+}
+
+/* Clears `ranks`. */
+static int start(convene_group *group, struct rankset *ranks, const char *topic, const void *data,
+                 size_t size, convene_op **op) {
+    int status = CONVENE_OK;
+    struct call *call = ranks->failed ? NULL : call_new(group, topic);
+    if (call) call->wants_reply = op;
+    if (call && !op_is_stillborn(&call->op)) status = begin(call, ranks, data, size);
+    rankset_clear(ranks);
+    return call ? op_hand_out(&call->op, status, op) : context_no_memory(group->context);
 }
 
 int convene_call(convene_group *group, const char *ranks, const char *topic, const void *data,
                  size_t size, convene_op **op) {
     LOCK_OF(group);
-    convene_op *unwanted;
-    int status = op_check(group, op ? op : &unwanted, "call");
-    if (status == CONVENE_OK) status = check_name(group->context, "call", "topic", topic);
-    if (status == CONVENE_OK) status = check_value(group->context, "call", data, size);
+    int status = check(group, topic, data, size, op);
     if (status != CONVENE_OK) return status;
     struct rankset targets = {.pool = context_pool(group->context)};
     convene_error error;
@@ -379,10 +287,23 @@ int convene_call(convene_group *group, const char *ranks, const char *topic, con
         status = rankset_parse(&targets, ranks, group->size, &error);
     else
         rankset_add_range(&targets, 0, group->size - 1);
-    struct call *call = status == CONVENE_OK ? call_new(group, topic) : NULL;
-    if (call && !op_is_stillborn(&call->op)) status = begin(call, &targets, data, size, op != NULL);
+    if (status == CONVENE_OK) return start(group, &targets, topic, data, size, op);
     rankset_clear(&targets);
-    if (!call && status != CONVENE_OK)
-        return context_refuse(group->context, status, "call: %s", error.text);
-    return call ? op_hand_out(&call->op, status, op) : context_no_memory(group->context);
+    return context_refuse(group->context, status, "call: %s", error.text);
+}
+
+int convene_call_of(convene_group *group, const int *ranks, int count, const char *topic,
+                    const void *data, size_t size, convene_op **op) {
+    LOCK_OF(group);
+    int status = check(group, topic, data, size, op);
+    if (status != CONVENE_OK) return status;
+    if (count < 0 || (count && !ranks))
+        return context_refuse(group->context, CONVENE_EINVAL, "call: %s",
+                              count < 0 ? "the count is negative" : "`ranks` is NULL");
+    for (int i = 0; i < count && status == CONVENE_OK; i++)
+        status = check_rank(group, "call", ranks[i], 0);
+    if (status != CONVENE_OK) return status;
+    struct rankset targets = {.pool = context_pool(group->context)};
+    for (int i = 0; i < count; i++) rankset_add(&targets, ranks[i]);
+    return start(group, &targets, topic, data, size, op);
 }

@@ -1,16 +1,105 @@
-/* Group calls, which are multicasts. A call may take several, and members answer its last at once.
- */
+/* Group calls, which are revocable multicasts.
+ *
+ *   call.c     the operation: asking each target until it has replied or has a fate
+ *   answers.c  what the answers mean
+ *   order.c    what a caller says of its other calls: which comes before, and which have ended
+ *   results.c  the replies that it keeps
+ *   callee.c   the side that is asked
+ *
+ * A caller numbers its calls. Each names to each target the latest earlier call that still awaits
+ * that target, and a callee takes a call only after the one that it names. So a callee takes calls
+ * in order, and one number tells it which it must never take again. */
 #ifndef SERVICE_CALL_H
 #define SERVICE_CALL_H
 
 #include "service/request.h"
+
+/* Holds a reference to each. */
+struct multicast_list {
+    struct multicast **items; /* oldest first */
+    size_t count;
+};
+
+static inline bool multicast_list_reserve(struct multicast_list *list, struct pool *pool) {
+    struct multicast **items = pool_grow(pool, list->items, (list->count + 1) * sizeof(void *));
+    if (items) list->items = items;
+    return items;
+}
+
+/* Lets go of those that are over. */
+static inline void multicast_list_sweep(struct multicast_list *list) {
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i]->is_over)
+            multicast_unref(list->items[i]);
+        else
+            list->items[kept++] = list->items[i];
+    list->count = kept;
+}
+
+/* Invariant: each target has replied, has a fate, or remains. One that remains is unsent, or is
+ * pending in one of the multicasts. */
+struct call {
+    convene_op op;
+    uint64_t serial; /* 0 unless it is in the context's list */
+    convene_slice data;
+    bool wants_reply, has_set_out;
+    bool lacks_member;           /* one is down, whatever its fate */
+    struct deferred setting_out; /* not at once, as the host may still change the deadline */
+    struct multicast_list multicasts;
+    struct multicast *last; /* the one past the deadline, which finds out how the others are */
+    uint32_t restarts;      /* this member's, when it set out */
+    struct tally restarted; /* the same of its targets, so that no successor is served */
+    struct rankset targets, remaining, unsent;
+    struct rankset fates[FATES];
+    struct rankset excuses[OUTCOMES];
+    struct rankset unasked; /* for want of an address or a descriptor, which is not their fault */
+
+    struct tally replies; /* and hosts and notes */
+    size_t reply_size_most;
+    struct place *places; /* sorted, once it has ended; NULL if there was no memory for them */
+    size_t place_count;
+    void (*each)(convene_op *op, int rank, void *arg);
+    void *each_arg;
+    struct tally unreported;            /* by the address of their entry in `replies` */
+    const struct tally_entry *reported; /* the latest */
+    struct deferred reporting;
+
+    struct call *prev, *next;
+    char topic[];
+};
 
 static inline bool entry_is_reply(const struct tally_entry *entry) {
     return entry->size >= ANSWER_DATA && entry->key[0] == KEY_OUTCOME &&
            entry->key[ANSWER_OUTCOME] == OUTCOME_REPLIED;
 }
 
+/* Has the unsent asked after that long, or sooner. */
+static inline void call_ask_within(struct call *call, int64_t delay) {
+    loop_within(&call->op.context->loop, &call->op.timer, delay);
+}
+
 /* call.c: the replies of an operation that is a call, among other entries; else NULL. */
 const struct tally *call_replies(const convene_op *op);
+
+/* answers.c. Takes what the multicast has brought so far. */
+void answers_absorb(struct call *call, struct multicast *multicast);
+/* Ends a call in which nobody remains. */
+void answers_conclude(struct call *call);
+
+/* order.c. Adds those of `ranks` that an earlier call awaits, by the serial of the latest such. */
+void order_find_earlier(const struct call *call, const struct rankset *ranks, struct tally *after);
+/* The call no longer awaits those ranks, and may never have reached them. */
+void order_skip(const struct call *call, const struct rankset *ranks);
+/* Takes a call that has ended out of the context's list. */
+void order_remove(struct call *call);
+
+/* results.c. `reply` is an entry of any tally. */
+void replies_add(struct call *call, const struct tally_entry *reply, const struct rankset *ranks);
+int replies_watch(struct call *call, void (*each)(convene_op *op, int rank, void *arg), void *arg);
+void replies_index(struct call *call);
+/* The rank is the group's. */
+const void *replies_find(const struct call *call, int rank, size_t *size);
+void replies_free(struct call *call);
 
 #endif

@@ -1,6 +1,14 @@
-/* The side of a call that is asked. However often that happens, its handler runs once: a visit is
- * remembered, with its reply, until its caller states that the call has ended. */
+/* The side of a call that is asked. A visit is what it has of one call.
+ *
+ *   HELD      it waits for the call before it, or for its data
+ *   SERVING   its request waits for a handler, or a handler has it
+ *   ANSWERED  the answer is kept, in case the caller asks again
+ *
+ * Invariant: a visit leaves HELD only if its serial is above all that have left it before. So a
+ * caller's requests are made in order and at most once, whatever has been forgotten of them. */
 #include "service/call.h"
+
+enum visit_state { VISIT_HELD, VISIT_SERVING, VISIT_ANSWERED };
 
 struct call_id {
     uint64_t rank, incarnation;
@@ -8,10 +16,9 @@ struct call_id {
 };
 
 struct caller {
-    struct call_id id;
+    struct call_id id; /* with the serial of the latest call that was taken */
     uint32_t restarts;
-    uint64_t statement, floor, excepted[CALLS_EXCEPTED];
-    struct visit *visits; /* in the order of their coming */
+    struct visit *visits; /* by ascending serial */
     UT_hash_handle hh;
 };
 
@@ -19,21 +26,28 @@ struct visit {
     struct call_id id;
     convene_context *context;
     struct caller *caller;
-    convene_request *request; /* until it is settled */
+    enum visit_state state;
+    uint64_t after; /* the serial of the call before it */
+    struct group_id group;
+    bool wants_reply, is_last;
+    convene_slice data; /* while it is held, unless the data is a bulk */
+    size_t weight;      /* that it has been charged while it is held */
+    int64_t start_by;
+    convene_request *request;
     enum outcome outcome;
-    convene_slice reply;           /* a tally's key */
-    struct multicast **multicasts; /* that wait for the answer */
-    size_t multicast_count;
+    convene_slice reply;              /* a tally's key */
+    struct multicast_list multicasts; /* that wait for the answer */
+    struct timer expiry;
     struct deferred last_word;
     struct visit *prev, *next;
     UT_hash_handle hh;
+    char topic[];
 };
 
 struct asking {
-    const unsigned char *head;
-    const char *topic;
-    convene_slice data;
+    struct call_request request;
     uint32_t restarts; /* of this member, as the caller knew it */
+    uint64_t after;
 };
 
 static void answer(struct multicast *multicast, enum outcome outcome, const convene_slice *reply) {
@@ -46,23 +60,61 @@ static void answer(struct multicast *multicast, enum outcome outcome, const conv
 }
 
 static void answer_all(struct visit *visit, enum outcome outcome) {
-    for (size_t i = 0; i < visit->multicast_count; i++) {
-        answer(visit->multicasts[i], outcome, &visit->reply);
-        multicast_unref(visit->multicasts[i]);
+    for (size_t i = 0; i < visit->multicasts.count; i++) {
+        answer(visit->multicasts.items[i], outcome, &visit->reply);
+        multicast_unref(visit->multicasts.items[i]);
     }
-    pool_free(visit->multicasts);
-    visit->multicasts = NULL;
-    visit->multicast_count = 0;
+    pool_free(visit->multicasts.items);
+    visit->multicasts = (struct multicast_list){0};
     context_undefer(visit->context, &visit->last_word);
 }
 
-static void visit_free(struct visit *visit) {
+static void set_weight(struct visit *visit, size_t weight) {
+    visit->context->services->held_size += weight - visit->weight;
+    visit->weight = weight;
+}
+
+static void stop_holding(struct visit *visit) {
+    set_weight(visit, 0);
+    slice_drop(&visit->data);
+}
+
+/* `outcome` is for those who still wait for its answer. */
+static void visit_free(struct visit *visit, enum outcome outcome) {
     request_abandon(visit->request);
-    answer_all(visit, OUTCOME_STALE);
+    answer_all(visit, outcome);
+    stop_holding(visit);
+    timer_stop(&visit->expiry);
     HASH_DEL(visit->context->services->visits, visit);
     DL_DELETE(visit->caller->visits, visit);
     slice_drop(&visit->reply);
     pool_free(visit);
+}
+
+static void expire(struct timer *timer) {
+    visit_free(CONTAINER_OF(timer, struct visit, expiry), OUTCOME_INCOMPLETE);
+}
+
+static int64_t time_left(const struct visit *visit) {
+    return MAX(visit->start_by - (int64_t)loop_stamp(&visit->context->loop), 0);
+}
+
+/* An answer outlasts the longest that the caller's last multicast can take. */
+static void set_expiry(struct visit *visit) {
+    struct loop *loop = &visit->context->loop;
+    if (visit->state != VISIT_SERVING)
+        loop_after(loop, &visit->expiry,
+                   time_left(visit) + (visit->state == VISIT_HELD ? 0 : 4 * loop->timing.grace));
+    else
+        timer_stop(&visit->expiry);
+}
+
+static void settle(struct visit *visit, enum outcome outcome) {
+    visit->state = VISIT_ANSWERED;
+    visit->request = NULL;
+    visit->outcome = outcome;
+    answer_all(visit, outcome);
+    set_expiry(visit);
 }
 
 static int on_settled(void *owner, const struct reply *reply) {
@@ -76,11 +128,7 @@ static int on_settled(void *owner, const struct reply *reply) {
         store32(visit->reply.data + ANSWER_CODE, (uint32_t)reply->code);
         if (reply->size) pool_copy(pool, visit->reply.data + ANSWER_DATA, reply->data, reply->size);
     }
-    visit->request = NULL;
-    visit->outcome = status == CONVENE_OK ? reply->outcome : OUTCOME_NO_MEMORY;
-    answer_all(visit, visit->outcome);
-    /* It has not run, and may yet if the caller gives it more time. */
-    if (visit->outcome == OUTCOME_NO_HANDLER) visit_free(visit);
+    settle(visit, status == CONVENE_OK ? reply->outcome : OUTCOME_NO_MEMORY);
     return status;
 }
 
@@ -93,154 +141,262 @@ static void say_last_word(struct deferred *deferred) {
         answer_all(visit, OUTCOME_BUSY);
 }
 
-static bool has_ended(const struct caller *caller, uint64_t serial) {
-    for (int i = 0; i < CALLS_EXCEPTED; i++)
-        if (caller->excepted[i] == serial) return false;
-    return serial < caller->floor;
+/* NULL if the data came with the request, or no multicast is left to bring it. */
+static struct multicast *bringer_of(const struct visit *visit) {
+    for (size_t i = visit->multicasts.count; i-- > 0 && !visit->data.data;)
+        if (visit->multicasts.items[i]->bulk) return visit->multicasts.items[i];
+    return NULL;
 }
 
-static void take_statement(struct caller *caller, const unsigned char *head) {
-    if (load64(head + ASKING_STATEMENT) <= caller->statement) return;
-    caller->statement = load64(head + ASKING_STATEMENT);
-    caller->floor = load64(head + ASKING_FLOOR);
-    for (size_t i = 0; i < CALLS_EXCEPTED; i++)
-        caller->excepted[i] = load64(head + ASKING_EXCEPTED + 8 * i);
-    for (struct visit *visit = caller->visits, *next; visit && visit->id.serial < caller->floor;
-         visit = next) {
-        next = visit->next;
-        if (has_ended(caller, visit->id.serial)) visit_free(visit);
+/* OUTCOME_REPLIED once the request is made. OUTCOME_INCOMPLETE while its data is on the way. */
+static enum outcome make_request(struct visit *visit) {
+    struct group_services *home;
+    if (services_expect(visit->context, &visit->group, &home) != CONVENE_OK)
+        return OUTCOME_NO_MEMORY;
+    if (!home || home->group->is_freed) return OUTCOME_NO_GROUP;
+    if (visit->context->state != CONTEXT_RUNNING) return OUTCOME_LEFT;
+    struct multicast *bringer = bringer_of(visit);
+    if (!bringer && !visit->data.data) return OUTCOME_INCOMPLETE;
+    struct request_spec spec = {.sender = (int)visit->id.rank,
+                                .id = {visit->id.incarnation, visit->id.serial},
+                                .topic = visit->topic,
+                                .data = bringer ? bringer->request.bulk : visit->data,
+                                .patience = time_left(visit),
+                                .is_revocable = true,
+                                .settle = visit->wants_reply ? on_settled : NULL,
+                                .owner = visit};
+    if (!request_may_wait(home, &spec)) return OUTCOME_FULL;
+    int status = bringer ? bulk_fetch(bringer, &spec.data) : CONVENE_OK;
+    if (status == CONVENE_EPENDING) return OUTCOME_INCOMPLETE;
+    convene_request *request = status == CONVENE_OK ? request_new(home, &spec) : NULL;
+    if (visit->wants_reply) visit->request = request;
+    return request ? OUTCOME_REPLIED : OUTCOME_NO_MEMORY;
+}
+
+/* Takes it if its turn has come, and then those that follow. */
+static void advance(struct visit *visit) {
+    struct caller *caller = visit->caller;
+    for (; visit && visit->after <= caller->id.serial; visit = visit->next) {
+        enum outcome outcome = make_request(visit);
+        if (outcome == OUTCOME_INCOMPLETE) return;
+        if (outcome == OUTCOME_FULL || outcome == OUTCOME_NO_MEMORY) {
+            visit_free(visit, outcome);
+            return;
+        }
+        caller->id.serial = visit->id.serial;
+        stop_holding(visit);
+        visit->state = VISIT_SERVING;
+        set_expiry(visit);
+        if (!visit->request)
+            settle(visit, outcome);
+        else if (visit->is_last)
+            context_defer(visit->context, &visit->last_word);
     }
+}
+
+static struct caller *caller_find(const convene_context *context, const struct call_id *id) {
+    struct caller *caller = NULL;
+    if (context->services)
+        HASH_FIND(hh, context->services->callers, id, offsetof(struct call_id, serial), caller);
+    return caller;
 }
 
 static struct caller *caller_of(convene_context *context, const struct call_id *id,
                                 uint32_t restarts) {
     struct pool *pool = context_pool(context);
-    struct services *services = context_services(context);
-    if (!services) return NULL;
-    struct caller *caller;
-    HASH_FIND(hh, services->callers, id, offsetof(struct call_id, serial), caller);
-    if (caller || !(caller = pool_alloc(pool, sizeof *caller))) return caller;
-    *caller = (struct caller){.id = *id, .restarts = restarts};
-    HASH_ADD(hh, services->callers, id, offsetof(struct call_id, serial), caller);
+    struct caller *caller = caller_find(context, id);
+    if (caller || !context_services(context) || !(caller = pool_alloc(pool, sizeof *caller)))
+        return caller;
+    *caller = (struct caller){.id = {id->rank, id->incarnation, 0}, .restarts = restarts};
+    HASH_ADD(hh, context->services->callers, id, offsetof(struct call_id, serial), caller);
     if (!TABLE_ADD_FAILED(caller)) return caller;
     pool_free(caller);
     return NULL;
 }
 
+/* The first visit with a higher serial, or NULL. */
+static struct visit *visit_above(const struct caller *caller, uint64_t serial) {
+    struct visit *above = NULL;
+    while (above != caller->visits && (above ? above : caller->visits)->prev->id.serial > serial)
+        above = (above ? above : caller->visits)->prev;
+    return above;
+}
+
 static struct visit *visit_new(convene_context *context, struct caller *caller,
-                               const struct call_id *id) {
+                               const struct asking *asking, struct visit *above) {
     struct pool *pool = context_pool(context);
-    struct visit *visit = pool_alloc(pool, sizeof *visit);
+    const struct call_request *request = &asking->request;
+    size_t topic_size = strlen(request->topic) + 1;
+    struct visit *visit = pool_alloc(pool, sizeof *visit + topic_size);
     if (!visit) return NULL;
-    *visit = (struct visit){
-        .id = *id, .context = context, .caller = caller, .last_word.run = say_last_word};
-    HASH_ADD(hh, context->services->visits, id, sizeof *id, visit);
+    *visit = (struct visit){.id = {caller->id.rank, caller->id.incarnation, request->serial},
+                            .context = context,
+                            .caller = caller,
+                            .after = asking->after,
+                            .group = request->group,
+                            .wants_reply = request->wants_reply,
+                            .expiry.fire = expire,
+                            .last_word.run = say_last_word};
+    memcpy(visit->topic, request->topic, topic_size);
+    HASH_ADD(hh, context->services->visits, id, sizeof visit->id, visit);
     if (TABLE_ADD_FAILED(visit)) {
         pool_free(visit);
         return NULL;
     }
-    DL_APPEND(caller->visits, visit);
+    DL_PREPEND_ELEM(caller->visits, above, visit);
     return visit;
 }
 
-/* False if the caller has to ask again: for want of memory, unless `outcome` says otherwise. */
-static bool make_request(struct visit *visit, const struct asking *asking, enum outcome *outcome) {
-    struct group_id id = load_group_id(asking->head + ASKING_GROUP);
-    struct group_services *home;
-    if (services_expect(visit->context, &id, &home) != CONVENE_OK) return false;
-    if (!home || home->group->is_freed) {
-        visit->outcome = OUTCOME_NO_GROUP;
-        return true;
-    }
-    if (visit->context->state != CONTEXT_RUNNING) {
-        visit->outcome = OUTCOME_LEFT;
-        return true;
-    }
-    bool wants_reply = asking->head[ASKING_WANTS_REPLY];
-    struct request_spec spec = {(int)visit->id.rank,
-                                asking->topic,
-                                asking->data,
-                                load_duration(asking->head + ASKING_PATIENCE),
-                                wants_reply ? on_settled : NULL,
-                                visit};
-    if (!request_may_wait(home, &spec)) {
-        *outcome = OUTCOME_NO_HANDLER;
-        return false;
-    }
-    convene_request *request = request_new(home, &spec);
-    if (wants_reply) visit->request = request;
-    return request;
-}
-
-static bool keep_multicast(struct visit *visit, struct multicast *multicast) {
-    struct multicast **multicasts =
-        pool_grow(context_pool(visit->context), visit->multicasts,
-                  (visit->multicast_count + 1) * sizeof(struct multicast *));
-    if (!multicasts) return false;
-    visit->multicasts = multicasts;
-    multicasts[visit->multicast_count++] = multicast;
-    multicast_hold(multicast);
-    return true;
+/* The entry that names this member, or NULL. */
+static const unsigned char *own_key(const convene_context *context, const struct tally *tally,
+                                    size_t size) {
+    TALLY_EACH (entry, tally)
+        if (entry->size >= size && rankset_has(&entry->ranks, context->settings.rank))
+            return entry->key;
+    return NULL;
 }
 
 static int read_asking(const convene_context *context, const struct multicast *multicast,
                        struct asking *asking) {
     struct tally restarted = {.pool = context_pool(context)};
-    struct call_request request = {.body.head_size = ASKING_SIZE, .restarted = &restarted};
-    int status = wire_decode(restarted.pool, context->settings.size, multicast->request.payload,
+    struct tally after = restarted;
+    struct call_request request = {.restarted = &restarted, .after = &after};
+    int status = wire_decode(after.pool, context->settings.size, multicast->request.payload,
                              wire_call_request, &request);
-    *asking = (struct asking){request.body.head, request.body.topic, request.body.data, 0};
-    TALLY_EACH (entry, &restarted)
-        if (entry->size >= 4 && rankset_has(&entry->ranks, context->settings.rank))
-            asking->restarts = MAX(asking->restarts, load32(entry->key));
+    const unsigned char *restarts = own_key(context, &restarted, 4);
+    const unsigned char *serial = own_key(context, &after, 8);
+    request.restarted = request.after = NULL;
+    *asking =
+        (struct asking){request, restarts ? load32(restarts) : 0, serial ? load64(serial) : 0};
     tally_clear(&restarted);
+    tally_clear(&after);
     return status;
 }
 
+static struct visit *visit_find(const convene_context *context, const struct call_id *id) {
+    struct visit *visit = NULL;
+    if (context->services) HASH_FIND(hh, context->services->visits, id, sizeof *id, visit);
+    return visit;
+}
+
 /* NULL if it is not to be served, for the reason in `outcome`. */
-static struct visit *visit_for(convene_context *context, struct multicast *multicast,
-                               const struct asking *asking, enum outcome *outcome) {
-    struct call_id id = {(uint64_t)multicast->origin, load64(asking->head + ASKING_INCARNATION),
-                         load64(asking->head + ASKING_SERIAL)};
-    uint32_t callers_restarts = load32(asking->head + ASKING_RESTARTS);
+static struct visit *visit_for(convene_context *context, const struct multicast *multicast,
+                               const struct asking *asking, const struct call_id *id,
+                               enum outcome *outcome) {
     *outcome = OUTCOME_DEAD;
-    if (id.incarnation != context->links.incarnation &&
-        asking->restarts < MAX(multicast->restarts,
-                               membership_restarts(&context->membership, context->settings.rank)))
+    /* A call to a rank that had never joined is for its first process. */
+    uint32_t meant = MAX(asking->restarts, membership_first_count(&context->membership));
+    if (id->incarnation != context->links.incarnation &&
+        meant < MAX(multicast->restarts,
+                    membership_restarts(&context->membership, context->settings.rank)))
         return NULL;
     *outcome = OUTCOME_STALE;
-    if (is_predecessor(context, multicast->origin, callers_restarts, id.incarnation)) return NULL;
-    struct caller *caller = caller_of(context, &id, callers_restarts);
-    if (caller) take_statement(caller, asking->head);
-    if (caller && has_ended(caller, id.serial)) return NULL;
+    if (is_predecessor(context, multicast->origin, asking->request.restarts, id->incarnation))
+        return NULL;
+    struct visit *visit = visit_find(context, id);
+    if (visit) return visit;
+    struct caller *caller = caller_of(context, id, asking->request.restarts);
+    if (caller && id->serial <= caller->id.serial) return NULL;
+    struct visit *above = caller ? visit_above(caller, id->serial) : NULL;
+    if (above && above->after < id->serial) return NULL;
     *outcome = OUTCOME_NO_MEMORY;
-    if (!caller) return NULL;
-    struct visit *visit;
-    HASH_FIND(hh, context->services->visits, &id, sizeof id, visit);
-    if (visit || !(visit = visit_new(context, caller, &id)) || make_request(visit, asking, outcome))
-        return visit;
-    visit_free(visit);
-    return NULL;
+    return caller ? visit_new(context, caller, asking, above) : NULL;
+}
+
+static bool keep_multicast(struct visit *visit, struct multicast *multicast) {
+    struct multicast_list *list = &visit->multicasts;
+    multicast_list_sweep(list);
+    for (size_t i = 0; i < list->count; i++)
+        if (list->items[i] == multicast) return true;
+    if (!multicast_list_reserve(list, context_pool(visit->context))) return false;
+    list->items[list->count++] = multicast;
+    multicast_hold(multicast);
+    return true;
+}
+
+/* A handler may start until half of the grace past the deadline, when the call has not ended yet.
+ */
+static void take_terms(struct visit *visit, const struct multicast *multicast,
+                       const struct asking *asking) {
+    const struct loop *loop = &visit->context->loop;
+    int64_t margin = loop->timing.grace / 2;
+    int64_t start_by =
+        multicast->started_at + loop->stalled + MAX(multicast->request.wait - margin, margin);
+    if (!visit->is_last)
+        visit->start_by = asking->request.is_last ? start_by : MAX(visit->start_by, start_by);
+    visit->is_last |= asking->request.is_last;
+    if (visit->request && request_is_waiting(visit->request))
+        request_set_patience(visit->request, time_left(visit));
+    set_expiry(visit);
+    /* The calls between the one before it and itself no longer await this member. */
+    visit->after = MIN(visit->after, asking->after);
+    while (visit != visit->caller->visits && visit->prev->id.serial > visit->after)
+        visit_free(visit->prev, OUTCOME_STALE);
+}
+
+static void hold(struct visit *visit, const struct multicast *multicast,
+                 const struct asking *asking) {
+    if (!visit->data.data && !multicast->request.bulk.size)
+        visit->data = slice_hold(asking->request.data);
+    size_t weight = request_weight(visit->data.size);
+    const convene_context *context = visit->context;
+    if (visit->after <= visit->caller->id.serial)
+        advance(visit);
+    else if (context->services->held_size - visit->weight + weight <=
+             context->settings.memory_limit / 4)
+        set_weight(visit, weight);
+    else
+        visit_free(visit, OUTCOME_FULL);
 }
 
 static void on_multicast(convene_context *context, struct multicast *multicast) {
-    struct asking asking = {0};
+    struct asking asking;
     int status = read_asking(context, multicast, &asking);
     enum outcome outcome = status == CONVENE_ENOMEM ? OUTCOME_NO_MEMORY : OUTCOME_STALE;
-    struct visit *visit =
-        status == CONVENE_OK ? visit_for(context, multicast, &asking, &outcome) : NULL;
-    if (!visit)
+    struct call_id id = {(uint64_t)multicast->origin, asking.request.incarnation,
+                         asking.request.serial};
+    struct visit *visit = multicast->is_withdrawn ? visit_find(context, &id)
+                          : status == CONVENE_OK
+                              ? visit_for(context, multicast, &asking, &id, &outcome)
+                              : NULL;
+    if (!visit) {
         answer(multicast, outcome, NULL);
-    else if (!visit->request)
+        return;
+    }
+    if (multicast->is_withdrawn) {
+        visit_free(visit, OUTCOME_STALE);
+        return;
+    }
+    take_terms(visit, multicast, &asking);
+    if (visit->state == VISIT_ANSWERED)
         answer(multicast, visit->outcome, &visit->reply);
     else if (!keep_multicast(visit, multicast))
-        answer(multicast, OUTCOME_BUSY, NULL); /* so it is asked again */
-    else if (asking.head[ASKING_IS_LAST])
+        answer(multicast, OUTCOME_NO_MEMORY, NULL); /* so it is asked again */
+    else if (visit->state == VISIT_HELD)
+        hold(visit, multicast, &asking);
+    else if (visit->is_last)
         context_defer(context, &visit->last_word);
 }
 
+static void on_calls_ended(convene_context *context, struct multicast *multicast) {
+    struct calls_ended ended = {0};
+    int status = wire_decode(NULL, 0, multicast->request.payload, wire_calls_ended, &ended);
+    const struct caller *caller =
+        caller_find(context, &(struct call_id){(uint64_t)multicast->origin, ended.incarnation, 0});
+    struct visit *visit = caller && status == CONVENE_OK ? caller->visits : NULL;
+    for (size_t at = 0; visit && at < ended.gaps.size; at += GAP_SIZE) {
+        const unsigned char *gap = ended.gaps.data + at;
+        for (struct visit *next; visit && visit->id.serial < load64(gap + GAP_BEFORE);
+             visit = next) {
+            next = visit->next;
+            if (visit->id.serial > load64(gap + GAP_AFTER)) visit_free(visit, OUTCOME_STALE);
+        }
+    }
+    multicast_answer(multicast);
+}
+
 static void caller_free(struct services *services, struct caller *caller) {
-    while (caller->visits) visit_free(caller->visits);
+    while (caller->visits) visit_free(caller->visits, OUTCOME_STALE);
     HASH_DEL(services->callers, caller);
     pool_free(caller);
 }
@@ -259,13 +415,17 @@ static bool drain(convene_context *context) {
     return multicasts_are_forwarding(&context->overlay, MULTICAST_CALL);
 }
 
-static void close_callers(convene_context *context) {
-    while (context->services && context->services->callers)
-        caller_free(context->services, context->services->callers);
+static void close_calls(convene_context *context) {
+    if (!context->services) return;
+    while (context->services->callers) caller_free(context->services, context->services->callers);
+    timer_stop(&context->services->release);
+    rankset_clear(&context->services->keepers);
 }
 
 const struct service rpc_service = {.multicast_kind = MULTICAST_CALL,
                                     .on_multicast = on_multicast,
                                     .on_change = forget_predecessors,
                                     .drain = drain,
-                                    .close = close_callers};
+                                    .close = close_calls};
+const struct service rpc_ending_service = {.multicast_kind = MULTICAST_CALLS_ENDED,
+                                           .on_multicast = on_calls_ended};

@@ -2,8 +2,9 @@
 #include "service/services.h"
 
 struct services *context_services(convene_context *context) {
-    if (!context->services)
-        context->services = pool_zalloc(context_pool(context), sizeof *context->services);
+    struct pool *pool = context_pool(context);
+    if (!context->services && (context->services = pool_alloc(pool, sizeof *context->services)))
+        *context->services = (struct services){.context = context, .keepers.pool = pool};
     return context->services;
 }
 

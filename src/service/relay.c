@@ -234,7 +234,7 @@ void relay_on_ended(struct relay *relay, int rank) {
 }
 
 bool relay_drain(struct relay *relay) {
-    if (relay->lists[RELAYED_QUEUED] || relay->backlog) flush(&relay->flush);
+    if (relay->lists[RELAYED_QUEUED] || relay->backlog || relay->parked) flush(&relay->flush);
     relay_send_answers(relay);
     return relay->items || relay->lists[RELAYED_OWED];
 }

@@ -59,6 +59,7 @@ struct relay {
     size_t queued_count, queued_size;
 
     struct submission *backlog; /* own, waiting for a slot */
+    struct submission *parked;  /* own, in their slots and in order, waiting for rank 0's return */
     size_t backlog_size, flying_size;
     int flying_count;
     struct slot *slots;
@@ -96,7 +97,7 @@ int server_take(struct relay *relay, const struct record *record, int from);
 void server_forget_predecessors(struct relay *relay);
 
 /* submit.c: the sender. */
-/* Gives slots to those that wait for one, as far as there are any. */
+/* Sends those that are parked again, and gives slots to those that wait for one. */
 void submissions_admit(struct relay *relay);
 /* The answer to one of this member's own. */
 void submission_on_answer(struct relay *relay, const struct relayed *item);

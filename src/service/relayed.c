@@ -227,6 +227,7 @@ static void on_change(convene_context *context) {
         /* The link to a rank 0 that is only lost has not ended. */
         if (home->relay->is_placed && membership_is_down(&context->membership, home->relay->root))
             relay_on_ended(home->relay, home->relay->root);
+        if (home->relay->backlog || home->relay->parked) relay_expect_flush(home->relay, 0);
     }
 }
 

@@ -18,9 +18,8 @@ int convene_op_code(const convene_op *op, int rank, int *code) {
     if (!op || rank < 0 || rank >= op->group->size) return CONVENE_EINVAL;
     const int *submitted = submission_code(op);
     if (!submitted && !call_replies(op)) return CONVENE_EINVAL;
-    if (op_is_pending(op)) return CONVENE_EPENDING;
     const unsigned char *data = convene_result(op, rank, NULL);
-    if (!data) return CONVENE_ENOTFOUND;
+    if (!data) return op_is_pending(op) ? CONVENE_EPENDING : CONVENE_ENOTFOUND;
     if (code) *code = submitted ? *submitted : (int)load32(data - ANSWER_DATA + ANSWER_CODE);
     return CONVENE_OK;
 }

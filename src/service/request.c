@@ -14,19 +14,23 @@ static struct handler *find_handler(const struct group_services *home, const cha
     return handler;
 }
 
-/* With what a call keeps beside it. */
-static size_t weight_of(const struct request_spec *spec) { return spec->data.size + 2 * KIB; }
-
 bool request_may_wait(const struct group_services *home, const struct request_spec *spec) {
     size_t waiting = home->context->services->waiting_size;
     return waiting == 0 || find_handler(home, spec->topic) ||
-           waiting + weight_of(spec) <= home->context->settings.memory_limit / 2;
+           waiting + request_weight(spec->data.size) <= home->context->settings.memory_limit / 2;
+}
+
+void request_set_patience(convene_request *request, int64_t patience) {
+    struct loop *loop = &request->context->loop;
+    request->expires_at = (int64_t)loop_stamp(loop) + patience;
+    if (!request->deferred.prev) loop_after(loop, &request->expiry, patience);
 }
 
 static void stop_waiting(convene_request *request) {
     if (!request->home) return;
-    request->context->services->waiting_size -= weight_of(&request->spec);
-    pool_refund(context_pool(request->context), weight_of(&request->spec));
+    size_t weight = request_weight(request->spec.data.size);
+    request->context->services->waiting_size -= weight;
+    pool_refund(context_pool(request->context), weight);
     DL_DELETE(request->home->waiting, request);
     timer_stop(&request->expiry);
     context_undefer(request->context, &request->deferred);
@@ -60,9 +64,25 @@ static void expire(struct timer *timer) {
 static void hand_over(struct deferred *deferred) {
     convene_request *request = CONTAINER_OF(deferred, convene_request, deferred);
     convene_context *context = request->context;
-    const struct handler *handler = find_handler(request->home, request->spec.topic);
+    struct loop *loop = &context->loop;
+    loop_tick(loop);
+    /* While the handlers before it ran, it may have been withdrawn. */
+    if (request->spec.is_revocable && !request->has_yielded && !context->lock &&
+        loop->now - context->spin.turned_at >= loop->timing.watch) {
+        request->has_yielded = true;
+        DL_PREPEND(context->callbacks.due, deferred);
+        context_take_in(context, 0);
+        return;
+    }
+    request->has_yielded = false;
+    int64_t left = request->expires_at - (int64_t)loop_stamp(loop);
+    const struct handler *handler = find_handler(request->home, request->topic);
+    if (request->spec.is_revocable && left < 0) {
+        request_refuse(request, OUTCOME_NO_HANDLER);
+        return;
+    }
     if (!handler || context->state != CONTEXT_RUNNING) {
-        timer_set(&context->loop.timers, &request->expiry, request->expires_at);
+        loop_after(loop, &request->expiry, MAX(left, 0));
         return;
     }
     request->rank = group_from_world(request->home->group, request->spec.sender);
@@ -96,23 +116,22 @@ void requests_turn_away(convene_context *context) {
 
 convene_request *request_new(struct group_services *home, const struct request_spec *spec) {
     convene_context *context = home->context;
-    convene_request *request = pool_alloc(context_pool(context), sizeof *request);
+    size_t topic_size = strlen(spec->topic) + 1;
+    convene_request *request = pool_alloc(context_pool(context), sizeof *request + topic_size);
     if (!request) return NULL;
     *request = (convene_request){.spec = *spec,
                                  .context = context,
                                  .home = home,
-                                 .expires_at = context->loop.now + spec->patience,
                                  .expiry.fire = expire,
                                  .deferred.run = hand_over};
+    request->spec.topic = memcpy(request->topic, spec->topic, topic_size);
     buffer_hold(spec->data.buffer);
     home->free_part[PART_REQUESTS] = requests_close;
     DL_APPEND(home->waiting, request);
-    context->services->waiting_size += weight_of(spec);
-    pool_charge(context_pool(context), weight_of(spec));
-    if (find_handler(home, spec->topic))
-        context_defer(context, &request->deferred);
-    else
-        timer_set(&context->loop.timers, &request->expiry, request->expires_at);
+    context->services->waiting_size += request_weight(spec->data.size);
+    pool_charge(context_pool(context), request_weight(spec->data.size));
+    if (find_handler(home, spec->topic)) context_defer(context, &request->deferred);
+    request_set_patience(request, spec->patience);
     return request;
 }
 
@@ -128,9 +147,12 @@ static struct handler *add_handler(struct group_services *home, const char *topi
         pool_free(handler);
         return NULL;
     }
-    for (convene_request *request = home->waiting; request; request = request->next)
-        if (strcmp(request->spec.topic, topic) == 0)
-            context_defer(home->context, &request->deferred);
+    /* All that are due are queued anew, so that they keep the order of their coming. */
+    for (convene_request *request = home->waiting; request; request = request->next) {
+        if (!request->deferred.prev && strcmp(request->topic, topic) != 0) continue;
+        context_undefer(home->context, &request->deferred);
+        context_defer(home->context, &request->deferred);
+    }
     return handler;
 }
 
@@ -162,6 +184,11 @@ const void *convene_request_data(const convene_request *request, size_t *size) {
 int convene_request_rank(const convene_request *request) {
     LOCK_OF(request);
     return request ? request->rank : CONVENE_EINVAL;
+}
+
+convene_request_identity convene_request_id(const convene_request *request) {
+    LOCK_OF(request);
+    return request ? request->spec.id : (convene_request_identity){0};
 }
 
 int convene_reply(convene_request *request, int code, const void *data, size_t size) {

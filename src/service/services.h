@@ -8,11 +8,16 @@
 #include "wire/service.h"
 
 struct services {
+    convene_context *context;
     struct group_services *groups;
     struct call *calls; /* this member's that are pending, oldest first */
-    uint64_t serials, statements;
+    uint64_t serials;
+    struct rankset keepers; /* who may keep something of this member's calls that have ended, ... */
+    size_t kept_size;       /* ... how much, ... */
+    struct timer release;   /* ... and when they are told */
     struct caller *callers;
     struct visit *visits;
+    size_t held_size;    /* of the visits that wait for an earlier call */
     size_t waiting_size; /* of the requests that no handler has yet */
 };
 

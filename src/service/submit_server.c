@@ -44,12 +44,14 @@ static int serve(struct relay *relay, struct relayed *item, const struct record 
     if (!item->is_latest || slice_keep(pool, &record->whole, &kept) != CONVENE_OK)
         return CONVENE_ENOMEM;
     struct request_spec spec = {
-        (int)record->ticket.origin,
-        (const char *)kept.data + ((const unsigned char *)record->topic - record->whole.data),
-        slice_part(kept, (size_t)(record->data.data - record->whole.data), record->data.size),
-        load_duration(kept.data + RECORD_PATIENCE),
-        on_settled,
-        item};
+        .sender = (int)record->ticket.origin,
+        .id = {record->ticket.incarnation, load64(kept.data + RECORD_NUMBER)},
+        .topic = record->topic,
+        .data =
+            slice_part(kept, (size_t)(record->data.data - record->whole.data), record->data.size),
+        .patience = load_duration(kept.data + RECORD_PATIENCE),
+        .settle = on_settled,
+        .owner = item};
     item->restarts = load32(kept.data + RECORD_RESTARTS);
     item->request = request_new(relay->home, &spec);
     slice_drop(&kept);

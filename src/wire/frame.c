@@ -33,6 +33,7 @@ void wire_ready(struct codec *codec, void *message) {
     wire_text(codec, ready->host, sizeof ready->host);
     wire_text(codec, ready->address, sizeof ready->address);
     wire_text(codec, ready->shared, sizeof ready->shared);
+    wire_u64(codec, &ready->standing.clock);
 }
 
 void wire_direct_address(struct codec *codec, void *message) {

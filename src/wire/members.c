@@ -30,8 +30,10 @@ void wire_attach(struct codec *codec, void *message) {
 }
 
 enum { AT_KIND = 1, AT_ORIGIN = 4, AT_ID = 8, AT_WAIT = 16, AT_PAYLOAD = 24, AT_RESTARTS = 32 };
+enum { AT_FLAGS = 2, AT_FANOUT = 3, AT_STAMP = 40, AT_ECHO = 48, AT_BULK = 56, AT_BULK_SIZE = 64 };
+enum { IS_REVOCABLE = 1, IS_EAGER = 2 };
 
-void store_multicast_head(unsigned char *at, const struct multicast_head *head) {
+size_t store_multicast_head(unsigned char *at, const struct multicast_head *head) {
     memset(at, 0, MULTICAST_HEAD_SIZE);
     at[0] = MESSAGE_MULTICAST;
     at[AT_KIND] = head->kind;
@@ -40,6 +42,14 @@ void store_multicast_head(unsigned char *at, const struct multicast_head *head) 
     store64(at + AT_WAIT, (uint64_t)MAX(head->wait, 0));
     store64(at + AT_PAYLOAD, head->payload_size);
     store32(at + AT_RESTARTS, head->restarts);
+    if (!head->is_revocable) return MULTICAST_HEAD_SIZE;
+    at[AT_FLAGS] = IS_REVOCABLE | (head->is_eager ? IS_EAGER : 0);
+    at[AT_FANOUT] = head->fanout;
+    store64(at + AT_STAMP, head->stamp);
+    store64(at + AT_ECHO, head->echo);
+    store64(at + AT_BULK, head->bulk_id);
+    store64(at + AT_BULK_SIZE, head->bulk_size);
+    return MULTICAST_HEAD_MAX;
 }
 
 bool load_multicast_head(const unsigned char *at, size_t size, int members,
@@ -51,7 +61,16 @@ bool load_multicast_head(const unsigned char *at, size_t size, int members,
                                     .wait = (int64_t)(load64(at + AT_WAIT) & UINT64_MAX >> 4),
                                     .payload_size = load64(at + AT_PAYLOAD),
                                     .restarts = load32(at + AT_RESTARTS)};
-    return true;
+    if (!(at[AT_FLAGS] & IS_REVOCABLE)) return true;
+    if (size < MULTICAST_HEAD_MAX) return false;
+    head->is_revocable = true;
+    head->is_eager = at[AT_FLAGS] & IS_EAGER;
+    head->fanout = at[AT_FANOUT];
+    head->stamp = load64(at + AT_STAMP);
+    head->echo = load64(at + AT_ECHO);
+    head->bulk_id = load64(at + AT_BULK);
+    head->bulk_size = load64(at + AT_BULK_SIZE);
+    return head->bulk_size <= CONVENE_VALUE_MAX;
 }
 
 void wire_targets(struct codec *codec, void *message) { wire_set(codec, message, codec->members); }

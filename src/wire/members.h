@@ -52,13 +52,29 @@ struct multicast_head {
     int64_t wait; /* how long a member may take, beyond the grace */
     uint64_t payload_size;
     uint32_t restarts; /* of the receiver, as the sender knows them */
+    /* The head has the rest only if it is revocable. */
+    bool is_revocable, is_eager;
+    uint8_t fanout;
+    uint64_t stamp; /* the sender's clock */
+    uint64_t echo;  /* the stamp of the MESSAGE_OUTDATED that this answers, or 0 */
+    uint64_t bulk_id, bulk_size;
 };
-enum { MULTICAST_HEAD_SIZE = 40 };
-void store_multicast_head(unsigned char *at, const struct multicast_head *head);
+enum { MULTICAST_HEAD_SIZE = 40, MULTICAST_HEAD_MAX = 72 };
+/* Returns its size. */
+size_t store_multicast_head(unsigned char *at, const struct multicast_head *head);
 bool load_multicast_head(const unsigned char *at, size_t size, int members,
                          struct multicast_head *head);
 /* The message is the struct rankset of those for whom the receiver is to answer. */
 wire_layout wire_targets;
+
+/* The messages about a revocable multicast have a head with the type and up to three numbers. `id`
+ * is that of the asker's multicast.
+ *
+ *   MESSAGE_OUTDATED  id, the sender's stamp
+ *   MESSAGE_WITHDRAW  id
+ *   MESSAGE_PULL      id, the offsets from which and up to which the bulk is wanted
+ *   MESSAGE_SEGMENT   the bulk's id, the offset of the body */
+enum { NUMBERS_ID = 8, NUMBERS_FIRST = 16, NUMBERS_SECOND = 24, NUMBERS_SIZE = 32 };
 
 /* MESSAGE_ANSWER */
 struct answer {

@@ -55,8 +55,24 @@ void wire_request_body(struct codec *codec, void *message) {
 
 void wire_call_request(struct codec *codec, void *message) {
     struct call_request *request = message;
-    wire_request_body(codec, &request->body);
+    wire_group_id(codec, &request->group);
+    wire_u64(codec, &request->incarnation);
+    wire_u64(codec, &request->serial);
+    wire_u32(codec, &request->restarts);
+    wire_bool(codec, &request->wants_reply);
+    wire_bool(codec, &request->is_last);
+    wire_align(codec);
+    wire_name(codec, &request->topic);
+    wire_value(codec, &request->data);
     wire_tally(codec, request->restarted);
+    wire_tally(codec, request->after);
+}
+
+void wire_calls_ended(struct codec *codec, void *message) {
+    struct calls_ended *ended = message;
+    wire_u64(codec, &ended->incarnation);
+    wire_blob(codec, &ended->gaps);
+    wire_require(codec, ended->gaps.size % GAP_SIZE == 0);
 }
 
 void wire_batch(struct codec *codec, void *message) {

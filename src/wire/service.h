@@ -56,6 +56,8 @@ enum outcome {
     OUTCOME_STALE, /* its sender has moved on, or was restarted */
     OUTCOME_DEAD,  /* the process that it was meant for is no more */
     OUTCOME_LEFT,
+    OUTCOME_FULL,       /* the queue of waiting requests is */
+    OUTCOME_INCOMPLETE, /* its data or an earlier call is still on the way */
     OUTCOMES
 };
 
@@ -68,29 +70,26 @@ struct request_body {
 };
 wire_layout wire_request_body;
 
-/* The head of a call. Each call states that its caller's calls below the floor have ended, but for
- * the excepted. So a member can forget those, and still never runs one twice. */
-enum { CALLS_EXCEPTED = 8 };
-enum {
-    ASKING_GROUP = 0,
-    ASKING_INCARNATION = 16,
-    ASKING_SERIAL = 24,
-    ASKING_RESTARTS = 32,
-    ASKING_WANTS_REPLY = 36,
-    ASKING_IS_LAST = 37,
-    ASKING_PATIENCE = 40,
-    ASKING_STATEMENT = 48, /* counts them; the newest says the most */
-    ASKING_FLOOR = 56,
-    ASKING_EXCEPTED = 64,
-    ASKING_SIZE = ASKING_EXCEPTED + 8 * CALLS_EXCEPTED
-};
-
-/* MULTICAST_CALL */
+/* MULTICAST_CALL. The data is here, or else it is the multicast's bulk. */
 struct call_request {
-    struct request_body body;
-    struct tally *restarted; /* the ranks that were, by their restart count in 32 bits */
+    struct group_id group;
+    uint64_t incarnation, serial;
+    uint32_t restarts; /* the caller's */
+    bool wants_reply, is_last;
+    const char *topic;
+    convene_slice data;
+    struct tally *restarted; /* the targets that were, by their restart count in 32 bits */
+    struct tally *after;     /* the targets, by the serial of the call that comes before this one */
 };
 wire_layout wire_call_request;
+
+/* MULTICAST_CALLS_ENDED */
+struct calls_ended {
+    uint64_t incarnation;
+    convene_slice gaps; /* ascending pairs of serials, between which all calls have ended */
+};
+enum { GAP_AFTER = 0, GAP_BEFORE = 8, GAP_SIZE = 16 };
+wire_layout wire_calls_ended;
 
 /* A call's answer is a tally's key: KEY_OUTCOME, the outcome, the code, and the data. */
 enum { ANSWER_OUTCOME = 1, ANSWER_CODE = 4, ANSWER_DATA = 8 };
@@ -104,7 +103,8 @@ enum {
     RECORD_RESTARTS = 24, /* its sender's */
     RECORD_ROOT_RESTARTS = 28,
     RECORD_PATIENCE = 32,
-    RECORD_SIZE = 40
+    RECORD_NUMBER = 40, /* stays the same when the ticket changes */
+    RECORD_SIZE = 48
 };
 
 struct ticket {

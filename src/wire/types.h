@@ -29,6 +29,11 @@ enum message_type {
     MESSAGE_REPORTS = 22,
     MESSAGE_INVITATION = 28,
 
+    MESSAGE_OUTDATED = 28,
+    MESSAGE_WITHDRAW = 29,
+    MESSAGE_PULL = 30,
+    MESSAGE_SEGMENT = 31,
+
     MESSAGE_GET = 32,
     MESSAGE_FORGET = 33,
     MESSAGE_VALUE = 34,
@@ -53,7 +58,8 @@ enum multicast_kind {
     MULTICAST_PREPARE = 2,
     MULTICAST_ACCEPT = 3,
     MULTICAST_INSPECT = 7,
-    MULTICAST_CALL = 8 /* this one and those above it are the services' */
+    MULTICAST_CALL = 8, /* this one and those above it are the services' */
+    MULTICAST_CALLS_ENDED = 12
 };
 
 /* The first byte of a key in the tally that a multicast brings back. The key's ranks are those of

@@ -80,22 +80,22 @@ TEST(only_a_silent_forwarder_is_blamed_and_nothing_runs_twice) {
             if (!is_off) convene_sim_pause(cluster, 1, false);
             cluster_run(5 * SECOND);
             for (int rank = 2; rank < N; rank++) assert_int_equal(served[rank], 1);
-            assert_int_equal(served[1], !is_off);
+            assert_int_equal(served[1], 0);
             cluster_end();
         }
     }
 }
 
-TEST(a_large_request_is_sent_once_to_each_branch) {
+TEST(a_large_request_is_sent_once_to_each_member) {
     static char large[1000000];
     convene_op *op;
     start(N, "grace=10ms");
     for (int rank = 1; rank < N; rank++)
         assert_ok(convene_serve(world_of(rank), "echo", serve_nothing, NULL));
-    uint64_t bytes = count_of(0, CONVENE_COUNT_BYTES_SENT);
     assert_ok(convene_call(world_of(0), "1-39", "echo", large, sizeof large, &op));
     expect_lines(op, CONVENE_OK, "1-39: ok\n");
-    assert_int_equal((count_of(0, CONVENE_COUNT_BYTES_SENT) - bytes) / sizeof large, 16);
+    for (int rank = 1; rank < N; rank++)
+        assert_int_equal(count_of(rank, CONVENE_COUNT_BYTES_RECEIVED) / sizeof large, 1);
     cluster_end();
 }
 
@@ -275,7 +275,7 @@ TEST(a_close_does_not_wait_for_a_member_that_an_operation_has_blamed) {
 TEST_MAIN(CASE(replies_merge_on_the_way_and_a_death_ends_it_at_once),
           CASE(any_rank_calls_any_ranks),
           CASE(only_a_silent_forwarder_is_blamed_and_nothing_runs_twice),
-          CASE(a_large_request_is_sent_once_to_each_branch),
+          CASE(a_large_request_is_sent_once_to_each_member),
           CASE(a_reply_may_come_later_and_outlives_its_forwarder),
           CASE(a_request_waits_for_its_handler_and_its_group_until_the_deadline),
           CASE(a_call_for_no_reply_arrives_though_its_caller_closes),

@@ -14,14 +14,17 @@ struct deed {
     enum kind kind;
     int rank, other; /* the owner of a get, the lowest rank of a call */
     int round;
+    int life;  /* its sender's */
+    int place; /* in the order of their starts */
+    convene_request_identity id;
     convene_op *op;
-    unsigned char runs[MEMBERS_MOST];
+    unsigned char runs[MEMBERS_MOST];  /* the life that served it last, or 0 */
     unsigned char lives[MEMBERS_MOST]; /* that ran when it began, or else 0 */
 };
 
 static struct {
     uint64_t first_seed, seed;
-    int members, count;
+    int members, count, started;
     bool rejoins;
     struct deed deeds[DEEDS_MOST];
     struct actor {
@@ -30,6 +33,7 @@ static struct {
         bool is_lost;   /* others' operations may fail because of it */
         enum fault fault;
         struct tray tray;
+        int latest[MEMBERS_MOST]; /* the place of the latest call that it served of each caller */
     } actors[MEMBERS_MOST];
     bool lacks_memory, has_losses;
 } play;
@@ -44,7 +48,7 @@ static int draw(int limit) { return test_random(&play.seed, limit); }
 static void reply(convene_request *request) {
     size_t size;
     const void *data = convene_request_data(request, &size);
-    int status = convene_reply(request, 0, data, size);
+    int status = convene_reply(request, 0, data, MIN(size, sizeof(int)));
     assert_true(status == CONVENE_OK || (status == CONVENE_ENOMEM && play.lacks_memory));
 }
 
@@ -57,8 +61,20 @@ static void handle(convene_request *request, void *arg) {
     struct actor *actor = arg;
     struct deed *deed = &play.deeds[*(const int *)convene_request_data(request, NULL)];
     CHECK(convene_request_rank(request) == deed->rank, deed);
-    CHECK(deed->runs[actor->rank]++ == 0, deed);
-    CHECK(!deed->lives[actor->rank] || deed->lives[actor->rank] == actor->life, deed);
+    convene_request_identity id = convene_request_id(request);
+    CHECK(!deed->id.number || memcmp(&id, &deed->id, sizeof id) == 0, deed);
+    deed->id = id;
+    /* Only a submission goes to a successor, and only while it has no reply. */
+    CHECK(deed->runs[actor->rank] < (deed->kind == CALL ? 1 : actor->life), deed);
+    deed->runs[actor->rank] = (unsigned char)actor->life;
+    if (deed->kind == CALL) {
+        CHECK(!deed->lives[actor->rank] || deed->lives[actor->rank] == actor->life, deed);
+        CHECK(!deed->op || convene_op_status(deed->op) != CONVENE_ETIMEDOUT, deed);
+        if (deed->life == play.actors[deed->rank].life) {
+            CHECK(deed->place > actor->latest[deed->rank], deed);
+            actor->latest[deed->rank] = deed->place;
+        }
+    }
     if (draw(4)) {
         reply(request);
         return;
@@ -85,10 +101,15 @@ static void after_fence(convene_op *op, void *arg) {
 
 static int start(struct deed *deed, convene_group *world) {
     int number = (int)(deed - play.deeds);
+    static int data[150000];
+    size_t size = draw(4) || play.members > 20 ? sizeof number : sizeof data >> draw(6);
+    data[0] = number;
+    deed->life = play.actors[deed->rank].life;
+    deed->place = ++play.started;
     char ranks[32];
     snprintf(ranks, sizeof ranks, "%d-%d", deed->other, play.members - 1);
     switch (deed->kind) {
-    case CALL: return convene_call(world, ranks, "deed", &number, sizeof number, &deed->op);
+    case CALL: return convene_call(world, ranks, "deed", data, size, &deed->op);
     case SUBMISSION: return convene_submit(world, "deed", &number, sizeof number, &deed->op);
     case GET: return convene_get(world, deed->other, "round", &deed->op);
     case NEIGHBOURS: return convene_task_neighbours(world, 0, &deed->rank, sizeof(int), &deed->op);
@@ -115,6 +136,7 @@ static void begin(void *arg) {
 
 static void come_to_life(struct actor *actor) {
     actor->life++;
+    memset(actor->latest, 0, sizeof actor->latest);
     assert_ok(convene_sim_start(cluster, actor->rank, NULL));
     assert_ok(convene_serve(world_of(actor->rank), "deed", handle, actor));
 }
@@ -159,7 +181,7 @@ static void check_replies(const struct deed *deed) {
     for (int rank = 0; rank < play.members; rank++) {
         const int *number = convene_result(deed->op, rank, NULL);
         bool is_target = rank >= first && rank < end;
-        CHECK(!number || (*number == deed - play.deeds && deed->runs[rank] == 1), deed);
+        CHECK(!number || (*number == deed - play.deeds && deed->runs[rank]), deed);
         CHECK(is_target || !deed->runs[rank], deed);
         if (!is_target || play.actors[deed->rank].is_lost) continue;
         CHECK(number || play.actors[rank].is_lost || convene_op_status(deed->op) == CONVENE_ENOMEM,
@@ -216,7 +238,7 @@ static void set_stage(uint64_t seed, int members, bool rejoins) {
         for (int rank = 0; rank < members && members < MEMBERS_MOST; rank++)
             plan(round < ROUNDS ? FENCE : NEIGHBOURS, rank, collects, round, round * MILLISECOND);
     }
-    for (int i = 0; i < 4; i++) plan(CALL, somebody(), draw(2) * draw(members), 0, moment());
+    for (int i = 0; i < 8; i++) plan(CALL, somebody(), draw(2) * draw(members), 0, moment());
     for (int i = 0; i < 20; i++) plan(SUBMISSION, somebody(), 0, 0, moment());
 }
 

@@ -115,26 +115,85 @@ TEST(a_collector_without_rank_0_or_without_the_group_is_passed_over) {
     cluster_end();
 }
 
-TEST(the_death_of_rank_0_leaves_it_unknown_and_its_successor_gets_nothing) {
-    start(N, "rejoin=on");
+TEST(the_death_of_rank_0_leaves_it_unknown) {
+    start(N, "");
     convene_sim_pause(cluster, 0, true);
     convene_op *ops[] = {submit(1, "echo"), submit(2, "echo")};
     cluster_run(10 * MILLISECOND);
-    convene_sim_pause(cluster, 4, true);
-    convene_op *held = submit(5, "echo");
-    cluster_run(10 * MILLISECOND);
-    cluster_restart(0);
-    assert_ok(convene_serve(world_of(0), "echo", serve_echo, &served));
-    convene_sim_pause(cluster, 4, false);
+    convene_sim_crash(cluster, 0);
     for (size_t i = 0; i < LENGTH_OF(ops); i++) {
         op_expect(ops[i], CONVENE_EPEER);
         assert_blames(ops[i], N, 0, CONVENE_DEAD);
         expect_end(ops[i], CONVENE_EPEER, "whether it was served is unknown");
     }
-    expect_end(held, CONVENE_EPEER, "dead");
+    assert_status(convene_submit(world_of(2), "echo", NULL, 0, NULL), CONVENE_EPEER);
+    cluster_end();
+}
+
+static void serve_on_0(struct tray *tray) {
+    assert_ok(convene_serve(world_of(0), "later", serve_later, tray));
+}
+
+TEST(submissions_outlast_rank_0_in_order_and_keep_their_ids) {
+    for (int closes = 0; closes < 2; closes++) {
+        struct tray before = {0}, after = {0};
+        start(N, "rejoin=on timeout=20");
+        serve_on_0(&before);
+        for (int number = 0; number < 600; number++) {
+            assert_ok(convene_submit(world_of(2), "later", &number, sizeof number, NULL));
+            if (number == 2) cluster_run(SECOND);
+            if (number == 2) (closes ? convene_sim_close : convene_sim_crash)(cluster, 0);
+            if (number < 10) cluster_run(10 * SECOND * (number > 2));
+        }
+        assert_int_equal(before.count, 3);
+        assert_ok(convene_sim_start(cluster, 0, NULL));
+        serve_on_0(&after);
+        cluster_run(10 * SECOND);
+        for (int i = 0; i < before.count; i++) {
+            convene_request_identity ids[] = {convene_request_id(before.requests[i]),
+                                              convene_request_id(after.requests[i])};
+            assert_memory_equal(&ids[0], &ids[1], sizeof ids[0]);
+            assert_true(convene_request_id(after.requests[i + 1]).number > ids[0].number);
+        }
+        tray_reply(&before, "");
+        int next = 0;
+        for (; after.count > 0; cluster_run(SECOND)) {
+            for (int i = 0; i < after.count; i++)
+                assert_int_equal(*(const int *)convene_request_data(after.requests[i], NULL),
+                                 next++);
+            world_of(0);
+            tray_reply(&after, "");
+        }
+        assert_int_equal(next, 600);
+        cluster_end();
+    }
+}
+
+TEST(a_successor_gets_no_submission_that_has_had_its_reply) {
+    start(N, "rejoin=on");
+    convene_sim_pause(cluster, 1, true);
+    expect_end(submit(2, "echo"), CONVENE_OK, "");
+    cluster_restart(0);
+    assert_ok(convene_serve(world_of(0), "echo", serve_echo, &served));
+    convene_sim_pause(cluster, 1, false);
     cluster_run(10 * SECOND);
-    assert_int_equal(served, 0);
-    expect_end(submit(5, "echo"), CONVENE_OK, "");
+    assert_int_equal(served, 1);
+    cluster_end();
+}
+
+TEST(a_submission_waits_for_the_return_of_rank_0_until_its_deadline) {
+    start(N, "rejoin=on timeout=5");
+    convene_sim_crash(cluster, 0);
+    cluster_run(SECOND);
+    convene_op *op = submit(2, "echo");
+    op_expect(op, CONVENE_EPEER);
+    assert_blames(op, N, 0, CONVENE_DEAD);
+    expect_end(op, CONVENE_EPEER, "this was not sent");
+    op = submit(2, "echo");
+    cluster_restart(0);
+    assert_ok(convene_serve(world_of(0), "echo", serve_echo, &served));
+    expect_end(op, CONVENE_OK, "");
+    assert_int_equal(served, 1);
     cluster_end();
 }
 
@@ -183,6 +242,9 @@ TEST_MAIN(CASE(a_lone_message_leaves_within_the_window_at_any_depth),
           CASE(a_batch_leaves_when_it_is_full), CASE(members_turn_to_the_next_superior_and_return),
           CASE(members_return_to_a_restarted_collector),
           CASE(a_collector_without_rank_0_or_without_the_group_is_passed_over),
-          CASE(the_death_of_rank_0_leaves_it_unknown_and_its_successor_gets_nothing),
+          CASE(the_death_of_rank_0_leaves_it_unknown),
+          CASE(submissions_outlast_rank_0_in_order_and_keep_their_ids),
+          CASE(a_successor_gets_no_submission_that_has_had_its_reply),
+          CASE(a_submission_waits_for_the_return_of_rank_0_until_its_deadline),
           CASE(a_submission_waits_for_its_handler_until_its_deadline),
           CASE(a_slow_rank_0_causes_back_pressure))
