@@ -1,5 +1,6 @@
 /* One file, read as lines, as addresses and as a key. */
 #include "api/key.h"
+#include "base/hostlist.h"
 #include "base/textfile.h"
 #include "fuzz/fuzz.h"
 #include "support/scratch.h"

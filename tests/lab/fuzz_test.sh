@@ -18,6 +18,7 @@ pmi_replies() { fuzz pmi_client 5000; }
 tcp_frames() { fuzz tcp 2000; }
 shared_boards() { fuzz board 3000; }
 shared_rings() { fuzz pipe 3000; }
+decoders() { fuzz wire 5000; }
 handshakes() { fuzz handshake 300; }
 messages() { fuzz messages 500; }
 
@@ -27,4 +28,4 @@ if command -v clang >/dev/null &&
     BUILT=yes
 fi
 run_cases settings rank_sets host_lists text_files pmi_requests pmi_replies tcp_frames \
-    shared_boards shared_rings handshakes messages
+    shared_boards shared_rings decoders handshakes messages
