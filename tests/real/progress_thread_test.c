@@ -12,6 +12,11 @@
 
 enum { WORKERS = 3, ROUNDS = 60 };
 
+static void expect_and_free(convene_op *op, int status) {
+    op_expect(op, status);
+    convene_op_free(op);
+}
+
 static void await_without_progress(const convene_op *op) {
     for (int tries = 0; convene_op_status(op) == CONVENE_EPENDING; tries++, usleep(1000))
         assert_in_range(tries, 0, 30000);
@@ -27,10 +32,10 @@ static void compute_while_others_talk(struct member *member) {
         member_await(member, 0, 2);
         await_without_progress(op);
     }
-    op_expect(op, CONVENE_OK);
+    expect_and_free(op, CONVENE_OK);
     if (member->rank < 2) return;
     assert_ok(convene_get(member->world, member->rank - 2, "key", &op));
-    op_expect(op, CONVENE_OK);
+    expect_and_free(op, CONVENE_OK);
     member_raise(member, 0);
 }
 
@@ -163,7 +168,7 @@ static void loop_on_the_descriptor(struct member *member) {
     assert_ok(convene_receive(member->world, CONVENE_ANY_RANK, 0, &op));
     assert_ok(convene_op_set_timeout(op, 20));
     assert_true(is_readable(context, 10000));
-    op_expect(op, CONVENE_ETIMEDOUT);
+    expect_and_free(op, CONVENE_ETIMEDOUT);
     member_barrier(member->world);
 }
 
@@ -196,7 +201,7 @@ static void close_under_waiters(struct member *member) {
     } else {
         assert_ok(convene_send(member->world, member->rank, 1, "", 0, &op));
         assert_ok(convene_then(op, close_context, member->context));
-        op_expect(op, CONVENE_OK);
+        expect_and_free(op, CONVENE_OK);
     }
     member->context = NULL;
     for (int i = 0; i < WORKERS; i++) {

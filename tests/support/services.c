@@ -117,7 +117,10 @@ static void pass_messages_round(convene_group *group) {
         assert_block(op, left, sizes[i], i);
         convene_op_free(op);
     }
-    for (size_t i = 0; i < LENGTH_OF(sizes); i++) op_expect(sends[i], CONVENE_OK);
+    for (size_t i = 0; i < LENGTH_OF(sizes); i++) {
+        op_expect(sends[i], CONVENE_OK);
+        convene_op_free(sends[i]);
+    }
 }
 
 void use_all_services(convene_group *group) {
