@@ -35,31 +35,32 @@ struct pmi_task {
     struct pmi_world *world;
     int number; /* as the host knows it: its world's `first` plus its rank */
     int program;
-    int fd;        /* -1 before the attach, and once it is gone */
-    int version;   /* 0 before init and after finalize */
-    bool gone;     /* for good */
-    bool reported; /* the host knows that it failed or aborted */
+    int fd;      /* -1 before the attach, and once it is gone */
+    int version; /* 0 before init and after finalize */
 
     char *input;
     size_t input_size;
     struct writer output; /* while it holds a backlog, nothing is read */
     size_t written;
-    bool backlogged;
 
     struct pmi_spawn_draft draft;
-    bool in_spawn; /* PMI-1's one request of many lines */
     long spawns, spawns_so_far;
 
     /* Requests whose replies are held, each with the "thrid" that PMI-2 echoes. */
-    bool entered; /* its world's collective */
-    char entered_thread[PMI_THREAD_MAX + 1];
-    char *left, *right; /* its values for the ring */
-    bool wants_attribute;
-    char attribute[PMI_KEY_MAX + 1], attribute_thread[PMI_THREAD_MAX + 1];
-    enum pmi_pending pending;
-    char pending_thread[PMI_THREAD_MAX + 1];
     convene_op *op; /* of `pending`, unless that is a spawn */
     int asked;      /* the member that `op` calls */
+    enum pmi_pending pending;
+    char *left, *right; /* its values for the ring */
+    char pending_thread[PMI_THREAD_MAX + 1];
+    bool entered; /* its world's collective */
+    char entered_thread[PMI_THREAD_MAX + 1];
+    bool wants_attribute;
+    char attribute[PMI_KEY_MAX + 1], attribute_thread[PMI_THREAD_MAX + 1];
+
+    bool gone;     /* for good */
+    bool reported; /* the host knows that it failed or aborted */
+    bool backlogged;
+    bool in_spawn; /* PMI-1's one request of many lines */
 };
 
 /* The first job, or one that was spawned. */

@@ -31,7 +31,10 @@ int admit(int listener, void *address, socklen_t *size, int flags) {
     int fd = (int)syscall(SYS_accept4, listener, address, size, flags | SOCK_CLOEXEC);
     uid_t user;
     if (fd < 0) return fd;
-    if (peer_user(fd, &user) && user == setup.uid) return latest = fd;
+    if (peer_user(fd, &user) && user == setup.uid) {
+        latest = fd;
+        return fd;
+    }
     close(fd);
     errno = EAGAIN;
     return -1;
