@@ -133,8 +133,12 @@ another_host_embeds_the_glue() {
     assert_lines {0..1}' of 3' 'init '{0..2} 'finalize '{0..1} 'lost 2' 'fence: failed' 'fence: failed'
 }
 
+# Task 1 lives, and stays away until another has given up.
 a_failed_fence_names_the_tasks() {
-    embed '[ $CONVENE_RANK = 1 ] && host /bin/true absent; host "$CLIENT" collect 100ms'
+    printf '#!/bin/sh\nuntil [ -e "$1" ]; do sleep 0.05; done\n' >"$SCRATCH/absent"
+    printf '#!/bin/sh\n"%s" collect; touch "$1"\n' "$CLIENT" >"$SCRATCH/present"
+    chmod +x "$SCRATCH/absent" "$SCRATCH/present"
+    embed '[ $CONVENE_RANK = 1 ] && host "$1/absent" "$1/over"; host "$1/present" "$1/over" 100ms'
     # A slow machine may have a second task late.
     local tasks='(task 1|some of tasks (0-1|1-2))'
     grep -qE "^a PMIx fence failed without $tasks; among the nodes, " <<<"$OUTPUT" || fail "$OUTPUT"
