@@ -6,6 +6,7 @@
 #include "engine/flow.h"
 #include "engine/service.h"
 #include "engine/sharing.h"
+#include "link/observer.h"
 
 static int on_collective_message(convene_context *context, struct link *link,
                                  const struct arrival *arrival) {
@@ -260,7 +261,8 @@ void context_assemble(convene_context *context, const struct link_options *links
                                                  .on_message = on_message,
                                                  .on_question = on_question,
                                                  .on_failure = on_failure,
-                                                 .setting = setting};
+                                                 .setting = setting,
+                                                 .observers = &observer_role};
     static const struct membership_owner membership_owner = {on_event, on_restarted, on_change};
     static const struct overlay_owner overlay_owner = {on_multicast, directory, on_uplink,
                                                        on_newcomer};

@@ -205,7 +205,7 @@ static void dispatch(convene_channel *channel, const unsigned char *head, size_t
     if (is_established(channel))
         receive_frame(channel, head, head_size, body);
     else if (channel->is_observer)
-        observer_on_frame(channel, head);
+        channel->links->owner->observers->on_frame(channel, head);
     else if (channel->state == CHANNEL_LIFELINE ||
              (channel->state == CHANNEL_ACCEPTED && head[0] == FRAME_LIFELINE))
         lifeline_on_frame(channel, head, head_size);

@@ -306,7 +306,8 @@ static void on_acceptors_ready(convene_channel *channel, const struct ready *rea
 /* An observer's mistakes say nothing about the job, so they are neither logged nor remembered. */
 static void on_observe(convene_channel *channel, const unsigned char *head, size_t head_size,
                        const convene_slice *body) {
-    enum refusal refusal = observer_on_greeting(channel, head, head_size, body);
+    enum refusal refusal =
+        channel->links->owner->observers->on_greeting(channel, head, head_size, body);
     if (!refusal) return;
     send_refusal(channel, refusal, 0);
     channel_drop(channel);

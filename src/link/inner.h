@@ -147,10 +147,12 @@ void link_on_broken(struct link *link, const convene_channel *channel, bool was_
                     convene_peer_condition condition, enum refusal refusal, const char *cause);
 int link_on_direct_address(struct link *link, const struct arrival *arrival);
 
-/* observer.c */
-enum refusal observer_on_greeting(convene_channel *channel, const unsigned char *head,
-                                  size_t head_size, const convene_slice *body);
-void observer_on_frame(convene_channel *channel, const unsigned char *head);
+/* observer.c stands on the other files, which reach it only through this. */
+struct observer_role {
+    enum refusal (*on_greeting)(convene_channel *channel, const unsigned char *head,
+                                size_t head_size, const convene_slice *body);
+    void (*on_frame)(convene_channel *channel, const unsigned char *head);
+};
 
 /* lifeline.c */
 bool lifeline_is_wanted(const struct link *link);

@@ -157,6 +157,7 @@ struct link_owner {
     /* This member cannot go on. */
     void (*on_failure)(void *arg, int status, const char *text);
     const char *(*setting)(void *arg, const char *key);
+    const struct observer_role *observers; /* of link/observer.h */
 };
 
 struct link_options {

@@ -32,8 +32,8 @@ static bool make_room(struct links *links) {
     return spare;
 }
 
-enum refusal observer_on_greeting(convene_channel *channel, const unsigned char *head,
-                                  size_t head_size, const convene_slice *body) {
+static enum refusal on_greeting(convene_channel *channel, const unsigned char *head,
+                                size_t head_size, const convene_slice *body) {
     struct links *links = channel->links;
     if (!links->keys || !make_room(links)) return REFUSAL_RETRY;
     struct keyring keys;
@@ -48,7 +48,7 @@ enum refusal observer_on_greeting(convene_channel *channel, const unsigned char 
     return REFUSAL_NONE;
 }
 
-void observer_on_frame(convene_channel *channel, const unsigned char *head) {
+static void on_frame(convene_channel *channel, const unsigned char *head) {
     struct links *links = channel->links;
     if (channel->state != CHANNEL_SENT_CHALLENGE || head[0] != FRAME_QUESTION) {
         channel_break(channel, CONVENE_PEER_CANNOT_TELL, "an observer may only ask once");
@@ -60,6 +60,8 @@ void observer_on_frame(convene_channel *channel, const unsigned char *head) {
     links->owner->on_question(links->arg, channel,
                               rank > INT32_MAX ? links->options.rank : (int)rank);
 }
+
+const struct observer_role observer_role = {on_greeting, on_frame};
 
 void observer_answer(convene_channel *channel, int status, const convene_slice *body) {
     const unsigned char head[DOCUMENT_SIZE] = {FRAME_DOCUMENT, (unsigned char)-status};

@@ -16,6 +16,9 @@
 
 enum { OBSERVERS_MOST = 32 };
 
+/* For struct link_owner. */
+extern const struct observer_role observer_role;
+
 /* False without memory. */
 bool observer_keys(const struct keyring *job, struct keyring *observer);
 /* The member's answer to on_question: a document, or the text of an error. The channel may have

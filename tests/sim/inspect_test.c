@@ -151,6 +151,18 @@ TEST(a_member_that_never_started_is_unseen) {
     cluster_end();
 }
 
+TEST(an_elastic_job_shows_who_is_up) {
+    cluster_new(5000, 1, "elastic=on");
+    for (int rank = 0; rank < 60; rank += 3) assert_ok(convene_sim_start(cluster, rank, NULL));
+    cluster_run(20 * SECOND);
+    inspect_from(30);
+    assert_int_equal(json_array_size(at("members")), 2);
+    assert_string_equal(text_at("members 0 state"), "unseen");
+    assert_string_equal(text_at("members 1 state"), "running");
+    assert_int_equal(number_at("members 1 count"), 20);
+    cluster_end();
+}
+
 TEST(a_deadlock_shows_who_waits_for_whom) {
     cluster_start(4, "timeout=1000");
     convene_group *pair;
@@ -275,8 +287,8 @@ TEST_MAIN(CASE(an_idle_job_has_only_running_members),
           CASE(the_member_that_has_not_called_is_named_long_before_the_deadline),
           CASE(an_inspected_operation_still_succeeds),
           CASE(every_state_is_told_apart_in_time_whatever_the_grace),
-          CASE(a_member_that_never_started_is_unseen), CASE(a_deadlock_shows_who_waits_for_whom),
-          CASE(the_members_that_come_last_are_counted),
+          CASE(a_member_that_never_started_is_unseen), CASE(an_elastic_job_shows_who_is_up),
+          CASE(a_deadlock_shows_who_waits_for_whom), CASE(the_members_that_come_last_are_counted),
           CASE(a_link_shows_its_bytes_its_round_trip_and_its_queue),
           CASE(watching_a_stopped_member_piles_nothing_up), CASE(names_stay_text),
           CASE(a_failed_allocation_or_an_early_end_leaks_nothing),
