@@ -169,6 +169,11 @@ static bool is_complete(const convene_transport *transport) {
            (transport->address || (transport->flags & CONVENE_TRANSPORT_BY_RANK));
 }
 
+int convene_config_set_carrier(convene_config *config, convene_carrier *carrier) {
+    return carrier ? convene_config_set_transport(config, &carried_transport, carrier)
+                   : CONVENE_EINVAL;
+}
+
 int convene_config_set_transport(convene_config *config, const convene_transport *transport,
                                  void *arg) {
     if (!config) return CONVENE_EINVAL;

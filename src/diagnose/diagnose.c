@@ -306,7 +306,10 @@ static int diagnose_operation(struct search *search, const struct view *view, in
     }
     if (!search->is_overdue || !search->snapshot->is_last || !view_is_pending(view))
         return CONVENE_EPENDING;
-    if (calls.differ) return CONVENE_EMISMATCH;
+    if (calls.differ) {
+        signatures_minority(&view->tally, &calls, &search->fates[CONVENE_MISMATCHED]);
+        return CONVENE_EMISMATCH;
+    }
     text_next(&search->note);
     text_add(&search->note, "the deadline passed, though nobody is stuck: it needed more time");
     return CONVENE_ETIMEDOUT;
@@ -354,6 +357,7 @@ static int diagnose_shrink(struct search *search, const struct view *view, int i
         rankset_add_all(&ended, said(view, KEY_FINISHED));
         rankset_remove_all(&fates[CONVENE_LATE], &ended);
         excuse(search, view, &ended, "gave up");
+        rankset_add_all(&fates[CONVENE_LATE], &ended);
         drop(search, &ended);
     }
     search->failed |= !absentees_clear(&absent);

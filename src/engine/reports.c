@@ -101,7 +101,10 @@ struct report *reports_adopt(convene_context *context, struct report *report) {
     if (group_expect(context, &report->group, &group) != CONVENE_OK) return NULL;
     if (report->status == CONVENE_OK) {
         const struct acceptor *acceptor = group ? group_acceptor(group, id.index, false) : NULL;
-        if (acceptor && !acceptor_may_learn(acceptor, report)) return NULL;
+        /* A decision that leaves this member out starts no group here, whatever was promised. */
+        if (acceptor && !acceptor_may_learn(acceptor, report) &&
+            !report_fate(report, context->settings.rank))
+            return NULL;
         remember(diagnoses->decisions, RECENT_DECISIONS, report);
     } else if (report->series != SERIES_SHRINK) {
         remember(diagnoses->failures, RECENT_FAILURES, report);

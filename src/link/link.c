@@ -22,16 +22,6 @@ void links_init(struct links *links, struct loop *loop, const struct link_option
     links->sessions >>= 1;
 }
 
-int links_open_route(struct links *links, enum route route, const convene_transport *transport,
-                     void *arg, convene_error *error) {
-    convene_transport_host host = channel_host;
-    host.rank = links->options.rank;
-    host.members = links->options.members;
-    host.loopback_only = links->options.loopback_only;
-    links->ports[route].links = links;
-    return port_open(&links->ports[route].port, links->loop, &host, transport, arg, error);
-}
-
 const char *links_address(const struct links *links, enum route route) {
     const struct port *port = &links->ports[route].port;
     const char *address =
@@ -181,6 +171,11 @@ void link_expect(struct link *link, uint64_t incarnation) {
     link->paths[ROUTE_BASE].attempts = 0;
     if (!link->paths[ROUTE_BASE].dial) link->paths[ROUTE_BASE].due = 0;
     loop_within(link->links->loop, &link->review, 0);
+}
+
+bool link_is_opening(const struct link *link) {
+    const convene_channel *dial = link->paths[ROUTE_BASE].dial;
+    return dial && dial->state == CHANNEL_SENT_READY;
 }
 
 int64_t link_silence(const struct link *link) {

@@ -271,6 +271,8 @@ static inline enum route link_data_route(const struct link *link) {
     bool is_direct = link->paths[ROUTE_DIRECT].open || link->links->options.direct_only;
     return is_direct ? ROUTE_DIRECT : ROUTE_BASE;
 }
+/* The peer may have a channel open already that is still a dial here. */
+bool link_is_opening(const struct link *link);
 /* For how long a probe has had no answer. */
 int64_t link_silence(const struct link *link);
 convene_peer_condition link_condition(const struct link *link);

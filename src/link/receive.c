@@ -157,7 +157,6 @@ static int on_data(convene_channel *channel, const unsigned char *head, size_t h
 static int on_frame(convene_channel *channel, const unsigned char *head, size_t head_size,
                     const convene_slice *body) {
     struct link *link = channel->link;
-    if (head[0] == FRAME_REFUSE) handshake_on_refuse(channel, head);
     if (head[0] < FRAME_DATA || head[0] > FRAME_PARK) return CONVENE_OK;
     if (head_size < SIGNAL_SIZE) return CONVENE_EPROTOCOL;
     link->asked_at = 0;

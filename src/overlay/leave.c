@@ -87,6 +87,8 @@ int64_t overlay_leave_step(struct overlay *overlay) {
         if (has_children && now < leave->since + timing->batch) return leave->since + timing->batch;
         begin_goodbye(overlay);
     }
+    LINKS_EACH (link, overlay->links)
+        if (link_is_opening(link)) overlay_say_goodbye(overlay, link);
     bool is_waiting = collect_answers(overlay);
     if (!leave->was_heard && (!is_waiting || now >= leave->next_fallback_at))
         is_waiting |= tell_a_fallback(overlay);

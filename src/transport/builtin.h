@@ -1,4 +1,4 @@
-/* The transports that the `transport` setting names. */
+/* The transports that come with the library. */
 #ifndef TRANSPORT_BUILTIN_H
 #define TRANSPORT_BUILTIN_H
 
@@ -15,6 +15,9 @@ struct tcp_options {
 extern const convene_transport tcp_transport;
 /* Between the processes of one user on one host. Its open takes a NULL argument. */
 extern const convene_transport shm_transport;
+
+/* The argument of its open is a convene_carrier. */
+extern const convene_transport carried_transport;
 
 /* Loads the libfabric module, which then stays. Its open takes a NULL argument. */
 int ofi_load(const convene_transport **transport, convene_error *error);

@@ -98,8 +98,3 @@ const convene_transport carried_transport = {
     .deadline = deadline,
     .condition = condition,
 };
-
-int convene_config_set_carrier(convene_config *config, convene_carrier *carrier) {
-    return carrier ? convene_config_set_transport(config, &carried_transport, carrier)
-                   : CONVENE_EINVAL;
-}
