@@ -1,5 +1,6 @@
 #include "engine/op.h"
 
+#include <assert.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -154,6 +155,7 @@ static void fail_because(convene_op *op, int status, const char *cause) {
 
 void op_fail_by(convene_op *op, struct report *report, const char *note) {
     if (!op_is_pending(op)) return;
+    assert(!op->report);
     op->report = report_hold(report);
     /* A service fails also for a member that has merely finished and left. */
     if (report->series < SERIES_GET || rankset_is_empty(&report->fates[CONVENE_LEFT]))

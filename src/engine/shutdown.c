@@ -6,6 +6,8 @@
  *
  * Invariant: what was accepted is delivered before the goodbye, unless its receiver is down, or the
  * shutdown fails and says what was lost. */
+#include <assert.h>
+
 #include "engine/diagnosis.h"
 #include "engine/service.h"
 
@@ -157,6 +159,7 @@ void shutdown_step(convene_context *context) {
         if (context->shutdown.loss)
             loop_log(&context->loop, CONVENE_LOG_ERROR, "lost in the shutdown: %s",
                      context->shutdown.loss);
+        assert(!first_op(context));
         context->state = CONTEXT_LEAVING;
         diagnoses_close(context);
         overlay_leave(&context->overlay, leave_record_make(context));

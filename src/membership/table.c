@@ -145,6 +145,8 @@ void table_merge(struct table *table, convene_slice bytes, struct rankset *ranks
     rankset_add_all(&table->listed, ranks);
     set_membership(&table->down, ranks, record.state >= MEMBER_LOST);
     set_membership(&table->left, ranks, record.state == MEMBER_LEFT);
+    assert(only < 0 || table_failed(table) || ranks->failed ||
+           compare_processes(&record, (struct member_record[]){table_get(table, only)}) <= 0);
     if (!rankset_is_empty(ranks)) table->digest = 0;
     rankset_add_all(restarted, ranks);
     rankset_remove_all(restarted, &same_process);

@@ -80,6 +80,67 @@ folders_include_only_what_they_may() {
     assert_none "not allowed" "$wrong"
 }
 
+# Lines of "FILE FILE SYMBOL": the first needs that of the second. The names of a program or
+# a module stay in its room.
+uses() {
+    local objects
+    mapfile -t objects < <(find src -name '*.c' | sed "s|^|$BUILD/obj/|; s/c$/o/" | xargs ls 2>/dev/null)
+    nm -Ag "${objects[@]}" | sed "s|^$BUILD/obj/src/||; s/\.o:[0-9a-f ]* \([A-Za-z]\) / \1 /" | awk '
+        function room(file) { sub("/.*", "", file); return file }
+        $2 == "U" { needs[++count] = $1 " " $3; next }
+        { own[room($1), $3] = $1 }
+        $1 !~ /^(pmi|sim|run|status|transport.ofi)\// || $3 ~ /^convene_/ { shared[$3] = $1 }
+        END {
+            for (i = 1; i <= count; i++) {
+                split(needs[i], need, " ")
+                home = own[room(need[1]), need[2]]
+                if (!home) home = shared[need[2]]
+                if (home) print need[1], home, need[2]
+            }
+        }'
+}
+
+no_circle_of_files_crosses_a_folder_or_has_more_than_8() {
+    uses >"$SCRATCH/uses"
+    assert_contains "$(<"$SCRATCH/uses")" 'link/send link/channel channel_send'
+    assert_none "circles" "$(awk '
+        function folder(file) { sub("/[^/]*$", "", file); return file }
+        function walk(from, at,    i, to) {
+            for (i = 1; i <= degree[at]; i++) {
+                to = edge[at, i]
+                if (!((from, to) in reaches)) { reaches[from, to]; walk(from, to) }
+            }
+        }
+        !seen[$1, $2]++ { edge[$1, ++degree[$1]] = $2; files[$1] }
+        END {
+            for (file in files) walk(file, file)
+            for (file in files) {
+                size = crosses = 0
+                for (other in files) {
+                    if (!((file, other) in reaches && (other, file) in reaches)) continue
+                    size++
+                    crosses += folder(other) != folder(file)
+                }
+                if (size > 8 || crosses) print file
+            }
+        }' "$SCRATCH/uses" | sort)"
+}
+
+# A room uses only those before it. The last four have base and the public API alone.
+objects_use_only_the_rooms_that_they_may() {
+    local order=' base wire topology transport coll diagnose link membership overlay bootstrap engine'
+    order+=' service api '
+    local file home symbol room allowed wrong=
+    while read -r file home symbol; do
+        room=${file%%/*}
+        allowed=${order%% "$room" *}
+        [[ $order == *" $room "* ]] || allowed=' base'
+        [[ $order != *" $room "* && $symbol == convene_* ]] ||
+            [[ "$allowed $room " == *" ${home%%/*} "* ]] || wrong+="$file:$symbol "
+    done < <(uses)
+    assert_none "not allowed" "$wrong"
+}
+
 # With progress=thread any thread may call. Only convene_post does without the lock.
 calls_on_a_handle_take_its_lock() {
     local calls
@@ -137,6 +198,7 @@ help_agrees_with_each_page() {
 run_cases libraries_define_only_their_own_names exports_are_what_the_headers_declare \
     shared_library_needs_only_libc_and_libcrypto headers_compile_alone_as_c99 \
     folders_include_only_what_they_may calls_on_a_handle_take_its_lock \
-    every_public_call_is_in_the_manual \
+    no_circle_of_files_crosses_a_folder_or_has_more_than_8 \
+    objects_use_only_the_rooms_that_they_may every_public_call_is_in_the_manual \
     every_reference_to_our_pages_leads_somewhere every_setting_is_in_the_manual \
     help_agrees_with_each_page
