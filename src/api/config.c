@@ -1,11 +1,13 @@
 #include "api/config.h"
 
+#include <convene/carrier.h>
 #include <stdlib.h>
 
 #include "api/id.h"
 #include "api/key.h"
 #include "base/util.h"
 #include "bootstrap/launcher.h"
+#include "transport/builtin.h"
 
 convene_config *convene_config_new(void) { return calloc(1, sizeof(convene_config)); }
 

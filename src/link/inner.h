@@ -62,7 +62,6 @@ struct outgoing {
     convene_slice slices[];
 };
 
-/* channel.c: channels and their frames, between the links and a transport. */
 /* What a frame weighs beside its body, so that many small ones fill the window too. */
 enum { FRAME_WEIGHT = 512 };
 
@@ -70,6 +69,7 @@ static inline bool channel_is_established(const convene_channel *channel) {
     return channel->state == CHANNEL_OPEN || channel->state == CHANNEL_PARKING;
 }
 
+/* channel.c */
 convene_channel *channel_new(struct links *links, enum route route, enum channel_state state);
 /* Moves an accepted channel from the unauthenticated ones to its link. */
 void channel_authenticate(convene_channel *channel, struct link *link);

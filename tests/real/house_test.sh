@@ -126,10 +126,10 @@ no_circle_of_files_crosses_a_folder_or_has_more_than_8() {
         }' "$SCRATCH/uses" | sort)"
 }
 
-# A room uses only those before it. The last four have base and the public API alone.
+# A room uses only those before it. The others have base and the public API alone.
 objects_use_only_the_rooms_that_they_may() {
     local order=' base wire topology transport coll diagnose link membership overlay bootstrap engine'
-    order+=' service api '
+    order+=' service api status '
     local file home symbol room allowed wrong=
     while read -r file home symbol; do
         room=${file%%/*}

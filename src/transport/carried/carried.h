@@ -125,7 +125,6 @@ struct convene_carrier {
 };
 
 /* Its open takes a carrier. */
-extern const convene_transport carried_transport;
 
 /* parcel.c */
 /* False if it is no message of ours. */

@@ -4,6 +4,7 @@
 #include <sys/random.h>
 
 #include "base/error.h"
+#include "transport/builtin.h"
 #include "transport/carried/carried.h"
 
 enum { CHANNELS_PER_TURN = 64, FAILURES_FOR_NO_ANSWER = 4 };
