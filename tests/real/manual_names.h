@@ -35,16 +35,10 @@ extern const char *address, *folder, *name;
 extern const void *message;
 extern void *data, *job, *state;
 extern FILE *file;
-extern struct node {
-    const char *ip;
-} nodes[];
-extern struct {
-    int number;
-} *task;
+extern struct node { const char *ip; } nodes[];
+extern struct { int number; } * task;
 #define daemon example_daemon /* the C library has that name too */
-extern struct {
-    bool running;
-} *daemon;
+extern struct { bool running; } * daemon;
 
 void add_peer(int rank, const void *address, size_t size);
 void answer_task(convene_op *op, void *arg);
