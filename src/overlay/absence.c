@@ -87,6 +87,7 @@ void absence_add_knowledge(const struct overlay *overlay, struct tally *tally) {
     const struct membership *membership = overlay->membership;
     const char *starvation = links_starvation(overlay->links);
     int self = membership_rank(membership);
+    membership_check_memory(membership, membership->joined.failed || membership->misfits.failed);
     tally_say(tally, KEY_JOINED, &membership->joined);
     tally_say(tally, KEY_MISFIT, &membership->misfits);
     if (starvation) tally_say(tally, KEY_STARVED, RANKSET_OF(self));
