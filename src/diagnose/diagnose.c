@@ -113,7 +113,7 @@ static bool blame_leavers(struct search *search, const struct view *view,
 }
 
 /* Those who are faulty beyond doubt are named even if nobody waits for them. While members are
- * leaving and none has died, one that refuses connections may be among these. */
+ * leaving and nobody is faulty, one that refuses connections may be among these. */
 static bool blame_faulty(struct search *search, const struct absentees *absent,
                          const struct rankset *needed) {
     const struct rankset *fates = absent->fates;
@@ -123,7 +123,8 @@ static bool blame_faulty(struct search *search, const struct absentees *absent,
     any |= blame(search, CONVENE_MISMATCHED, &fates[CONVENE_MISMATCHED], needed, all);
     return blame(search, CONVENE_UNKNOWN, &absent->refusing, needed,
                  all && (rankset_is_empty(&fates[CONVENE_LEFT]) ||
-                         !rankset_is_empty(&fates[CONVENE_DEAD]))) ||
+                         !rankset_is_empty(&fates[CONVENE_DEAD]) ||
+                         !rankset_is_empty(&fates[CONVENE_UNREACHABLE]))) ||
            any;
 }
 

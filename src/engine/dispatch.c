@@ -223,6 +223,12 @@ static bool take(bool *flag) {
     return was_set;
 }
 
+/* The last messages of wire-up are acknowledged by now. Operations keep their buffers warm. */
+static void trim_if_unused(struct timer *timer) {
+    convene_context *context = CONTAINER_OF(timer, convene_context, review.trim);
+    if (!context->loop.counters[CONVENE_COUNT_OPS_STARTED]) pool_trim(context_pool(context));
+}
+
 static void review(struct timer *timer) {
     convene_context *context = CONTAINER_OF(timer, convene_context, review.timer);
     if (context->errors.failure && context->state == CONTEXT_RUNNING) {
@@ -233,6 +239,8 @@ static void review(struct timer *timer) {
     if (take(&context->review.has_settled)) {
         /* What wire-up needed grows with the job, and will not be needed again. */
         pool_trim(context_pool(context));
+        if (!context->loop.counters[CONVENE_COUNT_OPS_STARTED])
+            loop_after(&context->loop, &context->review.trim, context->loop.timing.watch);
         collectives_on_settled(context);
     }
     if (take(&context->review.has_changed)) {
@@ -271,6 +279,7 @@ void context_assemble(convene_context *context, const struct link_options *links
         timing_of(settings->grace, settings->dead_after, settings->group.timeout);
     context->loop.timing.heartbeat = settings->heartbeat;
     context->review.timer.fire = review;
+    context->review.trim.fire = trim_if_unused;
     context->flows.retry.fire = flow_retry;
     links_init(&context->links, &context->loop, links, &link_owner, context);
     membership_init(&context->membership, &context->links, settings->rejoin, &membership_owner,

@@ -121,6 +121,7 @@ void shutdown_fall_silent(convene_context *context) {
     bootstrap_stop(&context->bootstrap);
     timer_stop(&context->overlay.review);
     timer_stop(&context->membership.spread);
+    timer_stop(&context->review.trim);
     timer_stop(&context->shutdown.timer);
 }
 

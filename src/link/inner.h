@@ -48,6 +48,7 @@ struct convene_channel {
     enum route route : 8;
     bool was_complete; /* as in struct claim, when this end sent its greeting */
     bool is_observer;
+    bool ends_when_sent;
     bool was_used; /* since parking last passed it over */
 };
 

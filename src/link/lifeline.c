@@ -28,8 +28,12 @@ void lifeline_on_connected(convene_channel *channel) {
 
 void lifeline_drop(struct link *link) {
     convene_channel *channel = link->lifeline;
-    if (channel && channel->state == CHANNEL_LIFELINE)
+    if (channel && channel->state == CHANNEL_LIFELINE && !channel->ends_when_sent) {
         send_head(channel, FRAME_PARK, link->links->is_leaving);
+        /* A transport may drop what is still queued at a disconnect. */
+        channel->ends_when_sent = channel->queued > 0 && !link_has_ended(link);
+        if (channel->ends_when_sent) return;
+    }
     channel_drop(channel);
 }
 
@@ -41,7 +45,7 @@ static void accept_lifeline(convene_channel *channel, const unsigned char *head)
         channel_drop(channel);
         return;
     }
-    lifeline_drop(link);
+    channel_drop(link->lifeline); /* its dialer has given it up */
     channel_authenticate(channel, link);
     channel->state = CHANNEL_LIFELINE;
     link->lifeline = channel;

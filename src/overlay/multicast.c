@@ -26,7 +26,7 @@ static void retire(struct multicast *multicast) {
     subtrees_free(multicast);
 }
 
-/* Passes up what has come. If memory runs out, the asker finds this member silent. */
+/* Passes up what has come. A diagnosis would blame a member whose answer is lost for lack of memory. */
 static void send_answer(struct multicast *multicast, int64_t next_within) {
     struct link *link = link_find(multicast->overlay->links, multicast->asker);
     const unsigned char head[8] = {MESSAGE_ANSWER};
@@ -41,6 +41,8 @@ static void send_answer(struct multicast *multicast, int64_t next_within) {
         message->needed_until = multicast->started_at + multicast->request.wait;
     if (message)
         link_post(link, is_service && message->size > 16 * KIB ? LANE_DATA : LANE_CONTROL, message);
+    membership_check_memory(multicast->overlay->membership,
+                            !message && multicast->request.kind <= MULTICAST_ACCEPT);
     slice_drop(&body.bytes);
     tally_clear(&multicast->tally);
 }
