@@ -24,6 +24,7 @@ OPENMPI = "pml=ob1 btl_tcp_if_include=lo oob_tcp_if_include=lo coll_tuned_use_dy
 EAGER = "btl_tcp_eager_limit=4194304"
 EPOLL = "opal_event_include=epoll"
 BOUND = "bind=core"
+PATIENT = "YIELD_AFTER=16"
 SHARED_COLLECTIVES = "coll_sm_priority=100"
 
 # MPI_T takes the algorithms by number.
@@ -95,7 +96,7 @@ def is_installed(contestant: str) -> bool:
 
 
 def convene_launch(contestant: str, arena: Arena, settings: list[str]) -> list[str]:
-    chosen = ["transport=tcp"] * (arena.medium == "tcp") + settings
+    chosen = ["shared_memory=off"] * (arena.medium == "tcp") + settings
     chosen += ["encrypt=on"] * (contestant == "sealed")
     return [str(BUILD / "bin/convene-run"), *(word for pair in chosen for word in ("--set", pair))]
 
@@ -121,6 +122,7 @@ def mpich_launch(contestant: str, arena: Arena, flags: str) -> list[str]:
         LAUNCHERS[contestant],
         "-disable-auto-cleanup",
         *["-bind-to", "core"] * (flags == BOUND),
+        *["-genv", *PATIENT.split("=")] * (flags == PATIENT),
         *["-genv", "LD_PRELOAD", str(RACERS / "yield.so")] * (arena.members > CORES),
     ]
 
@@ -210,6 +212,8 @@ def refinements(entrant: Entrant, cell: Cell, arena: Arena) -> list[Entrant]:
             for wait in ["yield"] + ["spin"] * own_cores
         ]
     more = [BOUND] * (own_cores and entrant.contestant in MPIS)
+    if entrant.contestant.startswith("mpich") and not own_cores:
+        more = [PATIENT]
     others = []
     if is_openmpi(entrant.contestant) and arena.medium == "tcp":
         more = [EAGER] * (not entrant.flags) + [f"{EAGER} {BOUND if own_cores else EPOLL}"]

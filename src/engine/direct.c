@@ -1,6 +1,7 @@
 /* A collective on a board: its machine is a struct board_op, until that finds no room. */
 #include "coll/reduce.h"
 #include "engine/sharing.h"
+#include "wire/block_table.h"
 
 _Static_assert((int)CALL_SIZE == (int)SIGNATURE_SIZE, "members compare the call on the board");
 
@@ -12,7 +13,9 @@ static const struct form {
                        [COLL_BCAST_INTO] = {true, BOARD_OP_BCAST},
                        [COLL_ALLGATHER] = {true, BOARD_OP_ALLGATHER},
                        [COLL_ALLGATHER_INTO] = {true, BOARD_OP_ALLGATHER},
-                       [COLL_ALLREDUCE] = {true, BOARD_OP_ALLREDUCE}};
+                       [COLL_ALLREDUCE] = {true, BOARD_OP_ALLREDUCE},
+                       /* of each member's table of blocks */
+                       [COLL_ALLTOALL] = {true, BOARD_OP_ALLGATHER}};
 
 static bool suits(const struct coll_call *call) {
     return forms[call->kind].is_direct && call->algorithm == COLL_AUTO && !call->fanout &&
@@ -27,6 +30,21 @@ static struct coll *new_coll(const convene_group *group, const struct coll_call 
     return coll_new(context_pool(group->context), call, input);
 }
 
+static struct coll *new_coll_from_table(const convene_group *group, const struct coll_call *call,
+                                        const struct board_op_call *made) {
+    size_t count = (size_t)group->size;
+    size_t *sizes =
+        pool_zalloc(context_pool(group->context), count * (sizeof *sizes + sizeof(void *)));
+    if (!sizes) return NULL;
+    const void **blocks = (const void **)(sizes + count);
+    for (int rank = 0; rank < group->size; rank++)
+        blocks[rank] = block_table_find(made->data, made->size, rank, &sizes[rank]);
+    struct coll *coll =
+        new_coll(group, call, &(struct coll_input){.blocks = blocks, .sizes = sizes});
+    pool_free(sizes);
+    return coll;
+}
+
 /* Replaces the machine by one that does the same by messages. */
 static int turn_to_messages(struct collective *collective, const struct coll_actions *out) {
     struct board_op *op = collective->machine;
@@ -34,7 +52,9 @@ static int turn_to_messages(struct collective *collective, const struct coll_act
     struct coll_call call = load_call(collective->call);
     struct coll_input input = {
         .data = made->data, .size = made->size, .into = made->is_lent ? made->into : NULL};
-    struct coll *coll = new_coll(collective->op.group, &call, &input);
+    struct coll *coll = call.kind == COLL_ALLTOALL
+                            ? new_coll_from_table(collective->op.group, &call, made)
+                            : new_coll(collective->op.group, &call, &input);
     /* What a freed operation has in place of the caller's buffers goes with the old machine. */
     if (!coll || (made->is_lent && op->copy && coll_detach(coll) != CONVENE_OK)) {
         coll_free(coll);
@@ -100,7 +120,10 @@ static void vouched(const void *machine, struct rankset *ranks) {
 }
 static void free_machine(void *machine) { board_op_free(machine); }
 static const void *result(const void *machine, int rank, size_t *size) {
-    return board_op_result(machine, rank, size);
+    const struct board_op *op = machine;
+    const void *block = board_op_result(op, rank, size);
+    if (op->call.signature[CALL_KIND] != COLL_ALLTOALL) return block;
+    return block_table_find(block, *size, op->board->rank, size);
 }
 
 static convene_buffer *loan(const void *machine) {
@@ -139,6 +162,14 @@ int collective_call(convene_group *group, const struct coll_call *call, struct c
         if (is_suitable && group->rank == 0 && coll_synchronizes(call)) sharing_consider(group);
         return collective_launch(group, call, &coll_machine, new_coll(group, call, input), op);
     }
+    convene_slice table = {0};
+    if (call->kind == COLL_ALLTOALL) {
+        struct pool *pool = context_pool(group->context);
+        if (block_table_write(pool, input->blocks, input->sizes, group->size, &table) != CONVENE_OK)
+            return context_no_memory(group->context);
+        input->data = table.data;
+        input->size = table.size;
+    }
     struct board_op_call direct = {.kind = forms[call->kind].kind,
                                    .root = call->root,
                                    .data = input->data,
@@ -150,6 +181,8 @@ int collective_call(convene_group *group, const struct coll_call *call, struct c
                                    .reduction = call->reduction};
     store_call(direct.signature, call);
     group->share->on_rest = on_rest;
-    return collective_launch(group, call, &direct_machine,
-                             board_op_new(group->share->board, &direct), op);
+    int status = collective_launch(group, call, &direct_machine,
+                                   board_op_new(group->share->board, &direct), op);
+    buffer_drop(table.buffer);
+    return status;
 }

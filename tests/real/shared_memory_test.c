@@ -35,6 +35,37 @@ TEST(collectives_run_in_shared_memory) {
     run(5, run_every_kind, "host=one spin=0");
 }
 
+/* The block from one rank to another has `unit` bytes for each step between them. */
+static void exchange_all(struct member *member, size_t unit) {
+    void *blocks[4];
+    size_t sizes[4];
+    for (int rank = 0; rank < 4; rank++) {
+        sizes[rank] = unit * (size_t)((rank + 4 - member->rank) % 4);
+        blocks[rank] = malloc(sizes[rank] + 1);
+        block_fill(blocks[rank], sizes[rank], member->rank, rank);
+    }
+    convene_op *op;
+    assert_ok(convene_alltoall(member->world, (const void *const *)blocks, sizes, &op));
+    for (int rank = 0; rank < 4; rank++) free(blocks[rank]);
+    op_expect(op, CONVENE_OK);
+    for (int rank = 0; rank < 4; rank++)
+        assert_block(op, rank, unit * (size_t)((member->rank + 4 - rank) % 4), member->rank);
+    convene_op_free(op);
+}
+
+static void exchange_small_and_large(struct member *member) {
+    member_share(member, member->world);
+    uint64_t before = shared_ops(member);
+    for (size_t unit = 0; unit < 3000; unit = 13 * unit + 1) exchange_all(member, unit);
+    assert_int_equal(shared_ops(member) - before, 5);
+    exchange_all(member, MIB);
+    assert_int_equal(shared_ops(member) - before, 5);
+}
+
+TEST(an_alltoall_runs_in_shared_memory_while_it_has_room) {
+    run(4, exchange_small_and_large, "host=one memory_limit=8M");
+}
+
 static void gather_once(struct member *member) {
     static unsigned char block[200 * KIB];
     convene_op *op;
@@ -243,7 +274,9 @@ static void sleep_on_the_descriptor(struct member *member) {
 
 TEST(a_sleeper_is_woken_through_the_descriptor) { run(2, sleep_on_the_descriptor, "host=one"); }
 
-TEST_MAIN(CASE(collectives_run_in_shared_memory), CASE(other_messages_go_through_shared_memory_too),
+TEST_MAIN(CASE(collectives_run_in_shared_memory),
+          CASE(an_alltoall_runs_in_shared_memory_while_it_has_room),
+          CASE(other_messages_go_through_shared_memory_too),
           CASE(members_with_different_hosts_or_a_named_transport_share_nothing),
           CASE(members_may_differ_in_the_setting), CASE(members_of_two_users_keep_to_the_network),
           CASE(both_ends_of_a_socket_refuse_another_user),
