@@ -95,10 +95,21 @@ static int set_preset(convene_sim *sim, const char *name, convene_error *error) 
     return CONVENE_OK;
 }
 
+/* Within a host, a message costs what it was measured to cost in the rings of shared memory. */
+static int set_local_path(convene_sim *sim, const char *name, convene_error *error) {
+    int64_t path;
+    int status = unit_parse_word("shared", "local", name, &path, error);
+    if (status) return status;
+    sim->model.local_cpu = 350;
+    sim->model.local_latency = 200;
+    return CONVENE_OK;
+}
+
 int convene_sim_set(convene_sim *sim, const char *key, const char *value, convene_error *error) {
     if (!sim || !key || !value)
         return error_set(error, CONVENE_EINVAL, "the simulation, the key or the value is NULL");
     if (strcmp(key, "model") == 0) return set_preset(sim, value, error);
+    if (strcmp(key, "local") == 0) return set_local_path(sim, value, error);
     for (const struct key *row = keys; row < keys + LENGTH_OF(keys); row++) {
         if (strcmp(row->name, key) != 0) continue;
         if (row->shapes && sim->machines) return refuse_late(sim, key, error);

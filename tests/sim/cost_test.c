@@ -15,6 +15,15 @@ TEST(a_message_takes_the_latency) {
                 3 * MILLISECOND);
 }
 
+TEST(shared_memory_is_cheaper_only_within_a_host) {
+    const char *options = "bcast -n 2 --sim wake=0 --sim copy=1000g --format csv";
+    int64_t by_sockets = simulate("%s --per-host 2", options)->cost.time;
+    int64_t by_rings = simulate("%s --per-host 2 --sim local=shared", options)->cost.time;
+    assert_in_range(by_rings, 900, by_sockets / 4);
+    int64_t apart = simulate("%s", options)->cost.time;
+    assert_int_equal(simulate("%s --sim local=shared", options)->cost.time, apart);
+}
+
 TEST(a_host_sends_and_receives_at_its_bandwidth) {
     const char *options = "-n 5 --set fanout=4 --size 1m --sim bandwidth=1m --sim latency=0 " FREE;
     assert_near(simulate("scatter %s", options)->cost.time, 4 * SECOND);
@@ -52,7 +61,7 @@ TEST(the_root_of_a_rendezvous_works_in_proportion_to_the_job) {
     assert_in_range(large.bytes, 1200, 6 * small.bytes);
 }
 
-TEST_MAIN(CASE(a_message_takes_the_latency), CASE(a_host_sends_and_receives_at_its_bandwidth),
-          CASE(a_member_pays_for_each_message), CASE(the_members_of_a_host_share_its_cores),
-          CASE(an_idle_member_holds_under_32_kib),
+TEST_MAIN(CASE(a_message_takes_the_latency), CASE(shared_memory_is_cheaper_only_within_a_host),
+          CASE(a_host_sends_and_receives_at_its_bandwidth), CASE(a_member_pays_for_each_message),
+          CASE(the_members_of_a_host_share_its_cores), CASE(an_idle_member_holds_under_32_kib),
           CASE(the_root_of_a_rendezvous_works_in_proportion_to_the_job))
