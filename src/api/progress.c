@@ -199,8 +199,10 @@ static void spin_on_board(convene_op *op) {
         if (crowding == 1 && looks % LOOKS_PER_TICK) continue;
         int64_t waited = (looks > 1 ? loop_tick(loop) : loop->now) - since;
         if (waited >= time) return;
+        /* On a busy host, a yield that helps no member gives a whole time slice away. */
+        bool yields = crowding > 1 || board_shares_cpu(op->group->share->board);
         if (crowding > 1 ? looks > BOARD_PAUSE_YIELDS : waited >= BOARD_PAUSE) turn(context, 0);
-        if (must_wait(op)) make_way(context, crowding > 1 || waited >= SPIN_ALONE);
+        if (must_wait(op)) make_way(context, yields);
     }
 }
 

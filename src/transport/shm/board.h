@@ -41,6 +41,8 @@ struct seat {
     _Alignas(2 * LINE) shared_word finished;
     shared_word kept[KEPT_MAX]; /* the numbers whose results point into the arenas; 0 is none */
 
+    shared_word cpu; /* 1 + where its member last ran while it waited */
+
     /* These are written once, and `started` last. */
     shared_word doorbell;
     shared_word pid, pid_namespace, loans, secret; /* see pull.h */
@@ -162,6 +164,8 @@ void board_let_go(struct board *board, int entry);
 /* sleep.c. A member that sleeps says so, then looks at its obstacles again. One that changes a word
  * then looks for sleepers. A fence parts the two steps on both sides, so no wake-up is lost. */
 void board_announce_sleep(struct board *board, int by);
+/* Whether another member was last seen on this processor, and so may need it to go on. */
+bool board_shares_cpu(struct board *board);
 void board_wake_up(struct board *board);
 void board_ring(struct board *board, bool was_last_post);
 

@@ -1,5 +1,7 @@
 /* Sleeping on a board, and waking those who do. A sleep word is 0 while its member is awake. Else
  * it holds a count of the member's sleeps, so that each is ended once, and who can end it. */
+#include <sched.h>
+
 #include "transport/shm/board.h"
 #include "transport/shm/local.h"
 
@@ -10,6 +12,15 @@ void board_announce_sleep(struct board *board, int by) {
     atomic_store_explicit(&board->sleepers[board->rank], word, memory_order_relaxed);
     board->is_asleep = true;
     atomic_thread_fence(memory_order_seq_cst);
+}
+
+bool board_shares_cpu(struct board *board) {
+    uint64_t cpu = (uint64_t)sched_getcpu() + 1;
+    shared_word *own = &board->seats[board->rank].cpu;
+    if (word_load(own) != cpu) word_store(own, cpu);
+    for (int rank = 0; rank < board->members; rank++)
+        if (rank != board->rank && word_load(&board->seats[rank].cpu) == cpu) return true;
+    return false;
 }
 
 void board_wake_up(struct board *board) {
