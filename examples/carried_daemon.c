@@ -18,7 +18,7 @@
 #include <unistd.h>
 
 struct daemon {
-    const char *folder; /* has a socket for each rank; its permissions keep strangers out */
+    const char *folder; /* has a socket for each rank; its permissions keep other users out */
     int socket;
     convene_carrier *carrier;
     convene_context *context;

@@ -90,7 +90,7 @@ typedef enum {
     CONVENE_SIM_FAILED_SHUTDOWNS = 9 /* of those that convene_sim_close began */
 } convene_sim_counter;
 
-/* Of a member, over all its lives, or the sum of all members'. */
+/* Of a member, over all its restarts, or the sum of all members'. */
 uint64_t convene_sim_count(const convene_sim *sim, int rank, convene_sim_counter counter);
 /* A hash of every frame so far and of its time, for comparing runs. */
 uint64_t convene_sim_digest(const convene_sim *sim);

@@ -24,13 +24,13 @@ struct pool_stats {
 /* Where `allocator` or its functions are NULL, malloc and free. */
 struct allocator allocator_or_default(const struct allocator *allocator);
 
-/* Idle buffers and early messages together stay within `limit`. */
+/* Idle buffers and unexpected messages together stay within `limit`. */
 struct pool *pool_new(const struct allocator *allocator, size_t limit);
 void pool_close(struct pool *pool);
 const struct pool_stats *pool_stats(const struct pool *pool);
 /* Gives the idle buffers back to the allocator. */
 void pool_trim(struct pool *pool);
-/* Counts early messages against the limit, at the expense of idle buffers. */
+/* Counts unexpected messages against the limit, at the expense of idle buffers. */
 void pool_charge(struct pool *pool, size_t size);
 void pool_refund(struct pool *pool, size_t size);
 /* Called when a buffer whose region word is set goes back to the allocator. */

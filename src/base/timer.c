@@ -41,9 +41,9 @@ static struct timer *meld_siblings(struct timer *list) {
 
 void timer_stop(struct timer *timer) {
     if (!timer->slot) return;
-    struct timer *heir = meld_siblings(timer->child);
-    if (heir) put(&heir->sibling, timer->sibling);
-    put(timer->slot, heir ? heir : timer->sibling);
+    struct timer *merged = meld_siblings(timer->child);
+    if (merged) put(&merged->sibling, timer->sibling);
+    put(timer->slot, merged ? merged : timer->sibling);
     timer->child = timer->sibling = NULL;
     timer->slot = NULL;
 }

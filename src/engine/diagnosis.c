@@ -164,6 +164,7 @@ static void extend(struct diagnosis *diagnosis, struct report *report) {
         return;
     rankset_add_all(&report->ops, &diagnosis->sent[OVERDUE]);
     if (lacks_member) rankset_add_all(&report->ops, &diagnosis->sent[SUSPECTED]);
+    report->ops.failed = false; /* those that it lacks are asked for again */
     move_all(diagnosis->sent, NULL);
 }
 
@@ -305,9 +306,19 @@ static void repeat_own(struct diagnosis *diagnosis) {
     diagnosis->repeat_at = loop->now + diagnosis->repeat_period;
 }
 
+static bool is_overdue(const struct diagnosis *diagnosis, const struct op_id *id) {
+    return rankset_has(&diagnosis->own[OVERDUE], id->index) ||
+           rankset_has(&diagnosis->unsent[OVERDUE], id->index);
+}
+
 static void tick(struct timer *timer) {
     struct diagnosis *diagnosis = CONTAINER_OF(timer, struct diagnosis, timer);
     struct loop *loop = &diagnosis->context->loop;
+    /* A round that began before a deadline cannot blame the late, and may take long to say so. */
+    if (diagnosis->round && !diagnosis->round->is_overdue[0] && !diagnosis->ballot.multicast &&
+        diagnosis->round->targets == 1 &&
+        is_overdue(diagnosis, &diagnosis->round->snapshot.views[0]->id))
+        stop_round(diagnosis);
     if (diagnosis->round) return;
     if (diagnosis->refusal && loop->now >= diagnosis->refusal_at) {
         reports_adopt(diagnosis->context, diagnosis->refusal);

@@ -1,4 +1,4 @@
-/* The life of a group: as a ghost, made, freed. */
+/* Groups: as ghosts, made and freed. */
 #include <stdlib.h>
 
 #include "engine/collective.h"

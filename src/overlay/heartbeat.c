@@ -6,7 +6,7 @@
 enum { WIDENING = 4, SILENT_MOST = 256 };
 
 /* A member that has just been stalled has yet to read its answers. */
-static void judge_silence(struct overlay *overlay, const struct link *link) {
+static void suspect_if_silent(struct overlay *overlay, const struct link *link) {
     const struct loop *loop = overlay->loop;
     int64_t period = loop->timing.heartbeat;
     if (link_silence(link) < period || loop->now - loop->resumed_at < period ||
@@ -44,7 +44,7 @@ static bool watch_ring(struct overlay *overlay, int64_t patience, bool is_beat) 
         bool has_answered = link_is_open(link) && !link->asked_at;
         if (is_beat || silent || !has_answered) link_probe(link);
         is_calm &= !link->asked_at;
-        judge_silence(overlay, link);
+        suspect_if_silent(overlay, link);
         silent += is_silent;
         hopeful += !is_silent;
         if (has_answered && !silent) break;

@@ -3,14 +3,14 @@
  *
  * So from the first local task to the last, a member has a call to itself open, the muster, which
  * puts that wait under the group's timeout. And a member whose operation has failed makes an
- * inquiry: it asks those that were late which of their tasks are missing. */
+ * question: it asks those that were late which of their tasks are missing. */
 #include "base/util.h"
 #include "pmi/blame.h"
 #include "pmi/server.h"
 
-enum { INQUIRY_MS = 1000, RANK_DIGITS = sizeof "16777216," };
+enum { QUESTION_MS = 1000, RANK_DIGITS = sizeof "16777216," };
 
-static const char muster_topic[] = "pmi.muster", inquiry_topic[] = "pmi.absent";
+static const char muster_topic[] = "pmi.muster", question_topic[] = "pmi.absent";
 
 static const char *name_of(const struct pmi_world *world) {
     return world->collective == PMI_FENCE ? "a PMI fence" : "a PMI ring";
@@ -72,7 +72,7 @@ void absence_end_muster(struct pmi_world *world) {
     dismiss_muster(world);
 }
 
-static void on_inquiry(convene_request *request, void *arg) {
+static void on_question(convene_request *request, void *arg) {
     const struct pmi_world *world = arg;
     struct rankset absent = {.pool = world->server->pool};
     struct writer reply = {.pool = world->server->pool};
@@ -90,7 +90,7 @@ static void add_blamed(const struct pmi_world *world, struct rankset *tasks) {
     for (int member = 0; member < convene_size(world->group); member++) {
         if (convene_op_fate(world->op, member) == CONVENE_PRESENT) continue;
         size_t size;
-        const void *reply = convene_result(world->inquiry, member, &size);
+        const void *reply = convene_result(world->question, member, &size);
         struct reader reader = reader_of(reply, size);
         read_rankset(&reader, &named, world->first + world->size);
         if (reader.failed || rankset_is_empty(&named))
@@ -105,8 +105,8 @@ static void add_blamed(const struct pmi_world *world, struct rankset *tasks) {
     rankset_clear(&silent);
 }
 
-static void conclude(convene_op *inquiry, void *arg) {
-    (void)inquiry;
+static void conclude(convene_op *question, void *arg) {
+    (void)question;
     struct pmi_world *world = arg;
     struct rankset tasks = {.pool = world->server->pool};
     convene_error error;
@@ -127,21 +127,21 @@ void absence_explain(struct pmi_world *world) {
     for (int member = 0; late && member < members; member++)
         if (convene_op_fate(world->op, member) == CONVENE_LATE)
             text_add(&text, "%s%d", text.length ? "," : "", member);
-    if (text.length) convene_call(world->group, late, inquiry_topic, NULL, 0, &world->inquiry);
+    if (text.length) convene_call(world->group, late, question_topic, NULL, 0, &world->question);
     pool_free(late);
-    convene_op_set_timeout(world->inquiry, INQUIRY_MS);
-    if (convene_then(world->inquiry, conclude, world) != CONVENE_OK) conclude(NULL, world);
+    convene_op_set_timeout(world->question, QUESTION_MS);
+    if (convene_then(world->question, conclude, world) != CONVENE_OK) conclude(NULL, world);
 }
 
 int absence_open(struct pmi_world *world) {
     int status = convene_serve(world->group, muster_topic, on_muster, world);
-    return status == CONVENE_OK ? convene_serve(world->group, inquiry_topic, on_inquiry, world)
+    return status == CONVENE_OK ? convene_serve(world->group, question_topic, on_question, world)
                                 : status;
 }
 
 void absence_close(struct pmi_world *world) {
     absence_end_muster(world);
-    convene_op_free(world->inquiry);
+    convene_op_free(world->question);
     convene_serve(world->group, muster_topic, NULL, NULL);
-    convene_serve(world->group, inquiry_topic, NULL, NULL);
+    convene_serve(world->group, question_topic, NULL, NULL);
 }

@@ -7,7 +7,7 @@ void pmi_name_write_query(struct writer *writer, const struct pmi_name_query *qu
     write_u32(writer, (uint32_t)query->task);
     write_u32(writer, (uint32_t)query->job);
     write_u32(writer, query->scope);
-    write_u32(writer, query->life);
+    write_u32(writer, query->persistence);
     write_u32(writer, (uint32_t)query->awaited);
     write_u64(writer, query->ticket);
 }
@@ -17,7 +17,7 @@ void pmi_name_read_query(struct reader *reader, struct pmi_name_query *query) {
     query->task = read_below(reader, CONVENE_MEMBERS_MAX);
     query->job = read_below(reader, CONVENE_MEMBERS_MAX);
     query->scope = (enum pmi_name_scope)read_below(reader, PMI_NAME_SCOPES);
-    query->life = (enum pmi_name_life)read_below(reader, PMI_NAME_LIVES);
+    query->persistence = (enum pmi_name_persistence)read_below(reader, PMI_NAME_PERSISTENCES);
     query->awaited = read_below(reader, INT_MAX);
     query->ticket = read_u64(reader);
 }

@@ -11,7 +11,7 @@ enum { IDENTITY_MAX = CONVENE_NAME_MAX + 32 };
 struct pmi_name {
     UT_hash_handle hh;
     int owner;
-    enum pmi_name_life life;
+    enum pmi_name_persistence persistence;
     size_t size;
     char bytes[]; /* the identity, and then the value */
 };
@@ -69,7 +69,7 @@ static enum pmi_name_result insert(struct pmi_names *names, const struct ask *as
         is_full(names) ? NULL : pool_alloc(pool, sizeof *name + size + item->size);
     if (!name) return PMI_NAME_FULL;
     name->owner = ask->query.task;
-    name->life = ask->query.life;
+    name->persistence = ask->query.persistence;
     name->size = item->size;
     memcpy(name->bytes, identity, size);
     if (item->size) memcpy(name->bytes + size, item->value, item->size);
@@ -108,7 +108,7 @@ static void answer_lookup(struct pmi_names *names, const struct ask *ask) {
         if (!name) continue;
         pmi_name_write_item(&reply, &(struct pmi_name_item){item.key, name->bytes + name->hh.keylen,
                                                             name->size, name->owner});
-        if (name->life == PMI_NAME_UNTIL_READ && !reply.failed) erase(names, name);
+        if (name->persistence == PMI_NAME_UNTIL_READ && !reply.failed) erase(names, name);
     }
     if (reply.failed)
         convene_reply(ask->request, PMI_NAME_FULL, NULL, 0);
@@ -164,7 +164,7 @@ static void erase_all_of(struct pmi_names *names, const struct pmi_name_query *q
     struct pmi_name *name, *next;
     HASH_ITER (hh, names->table, name, next) {
         if (name->owner == query->task &&
-            (query->verb != PMI_NAME_FORGET || name->life == PMI_NAME_UNTIL_EXIT))
+            (query->verb != PMI_NAME_FORGET || name->persistence == PMI_NAME_UNTIL_EXIT))
             erase(names, name);
     }
 }

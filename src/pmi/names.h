@@ -29,7 +29,12 @@ enum pmi_name_scope {
     PMI_NAME_SCOPES
 };
 
-enum pmi_name_life { PMI_NAME_LASTS, PMI_NAME_UNTIL_READ, PMI_NAME_UNTIL_EXIT, PMI_NAME_LIVES };
+enum pmi_name_persistence {
+    PMI_NAME_LASTS,
+    PMI_NAME_UNTIL_READ,
+    PMI_NAME_UNTIL_EXIT,
+    PMI_NAME_PERSISTENCES
+};
 
 enum pmi_name_result {
     PMI_NAME_OK,
@@ -44,7 +49,7 @@ struct pmi_name_query {
     enum pmi_name_verb verb;
     int task, job;             /* who asks; a job is known by the number of its rank 0 */
     enum pmi_name_scope scope; /* these two are for a publish */
-    enum pmi_name_life life;
+    enum pmi_name_persistence persistence;
     int awaited; /* a lookup waits until that many of its items exist */
     uint64_t ticket;
 };

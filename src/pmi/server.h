@@ -78,11 +78,11 @@ struct pmi_world {
     struct writer fresh; /* this node's puts since its latest fence began */
 
     /*   idle -> `muster` -> `op` -> idle     the first local task enters; the last; all are let go
-     *                        op -> `inquiry`  it failed
+     *                        op -> `question`  it failed
      * After a failure the tasks stay in, so that the host's message is the only one. */
     enum pmi_collective collective;
     int entered;
-    convene_op *muster, *op, *inquiry;
+    convene_op *muster, *op, *question;
     convene_request *muster_request;
     uint64_t musters;
     bool has_failed;

@@ -219,12 +219,12 @@ static void end(struct daemon *daemon) {
     tasks_signal(daemon, SIGKILL);
     /* With the PMIx server's process gone, there is usually no child left to search for. */
     if (!daemon->running) bootstrap_close(daemon);
-    guard_sweep(NULL);
+    guard_clean_up(NULL);
     tasks_close(daemon);
     for (flush(daemon); daemon->lines.size;) turn(daemon);
 
     bootstrap_close(daemon);
-    guard_sweep(daemon->folder);
+    guard_clean_up(daemon->folder);
 }
 
 void daemon_run(const char *node, int input) {

@@ -29,8 +29,8 @@ static bool is_child(int proc, int pid) {
     return strtol(after + 4, NULL, 10) == getpid();
 }
 
-/* A child's number cannot pass to a stranger before we reap it, so only children are killed; their
- * own become ours for the next round. Returns how many there were. */
+/* A child's number cannot pass to another process before we reap it, so only children are killed;
+ * their own become ours for the next round. Returns how many there were. */
 static int kill_children(void) {
     DIR *proc = opendir("/proc");
     if (!proc) return 0;
@@ -58,7 +58,7 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return 0;
 }
 
-void guard_sweep(const char *folder) {
+void guard_clean_up(const char *folder) {
     while (reap_and_find_more()) {
         int killed = kill_children();
         if (killed == 0) break; /* those left have become another user */
@@ -104,7 +104,7 @@ void guard_start(int node, int up, const char *folder) {
         fprintf(stderr, "convene-run: cannot start a daemon: %s\n", strerror(errno));
     else
         wait_for(daemon, &all);
-    guard_sweep(folder);
+    guard_clean_up(folder);
     tell_end(node, up);
     _exit(0);
 }

@@ -3,10 +3,10 @@
 #ifndef RUN_GUARD_H
 #define RUN_GUARD_H
 
-/* Returns in a child, which gets SIGTERM if the guard dies. The guard waits for it, sweeps, tells
- * the launcher through the descriptor `up`, and exits. */
+/* Returns in a child, which gets SIGTERM if the guard dies. The guard waits for it, cleans up,
+ * tells the launcher through the descriptor `up`, and exits. */
 void guard_start(int node, int up, const char *folder);
 /* Kills and reaps every descendant, and removes `folder` unless it is NULL. */
-void guard_sweep(const char *folder);
+void guard_clean_up(const char *folder);
 
 #endif

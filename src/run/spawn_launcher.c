@@ -42,17 +42,17 @@ static char *choose_nodes(const struct job *job, const char *hosts, bool *is_cho
     struct strings names = {0};
     if (hosts) strings_split(&names, hosts, ", ");
     for (int node = 0; node < job->hosts.count; node++) is_chosen[node] = !names.count;
-    char *stranger = NULL;
-    for (int i = 0; i < names.count && !stranger; i++) {
+    char *unknown = NULL;
+    for (int i = 0; i < names.count && !unknown; i++) {
         char *name = names.items[i];
         name[strcspn(name, ":")] = '\0';
         bool is_known = false;
         for (int node = 0; node < job->hosts.count; node++)
             if (is_named(job, node, name)) is_known = is_chosen[node] = true;
-        if (!is_known) stranger = must(strdup(name));
+        if (!is_known) unknown = must(strdup(name));
     }
     strings_clear(&names);
-    return stranger;
+    return unknown;
 }
 
 /* Fills up the chosen nodes that run the fewest tasks, and gives each node consecutive ranks. */
@@ -75,12 +75,12 @@ static char *place(const struct spawner *spawner, const convene_pmi_spawn *spawn
     bool *is_chosen = must(calloc((size_t)nodes, sizeof *is_chosen));
     char *why = NULL;
     for (int i = 0; i < spawn->program_count && !why; node_of += spawn->programs[i++].tasks) {
-        char *stranger = choose_nodes(job, spawn->programs[i].hosts, is_chosen);
-        if (stranger)
-            why = format_text("the job has no task on %s, and spawns only where it has", stranger);
+        char *unknown = choose_nodes(job, spawn->programs[i].hosts, is_chosen);
+        if (unknown)
+            why = format_text("the job has no task on %s, and spawns only where it has", unknown);
         else
             place_program(nodes, is_chosen, loads, spawn->programs[i].tasks, node_of);
-        free(stranger);
+        free(unknown);
     }
     for (int node = 0; node < nodes && !why; node++)
         if (loads[node] > UINT16_MAX)

@@ -1,4 +1,4 @@
-/* The life of the services' state in a context and in a group. */
+/* Making and freeing the services' state in a context and in a group. */
 #include "service/services.h"
 
 struct services *context_services(convene_context *context) {

@@ -1,4 +1,4 @@
-/* A member's life: its platform, its start, and the ways in which it stops. */
+/* A member's process: its platform, its start, and the ways in which it stops. */
 #include <stdlib.h>
 #include <string.h>
 #include <utlist.h>

@@ -32,7 +32,7 @@ static bool look_in(struct search *search, const char *folder, const char *below
     return length < PATH_MAX && stat(search->path, found) == 0;
 }
 
-/* Such a path may lead into a shared folder like /tmp, so a stranger's file does not count. */
+/* Such a path may lead into a shared folder like /tmp, so another user's file does not count. */
 static bool look_near(struct search *search, const char *file, const char *below) {
     char folder[PATH_MAX];
     struct stat neighbour, found;

@@ -74,7 +74,7 @@ static void start_services(convene_group *world, int rank) {
 
 static void start_ending(convene_group *world, int rank, unsigned ending) {
     if (ending == 0) convene_shutdown(job.contexts[rank], slot());
-    if (ending == 1 && rank != 2) convene_barrier(world, slot()); /* makes a roll call */
+    if (ending == 1 && rank != 2) convene_barrier(world, slot()); /* makes a diagnosis */
     if (ending == 2) convene_shrink(world, slot());
     if (ending == 3 && rank == 3) convene_abort(world, 7, "enough");
     if (ending == 3) convene_barrier(world, slot());

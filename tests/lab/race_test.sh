@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The race's machinery, in miniature. No figure's value is judged.
+# The race's machinery, in miniature. No figure's value is checked.
 # shellcheck source=tests/support/tap.sh
 . tests/support/tap.sh
 set -o pipefail

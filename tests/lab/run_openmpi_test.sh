@@ -21,7 +21,7 @@ a_script_may_run_two_programs() {
 a_crash_under_a_script_that_lives_on() {
     build_mpi_check
     expect_status 1 "${RUN[@]}" -n 2 --nodes 2 sh -c '"$0" crash; sleep 300' "$PROGRAM"
-    assert_verdict "rank 1 on $NODE-1 went without finalizing"
+    assert_report "rank 1 on $NODE-1 went without finalizing"
 }
 
 netpipe_finds_no_fault() { netpipe NPopenmpi; }

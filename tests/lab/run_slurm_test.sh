@@ -103,7 +103,7 @@ both_mpis_span_nodes() {
         assert_lines {0,1}' of 2 with 2'
     done
     expect_status 7 "${RUN[@]}" -n 3 "$PROGRAM" abort
-    assert_verdict "rank 2 on n3 aborted"
+    assert_report "rank 2 on n3 aborted"
 }
 
 slurms_libpmi2_is_served() {
@@ -124,7 +124,7 @@ nothing_outlives_a_killed_launcher() {
 
 a_lost_daemon_is_named() {
     expect_status 125 "${RUN[@]}" -n 3 sh -c '[ $CONVENE_RANK = 1 ] && kill -9 $PPID; sleep 300'
-    assert_verdict "n2"
+    assert_report "n2"
 }
 
 run_cases tasks_fill_the_allocation a_part_of_the_allocation a_heterogeneous_allocation \

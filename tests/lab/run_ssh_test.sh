@@ -145,9 +145,9 @@ another_user_is_not_admitted() {
 
 failures_name_the_host() {
     expect_status 4 "${RUN[@]}" --hosts h1,h2 sh -c 'exit $((4 * CONVENE_RANK))'
-    assert_verdict "rank 1 on h2 exited with status 4"
+    assert_report "rank 1 on h2 exited with status 4"
     expect_status 125 "${RUN[@]}" --hosts h2,closed true
-    assert_verdict "cannot start on closed"
+    assert_report "cannot start on closed"
 }
 
 run_cases tasks_run_on_their_hosts the_key_is_on_no_command_line this_host_may_be_the_first \

@@ -26,7 +26,7 @@ an_allgather_of_4096() {
     assert_equal "${FIGURES[succeeded]}" 4096
 }
 
-a_roll_call_of_16384_burdens_nobody() {
+a_diagnosis_of_16384_burdens_nobody() {
     simulate barrier --members 1024 --warmup 0 --fault crash:1
     local small=${FIGURES[busiest_messages]}
     simulate barrier --members 16384 --warmup 0 --fault crash:1
@@ -45,5 +45,5 @@ the_root_of_65536_works_in_proportion() {
     at_most wireup_root_frames $((16 * 65536))
 }
 
-run_cases a_barrier_of_65536 an_allgather_of_4096 a_roll_call_of_16384_burdens_nobody \
+run_cases a_barrier_of_65536 an_allgather_of_4096 a_diagnosis_of_16384_burdens_nobody \
     a_lost_rack_of_640_is_named_in_full the_root_of_65536_works_in_proportion

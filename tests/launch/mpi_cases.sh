@@ -33,11 +33,11 @@ failures_end_the_job_with_one_message() {
     build_mpi_check
     local run=("${RUN[@]}" -n 3 --nodes 2 --grace 0)
     expect_status 7 "${run[@]}" "$PROGRAM" abort
-    assert_verdict "rank 2 on $NODE-1 aborted the job with code 7"
+    assert_report "rank 2 on $NODE-1 aborted the job with code 7"
     expect_status 137 "${run[@]}" "$PROGRAM" crash
-    assert_verdict "rank 2 on $NODE-1 was killed by signal 9"
+    assert_report "rank 2 on $NODE-1 was killed by signal 9"
     expect_status 1 "${run[@]}" sh -c '[ $CONVENE_RANK = 1 ] || exec "$0"' "$PROGRAM"
-    assert_verdict "rank 1 on $NODE-0 exited without reaching MPI_Init"
+    assert_report "rank 1 on $NODE-0 exited without reaching MPI_Init"
 }
 
 no_choice_of_protocol_makes_worlds_of_one() {
@@ -46,7 +46,7 @@ no_choice_of_protocol_makes_worlds_of_one() {
     for kind in pmi2 pmix; do
         status=0
         OUTPUT=$("${RUN[@]}" -n 2 --mpi "$kind" "$PROGRAM" 2>&1) || status=$?
-        if ((status == 0)); then assert_lines {0,1}' of 2 with 2'; else assert_verdict "needs PMIx"; fi
+        if ((status == 0)); then assert_lines {0,1}' of 2 with 2'; else assert_report "needs PMIx"; fi
     done
 }
 

@@ -86,8 +86,8 @@ static void subsets(void) {
 static void unoffered(void) {
     pmix_proc_t with_nobody[] = {self, task(size)};
     CHECK(fence(with_nobody, 2, false) != PMIX_SUCCESS);
-    pmix_proc_t stranger = {"another-job", 0};
-    CHECK(PMIx_Get(&stranger, "first", NULL, 0, &(pmix_value_t *){NULL}) != PMIX_SUCCESS);
+    pmix_proc_t outsider = {"another-job", 0};
+    CHECK(PMIx_Get(&outsider, "first", NULL, 0, &(pmix_value_t *){NULL}) != PMIX_SUCCESS);
 }
 
 /* The last task commits a second key only after the others have asked for it. */

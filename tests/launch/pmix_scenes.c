@@ -30,9 +30,10 @@ void facts(void) {
            get(job, PMIX_NODE_SIZE)->data.uint32);
 }
 
-static pmix_status_t offer(const char *key, pmix_persistence_t life, pmix_data_range_t range) {
+static pmix_status_t offer(const char *key, pmix_persistence_t persistence,
+                           pmix_data_range_t range) {
     pmix_info_t infos[] = {info_of(key, &self.rank, PMIX_UINT32),
-                           info_of(PMIX_PERSISTENCE, &life, PMIX_PERSIST),
+                           info_of(PMIX_PERSISTENCE, &persistence, PMIX_PERSIST),
                            info_of(PMIX_RANGE, &range, PMIX_DATA_RANGE)};
     return PMIx_Publish(infos, 3);
 }

@@ -10,8 +10,8 @@ NODE=${HOST%%.*}
 # assert_lines LINE...: $OUTPUT is these lines, in any order.
 assert_lines() { assert_equal "$(sort <<<"$OUTPUT")" "$(printf '%s\n' "$@" | sort)"; }
 
-# assert_verdict TEXT: the launcher said one thing, and it holds TEXT.
-assert_verdict() {
+# assert_report TEXT: the launcher said one thing, and it holds TEXT.
+assert_report() {
     [[ $(grep -c '^convene-run: ' <<<"$OUTPUT") == 1 ]] || fail "not one message in: $OUTPUT"
     assert_contains "$(grep '^convene-run: ' <<<"$OUTPUT")" "$1"
 }

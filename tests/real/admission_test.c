@@ -1,4 +1,4 @@
-/* Whom a job lets in, and what strangers can and cannot do to it. */
+/* Whom a job lets in, and what outsiders can and cannot do to it. */
 #include <unistd.h>
 
 #include "base/codec.h"
@@ -223,7 +223,7 @@ static void pester_before_and_after_wire_up(struct member *member) {
     member_raise(member, DONE);
 }
 
-static void shrug_strangers_off(struct member *member) {
+static void ignore_outsiders(struct member *member) {
     join_after_the_visit(member);
     member_raise(member, JOINED);
     member_serve_until(member, DONE, 1);
@@ -236,12 +236,12 @@ static void shrug_strangers_off(struct member *member) {
 }
 
 TEST(scans_junk_and_huge_claims_fail_nothing_and_cost_little) {
-    job_run_with((struct job){4, shrug_strangers_off, .opens_itself = true}, 3,
+    job_run_with((struct job){4, ignore_outsiders, .opens_itself = true}, 3,
                  pester_before_and_after_wire_up);
 }
 
 /* Keeps more connections than the root has descriptors: silent, or with a recorded greeting. */
-static void crowd(struct member *member) {
+static void open_many_connections(struct member *member) {
     enum { COUNT = 150 };
     unsigned char hello[HELLO_FRAME];
     catch_own_hello(member, hello);
@@ -263,9 +263,9 @@ static void have_few_descriptors(struct member *member) {
     descriptors_allow(64);
 }
 
-TEST(strangers_cannot_crowd_members_out) {
+TEST(outsiders_cannot_use_up_the_connections_of_members) {
     job_run_with((struct job){5, join_after_the_visit, have_few_descriptors, .opens_itself = true},
-                 4, crowd);
+                 4, open_many_connections);
 }
 
 TEST_MAIN(CASE(a_misfit_is_told_why_and_the_job_carries_on),
@@ -276,4 +276,4 @@ TEST_MAIN(CASE(a_misfit_is_told_why_and_the_job_carries_on),
           CASE(a_program_may_be_run_again_at_once), CASE(another_protocol_version_is_named),
           CASE(a_peer_of_version_1_is_refused_in_its_own_terms),
           CASE(scans_junk_and_huge_claims_fail_nothing_and_cost_little),
-          CASE(strangers_cannot_crowd_members_out))
+          CASE(outsiders_cannot_use_up_the_connections_of_members))

@@ -67,7 +67,7 @@ TEST(a_member_that_the_host_finds_gone_is_named_dead) {
     carried_job_exchange(&job, 100);
     convene_context *victim = job.contexts[2];
     job.contexts[2] = NULL;
-    job.courier.verdict[2] = CONVENE_EREFUSED;
+    job.courier.outcome[2] = CONVENE_EREFUSED;
     convene_op *ops[4] = {0};
     for (int rank = 0; rank < 4; rank++)
         if (rank != 2) assert_ok(convene_barrier(convene_world(job.contexts[rank]), &ops[rank]));

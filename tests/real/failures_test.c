@@ -14,7 +14,7 @@ struct plot {
     const char *message;
 };
 
-static void expect_verdict(convene_op *op, const struct plot *plot) {
+static void expect_failure(convene_op *op, const struct plot *plot) {
     op_expect(op, plot->status);
     assert_fates(op, plot->fates);
     assert_contains(convene_op_message(op), plot->message);
@@ -39,7 +39,7 @@ static void play(struct member *member) {
     /* A death must not wait for the deadline, which is beyond the job's own. */
     bool at_once = !strpbrk(plot->fates, "SL");
     assert_ok(convene_op_set_timeout(op, at_once ? 600000 : 500));
-    expect_verdict(op, plot);
+    expect_failure(op, plot);
     convene_op_free(op);
 }
 
@@ -79,7 +79,7 @@ static void disagree(struct member *member) {
     convene_op *op;
     assert_ok(member->rank == 2 ? convene_barrier(member->world, &op)
                                 : convene_allgather(member->world, "x", 1, &op));
-    expect_verdict(op, &(struct plot){"PPMP", CONVENE_EMISMATCH, "rank 2 called barrier"});
+    expect_failure(op, &(struct plot){"PPMP", CONVENE_EMISMATCH, "rank 2 called barrier"});
     assert_contains(convene_op_message(op), "3 of 4 called allgather");
     convene_op_free(op);
     member_barrier(member->world);
@@ -96,7 +96,7 @@ static void straggle(struct member *member) {
     assert_ok(convene_barrier(member->world, &op));
     if (member->rank == 1) assert_status(convene_op_status(op), CONVENE_ETIMEDOUT);
     convene_op_set_timeout(op, 300);
-    expect_verdict(op, &(struct plot){"PLP", CONVENE_ETIMEDOUT, "rank 1 (node1) late"});
+    expect_failure(op, &(struct plot){"PLP", CONVENE_ETIMEDOUT, "rank 1 (node1) late"});
     convene_op_free(op);
     member_raise(member, DONE);
     member_barrier(member->world);
@@ -150,7 +150,7 @@ static void cancel(struct member *member) {
     if (member->rank == 0) member_serve_until(member, DONE, 2);
     assert_ok(convene_barrier(member->world, &op));
     if (member->rank == 2) assert_ok(convene_cancel(op));
-    expect_verdict(op, &(struct plot){"PPP", CONVENE_ECANCELED, "cancelled by rank 2"});
+    expect_failure(op, &(struct plot){"PPP", CONVENE_ECANCELED, "cancelled by rank 2"});
     convene_op_free(op);
     member_raise(member, DONE);
     member_barrier(member->world);
@@ -168,7 +168,7 @@ static void abort_and_leave(struct member *member) {
     }
     convene_op *op;
     assert_ok(convene_barrier(member->world, &op));
-    expect_verdict(op,
+    expect_failure(op,
                    &(struct plot){"PPPP", CONVENE_EABORTED, "rank 3 with code 7: disk 100%s full"});
     convene_op_free(op);
     int rank;
@@ -228,7 +228,7 @@ static void declare(struct member *member) {
     if (member->rank == 2) member_stop(member);
     assert_ok(convene_barrier(member->world, &op));
     if (member->rank == 1) assert_ok(convene_declare_dead(member->context, 2));
-    expect_verdict(op, &(struct plot){"PPD", CONVENE_EPEER, "rank 2 (node2) dead"});
+    expect_failure(op, &(struct plot){"PPD", CONVENE_EPEER, "rank 2 (node2) dead"});
     convene_op_free(op);
 }
 
@@ -287,7 +287,7 @@ static void call_the_wrong_key(struct member *member) {
         assert_ok(convene_subgroup(member->world, "1-2", 0, &pair));
         assert_ok(convene_barrier(pair, &op));
         assert_ok(convene_op_set_timeout(op, 500));
-        expect_verdict(op, &(struct plot){"MP", CONVENE_EMISMATCH, "the key differs"});
+        expect_failure(op, &(struct plot){"MP", CONVENE_EMISMATCH, "the key differs"});
         convene_op_free(op);
         convene_group_free(pair);
         member_raise(member, DONE);

@@ -176,7 +176,7 @@ TEST(another_secret_is_named) {
 
 /* One port has a silent listener, and the next belongs to another job. */
 TEST(taken_ports_are_passed_over) {
-    struct party root, other, stranger;
+    struct party root, other, outsider;
     struct source_options options = options_of(0, 7), others = options_of(0, 8);
     struct sockaddr_in address = {.sin_family = AF_INET,
                                   .sin_port = htons((uint16_t)discovery_port(&options, 0)),
@@ -187,12 +187,12 @@ TEST(taken_ports_are_passed_over) {
     open_loop(0);
     others.name++;
     others.ports.first = others.ports.last = discovery_port(&options, 1);
-    assert_ok(start(&stranger, others));
+    assert_ok(start(&outsider, others));
     assert_ok(start(&root, options));
     assert_ok(start(&other, options_of(1, 7)));
     await(&other);
     assert_memory_equal(other.key, root.key, KEY_SIZE);
-    source_close(stranger.source);
+    source_close(outsider.source);
     close_loop(&root, &other);
     close(fd);
 }

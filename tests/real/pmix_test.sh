@@ -85,7 +85,7 @@ a_server_that_is_stopped_or_killed_holds_nothing_up() {
         [[ $(<"/proc/$pid/comm") == convene-pmixd ]] && kill "-$0" "$pid" && exec sleep "$1"; done'
     expect_status 0 convene-run -n 1 --time-limit 100 bash -c "$script" STOP 0
     expect_status 125 convene-run -n 1 --time-limit 100 bash -c "$script" KILL 200
-    assert_verdict "convene-pmixd, the process that serves PMIx, was lost"
+    assert_report "convene-pmixd, the process that serves PMIx, was lost"
 }
 
 one_task_may_have_a_second_session() {
@@ -100,11 +100,11 @@ nothing_waits_for_a_task_that_has_exited() {
 
 a_client_that_leaves_badly_ends_the_job() {
     play 7 abort -n 3 --nodes 2
-    assert_verdict "rank 2 on $NODE-1 aborted the job with code 7: out of %s?luck"
+    assert_report "rank 2 on $NODE-1 aborted the job with code 7: out of %s?luck"
     play 137 crash -n 4 --nodes 2 --grace 0
-    assert_verdict "rank 3 on $NODE-1 was killed by signal 9"
+    assert_report "rank 3 on $NODE-1 was killed by signal 9"
     play 1 vanish -n 2 --nodes 2 --grace 0
-    assert_verdict "rank 1 on $NODE-1 exited without calling MPI_Finalize"
+    assert_report "rank 1 on $NODE-1 exited without calling MPI_Finalize"
 }
 
 a_fence_with_a_node_that_has_finished_fails() {
@@ -114,7 +114,7 @@ a_fence_with_a_node_that_has_finished_fails() {
 
 no_client_runs_alone_where_pmix_is_not_served() {
     play 125 place -n 2 --mpi pmi2
-    assert_verdict "on $HOST needs PMIx, but --mpi has ruled it out"
+    assert_report "on $HOST needs PMIx, but --mpi has ruled it out"
 }
 
 # embed SCRIPT: three members of the test's own host, each of which runs `host CLIENT SCENE...`.
@@ -179,7 +179,7 @@ another_user_cannot_use_a_pmi_socket() {
     ((EUID == 0)) || skip "only root can run tasks as other users"
     expect_status 1 convene-run -n 1 setpriv --reuid 61001 \
         bash -c 'echo cmd=init pmi_version=1 >&"$PMI_FD"; sleep 100'
-    assert_verdict "user 61001 wrote to the socket, and the job is user 0's"
+    assert_report "user 61001 wrote to the socket, and the job is user 0's"
 }
 
 run_cases clients_learn_their_place fences_collect fences_over_subsets_overlap \

@@ -7,22 +7,22 @@ source tests/launch/support.sh
 the_first_failure_gives_the_status() {
     expect_status 3 convene-run -n 4 --nodes 2 --grace 0 sh -c \
         '[ $CONVENE_RANK = 2 ] && exit 3; trap "exit 9" TERM; sleep 300 & wait'
-    assert_verdict "rank 2 on $NODE-1 exited with status 3"
+    assert_report "rank 2 on $NODE-1 exited with status 3"
     expect_status 138 convene-run -n 2 --grace 0 sh -c \
         '[ $CONVENE_RANK = 1 ] && kill -USR1 $$; sleep 300'
-    assert_verdict "rank 1 on $HOST was killed by signal 10"
+    assert_report "rank 1 on $HOST was killed by signal 10"
 }
 
 a_program_that_cannot_run() {
     expect_status 127 convene-run -n 4 --nodes 2 no-such-program
-    assert_verdict "cannot run no-such-program: No such file"
+    assert_report "cannot run no-such-program: No such file"
     touch "$SCRATCH/plain"
     expect_status 126 convene-run -n 2 "$SCRATCH/plain"
-    assert_verdict "Permission denied"
+    assert_report "Permission denied"
     expect_status 125 convene-run -n 2 --nodes 2 -C "$SCRATCH/none" true
-    assert_verdict "cannot enter $SCRATCH/none"
+    assert_report "cannot enter $SCRATCH/none"
     expect_status 125 bash -c 'ulimit -n 60; convene-run -n 64 sleep 300'
-    assert_verdict "Too many open files"
+    assert_report "Too many open files"
 }
 
 survivors_get_to_speak() {
@@ -40,7 +40,7 @@ survivors_may_go_on() {
 
 a_time_limit() {
     expect_status 124 convene-run -n 2 --time-limit 100ms sleep 300
-    assert_verdict "time limit"
+    assert_report "time limit"
 }
 
 # start_job OPTION... SCRIPT: two tasks on two nodes, each of which adds $LINES_EACH lines to $NOTES.
@@ -134,7 +134,7 @@ nothing_outlives_a_killed_daemon_or_guard() {
     await_status 125
     all_gone "$NOTES"
     OUTPUT=$(<"$SCRATCH/out")
-    assert_verdict "$NODE-1"
+    assert_report "$NODE-1"
 
     LINES_EACH=3 start_job --kill-after 0 "$note $BROOD; wait"
     kill -KILL "$(parent_of "$(<"$NOTES.daemon")")"
@@ -149,21 +149,21 @@ PMI='ask() { echo "cmd=$*" >&$PMI_FD; read -r -u $PMI_FD; }
 a_task_that_never_reaches_mpi_init() {
     expect_status 1 convene-run -n 3 --nodes 3 --set timeout=5m bash -c "$PMI"'
         [ $CONVENE_RANK = 2 ] && exit; init; ask barrier_in'
-    assert_verdict "rank 2 on $NODE-2 exited without reaching MPI_Init"
+    assert_report "rank 2 on $NODE-2 exited without reaching MPI_Init"
     expect_status 1 convene-run -n 4 --time-limit 60 --set timeout=200ms bash -c "$PMI"'
         [ $CONVENE_RANK = 0 ] || sleep 300; init; ask barrier_in'
-    assert_verdict "ranks 1-3 on $HOST did not reach MPI_Init within 0.2 s"
+    assert_report "ranks 1-3 on $HOST did not reach MPI_Init within 0.2 s"
 }
 
 a_task_that_leaves_mpi_badly() {
     local start="$PMI"' init; [ $CONVENE_RANK = 0 ] && ask barrier_in;'
     expect_status 1 convene-run -n 2 --nodes 2 --grace 0 --keep-going bash -c "$start exit 0"
-    assert_verdict "rank 1 on $NODE-1 exited without calling MPI_Finalize"
+    assert_report "rank 1 on $NODE-1 exited without calling MPI_Finalize"
     expect_status 7 convene-run -n 2 --nodes 2 bash -c "$start ask abort exitcode=7"
-    assert_verdict "rank 1 on $NODE-1 aborted the job with code 7"
+    assert_report "rank 1 on $NODE-1 aborted the job with code 7"
     expect_status 1 convene-run -n 2 bash -c "$start ask abort exitcode=256"
     expect_status 1 convene-run -n 2 bash -c "$start"' echo junk >&$PMI_FD; sleep 300'
-    assert_verdict "rank 1 on $HOST broke the PMI protocol: a word is not"
+    assert_report "rank 1 on $HOST broke the PMI protocol: a word is not"
 }
 
 a_task_that_finishes_while_others_wait_in_a_fence() {
@@ -172,7 +172,7 @@ a_task_that_finishes_while_others_wait_in_a_fence() {
         expect_status 1 convene-run -n 2 --nodes 2 --time-limit 60 bash -c "$PMI"'
             init; ask barrier_in; [ $CONVENE_RANK = $0 ] && sleep 0.1
             [ $CONVENE_RANK = 0 ] && ask barrier_in; ask finalize' $slow
-        assert_verdict "rank 1 on $NODE-1 left while other tasks wait for it"
+        assert_report "rank 1 on $NODE-1 left while other tasks wait for it"
     done
 }
 

@@ -47,9 +47,9 @@ other_schedulers_give_the_hosts() {
     PE_HOSTFILE=$SCRATCH/pe places 'a 0-2; b 3'
     PE_HOSTFILE=$SCRATCH/pe places 'c 0' --hosts c
     PE_HOSTFILE=$SCRATCH/none expect_status 2 convene-run true
-    assert_verdict PE_HOSTFILE
+    assert_report PE_HOSTFILE
     PBS_NODEFILE=$SCRATCH/pbs expect_status 2 convene-run -N 4 true
-    assert_verdict 'the allocation has 3'
+    assert_report 'the allocation has 3'
 }
 
 an_allocation_is_used() {
@@ -67,7 +67,7 @@ srun_gets_names_that_old_releases_can_read() {
     chmod +x "$SCRATCH/srun"
     PATH=$SCRATCH:$PATH SLURM_JOB_ID=1 SLURM_JOB_NODELIST='n[1-2]-ib' expect_status 125 convene-run true
     assert_contains "$OUTPUT" ' --nodelist=n1-ib,n2-ib '
-    assert_verdict 'cannot start on n[1-2]-ib: srun exited with status 1'
+    assert_report 'cannot start on n[1-2]-ib: srun exited with status 1'
 }
 
 hostfiles_in_every_form() {
@@ -91,7 +91,7 @@ bad_hostfiles_are_refused_by_line() {
     while IFS='|' read -r text expected; do
         printf '%b' "$text" >"$SCRATCH/hosts"
         expect_status 2 convene-run --dry-run -n 3 --hostfile "$SCRATCH/hosts"
-        assert_verdict "$expected"
+        assert_report "$expected"
     done <<'END'
 a\nb slots=two|hosts:2: 'two' is no number
 a:0|names no host that may be used
@@ -113,7 +113,7 @@ a$b|hosts:1:
 # nothing|names no host
 END
     expect_status 2 convene-run --hostfile "$SCRATCH/none" true
-    assert_verdict "$SCRATCH/none"
+    assert_report "$SCRATCH/none"
 }
 
 # Like a login on another host: a greeting without a newline, another folder, an empty environment.
@@ -189,7 +189,7 @@ a_lost_relay_ends_the_job() {
     await_status 125
     eventually all_gone "$SCRATCH/notes"
     OUTPUT=$(<"$SCRATCH/out")
-    assert_verdict 'lost b: ssh was killed by signal 9'
+    assert_report 'lost b: ssh was killed by signal 9'
 }
 
 logins_that_were_turned_away_are_tried_again() {
@@ -229,10 +229,10 @@ a_slow_launch_shows_what_it_waits_for() {
 a_host_that_cannot_be_reached() {
     make_ssh
     expect_status 125 "${RUN[@]}" --hosts a,down touch "$SCRATCH/ran"
-    assert_verdict "cannot start on down: ssh exited with status 255"
+    assert_report "cannot start on down: ssh exited with status 255"
     assert_contains "$OUTPUT" "no route to down"
     expect_status 125 "${RUN[@]}" --hosts mute --start-timeout 100ms touch "$SCRATCH/ran"
-    assert_verdict "cannot start on mute: no answer within 0.1 s"
+    assert_report "cannot start on mute: no answer within 0.1 s"
     [[ ! -e $SCRATCH/ran ]] || fail "a task was started"
 }
 

@@ -11,7 +11,7 @@ programs_form_one_job() {
     expect_status 0 convene-run -- echo a : b
     assert_lines 'a : b'
     expect_status 127 convene-run true : no-such-program
-    assert_verdict "rank 1 on $HOST cannot run no-such-program"
+    assert_report "rank 1 on $HOST cannot run no-such-program"
 }
 
 each_program_has_its_variables_and_folder() {
@@ -20,7 +20,7 @@ each_program_has_its_variables_and_folder() {
         "${show[@]}" : -x C=other -env D=d -wdir / "${show[@]}"
     assert_lines "0,a b,b,c,,$SCRATCH" "1,,b,c,,$SCRATCH" '2,,b,other,d,/'
     expect_status 125 convene-run true : -wdir "$SCRATCH/none" true
-    assert_verdict "cannot enter $SCRATCH/none"
+    assert_report "cannot enter $SCRATCH/none"
 }
 
 options_of_other_launchers() {
@@ -45,10 +45,10 @@ output_goes_to_files() {
     expect_status 0 convene-run -n 11 --output-filename b:nocopy "${say[@]}"
     assert_equal "$OUTPUT$(<b/1/rank.03/stdout)" out3
     expect_status 125 convene-run -outfile-pattern none/out touch ran
-    assert_verdict 'cannot open none/out'
+    assert_report 'cannot open none/out'
     [[ ! -e ran ]] || fail "a task was started"
     expect_status 125 convene-run -outfile-pattern /dev/full echo lost
-    assert_verdict 'No space left'
+    assert_report 'No space left'
 }
 
 tasks_get_the_variables_of_other_launchers() {
@@ -102,7 +102,7 @@ tasks_are_mapped_as_by_open_mpi() {
     binds '0-5 6-11' -n 2 -bind-to core:3
     binds '0-1 2-3 4-5 6-7 8-9 10-11 12-13 14-15 0-1' -n 9 --bind-to core
     HWLOC_SYNTHETIC='package:2 core:2 pu:1' expect_status 125 convene-run --map-by socket:PE=3 true
-    assert_verdict 'each is to have 3 cores, and the socket has 2'
+    assert_report 'each is to have 3 cores, and the socket has 2'
 }
 
 tasks_are_bound_inside_the_given_cpus() {

@@ -57,21 +57,21 @@ the_job_lasts_until_its_grandchildren_end() {
 a_spawn_that_cannot_start_is_the_parents_error() {
     parents 0 'spawn 2 ./absent'
     assert_contains "$OUTPUT" "$REFUSAL"
-    assert_verdict "rank 1 on $NODE-0 cannot spawn: ./absent on $NODE-"
+    assert_report "rank 1 on $NODE-0 cannot spawn: ./absent on $NODE-"
     parents 0 'spawn 1 true host elsewhere; spawn 1 true'
     assert_contains "$OUTPUT" "$REFUSAL"$'\n'"$ANSWER"
-    assert_verdict "cannot spawn: the job has no task on elsewhere"
+    assert_report "cannot spawn: the job has no task on elsewhere"
     parents 0 'spawn 200000 true'
-    assert_verdict "would run more than 65535 tasks"
+    assert_report "would run more than 65535 tasks"
 }
 
 a_child_that_fails_ends_the_job() {
     child '[ $PMI_RANK = 2 ] && exit 5; sleep 100'
     parents 5 'spawn 3 child'
-    assert_verdict "rank 2 of spawned job 1 on $NODE-1 exited with status 5"
+    assert_report "rank 2 of spawned job 1 on $NODE-1 exited with status 5"
     child '[ $PMI_RANK = 2 ] && exit; eval "$PMI"; sleep 100'
     parents 1 'spawn 3 child'
-    assert_verdict "rank 2 of spawned job 1 on $NODE-1 exited without reaching MPI_Init"
+    assert_report "rank 2 of spawned job 1 on $NODE-1 exited without reaching MPI_Init"
 }
 
 run_cases children_have_a_world_on_the_emptiest_nodes hints_choose_the_host_the_folder_and_the_path \

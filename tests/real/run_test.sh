@@ -99,7 +99,7 @@ output_that_cannot_be_written_ends_the_job() {
     convene-run -n 2 yes 2>"$SCRATCH/err" | head -n 1 >/dev/null
     assert_equal "${PIPESTATUS[0]}$(<"$SCRATCH/err")" 141
     expect_status 125 sh -c 'convene-run echo lost >/dev/full'
-    assert_verdict "cannot write the tasks' output: No space left"
+    assert_report "cannot write the tasks' output: No space left"
 }
 
 more_tasks_than_the_soft_limit_has_descriptors() {
@@ -113,7 +113,7 @@ mistakes_are_named() {
     while IFS='|' read -r words expected; do
         # shellcheck disable=SC2086
         expect_status 2 convene-run $words
-        assert_verdict "$expected"
+        assert_report "$expected"
     done <<'END'
 -n 0 true|-n takes a number from 1
 -n 2x true|not '2x'

@@ -134,7 +134,7 @@ static void get_from_the_dead(struct member *member) {
 
 TEST(a_get_names_a_dead_owner) { job_run((struct job){.size = 3, .body = get_from_the_dead}); }
 
-static void live_first_life(struct member *member) {
+static void run_first_process(struct member *member) {
     member_open(member);
     member_barrier(member->world);
     member_raise(member, READY);
@@ -146,7 +146,7 @@ static void note_event(convene_event event, int rank, void *arg) {
     if (event == CONVENE_EVENT_DEAD || event == CONVENE_EVENT_REJOINED) ++*(int *)arg;
 }
 
-/* The victim's first life is a child of its process, and its second the process itself. */
+/* The victim's first process is a child of its process, and its second the process itself. */
 static void restart(struct member *member) {
     int victim = *(int *)member->arg;
     int events = 0;
@@ -154,14 +154,14 @@ static void restart(struct member *member) {
         pid_t first = fork();
         if (first == 0) {
             prctl(PR_SET_PDEATHSIG, SIGKILL);
-            live_first_life(member);
+            run_first_process(member);
             raise(SIGKILL);
         }
         assert_int_equal(waitpid(first, NULL, 0), first);
         member_await(member, FAULTY, member->size - 1);
         member_open(member);
     } else {
-        live_first_life(member);
+        run_first_process(member);
         assert_ok(convene_on_event(member->context, note_event, &events));
     }
     assert_ok(convene_serve(member->world, "echo", serve_echo, NULL));

@@ -14,12 +14,12 @@ struct deed {
     enum kind kind;
     int rank, other; /* the owner of a get, the lowest rank of a call */
     int round;
-    int life;  /* its sender's */
-    int place; /* in the order of their starts */
+    int process; /* its sender's */
+    int place;   /* in the order of their starts */
     convene_request_identity id;
     convene_op *op;
-    unsigned char runs[MEMBERS_MOST];  /* the life that served it last, or 0 */
-    unsigned char lives[MEMBERS_MOST]; /* that ran when it began, or else 0 */
+    unsigned char runs[MEMBERS_MOST];      /* the process that served it last, or 0 */
+    unsigned char processes[MEMBERS_MOST]; /* that ran when it began, or else 0 */
 };
 
 static struct {
@@ -28,7 +28,7 @@ static struct {
     bool rejoins;
     struct deed deeds[DEEDS_MOST];
     struct actor {
-        int rank, life;
+        int rank, process;
         bool is_faulty; /* it may be blamed */
         bool is_lost;   /* others' operations may fail because of it */
         enum fault fault;
@@ -65,12 +65,13 @@ static void handle(convene_request *request, void *arg) {
     CHECK(!deed->id.number || memcmp(&id, &deed->id, sizeof id) == 0, deed);
     deed->id = id;
     /* Only a submission goes to a successor, and only while it has no reply. */
-    CHECK(deed->runs[actor->rank] < (deed->kind == CALL ? 1 : actor->life), deed);
-    deed->runs[actor->rank] = (unsigned char)actor->life;
+    CHECK(deed->runs[actor->rank] < (deed->kind == CALL ? 1 : actor->process), deed);
+    deed->runs[actor->rank] = (unsigned char)actor->process;
     if (deed->kind == CALL) {
-        CHECK(!deed->lives[actor->rank] || deed->lives[actor->rank] == actor->life, deed);
+        CHECK(!deed->processes[actor->rank] || deed->processes[actor->rank] == actor->process,
+              deed);
         CHECK(!deed->op || convene_op_status(deed->op) != CONVENE_ETIMEDOUT, deed);
-        if (deed->life == play.actors[deed->rank].life) {
+        if (deed->process == play.actors[deed->rank].process) {
             CHECK(deed->place > actor->latest[deed->rank], deed);
             actor->latest[deed->rank] = deed->place;
         }
@@ -104,7 +105,7 @@ static int start(struct deed *deed, convene_group *world) {
     static int data[150000];
     size_t size = draw(4) || play.members > 20 ? sizeof number : sizeof data >> draw(6);
     data[0] = number;
-    deed->life = play.actors[deed->rank].life;
+    deed->process = play.actors[deed->rank].process;
     deed->place = ++play.started;
     char ranks[32];
     snprintf(ranks, sizeof ranks, "%d-%d", deed->other, play.members - 1);
@@ -124,8 +125,9 @@ static void begin(void *arg) {
     struct deed *deed = arg;
     convene_group *world = world_of(deed->rank);
     struct actor *actor = &play.actors[deed->rank];
-    for (int rank = 0; deed->kind <= SUBMISSION && actor->life == 1 && rank < play.members; rank++)
-        deed->lives[rank] = play.actors[rank].life == 1;
+    for (int rank = 0; deed->kind <= SUBMISSION && actor->process == 1 && rank < play.members;
+         rank++)
+        deed->processes[rank] = play.actors[rank].process == 1;
     /* One whose collective was refused would be out of step. */
     if (!world || (deed->kind > SUBMISSION && actor->is_lost && actor->fault == FAULTS)) return;
     int status = start(deed, world);
@@ -134,8 +136,8 @@ static void begin(void *arg) {
     if (status == CONVENE_OK && deed->kind == FENCE) convene_then(deed->op, after_fence, deed);
 }
 
-static void come_to_life(struct actor *actor) {
-    actor->life++;
+static void start_actor(struct actor *actor) {
+    actor->process++;
     memset(actor->latest, 0, sizeof actor->latest);
     assert_ok(convene_sim_start(cluster, actor->rank, NULL));
     assert_ok(convene_serve(world_of(actor->rank), "deed", handle, actor));
@@ -153,7 +155,7 @@ static void recover(void *arg) {
     if (actor->fault == PAUSE) convene_sim_pause(cluster, actor->rank, false);
     if (actor->fault == CUT) cut(actor, true);
     if (actor->fault != RESTART) return;
-    come_to_life(actor);
+    start_actor(actor);
     begin(deed_new(draw(2) ? CALL : SUBMISSION, actor->rank, 0, 0));
 }
 
@@ -228,9 +230,9 @@ static void set_stage(uint64_t seed, int members, bool rejoins) {
     cluster_new(members, seed, rejoins ? "timeout=20 rejoin=on" : "timeout=20");
     for (int rank = 0; rank < members; rank++) {
         play.actors[rank].rank = rank;
-        play.actors[rank].life = play.actors[rank].is_faulty = play.actors[rank].is_lost = false;
+        play.actors[rank].process = play.actors[rank].is_faulty = play.actors[rank].is_lost = false;
         play.actors[rank].fault = CRASH;
-        come_to_life(&play.actors[rank]);
+        start_actor(&play.actors[rank]);
     }
     cluster_run(SECOND);
     for (int round = 0; round <= ROUNDS && !rejoins; round++) {

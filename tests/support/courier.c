@@ -35,7 +35,7 @@ static void carry(int rank, const void *data, size_t size, convene_parcel *parce
     assert_non_null(letter);
     *letter = (struct letter){.from = (int)(stop - courier->stops),
                               .to = rank,
-                              .status = courier->verdict[rank],
+                              .status = courier->outcome[rank],
                               .parcel = parcel,
                               .lent = data,
                               .size = size};

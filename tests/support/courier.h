@@ -15,7 +15,7 @@ struct courier {
     int delay;   /* in each turn, lets others pass */
     int later;   /* in each turn, its completion waits; with 0 it comes inside the call */
     bool hoards; /* neither delivers nor completes */
-    int verdict[COURIER_RANKS]; /* unless CONVENE_OK, the end of every send to that rank */
+    int outcome[COURIER_RANKS]; /* unless CONVENE_OK, the end of every send to that rank */
 
     long sends, held; /* calls, and parcels not yet completed */
     size_t largest;

@@ -1,4 +1,4 @@
-/* Plain blocking sockets, for tests that play a stranger, a launcher or a proxy. */
+/* Plain blocking sockets, for tests that play an outsider, a launcher or a proxy. */
 #ifndef SUPPORT_SOCKETS_H
 #define SUPPORT_SOCKETS_H
 

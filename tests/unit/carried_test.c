@@ -76,21 +76,21 @@ TEST(nothing_is_lost_whatever_the_host_does) {
 
 TEST(failed_sends_back_off_and_go_on) {
     warp_for(rig, SECOND);
-    courier.verdict[1] = CONVENE_ESYSTEM;
+    courier.outcome[1] = CONVENE_ESYSTEM;
     long before = courier.sends;
     for (int i = 0; i < 20; i++) end_send(a, 8, 100, 1);
     warp_for(rig, 10 * SECOND);
     assert_in_range(courier.sends - before, 12, 30);
     assert_int_equal(a->sent, 0);
     assert_int_equal(end_condition(a), CONVENE_PEER_NO_ANSWER);
-    courier.verdict[1] = CONVENE_OK;
+    courier.outcome[1] = CONVENE_OK;
     warp_for(rig, 1100 * MILLISECOND);
     assert_int_equal(b->received, 20);
     assert_int_equal(end_condition(a), CONVENE_PEER_CANNOT_TELL);
 }
 
 TEST(a_refusal_closes_the_channel_as_gone) {
-    courier.verdict[1] = CONVENE_EREFUSED;
+    courier.outcome[1] = CONVENE_EREFUSED;
     end_send(a, 8, 100, 1);
     WARP_UNTIL(rig, a->closed);
     assert_int_equal(a->condition, CONVENE_PEER_GONE);

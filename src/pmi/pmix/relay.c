@@ -63,7 +63,8 @@ bool relay_name(convene_pmix *server, const struct message *message, struct read
     struct reader reader = data;
     pmi_name_read_query(&reader, &query);
     if (reader.failed || query.task >= server->task_count) return false;
-    server->tasks[query.task].has_names |= query.awaited || query.life == PMI_NAME_UNTIL_EXIT;
+    server->tasks[query.task].has_names |=
+        query.awaited || query.persistence == PMI_NAME_UNTIL_EXIT;
     call(server, message->ticket, query.awaited ? LOOKUP_SECONDS : 0, -1, PMI_NAME_KEEPER,
          names_topic, data);
     return true;

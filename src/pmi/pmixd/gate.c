@@ -1,6 +1,6 @@
 /* libpmix listens on a loopback port, takes a client's word for its user, and has no hook for a
- * check. So this program defines the calls by which libpmix accepts, and a stranger's connection is
- * closed before libpmix has read from it. */
+ * check. So this program defines the calls by which libpmix accepts, and another user's connection
+ * is closed before libpmix has read from it. */
 #include <errno.h>
 #include <poll.h>
 #include <sys/socket.h>

@@ -43,7 +43,7 @@ static enum pmi_name_scope scope_of(int range) {
     }
 }
 
-static enum pmi_name_life life_of(int persistence) {
+static enum pmi_name_persistence persistence_of(int persistence) {
     switch (persistence) {
     case PMIX_PERSIST_FIRST_READ: return PMI_NAME_UNTIL_READ;
     case PMIX_PERSIST_PROC: return PMI_NAME_UNTIL_EXIT;
@@ -58,7 +58,7 @@ static pmix_status_t on_publish(const pmix_proc_t *proc, const pmix_info_t infos
     if (task < 0) return PMIX_ERR_BAD_PARAM;
     struct writer request = begin((struct pmi_name_query){
         PMI_NAME_PUBLISH, task, .scope = scope_of(info_number(infos, count, PMIX_RANGE)),
-        .life = life_of(info_number(infos, count, PMIX_PERSISTENCE))});
+        .persistence = persistence_of(info_number(infos, count, PMIX_PERSISTENCE))});
     bool is_packed = true;
     for (size_t i = 0; i < count && is_packed; i++) {
         if (strncmp(infos[i].key, "pmix.", strlen("pmix.")) == 0) continue;

@@ -42,7 +42,7 @@ static void finish(struct actor *actor) {
 
 void actor_close(struct actor *actor) {
     if (!context_of(actor)) return;
-    if (actor->lives == 1) actor->closing = MIN(actor->closing, actor_now(actor));
+    if (actor->starts == 1) actor->closing = MIN(actor->closing, actor_now(actor));
     actor->gave_up = true;
     convene_sim_close(actor->play->sim, actor->rank);
 }
@@ -132,7 +132,7 @@ static struct call call_for(const struct actor *actor, const struct team *team, 
                             const struct step *step) {
     const struct play *play = actor->play;
     uint64_t salt =
-        hash_mix((uint64_t)play->round << 32 | (uint64_t)number, (uint64_t)actor->lives);
+        hash_mix((uint64_t)play->round << 32 | (uint64_t)number, (uint64_t)actor->starts);
     return (struct call){.step = step,
                          .group = actor->handles[step->slot].group,
                          .rank = team_rank(team, actor->rank),
@@ -324,7 +324,7 @@ void actor_start(void *arg) {
 static void on_event(convene_event event, int rank, void *arg) {
     (void)rank;
     struct actor *actor = arg;
-    if (actor->lives > 1) return;
+    if (actor->starts > 1) return;
     if (event == CONVENE_EVENT_JOINED) actor->joined = actor_now(actor);
     if (event == CONVENE_EVENT_FAILED) actor->broke = actor_now(actor);
 }
@@ -342,7 +342,7 @@ static void on_started(int rank, convene_context *context, void *arg) {
     struct play *play = arg;
     struct actor *actor = &play->actors[rank];
     convene_on_event(context, on_event, actor);
-    if (++actor->lives > 1) {
+    if (++actor->starts > 1) {
         impersonate(actor);
         return;
     }

@@ -34,7 +34,7 @@ struct view view_of(const struct history *history, const struct scene *scene,
         play->plan->cold && MAX(history->last_join, outcome->actor->joined) > view.wider.from;
     view.lacks_addresses =
         view.is_joining && play->plan->by_root &&
-        (has_fault(play->actors, FAULTS_SILENCING, view.wider) || play->actors->lives > 1 ||
+        (has_fault(play->actors, FAULTS_SILENCING, view.wider) || play->actors->starts > 1 ||
          play->actors->closing <= outcome->ended || is_cut_off(&view, 0));
     view.may_lack_goodbyes = any_fault(play, FAULTS_SILENCING, up_to(outcome->ended));
     return view;
@@ -95,7 +95,7 @@ static bool is_behind(const struct view *view, int rank) {
 }
 
 static bool was_replaced(const struct view *view, const struct actor *actor) {
-    return actor->lives > 1 && actor->stopped <= view->span.until;
+    return actor->starts > 1 && actor->stopped <= view->span.until;
 }
 
 bool is_innocent(const struct view *view, int rank) {

@@ -11,7 +11,7 @@ static uint64_t frames_of(const struct play *play, int rank) {
 }
 
 void cost_read(struct actor *actor, const convene_context *context) {
-    if (!context || actor->lives > 1) return;
+    if (!context || actor->starts > 1) return;
     actor->sent = convene_count(context, CONVENE_COUNT_MESSAGES_SENT);
     actor->received = convene_count(context, CONVENE_COUNT_MESSAGES_RECEIVED);
 }

@@ -294,8 +294,8 @@ bool history_read(struct history *history, struct play *play) {
          actor++) {
         if (actor->closing != NEVER && had_failure(actor, actor->closing, false))
             history->first_retreat = MIN(history->first_retreat, actor->closing);
-        if (actor->stopped > history->first_trouble || (actor->lives > 1 && play->plan->cold))
-            history->last_join = MAX(history->last_join, actor->lives > 1 ? NEVER : actor->joined);
+        if (actor->stopped > history->first_trouble || (actor->starts > 1 && play->plan->cold))
+            history->last_join = MAX(history->last_join, actor->starts > 1 ? NEVER : actor->joined);
     }
     return true;
 }

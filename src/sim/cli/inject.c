@@ -69,7 +69,7 @@ static void lift(void *arg) {
     case FAULT_SLOW: convene_sim_delay(sim, actor->rank, 0); break;
     case FAULT_LATE:
         actor->held = false;
-        if (actor->lives == 1) play_after(actor->play, actor->rank, 0, actor_advance, actor);
+        if (actor->starts == 1) play_after(actor->play, actor->rank, 0, actor_advance, actor);
         break;
     default: actor_start(actor); break;
     }

@@ -103,7 +103,7 @@ static bool settle(struct play *play, const char *phase, int64_t patience) {
 /* Members go on dialing one that has yet to join, or that they cannot tell to be gone. */
 static bool may_be_restless(const struct play *play) {
     for (int rank = 0; rank < play->plan->members; rank++)
-        if (play->actors[rank].joined == NEVER || play->actors[rank].lives > 1) return true;
+        if (play->actors[rank].joined == NEVER || play->actors[rank].starts > 1) return true;
     unsigned hiding =
         play->plan->blind ? ~0u : FAULTS_OF_LINKS | FAULT_BIT(POWER_OFF) | FAULT_BIT(PAUSE);
     return any_fault(play, hiding, (struct span){play->plan->blind ? 0 : NEVER, NEVER});

@@ -78,12 +78,12 @@ struct injection {
 
 struct actor {
     struct play *play;
-    int rank, lives;
+    int rank, starts;
     int next_call, pending;
     bool held;     /* late */
     bool finished; /* it will start nothing more in this round, and nothing is pending */
     bool gave_up;
-    int64_t started, joined, broke, closing, stopped; /* of its first life */
+    int64_t started, joined, broke, closing, stopped; /* of its first process */
     int64_t quit;   /* it came out of a shrink without a group, and makes no more calls */
     int64_t freed;  /* it first freed a group in this round */
     bool lost_data; /* its shutdown failed */

@@ -46,9 +46,9 @@ struct convene_parcel {
     struct peer *peer;                  /* NULL once the context has closed */
     struct channel *channel;            /* NULL once that is gone */
     void (*release)(void *memory);
-    enum { PARCEL_DUE, PARCEL_LENT, PARCEL_GONE } state; /* LENT: the host has it */
-    bool is_kept;                                        /* in its channel's window */
-    bool has_left;                                       /* at least once */
+    enum { SEGMENT_DUE, SEGMENT_LENT, SEGMENT_GONE } state; /* LENT: the host has it */
+    bool is_kept;                                           /* in its channel's window */
+    bool has_left;                                          /* at least once */
     struct header header;
     size_t size;
     unsigned char bytes[];
@@ -126,17 +126,17 @@ struct convene_carrier {
 
 /* Its open takes a carrier. */
 
-/* parcel.c */
+/* segment.c */
 /* False if it is no message of ours. */
 bool carried_header_load(struct header *header, const unsigned char *bytes, size_t size);
-convene_parcel *carried_parcel_new(const convene_carrier *carrier, size_t payload);
+convene_parcel *carried_segment_new(const convene_carrier *carrier, size_t payload);
 /* False if the host holds too many for that peer already. */
-bool carried_lend(convene_carrier *carrier, struct peer *peer, convene_parcel *parcel);
+bool carried_lend(convene_carrier *carrier, struct peer *peer, convene_parcel *segment);
 /* Sends a header alone, once. `channel` may be NULL. */
 bool carried_signal(convene_carrier *carrier, struct peer *peer, struct channel *channel,
                     struct header header);
 /* Takes it out of its window. */
-void carried_parcel_drop(convene_parcel *parcel);
+void carried_segment_drop(convene_parcel *segment);
 
 /* channel.c */
 struct peer *carried_peer(convene_carrier *carrier, int rank);

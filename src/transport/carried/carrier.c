@@ -50,8 +50,8 @@ static void close_transport(void *self) {
     struct peer *peer, *next;
     HASH_ITER (hh, carrier->peers, peer, next) {
         while (peer->channels) carried_channel_free(peer->channels);
-        for (convene_parcel *parcel = peer->lent; parcel; parcel = parcel->next)
-            parcel->peer = NULL;
+        for (convene_parcel *segment = peer->lent; segment; segment = segment->next)
+            segment->peer = NULL;
         timer_stop(&peer->reset_timer);
         HASH_DEL(carrier->peers, peer);
         host->release(peer);

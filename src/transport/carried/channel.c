@@ -1,4 +1,4 @@
-/* The life of a channel. */
+/* The states of a channel. */
 #include "transport/carried/carried.h"
 
 #define PATIENCE (30 * SECOND) /* with a channel that the library does not hold */
@@ -76,10 +76,10 @@ struct channel *carried_channel_new(convene_carrier *carrier, struct peer *peer,
 
 void carried_channel_free(struct channel *channel) {
     const convene_transport_host *host = channel->carrier->host;
-    for (convene_parcel *parcel = channel->peer->lent; parcel; parcel = parcel->next)
-        if (parcel->channel == channel) parcel->channel = NULL;
+    for (convene_parcel *segment = channel->peer->lent; segment; segment = segment->next)
+        if (segment->channel == channel) segment->channel = NULL;
     for (; channel->acked != channel->numbered; channel->acked++)
-        carried_parcel_drop(channel->window[channel->acked % WINDOW]);
+        carried_segment_drop(channel->window[channel->acked % WINDOW]);
     for (size_t i = 0; i < WINDOW; i++) host->release(channel->inbox[i]);
     arrival_drop(&channel->arrival, host);
     timer_stop(&channel->timer);

@@ -1,4 +1,4 @@
-/* Sending: cuts frames into numbered parcels, and sends those until the peer has consumed them. */
+/* Sending: cuts frames into numbered segments, and sends those until the peer has consumed them. */
 #include "transport/carried/carried.h"
 
 #define RETRY_FIRST (2 * MILLISECOND) /* after the host said that a send failed */
@@ -6,7 +6,7 @@
 #define RESEND_FIRST (200 * MILLISECOND) /* after a send that seemed to work */
 #define RESEND_MAX (5 * SECOND)
 
-/* The word of a frame's scratch that holds the number after its last parcel's. */
+/* The word of a frame's scratch that holds the number after its last segment's. */
 enum { END };
 
 /* Between three quarters and all of it, differently on each channel. */
@@ -17,21 +17,21 @@ static int64_t backoff(const struct channel *channel, int64_t first, int attempt
     return delay - (int64_t)(jitter % (uint64_t)(delay / 4));
 }
 
-static void keep(struct channel *channel, convene_parcel *parcel, struct header header) {
-    parcel->header = header;
-    parcel->header.number = channel->numbered;
-    parcel->channel = channel;
-    parcel->is_kept = true;
-    channel->window[channel->numbered++ % WINDOW] = parcel;
+static void keep(struct channel *channel, convene_parcel *segment, struct header header) {
+    segment->header = header;
+    segment->header.number = channel->numbered;
+    segment->channel = channel;
+    segment->is_kept = true;
+    channel->window[channel->numbered++ % WINDOW] = segment;
 }
 
 bool carried_append(struct channel *channel, enum message_kind kind) {
-    convene_parcel *parcel = carried_parcel_new(channel->carrier, 0);
-    if (parcel) keep(channel, parcel, (struct header){.kind = kind});
-    return parcel;
+    convene_parcel *segment = carried_segment_new(channel->carrier, 0);
+    if (segment) keep(channel, segment, (struct header){.kind = kind});
+    return segment;
 }
 
-static bool cut_parcel(struct channel *channel) {
+static bool cut_segment(struct channel *channel) {
     convene_frame *frame = channel->queued.first;
     struct header header = {.kind = MESSAGE_MORE};
     if (channel->offset == 0)
@@ -39,11 +39,11 @@ static bool cut_parcel(struct channel *channel) {
             .kind = MESSAGE_FRAME, .head_size = frame->head_size, .body_size = frame->body_size};
     size_t room = channel->carrier->limit - HEADER_SIZE - header.head_size;
     size_t part = MIN(frame->body_size - channel->offset, room);
-    convene_parcel *parcel = carried_parcel_new(channel->carrier, header.head_size + part);
-    if (!parcel) return false;
-    memcpy(parcel->bytes + HEADER_SIZE, frame->head, header.head_size);
-    frame_read(frame, channel->offset, parcel->bytes + HEADER_SIZE + header.head_size, part);
-    keep(channel, parcel, header);
+    convene_parcel *segment = carried_segment_new(channel->carrier, header.head_size + part);
+    if (!segment) return false;
+    memcpy(segment->bytes + HEADER_SIZE, frame->head, header.head_size);
+    frame_read(frame, channel->offset, segment->bytes + HEADER_SIZE + header.head_size, part);
+    keep(channel, segment, header);
     channel->offset += part;
     if (channel->offset == frame->body_size) {
         channel->offset = 0;
@@ -57,20 +57,20 @@ static bool cut_parcel(struct channel *channel) {
 static void fill_window(struct channel *channel) {
     while (channel->state == CHANNEL_OPEN && channel->queued.first && !channel->send_failed &&
            channel->numbered - channel->acked < WINDOW - 1)
-        channel->send_failed = !cut_parcel(channel);
+        channel->send_failed = !cut_segment(channel);
 }
 
 static void resend_oldest(struct channel *channel) {
     if (channel->acked == channel->numbered) return;
     convene_parcel *oldest = channel->window[channel->acked % WINDOW];
-    if (oldest->state == PARCEL_GONE) oldest->state = PARCEL_DUE;
+    if (oldest->state == SEGMENT_GONE) oldest->state = SEGMENT_DUE;
 }
 
 static void take_acknowledgement(struct channel *channel) {
     if (channel->acked == channel->peer_consumed) return;
     for (; channel->acked != channel->peer_consumed; channel->acked++) {
         if (channel->left == channel->acked) channel->left++;
-        carried_parcel_drop(channel->window[channel->acked % WINDOW]);
+        carried_segment_drop(channel->window[channel->acked % WINDOW]);
     }
     /* One loss seldom comes alone: the next gap need not wait for its own timeout. */
     channel->is_recovering = channel->is_recovering && channel->peer_has_gap;
@@ -92,9 +92,9 @@ static void check_timeout(struct channel *channel, int64_t now) {
 static void lend_due(struct channel *channel, int64_t now) {
     convene_carrier *carrier = channel->carrier;
     for (uint32_t number = channel->acked; number != channel->numbered; number++) {
-        convene_parcel *parcel = channel->window[number % WINDOW];
+        convene_parcel *segment = channel->window[number % WINDOW];
         if (channel->send_failed) return;
-        if (parcel->state == PARCEL_DUE && !carried_lend(carrier, channel->peer, parcel))
+        if (segment->state == SEGMENT_DUE && !carried_lend(carrier, channel->peer, segment))
             channel->send_failed = true;
     }
     if (channel->send_failed || now < channel->ack_at) return;

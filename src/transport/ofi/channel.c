@@ -1,4 +1,4 @@
-/* The life of a channel. Providers report neither a dead peer nor a lost message reliably, so an
+/* The states of a channel. Providers report neither a dead peer nor a lost message reliably, so an
  * audit breaks a channel on which the peer has stopped consuming. */
 #include <stdarg.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
 #include "transport/ofi/ofi.h"
 #include "transport/signals.h"
 
-enum { FAREWELL_TURNS = 100, QUIET_TURNS = 10, TURN_MICROSECONDS = 100 };
+enum { CLOSING_TURNS = 100, QUIET_TURNS = 10, TURN_MICROSECONDS = 100 };
 
 static int choose(void *self, const char *provider, convene_error *error) {
     struct ofi *ofi = self;
@@ -41,9 +41,9 @@ static int open_transport(const convene_transport_host *host, void *arg, void **
 
 /* Tells the peers, and waits for a moment of quiet: when rxm closes a verbs connection, it handles
  * a message that is still unread with memory that it has just freed. */
-static void say_farewell(struct ofi *ofi) {
+static void close_peers(struct ofi *ofi) {
     bool needs_quiet = ofi->info->ep_attr->protocol == FI_PROTO_RXM;
-    for (int turn = 0, quiet = 0; turn < FAREWELL_TURNS && quiet < QUIET_TURNS; turn++) {
+    for (int turn = 0, quiet = 0; turn < CLOSING_TURNS && quiet < QUIET_TURNS; turn++) {
         progress_run(ofi);
         quiet = ofi->undrained ? 0 : quiet + 1;
         if (needs_quiet && quiet) usleep(TURN_MICROSECONDS);
@@ -54,7 +54,7 @@ static void close_transport(void *self) {
     struct ofi *ofi = self;
     ofi->closing = true;
     ofi->failure_told = false; /* so that the queue is read */
-    if (ofi->peers) say_farewell(ofi);
+    if (ofi->peers) close_peers(ofi);
     endpoint_close(ofi);
     ofi->host->release(ofi);
 }

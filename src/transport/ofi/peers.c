@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "transport/ofi/ofi.h"
 
-/* Each restart of a member takes an entry, and so does each stranger. */
+/* Each restart of a member takes an entry, and so does each unauthenticated peer. */
 enum { EXTRA_PEERS = 65536 };
 
 static void add_prefix(const struct ofi *ofi, struct text *text) {

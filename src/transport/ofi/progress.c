@@ -115,7 +115,7 @@ void progress_ready(void *self, void *token, unsigned events) {
     ((struct ofi *)self)->woken = true;
 }
 
-static void judge_descriptor(struct ofi *ofi) {
+static void check_descriptor(struct ofi *ofi) {
     if (ofi->undrained) {
         ofi->empty_wakes = 0;
         progress_watch(ofi, true);
@@ -131,7 +131,7 @@ void progress_run(void *self) {
     ofi->polled_at = ofi_now(ofi);
     ofi->undrained = read_queue(ofi);
     if (ofi->undrained) ofi->active_at = ofi->polled_at;
-    judge_descriptor(ofi);
+    check_descriptor(ofi);
     post_receives(ofi);
     if (ofi->polled_at >= ofi->audit_at) channels_audit(ofi);
     if (ofi->due) channels_serve(ofi);

@@ -1,4 +1,4 @@
-/* The life of a connection, and what its socket tells of the peer. */
+/* The states of a connection, and what its socket tells of the peer. */
 #include <errno.h>
 #include <linux/tcp.h>
 #include <linux/version.h>

@@ -37,58 +37,59 @@ bool carried_header_load(struct header *header, const unsigned char *bytes, size
     return header->head_size == 0 && (header->kind == MESSAGE_MORE || size == 0);
 }
 
-convene_parcel *carried_parcel_new(const convene_carrier *carrier, size_t payload) {
+convene_parcel *carried_segment_new(const convene_carrier *carrier, size_t payload) {
     const convene_transport_host *host = carrier->host;
-    convene_parcel *parcel = host->allocate(host, sizeof *parcel + HEADER_SIZE + payload);
-    if (parcel) *parcel = (convene_parcel){.release = host->release, .size = HEADER_SIZE + payload};
-    return parcel;
+    convene_parcel *segment = host->allocate(host, sizeof *segment + HEADER_SIZE + payload);
+    if (segment)
+        *segment = (convene_parcel){.release = host->release, .size = HEADER_SIZE + payload};
+    return segment;
 }
 
-bool carried_lend(convene_carrier *carrier, struct peer *peer, convene_parcel *parcel) {
+bool carried_lend(convene_carrier *carrier, struct peer *peer, convene_parcel *segment) {
     if (peer->lent_count == LENT_MAX) return false;
-    struct channel *channel = parcel->channel;
+    struct channel *channel = segment->channel;
     if (channel) {
-        parcel->header.from = channel->id;
-        parcel->header.to = channel->peer_id;
-        parcel->header.consumed = channel->told = channel->consumed;
-        parcel->header.has_gap = channel->waiting && !channel->inbox[channel->consumed % WINDOW];
+        segment->header.from = channel->id;
+        segment->header.to = channel->peer_id;
+        segment->header.consumed = channel->told = channel->consumed;
+        segment->header.has_gap = channel->waiting && !channel->inbox[channel->consumed % WINDOW];
         channel->ack_at = CONVENE_NEVER;
     }
-    header_store(parcel->bytes, &parcel->header);
-    parcel->state = PARCEL_LENT;
-    parcel->peer = peer;
-    DL_APPEND(peer->lent, parcel);
+    header_store(segment->bytes, &segment->header);
+    segment->state = SEGMENT_LENT;
+    segment->peer = peer;
+    DL_APPEND(peer->lent, segment);
     peer->lent_count++;
     if (carrier->is_freed)
-        convene_carrier_done(parcel, CONVENE_ECLOSED);
+        convene_carrier_done(segment, CONVENE_ECLOSED);
     else
-        carrier->send(peer->rank, parcel->bytes, parcel->size, parcel, carrier->arg);
+        carrier->send(peer->rank, segment->bytes, segment->size, segment, carrier->arg);
     return true;
 }
 
 bool carried_signal(convene_carrier *carrier, struct peer *peer, struct channel *channel,
                     struct header header) {
-    convene_parcel *parcel = carried_parcel_new(carrier, 0);
-    if (!parcel) return false;
-    parcel->header = header;
-    parcel->channel = channel;
-    if (carried_lend(carrier, peer, parcel)) return true;
-    parcel->release(parcel);
+    convene_parcel *segment = carried_segment_new(carrier, 0);
+    if (!segment) return false;
+    segment->header = header;
+    segment->channel = channel;
+    if (carried_lend(carrier, peer, segment)) return true;
+    segment->release(segment);
     return false;
 }
 
-void carried_parcel_drop(convene_parcel *parcel) {
-    parcel->is_kept = false;
-    if (parcel->state != PARCEL_LENT) parcel->release(parcel);
+void carried_segment_drop(convene_parcel *segment) {
+    segment->is_kept = false;
+    if (segment->state != SEGMENT_LENT) segment->release(segment);
 }
 
-void convene_carrier_done(convene_parcel *parcel, int status) {
-    if (!parcel) return;
-    if (parcel->peer) {
-        DL_DELETE(parcel->peer->lent, parcel);
-        parcel->peer->lent_count--;
+void convene_carrier_done(convene_parcel *segment, int status) {
+    if (!segment) return;
+    if (segment->peer) {
+        DL_DELETE(segment->peer->lent, segment);
+        segment->peer->lent_count--;
     }
-    struct channel *channel = parcel->channel;
+    struct channel *channel = segment->channel;
     if (channel && status == CONVENE_OK) {
         channel->failures = 0;
     } else if (channel) {
@@ -97,8 +98,8 @@ void convene_carrier_done(convene_parcel *parcel, int status) {
         channel->ack_at = 0; /* whatever else it was, it carried an acknowledgement */
     }
     if (channel && (!channel->flushing || channel->was_refused)) carried_wake(channel);
-    parcel->state = status == CONVENE_OK ? PARCEL_GONE : PARCEL_DUE;
-    parcel->has_left |= status == CONVENE_OK;
+    segment->state = status == CONVENE_OK ? SEGMENT_GONE : SEGMENT_DUE;
+    segment->has_left |= status == CONVENE_OK;
     if (channel) channel->flush_again = true;
-    if (!parcel->is_kept) parcel->release(parcel);
+    if (!segment->is_kept) segment->release(segment);
 }
