@@ -5,6 +5,9 @@
  * small where nothing flows back. */
 enum { ACK_WEIGHT = 512 * 1024, MESSAGE_WEIGHT = ACK_WEIGHT / 32 };
 
+/* A smaller message costs less to copy than to find a place for. */
+enum { PLACED_LEAST = 4096 };
+
 #define MESSAGE_SIZE_MAX (UINT64_C(1) << 46)
 
 struct assembly {
@@ -62,7 +65,7 @@ static struct assembly *assembly_for(struct link *link, const struct chunk *chun
     if (stream->assembly) return stream->assembly;
     struct arrival arrival = {head + DATA_SIZE, head_size - DATA_SIZE, chunk->total, NULL};
     convene_slice place;
-    bool is_placed = head[DATA_LANE] == LANE_DATA && chunk->total > 0 &&
+    bool is_placed = head[DATA_LANE] == LANE_DATA && chunk->total >= PLACED_LEAST &&
                      links->owner->place(links->arg, link, &arrival, &place);
     if (only_placed && !is_placed) return NULL;
     stream->assembly = pool_zalloc(links->loop->pool, sizeof *stream->assembly);
