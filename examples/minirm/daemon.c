@@ -1,23 +1,20 @@
-/* The node daemon of a miniature resource manager, with convene in its libuv loop. It runs the
- * commands that the controller launches, and submits their exit statuses. */
-#include <convene.h>
+/* The node daemon of a miniature resource manager, with convene in its libuv loop. As root it runs
+ * jobs of any user. See convene-daemon(7).
+ *
+ * usage: daemon FOLDER      (where files are put, and tasks start) */
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <uv.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-#include "protocol.h"
+#include "tasks.h"
 
 static convene_context *context;
-static uv_poll_t readable;
+static struct job *jobs;
 static uv_timer_t due;
-static uv_prepare_t before_sleep;
 static int exit_status;
-
-struct task {
-    uv_process_t process;
-    uint32_t job;
-};
 
 static void on_readable(uv_poll_t *handle, int status, int events) {
     (void)handle, (void)status, (void)events;
@@ -39,89 +36,132 @@ static void set_timer(uv_prepare_t *handle) {
         uv_timer_start(&due, on_due, (uint64_t)timeout, 0);
 }
 
-static void on_reported(convene_op *op, void *arg) {
-    (void)arg;
-    if (convene_op_status(op) != CONVENE_OK)
-        fprintf(stderr, "daemon: %s\n", convene_op_message(op));
-    convene_op_free(op);
+/* Each of these serves a topic, and gives NULL or the reason why it failed. */
+static const char *launch(const void *data, size_t size) {
+    static convene_error error;
+    const struct launch *launch = data;
+    if (size < offsetof(struct launch, nodes) || launch->node_count > NODES_MAX ||
+        size != offsetof(struct launch, nodes) + (size_t)launch->node_count * sizeof(int) ||
+        launch->tasks < 1 || launch->tasks > TASKS_MAX || launch->command[TEXT_MAX - 1])
+        return "the launch is malformed";
+    struct job *job = job_start(context, launch, &error);
+    if (!job) return error.text;
+    job->next = jobs;
+    jobs = job;
+    return NULL;
 }
 
-static void free_task(uv_handle_t *process) { free(process); }
-
-static void on_task_exit(uv_process_t *process, int64_t status, int signal) {
-    struct completion completion = {((struct task *)process)->job,
-                                    signal ? 128 + signal : (int32_t)status};
-    convene_op *op;
-    if (convene_submit(convene_world(context), TOPIC_COMPLETION, &completion, sizeof completion,
-                       &op) == CONVENE_OK)
-        convene_then(op, on_reported, NULL);
-    else
-        fprintf(stderr, "daemon: %s\n", convene_last_error(context));
-    uv_close((uv_handle_t *)process, free_task);
+static struct job **find_job(const int *number, size_t size) {
+    struct job **slot = &jobs;
+    while (*slot && (size != sizeof *number || (*slot)->number != *number)) slot = &(*slot)->next;
+    return slot;
 }
 
-static int spawn(const struct launch *launch) {
-    struct task *task = malloc(sizeof *task);
-    if (!task) return UV_ENOMEM;
-    task->job = launch->job;
-    uv_stdio_container_t stdio[] = {{.flags = UV_IGNORE},
-                                    {.flags = UV_INHERIT_FD, .data.fd = 1},
-                                    {.flags = UV_INHERIT_FD, .data.fd = 2}};
-    uv_process_options_t options = {.exit_cb = on_task_exit,
-                                    .file = "/bin/sh",
-                                    .args = (char *[]){"sh", "-c", (char *)launch->command, NULL},
-                                    .stdio_count = 3,
-                                    .stdio = stdio};
-    int status = uv_spawn(uv_default_loop(), &task->process, &options);
-    if (status != 0) uv_close((uv_handle_t *)&task->process, free_task);
-    return status;
+static const char *kill_job(const void *data, size_t size) {
+    struct job *job = *find_job(data, size);
+    if (job) job_kill(job);
+    return NULL;
 }
 
-static void on_launch(convene_request *request, void *arg) {
-    (void)arg;
-    size_t size;
-    const char *data = convene_request_data(request, &size);
-    bool is_sound = convene_request_rank(request) == 0 && size > offsetof(struct launch, command) &&
-                    data[size - 1] == '\0';
-    int status = is_sound ? spawn((const void *)data) : UV_EINVAL;
-    const char *reason = status ? uv_strerror(status) : "";
-    convene_reply(request, status, reason, strlen(reason));
+static const char *release(const void *data, size_t size) {
+    struct job **slot = find_job(data, size);
+    struct job *job = *slot;
+    if (!job) return NULL;
+    *slot = job->next;
+    job_free(job);
+    return NULL;
 }
 
-static void on_quit(convene_request *request, void *arg) {
-    (void)arg;
-    convene_reply(request, 0, NULL, 0);
+/* A task sees the old file or the new one, never a part. */
+static const char *store_file(const void *data, size_t size) {
+    size_t start = strnlen(data, size) + 1;
+    if (start > size || strchr(data, '/')) return "the file's name is malformed";
+    char draft[] = ".draft-XXXXXX";
+    int fd = mkstemp(draft);
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
+    bool is_whole = file && fchmod(fd, 0755) == 0 &&
+                    fwrite((const char *)data + start, 1, size - start, file) == size - start;
+    if (file && fclose(file) == 0 && is_whole && rename(draft, data) == 0) return NULL;
+    const char *reason = strerror(errno);
+    if (fd >= 0) unlink(draft);
+    return reason;
+}
+
+static const char *quit(const void *data, size_t size) {
+    (void)data, (void)size;
     uv_stop(uv_default_loop());
+    return NULL;
+}
+
+static struct order {
+    const char *topic;
+    const char *(*obey)(const void *data, size_t size);
+} orders[] = {{TOPIC_LAUNCH, launch},
+              {TOPIC_KILL, kill_job},
+              {TOPIC_RELEASE, release},
+              {TOPIC_FILE, store_file},
+              {TOPIC_QUIT, quit}};
+
+static void on_order(convene_request *request, void *arg) {
+    size_t size;
+    const void *data = convene_request_data(request, &size);
+    const char *reason = convene_request_rank(request) == 0
+                             ? ((const struct order *)arg)->obey(data, size)
+                             : "only the controller may ask that";
+    convene_reply(request, reason != NULL, reason, reason ? strlen(reason) : 0);
+}
+
+static void on_jobs(convene_request *request, void *arg) {
+    (void)arg;
+    size_t count = 0;
+    for (const struct job *job = jobs; job; job = job->next) count++;
+    int *numbers = must(calloc(count + 1, sizeof *numbers));
+    count = 0;
+    for (const struct job *job = jobs; job; job = job->next) numbers[count++] = job->number;
+    convene_reply(request, 0, numbers, count * sizeof *numbers);
+    free(numbers);
 }
 
 static void on_event(convene_event event, int rank, void *arg) {
     (void)rank, (void)arg;
     if (event != CONVENE_EVENT_FAILED) return;
-    fprintf(stderr, "daemon: %s\n", convene_last_error(context));
+    warnx("%s", convene_last_error(context));
     exit_status = 1;
     uv_stop(uv_default_loop());
 }
 
-int main(void) {
-    convene_error error;
-    if (convene_open(NULL, &context, &error) != CONVENE_OK) {
-        fprintf(stderr, "daemon: %s\n", error.text);
-        return 1;
-    }
+static void on_signal(uv_signal_t *handle, int signal) {
+    (void)signal;
+    uv_stop(handle->loop);
+}
+
+static bool serve_all(void) {
+    convene_group *world = convene_world(context);
+    for (size_t i = 0; i < sizeof orders / sizeof *orders; i++)
+        if (convene_serve(world, orders[i].topic, on_order, &orders[i])) return false;
+    return !convene_serve(world, TOPIC_JOBS, on_jobs, NULL) &&
+           !convene_on_event(context, on_event, NULL);
+}
+
+int main(int argc, char **argv) {
+    static uv_poll_t readable;
+    static uv_prepare_t before_sleep;
+    static uv_signal_t terminated;
+    if (argc != 2) errx(2, "usage: daemon FOLDER");
+    context = open_cluster();
+    if ((mkdir(argv[1], 0755) && errno != EEXIST) || chdir(argv[1])) err(1, "%s", argv[1]);
     uv_loop_t *loop = uv_default_loop();
-    if (convene_serve(convene_world(context), TOPIC_LAUNCH, on_launch, NULL) ||
-        convene_serve(convene_world(context), TOPIC_QUIT, on_quit, NULL) ||
-        convene_on_event(context, on_event, NULL) || !loop ||
-        uv_poll_init(loop, &readable, convene_fd(context))) {
-        fprintf(stderr, "daemon: cannot set up its loop\n");
-        return 1;
-    }
+    if (!serve_all() || !loop || uv_poll_init(loop, &readable, convene_fd(context)) ||
+        uv_signal_init(loop, &terminated))
+        errx(1, "cannot set up the loop");
     uv_poll_start(&readable, UV_READABLE, on_readable);
+    uv_signal_start(&terminated, on_signal, SIGTERM);
     uv_timer_init(loop, &due);
     uv_prepare_init(loop, &before_sleep);
     uv_prepare_start(&before_sleep, set_timer);
     uv_run(loop, UV_RUN_DEFAULT);
     uv_poll_stop(&readable);
+    while (jobs) release(&jobs->number, sizeof jobs->number);
     convene_close(context);
     return exit_status;
 }

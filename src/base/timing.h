@@ -30,6 +30,7 @@ struct timing {
 #define RETRY_FOR_MEMORY (10 * MILLISECOND)
 #define DIAL_FIRST (500 * MILLISECOND) /* how long a dial without an answer gets */
 #define DIAL_MOST (4 * SECOND)
+#define LONG_SILENCE (600 * SECOND) /* after it, what can be done without is not queued */
 #define STALE_AFTER SECOND /* a channel that is silent for so long may have broken unnoticed */
 
 /* The most grace that an inspection gives, since somebody is waiting to see it. */

@@ -33,7 +33,9 @@ enum { RECENT_GROUPS = 16, RECENT_FAILURES = 16, RECENT_DECISIONS = 4 };
 struct groups {
     convene_group *world;
     convene_group *table; /* by identity; also those that only others have made yet */
-    struct generation_block *generations;
+    struct generation_block *generations, *least_used;
+    struct timer sweep; /* for old ghosts */
+    uint64_t swept_at;
     struct progress *freed[RECENT_GROUPS]; /* of those that were freed last, the newest first */
 };
 

@@ -73,6 +73,16 @@ void flow_post(struct link *link, struct message *message, bool is_expected) {
     link_post(link, LANE_DATA, message);
 }
 
+/* An offer cannot be taken back, so for a peer that is long silent it waits until that is heard. */
+static void offer(convene_context *context, struct link *link, struct backlog *backlog) {
+    bool may_send = link_silence(link) < LONG_SILENCE;
+    backlog->is_offered =
+        may_send && send_signal(context, link, MESSAGE_OFFER, backlog->first->head);
+    if (may_send) return;
+    link_probe(link);
+    loop_within(&context->loop, &context->flows.retry, context->loop.timing.patience);
+}
+
 /* Sends what has credit, or a number below `begun`; then offers the rest. */
 static void work_off(convene_context *context, struct link *link, struct backlog *backlog,
                      uint64_t begun) {
@@ -87,8 +97,7 @@ static void work_off(convene_context *context, struct link *link, struct backlog
         else
             message_discard(message);
     }
-    if (backlog->first && !backlog->is_offered)
-        backlog->is_offered = send_signal(context, link, MESSAGE_OFFER, backlog->first->head);
+    if (backlog->first && !backlog->is_offered) offer(context, link, backlog);
 }
 
 static bool is_same_group(const unsigned char *head, const unsigned char *other) {
@@ -128,8 +137,7 @@ static int hold_back(convene_context *context, struct link *link, struct message
     message->next = *slot;
     *slot = message;
     if (!message->next) backlog->last = message;
-    if (slot == &backlog->first)
-        backlog->is_offered = send_signal(context, link, MESSAGE_OFFER, message->head);
+    if (slot == &backlog->first) offer(context, link, backlog);
     return CONVENE_OK;
 }
 

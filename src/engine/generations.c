@@ -1,7 +1,10 @@
 /* A group that is freed and made again must not see its predecessor's messages, so each identity's
- * makings are counted, and the count is never forgotten. Consecutive tags with the same count share
+ * makings are counted. Consecutive tags with the same count share
  * a run, so a daemon that numbers its groups needs little memory. The runs are kept in blocks of
- * tags, so that scattered tags cost constant time each. */
+ * tags, so that scattered tags cost constant time each.
+ *
+ * A daemon makes groups without end, so with `rejoin` a block is forgotten once it has been out of
+ * use for GROUP_MEMORY. Only time decides that, so the members of a group forget it together. */
 #include "engine/group.h"
 
 enum { BLOCK_BITS = 12 };
@@ -16,6 +19,8 @@ struct generation_block {
     UT_hash_handle hh;
     struct generation_run *runs;
     size_t count;
+    uint64_t used_at;
+    struct generation_block *prev, *next; /* in the order of that */
 };
 
 static struct generation_block *find_block(const convene_context *context, uint64_t base,
@@ -69,13 +74,59 @@ static struct generation_block *block_for(convene_context *context, uint64_t bas
     if (block || !(block = pool_alloc(pool, sizeof *block))) return block;
     *block = (struct generation_block){.key = {base, tag >> BLOCK_BITS}};
     HASH_ADD(hh, context->groups.generations, key, sizeof block->key, block);
-    if (!TABLE_ADD_FAILED(block)) return block;
+    if (TABLE_ADD_FAILED(block)) {
+        pool_free(block);
+        return NULL;
+    }
+    DL_APPEND(context->groups.least_used, block);
+    return block;
+}
+
+/* An idle loop's time is old, so this reads the clock. */
+static uint64_t now_of(const convene_context *context) {
+    return (uint64_t)(loop_clock(&context->loop) + context->loop.stalled);
+}
+
+static void touch(convene_context *context, struct generation_block *block) {
+    if (!block || !context->settings.rejoin) return;
+    block->used_at = now_of(context);
+    DL_DELETE(context->groups.least_used, block);
+    DL_APPEND(context->groups.least_used, block);
+}
+
+void generation_touch(convene_context *context, const struct group_id *id) {
+    touch(context, find_block(context, id->base, id->tag));
+}
+
+static void block_free(convene_context *context, struct generation_block *block) {
+    HASH_DEL(context->groups.generations, block);
+    DL_DELETE(context->groups.least_used, block);
+    pool_free(block->runs);
     pool_free(block);
-    return NULL;
+}
+
+static bool is_in_use(const convene_context *context, const struct generation_block *block) {
+    for (const convene_group *group = context->groups.table; group; group = group->hh.next)
+        if (group->id.base == block->key[0] && group->id.tag >> BLOCK_BITS == block->key[1] &&
+            group->is_made && !group->is_freed)
+            return true;
+    return false;
+}
+
+void generations_forget(convene_context *context) {
+    for (struct generation_block *block;
+         context->settings.rejoin && (block = context->groups.least_used) &&
+         now_of(context) - block->used_at >= (uint64_t)GROUP_MEMORY;) {
+        if (is_in_use(context, block))
+            touch(context, block);
+        else
+            block_free(context, block);
+    }
 }
 
 int generation_advance(convene_context *context, uint64_t base, uint32_t tag) {
     struct generation_block *block = block_for(context, base, tag);
+    touch(context, block);
     struct generation_run *runs =
         block ? pool_grow(context_pool(context), block->runs, (block->count + 2) * sizeof *runs)
               : NULL;
@@ -98,11 +149,5 @@ int generation_advance(convene_context *context, uint64_t base, uint32_t tag) {
 }
 
 void generations_free(convene_context *context) {
-    struct generation_block *block = context->groups.generations;
-    HASH_CLEAR(hh, context->groups.generations);
-    for (struct generation_block *next; block; block = next) {
-        next = block->hh.next;
-        pool_free(block->runs);
-        pool_free(block);
-    }
+    while (context->groups.least_used) block_free(context, context->groups.least_used);
 }

@@ -36,15 +36,40 @@ static convene_group *ghost_new(convene_context *context, const struct group_id 
     return group;
 }
 
+static void forget_ghosts(struct timer *timer) {
+    convene_context *context = CONTAINER_OF(timer, convene_context, groups.sweep);
+    uint64_t span = (uint64_t)MAX(GROUP_MEMORY, 2 * context->settings.group.timeout);
+    for (convene_group *group = context->groups.table, *next; group; group = next) {
+        next = group->hh.next;
+        if (!group->is_made && !group->is_freed &&
+            loop_stamp(&context->loop) - group->expected_at >= span)
+            convene_group_free(group);
+    }
+}
+
+/* Old ghosts go when new ones come, so that an idle member needs no timer for them. */
+static void forget_ghosts_soon(convene_context *context) {
+    uint64_t now = loop_stamp(&context->loop);
+    if (!context->settings.rejoin || now - context->groups.swept_at < (uint64_t)GROUP_MEMORY / 8)
+        return;
+    context->groups.swept_at = now;
+    context->groups.sweep.fire = forget_ghosts;
+    loop_after(&context->loop, &context->groups.sweep, 0);
+}
+
 bool group_was_made(const convene_context *context, const struct group_id *id) {
     return id->generation < generation_next(context, id->base, id->tag);
 }
 
 int group_expect(convene_context *context, const struct group_id *id, convene_group **group) {
     *group = group_find(context, id);
-    if (*group || group_was_made(context, id)) return CONVENE_OK;
-    *group = ghost_new(context, id);
-    return *group ? CONVENE_OK : CONVENE_ENOMEM;
+    if (!*group && group_was_made(context, id)) return CONVENE_OK;
+    if (!*group && !(*group = ghost_new(context, id))) return CONVENE_ENOMEM;
+    if (!(*group)->is_made) {
+        (*group)->expected_at = loop_stamp(&context->loop);
+        forget_ghosts_soon(context);
+    }
+    return CONVENE_OK;
 }
 
 struct acceptor *group_acceptor(convene_group *group, int index, bool make) {
@@ -101,6 +126,7 @@ void group_unref(convene_group *group) {
 void convene_group_free(convene_group *group) {
     LOCK_OF(group);
     if (!group || group->id.base == 0) return;
+    if (group->is_made) generation_touch(group->context, &group->id);
     retire(group);
     group_unref(group);
 }
@@ -119,6 +145,7 @@ void groups_close(convene_context *context) {
     if (context->groups.world) retire(context->groups.world);
     if (context->groups.world) timer_stop(&context->groups.world->watch);
     for (int i = 0; i < RECENT_GROUPS; i++) pool_free(context->groups.freed[i]);
+    timer_stop(&context->groups.sweep);
     generations_free(context);
 }
 
@@ -203,6 +230,7 @@ static int make(convene_context *context, const convene_group *parent, const str
                 uint32_t tag, uint64_t salt, convene_group **made) {
     convene_group draft;
     convene_group *group = NULL;
+    generations_forget(context);
     int status = draw_up(context, plan, &draft);
     uint64_t origin = parent ? origin_of(parent, plan, salt) : 0;
     if (status == CONVENE_OK) {

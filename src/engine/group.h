@@ -7,6 +7,10 @@
 
 enum { WAITS_KEPT = 64, GROUP_NAME_MAX = 255 };
 
+/* How long a daemon remembers a group that is freed or was never made. It is no round number, so
+ * that periodic work does not come back just as the members forget. */
+#define GROUP_MEMORY (2833 * SECOND)
+
 /* A group that only others have made yet is a ghost: it has an identity and what waits for it. */
 struct convene_group {
     struct group_id id;
@@ -14,9 +18,10 @@ struct convene_group {
     convene_context *context;
     int references; /* the host's or the ghost's own, and one for each operation */
     bool is_made, is_freed;
-    bool has_epoch;  /* its identity is final */
-    uint64_t origin; /* the base of its identity, without the epoch */
-    char *name;      /* or NULL */
+    uint64_t expected_at; /* when a message for the ghost last came */
+    bool has_epoch;       /* its identity is final */
+    uint64_t origin;      /* the base of its identity, without the epoch */
+    char *name;           /* or NULL */
 
     int rank, size;
     struct rank_run *runs, *runs_by_world;
@@ -118,9 +123,12 @@ void history_keep(const convene_group *group);
 bool progress_find(const convene_context *context, const struct group_id *id,
                    struct progress *progress);
 
-/* generations.c: how often each identity has been made, kept for ever in runs of tags. */
+/* generations.c: how often each identity has been made, kept in runs of tags. */
 uint32_t generation_next(const convene_context *context, uint64_t base, uint32_t tag);
 int generation_advance(convene_context *context, uint64_t base, uint32_t tag);
+/* That group has been in use until now. */
+void generation_touch(convene_context *context, const struct group_id *id);
+void generations_forget(convene_context *context);
 void generations_free(convene_context *context);
 
 #endif

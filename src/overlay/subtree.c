@@ -60,10 +60,10 @@ static void take_first(struct rankset *from, int count, struct rankset *to) {
     rankset_remove_range(from, 0, last);
 }
 
-/* Somebody may watch a job for days, and those requests must not pile up for a stopped member. */
+/* A member may be silent for months, and somebody may watch a job all that time. */
 static bool would_pile_up(const struct multicast *multicast, const struct link *link) {
-    return multicast->request.kind == MULTICAST_INSPECT && !link_is_flushed(link, LANE_CONTROL) &&
-           link_silence(link) >= 10 * INSPECT_GRACE;
+    int64_t most = multicast->request.kind == MULTICAST_INSPECT ? 10 * INSPECT_GRACE : LONG_SILENCE;
+    return !link_is_flushed(link, LANE_CONTROL) && link_silence(link) >= most;
 }
 
 /* `head` answers for the first `count` of `ranks`, of which it is the first or none. */
