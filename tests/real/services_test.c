@@ -135,7 +135,6 @@ static void get_from_the_dead(struct member *member) {
 TEST(a_get_names_a_dead_owner) { job_run((struct job){.size = 3, .body = get_from_the_dead}); }
 
 static void run_first_process(struct member *member) {
-    member_open(member);
     member_barrier(member->world);
     member_raise(member, READY);
     member_serve_until(member, READY, member->size);
@@ -154,6 +153,7 @@ static void restart(struct member *member) {
         pid_t first = fork();
         if (first == 0) {
             prctl(PR_SET_PDEATHSIG, SIGKILL);
+            member_open(member);
             run_first_process(member);
             raise(SIGKILL);
         }
@@ -161,8 +161,9 @@ static void restart(struct member *member) {
         member_await(member, FAULTY, member->size - 1);
         member_open(member);
     } else {
-        run_first_process(member);
+        member_open(member);
         assert_ok(convene_on_event(member->context, note_event, &events));
+        run_first_process(member);
     }
     assert_ok(convene_serve(member->world, "echo", serve_echo, NULL));
     if (member->rank != victim) {

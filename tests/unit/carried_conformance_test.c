@@ -1,3 +1,4 @@
+#include "transport/builtin.h"
 #include "support/conformance.h"
 #include "support/courier.h"
 #include "transport/carried/carried.h"

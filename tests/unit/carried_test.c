@@ -1,4 +1,5 @@
 /* The carried transport, beyond the conformance suite. */
+#include "transport/builtin.h"
 #include "support/courier.h"
 #include "support/warp.h"
 #include "transport/carried/carried.h"
