@@ -311,6 +311,10 @@ static int diagnose_operation(struct search *search, const struct view *view, in
         signatures_minority(&view->tally, &calls, &search->fates[CONVENE_MISMATCHED]);
         return CONVENE_EMISMATCH;
     }
+    /* One that is between two waits has yet to show what keeps it. */
+    if (rankset_overlaps(said(view, KEY_RELEASED), said(view, KEY_AWAITED)) ||
+        rankset_overlaps(said(view, KEY_BLOCKED), said(view, KEY_AWAITED)))
+        return CONVENE_EPENDING;
     text_next(&search->note);
     text_add(&search->note, "the deadline passed, though nobody is stuck: it needed more time");
     return CONVENE_ETIMEDOUT;

@@ -165,7 +165,7 @@ static void start_round(unsigned detail) {
 static void ignore(void *arg, struct multicast *multicast) { (void)arg, (void)multicast; }
 
 static void answer(convene_slice message) {
-    struct multicast_request request = {message.data[0], 0, {0}};
+    struct multicast_request request = {.kind = message.data[0]};
     assert_ok(slice_copy(context_pool(member.context), message.data + 1, message.size - 1,
                          &request.payload));
     struct multicast *multicast =
