@@ -27,14 +27,14 @@ struct bulk {
 uint8_t bulk_fanout(size_t size, int members) {
     uint8_t best = SPAN_FANOUT;
     size_t least = SIZE_MAX;
-    for (uint8_t fanout = 1; fanout <= SPAN_FANOUT; fanout++) {
+    for (size_t fanout = 1; fanout <= SPAN_FANOUT; fanout++) {
         size_t depth = 0;
         for (int below = members; below > 0 && depth <= DEPTH_MOST; depth++)
-            below = (below - 1) / fanout;
+            below = (below - 1) / (int)fanout;
         size_t cost = fanout * (size + (depth - 1) * MIN(size, SEGMENT)) + depth * HOP;
         if (depth > DEPTH_MOST || cost >= least) continue;
         least = cost;
-        best = fanout;
+        best = (uint8_t)fanout;
     }
     return best;
 }

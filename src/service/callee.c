@@ -194,10 +194,15 @@ static void advance(struct visit *visit) {
     }
 }
 
+static unsigned hash_of(const struct call_id *id, uint64_t serial) {
+    return (unsigned)hash_mix(id->incarnation, serial);
+}
+
 static struct caller *caller_find(const convene_context *context, const struct call_id *id) {
     struct caller *caller = NULL;
     if (context->services)
-        HASH_FIND(hh, context->services->callers, id, offsetof(struct call_id, serial), caller);
+        HASH_FIND_BYHASHVALUE(hh, context->services->callers, id, offsetof(struct call_id, serial),
+                              hash_of(id, 0), caller);
     return caller;
 }
 
@@ -208,7 +213,8 @@ static struct caller *caller_of(convene_context *context, const struct call_id *
     if (caller || !context_services(context) || !(caller = pool_alloc(pool, sizeof *caller)))
         return caller;
     *caller = (struct caller){.id = {id->rank, id->incarnation, 0}, .restarts = restarts};
-    HASH_ADD(hh, context->services->callers, id, offsetof(struct call_id, serial), caller);
+    HASH_ADD_BYHASHVALUE(hh, context->services->callers, id, offsetof(struct call_id, serial),
+                         hash_of(id, 0), caller);
     if (!TABLE_ADD_FAILED(caller)) return caller;
     pool_free(caller);
     return NULL;
@@ -238,7 +244,8 @@ static struct visit *visit_new(convene_context *context, struct caller *caller,
                             .expiry.fire = expire,
                             .last_word.run = say_last_word};
     memcpy(visit->topic, request->topic, topic_size);
-    HASH_ADD(hh, context->services->visits, id, sizeof visit->id, visit);
+    HASH_ADD_BYHASHVALUE(hh, context->services->visits, id, sizeof visit->id,
+                         hash_of(&visit->id, request->serial), visit);
     if (TABLE_ADD_FAILED(visit)) {
         pool_free(visit);
         return NULL;
@@ -275,7 +282,9 @@ static int read_asking(const convene_context *context, const struct multicast *m
 
 static struct visit *visit_find(const convene_context *context, const struct call_id *id) {
     struct visit *visit = NULL;
-    if (context->services) HASH_FIND(hh, context->services->visits, id, sizeof *id, visit);
+    if (context->services)
+        HASH_FIND_BYHASHVALUE(hh, context->services->visits, id, sizeof *id,
+                              hash_of(id, id->serial), visit);
     return visit;
 }
 
