@@ -64,6 +64,7 @@ void lifeline_on_frame(convene_channel *channel, const unsigned char *head, size
 void lifeline_on_broken(struct link *link, bool was_hung_up) {
     struct loop *loop = link->links->loop;
     if (was_hung_up && link->state != LINK_CLOSING) link->state = LINK_HUNG_UP;
+    if (was_hung_up) link->cut_at = 0; /* no cut has kept anything from arriving on it */
     link->lifeline_due = loop->now + STALE_AFTER;
     loop_within(loop, &link->review, STALE_AFTER);
 }

@@ -26,7 +26,8 @@ static void retire(struct multicast *multicast) {
     subtrees_free(multicast);
 }
 
-/* Passes up what has come. A diagnosis would blame a member whose answer is lost for lack of memory. */
+/* Passes up what has come. A diagnosis would blame a member whose answer is lost for lack of
+ * memory. */
 static void send_answer(struct multicast *multicast, int64_t next_within) {
     struct link *link = link_find(multicast->overlay->links, multicast->asker);
     const unsigned char head[8] = {MESSAGE_ANSWER};

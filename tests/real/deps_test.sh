@@ -40,7 +40,7 @@ optional_packages_can_be_done_without() {
 }
 
 it_installs_only_what_the_goal_lacks() {
-    machine libfabric pmix hwloc
+    machine libfabric pmix hwloc jansson
     with_apt "echo libcrypto >>$SCRATCH/has"
     expect_status 0 make_there deps GOALS=demo
     assert_equal "$(sed -n 's/.* install --no-install-recommends //p' "$SCRATCH/calls")" libssl-dev

@@ -51,7 +51,7 @@ static void extend_answer(struct writer *writer, convene_slice body, int members
 static void extend_multicast(struct writer *writer, unsigned char *at, convene_slice body,
                              int members) {
     struct multicast_head head;
-    assert_true(load_multicast_head(at, MULTICAST_HEAD_SIZE, members, &head));
+    assert_true(load_multicast_head(at, MULTICAST_HEAD_MAX, members, &head));
     convene_slice payload = slice_part(body, 0, head.payload_size);
     was_multicast[head.kind] = true;
     if (head.kind == MULTICAST_REPORTS)

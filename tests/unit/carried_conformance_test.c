@@ -1,6 +1,6 @@
-#include "transport/builtin.h"
 #include "support/conformance.h"
 #include "support/courier.h"
+#include "transport/builtin.h"
 #include "transport/carried/carried.h"
 
 static struct courier courier;

@@ -1,7 +1,7 @@
 /* The carried transport, beyond the conformance suite. */
-#include "transport/builtin.h"
 #include "support/courier.h"
 #include "support/warp.h"
+#include "transport/builtin.h"
 #include "transport/carried/carried.h"
 
 static struct courier courier;
