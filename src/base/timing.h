@@ -1,5 +1,5 @@
-/* Every time constant of the control path. They derive from the settings `grace`, `dead_after` and
- * `timeout`. */
+/* The times of links, membership, diagnosis and leaving. They derive from the settings `grace`,
+ * `dead_after` and `timeout`. */
 #ifndef BASE_TIMING_H
 #define BASE_TIMING_H
 

@@ -98,9 +98,10 @@ static bool blame_leavers(struct search *search, const struct view *view,
     excuse(search, view, &left, "closed");
     drop(search, &some);
     rankset_add_common(&some, &left, said(view, KEY_FINISHED));
-    if (signatures_compare(&view->tally, &view->members).differ) {
-        rankset_remove_all(&left,
-                           &some); /* they may have owed nothing in the call that they made */
+    /* They may have owed nothing in the call that they made, or only what a culprit kept back. */
+    if (signatures_compare(&view->tally, &view->members).differ ||
+        !rankset_is_empty(&absent->fates[CONVENE_UNSEEN])) {
+        rankset_remove_all(&left, &some);
     } else if (!rankset_is_empty(&some)) {
         text_next(&search->note);
         describe_ranks(&some, &search->note);
@@ -220,6 +221,22 @@ bool view_is_pending(const struct view *view) {
     return view->id.series >= SERIES_GET || !rankset_is_empty(said(view, KEY_PENDING));
 }
 
+/* A link that carries nothing shows a cut only if nothing else is known of its far end. */
+static bool blame_cut_off(struct search *search, const struct view *view,
+                          const struct absentees *absent) {
+    const struct rankset *starved = said(view, KEY_STARVED);
+    struct rankset cut = {.pool = search->snapshot->pool};
+    rankset_add_all(&cut, rankset_is_empty(starved) ? said(view, KEY_CUT) : starved);
+    bool is_any = !rankset_is_empty(&cut);
+    blame(search, CONVENE_UNKNOWN, &absent->fates[CONVENE_UNKNOWN], &cut, false);
+    rankset_remove_all(&cut, &absent->fates[CONVENE_UNKNOWN]);
+    rankset_add_common(&search->fates[CONVENE_UNREACHABLE], &cut, said(view, KEY_JOINED));
+    rankset_remove_all(&cut, said(view, KEY_JOINED));
+    rankset_add_all(&search->fates[CONVENE_UNSEEN], &cut);
+    drop(search, &cut);
+    return is_any;
+}
+
 /* Returns whether it has found what holds the operation up. */
 static bool examine(struct search *search, int index) {
     const struct snapshot *snapshot = search->snapshot;
@@ -240,9 +257,7 @@ static bool examine(struct search *search, int index) {
     if (!is_explained && search->is_overdue) is_explained = follow_blocked(search, view, &needed);
     /* A link that was silent a moment ago may only have led to a stalled member. */
     if (!is_explained && search->is_overdue && snapshot->is_last && !search->lacks_view) {
-        const struct rankset *starved = said(view, KEY_STARVED);
-        const struct rankset *cut = rankset_is_empty(starved) ? said(view, KEY_CUT) : starved;
-        is_explained = blame(search, CONVENE_UNREACHABLE, cut, cut, true) ||
+        is_explained = blame_cut_off(search, view, &absent) ||
                        blame(search, CONVENE_UNKNOWN, said(view, KEY_FORGOT), &needed, false);
     }
     search->failed |= !absentees_clear(&absent);

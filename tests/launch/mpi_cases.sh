@@ -21,6 +21,14 @@ worlds_have_the_right_shape() {
     assert_lines {0,2}' of 3 with 2' '1 of 3 with 1'
 }
 
+the_guide_for_jobs_runs() {
+    need "$MPICC"
+    sed -n '/^#include <mpi.h>/,/^}/{s/\\e/\\/;p}' man/convene-jobs.7 >"$SCRATCH/sum.c"
+    "$MPICC" -o "$SCRATCH/sum" "$SCRATCH/sum.c"
+    expect_status 0 "${RUN[@]}" -n 4 "$SCRATCH/sum"
+    assert_equal "$OUTPUT" 'the ranks add up to 6'
+}
+
 a_program_may_use_convene_too() {
     [[ -z ${SANITIZE-} ]] || skip "the MPI program has no sanitizer's runtime"
     build_mpi_check -DWITH_CONVENE -Iinclude "$BUILD/lib/libconvene.so" \
@@ -73,7 +81,8 @@ sessions_make_communicators() {
 }
 
 # shellcheck disable=SC2034
-MPI_CASES=(worlds_have_the_right_shape a_program_may_use_convene_too
+MPI_CASES=(the_guide_for_jobs_runs
+    worlds_have_the_right_shape a_program_may_use_convene_too
     failures_end_the_job_with_one_message no_choice_of_protocol_makes_worlds_of_one)
 
 # netpipe PROGRAM
