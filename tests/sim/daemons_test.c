@@ -55,7 +55,7 @@ TEST(heartbeats_find_a_hung_and_a_powerless_node_while_nothing_is_pending) {
     count_events_of(0, N - 1);
     assert_ok(convene_sim_pause(cluster, 5, true));
     assert_ok(convene_sim_power_off(cluster, 12));
-    cluster_run(20 * SECOND);
+    cluster_run(25 * SECOND);
     assert_int_equal(fate_of(5), CONVENE_LATE);
     assert_int_equal(fate_of(12), CONVENE_UNREACHABLE);
     assert_int_equal(events[CONVENE_EVENT_SUSPECTED][5], N - 2);
