@@ -8,7 +8,7 @@ from typing import Callable
 from chart import Panel, Point, Style, chart
 from results import CELLS, KIB, MEDIA, NAMES, PUBLISHED, Arena, Cell, Results, size_text, write_csv
 from simulate import calibration_table, simulate
-from tables import TABLES, headline_table
+from tables import TABLES, headline_table, sealed_headline_table
 
 PAGES = [folder / "README.md" for folder in (PUBLISHED.parent, PUBLISHED.parent.parent)]
 STYLES = {
@@ -89,7 +89,11 @@ def draw_simulated(folder: Path, most: int) -> None:
 
 def rewrite(page: Path, results: Results) -> None:
     makers: dict[str, Callable[[Results], str]] = {name: make for name, (_, make) in TABLES.items()}
-    makers.update(calibration=calibration_table, headline=headline_table)
+    makers.update(
+        calibration=calibration_table,
+        headline=headline_table,
+        sealed_headline=sealed_headline_table,
+    )
 
     def fill(match: "re.Match[str]") -> str:
         if match[2] not in makers:

@@ -4,6 +4,7 @@ import textwrap
 from typing import Callable, Optional
 
 from results import (
+    CELLS,
     CONTESTED,
     MEMORY_GOAL,
     MPIS,
@@ -38,7 +39,7 @@ def ratio(above: Optional[Figure], below: Optional[Figure]) -> str:
     return number(above.median / below.median) if above and below else "-"
 
 
-def judged(
+def with_goal(
     above: Optional[Figure], below: Optional[Figure], goal: Optional[float], at_most: bool = False
 ) -> list[str]:
     """The ratio and its goal, which is marked if it is missed."""
@@ -73,7 +74,7 @@ def medium_table(results: Results, medium: str) -> str:
                     shown(results.best(arena, cell, who)) if cell == cell.of_peers() else ""
                     for who in MPIS
                 ),
-                *judged(results.peer(arena, cell), ours, goal_of(arena, cell)),
+                *with_goal(results.peer(arena, cell), ours, goal_of(arena, cell)),
             ]
         )
     return table(["N", "operation", "convene", *MPI_HEADS, "ratio", "goal"], rows)
@@ -100,8 +101,8 @@ def sealed_table(results: Results) -> str:
                     str(arena.members),
                     str(cell),
                     shown(sealed),
-                    *judged(sealed, plain, SEALED_GOAL, at_most=True),
-                    *judged(results.peer(arena, cell), sealed, level),
+                    *with_goal(sealed, plain, SEALED_GOAL, at_most=True),
+                    *with_goal(results.peer(arena, cell), sealed, level),
                 ]
             )
     return table(
@@ -134,7 +135,7 @@ def startup_table(results: Results) -> str:
             [
                 str(arena.members),
                 *(shown(results.best(arena, cell, who), 1000) for who in ("convene", *MPIS)),
-                *judged(
+                *with_goal(
                     results.peer(arena, cell), results.best(arena, cell, "convene"), STARTUP_GOAL
                 ),
             ]
@@ -174,6 +175,22 @@ def headline_table(results: Results) -> str:
     return by_arena(
         results, (*CONTESTED, STARTUP), lambda f: ratio(results.peer(f.arena, f.cell), f)
     )
+
+
+def sealed_headline_table(results: Results) -> str:
+    """The same for the cells that a bootstrap uses most, with convene sealed and the peers not."""
+    arenas = [arena for arena in results.arenas if arena.medium == "tcp"]
+    rows = [
+        [
+            str(CELLS[name]),
+            *(
+                ratio(results.peer(arena, CELLS[name]), results.best(arena, CELLS[name], "sealed"))
+                for arena in arenas
+            ),
+        ]
+        for name in ("barrier", "1k", "uneven", "1m", "into-1m")
+    ]
+    return table(["sealed", *(f"TCP, {arena.members}" for arena in arenas)], rows)
 
 
 def machine_table(results: Results) -> str:
