@@ -26,7 +26,7 @@ declare -A MAY_USE=(
     [status]='base wire transport link api'
 )
 
-exported() { nm -D --defined-only "$BUILD"/lib/*.so | awk 'NF == 3 && $2 != "A" { print $3 }'; }
+exported() { nm -Dg --defined-only "$BUILD"/lib/*.so | awk 'NF == 3 && $2 != "A" { print $3 }'; }
 exported_names() { exported | sed 's/@.*//' | sort; }
 
 declared_names() {
