@@ -23,11 +23,13 @@ struct generation_block {
     struct generation_block *prev, *next; /* in the order of that */
 };
 
+static unsigned hash_of(const uint64_t key[2]) { return (unsigned)hash_mix(key[0], key[1]); }
+
 static struct generation_block *find_block(const convene_context *context, uint64_t base,
                                            uint32_t tag) {
     const uint64_t key[2] = {base, tag >> BLOCK_BITS};
     struct generation_block *block;
-    HASH_FIND(hh, context->groups.generations, key, sizeof key, block);
+    HASH_FIND_BYHASHVALUE(hh, context->groups.generations, key, sizeof key, hash_of(key), block);
     return block;
 }
 
@@ -73,7 +75,8 @@ static struct generation_block *block_for(convene_context *context, uint64_t bas
     struct generation_block *block = find_block(context, base, tag);
     if (block || !(block = pool_alloc(pool, sizeof *block))) return block;
     *block = (struct generation_block){.key = {base, tag >> BLOCK_BITS}};
-    HASH_ADD(hh, context->groups.generations, key, sizeof block->key, block);
+    HASH_ADD_BYHASHVALUE(hh, context->groups.generations, key, sizeof block->key,
+                         hash_of(block->key), block);
     if (TABLE_ADD_FAILED(block)) {
         pool_free(block);
         return NULL;

@@ -54,7 +54,7 @@ void history_keep(const convene_group *group) {
     if (!kept) return;
     *kept = progress;
     kept->runs.data = (unsigned char *)(kept + 1);
-    if (progress.runs.size) memcpy(kept->runs.data, progress.runs.data, progress.runs.size);
+    if (progress.runs.data) memcpy(kept->runs.data, progress.runs.data, progress.runs.size);
     pool_free(freed[RECENT_GROUPS - 1]);
     memmove(freed + 1, freed, (RECENT_GROUPS - 1) * sizeof(struct progress *));
     freed[0] = kept;

@@ -23,11 +23,11 @@ struct visit {
     struct port *port;
     const struct keyring *keys;
     const char *address;
-    enum visit_state state;
     void *connection;
     struct proof *proof;
     struct seal *seal;
     convene_slice document;
+    enum visit_state state;
     char cause[300]; /* of its latest end */
 };
 

@@ -105,7 +105,7 @@ void wire_name(struct codec *codec, const char **name) {
     wire_align(codec);
     if (codec->writer) return;
     *name = (const char *)bytes.data;
-    wire_require(codec, bytes.size >= 2 && bytes.size <= CONVENE_NAME_MAX + 1 &&
+    wire_require(codec, *name && bytes.size >= 2 && bytes.size <= CONVENE_NAME_MAX + 1 &&
                             strnlen(*name, bytes.size) == bytes.size - 1);
 }
 

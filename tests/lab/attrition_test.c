@@ -82,7 +82,7 @@ static void go_on(struct member *member) {
     member_serve_until(member, 0, member->size);
     enum ending ending = plan.endings[member->rank];
     int64_t end = milliseconds_now() + plan.milliseconds[member->rank];
-    signal(SIGALRM, die);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = die}, NULL);
     if (ending == IS_KILLED) ualarm(1000 * (useconds_t)plan.milliseconds[member->rank], 0);
     uint64_t seed = hash_mix(plan.seed, (uint64_t)member->rank);
     convene_group *group = member->world;

@@ -49,7 +49,7 @@ static void run_job(convene_group *world) {
         if (board->running >> rank & 1) ranks[count++] = rank;
     if (convene_subgroup_named(world, "job.1", ranks, count, &group)) _exit(1);
     must_succeed(convene_call_of(world, ranks, count, "echo", "x", 1, &op), &op);
-    if (ranks[0] == 0) must_succeed(convene_submit(world, "echo", "x", 1, &op), &op);
+    if (board->running & 1) must_succeed(convene_submit(world, "echo", "x", 1, &op), &op);
     must_succeed(convene_barrier(group, &op), &op);
     convene_group_free(group);
 }

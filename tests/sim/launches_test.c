@@ -199,7 +199,8 @@ static int64_t broadcast_time(int members, size_t size) {
 /* MEBIBYTES in the environment picks another size. */
 TEST(a_large_request_is_as_quick_as_a_broadcast) {
     enum { MEMBERS = 16 };
-    size_t size = (getenv("MEBIBYTES") ? strtoul(getenv("MEBIBYTES"), NULL, 10) : 16) * MIB;
+    const char *mebibytes = getenv("MEBIBYTES");
+    size_t size = (mebibytes ? strtoul(mebibytes, NULL, 10) : 16) * MIB;
     convene_op *op;
     start(MEMBERS, "", size);
     int64_t began = cluster_now();

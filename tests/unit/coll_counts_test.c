@@ -116,8 +116,8 @@ TEST(traffic_crosses_once_per_host) {
         struct outcome all = count(COLL_ALLGATHER, COLL_AUTO, MEMBERS, 64, hosts);
         assert_int_equal(all.crossings, alone);
         assert_int_equal(all.crossed_bytes, others * MEMBERS * 72);
-        for (uint8_t kind = COLL_BCAST; kind <= COLL_SCATTER; kind++)
-            assert_int_equal(count(kind, COLL_AUTO, MEMBERS, 8, hosts).crossings, others);
+        for (int kind = COLL_BCAST; kind <= COLL_SCATTER; kind++)
+            assert_int_equal(count((uint8_t)kind, COLL_AUTO, MEMBERS, 8, hosts).crossings, others);
         assert_int_equal(count(COLL_ALLTOALL, COLL_AUTO, MEMBERS, 8, hosts).crossings, alone);
         assert_int_equal(count(COLL_ALLREDUCE, COLL_AUTO, MEMBERS, 8, hosts).crossings,
                          count(COLL_ALLREDUCE, COLL_AUTO, others + 1, 8, own).crossings);

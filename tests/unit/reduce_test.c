@@ -11,8 +11,9 @@
         for (size_t i = 0; i <= count; i++) {                                         \
             left[i] = a;                                                              \
             right[i] = b;                                                             \
-            all[i] = i < count ? wanted : a;                                          \
+            all[i] = wanted;                                                          \
         }                                                                             \
+        all[count] = a;                                                               \
         assert_int_equal(coll_element_size(type, CONVENE_##reduction), sizeof *left); \
         reduce(type, CONVENE_##reduction, left, left, right, count * sizeof *left);   \
         assert_memory_equal(left, all, (count + 1) * sizeof *all);                    \

@@ -202,9 +202,9 @@ TEST(a_key_file_holds_two_keys_but_not_one_that_was_wrapped) {
     assert_ok(load_key_file(SCRATCH_TEXT("old\r\n# since May\r\nnew\r\n")));
     assert_int_equal(settings.keys.count, 2);
     assert_memory_equal(settings.keys.keys[1], key, sizeof key);
-    char wrapped[76 + 6];
-    memcpy((char *)memset(wrapped, 'x', 76) + 76, "\nYQ==\n", 6);
-    assert_contains(refusal(load_key_file(scratch_file(wrapped, sizeof wrapped))), "on one line");
+    char wrapped[76 + 7];
+    memcpy((char *)memset(wrapped, 'x', 76) + 76, "\nYQ==\n", 7);
+    assert_contains(refusal(load_key_file(scratch_file(wrapped, strlen(wrapped)))), "on one line");
 }
 
 TEST(no_error_shows_a_key) {

@@ -83,13 +83,13 @@ void carried_segment_drop(convene_parcel *segment) {
     if (segment->state != SEGMENT_LENT) segment->release(segment);
 }
 
-void convene_carrier_done(convene_parcel *segment, int status) {
-    if (!segment) return;
-    if (segment->peer) {
-        DL_DELETE(segment->peer->lent, segment);
-        segment->peer->lent_count--;
+void convene_carrier_done(convene_parcel *parcel, int status) {
+    if (!parcel) return;
+    if (parcel->peer) {
+        DL_DELETE(parcel->peer->lent, parcel);
+        parcel->peer->lent_count--;
     }
-    struct channel *channel = segment->channel;
+    struct channel *channel = parcel->channel;
     if (channel && status == CONVENE_OK) {
         channel->failures = 0;
     } else if (channel) {
@@ -98,8 +98,8 @@ void convene_carrier_done(convene_parcel *segment, int status) {
         channel->ack_at = 0; /* whatever else it was, it carried an acknowledgement */
     }
     if (channel && (!channel->flushing || channel->was_refused)) carried_wake(channel);
-    segment->state = status == CONVENE_OK ? SEGMENT_GONE : SEGMENT_DUE;
-    segment->has_left |= status == CONVENE_OK;
+    parcel->state = status == CONVENE_OK ? SEGMENT_GONE : SEGMENT_DUE;
+    parcel->has_left |= status == CONVENE_OK;
     if (channel) channel->flush_again = true;
-    if (!segment->is_kept) segment->release(segment);
+    if (!parcel->is_kept) parcel->release(parcel);
 }
