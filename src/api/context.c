@@ -111,6 +111,7 @@ static int open_context(const convene_config *config, convene_context **opened,
     convene_error cause;
     status = start(context, pool, &cause);
     context->spin.turned_at = context->loop.now;
+    if (status == CONVENE_OK) listing_write(context);
     if (status == CONVENE_OK && context->settings.has_thread)
         status = thread_start(context, &cause);
     if (status != CONVENE_OK) {
@@ -118,7 +119,6 @@ static int open_context(const convene_config *config, convene_context **opened,
         context_destroy(context);
         return error_set(error, status, "rank %d: %s", rank, cause.text);
     }
-    listing_write(context);
     *opened = context;
     return error_set(error, CONVENE_OK, "%s", "");
 }

@@ -144,7 +144,9 @@ int strict_setopt(struct fid *fid, int level, int name, const void *value, size_
 }
 
 int strict_enable(struct fid_ep *endpoint) {
-    return failure("fi_enable") ? failure("fi_enable") : fi_enable(endpoint);
+    /* A provider of libfabric 1.17 leaks when an endpoint that was never enabled is closed. */
+    int result = fi_enable(endpoint);
+    return failure("fi_enable") ? failure("fi_enable") : result;
 }
 
 static struct region *region_of(const struct fid *fid) {

@@ -116,7 +116,12 @@ static void wake_alone(struct member *member) {
     if (member->rank == 1 && calls_first) member_await(member, DONE, 1);
     for (size_t i = 0; i < LENGTH_OF(ops); i++) {
         bool may_succeed = calls_first || i + 1 < LENGTH_OF(ops);
-        if (convene_wait(ops[i]) != CONVENE_OK || !may_succeed) assert_fates(ops[i], "PL");
+        if (convene_wait(ops[i]) != CONVENE_OK || !may_succeed) {
+            /* Reports that were stuck behind the blocks are lost with the goodbye. */
+            bool is_unheard =
+                member->rank == 1 && calls_first && convene_op_fate(ops[i], 0) == CONVENE_UNKNOWN;
+            assert_fates(ops[i], is_unheard ? "KP" : "PL");
+        }
         convene_op_free(ops[i]);
     }
     member_close(member);
