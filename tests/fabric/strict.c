@@ -1,5 +1,9 @@
 /* The provider beneath must need no mr_mode of its own. */
 #define STRICT_MODULE 0
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 #include "fabric/strict.h"
 
 #undef NDEBUG
@@ -125,7 +129,15 @@ int strict_endpoint(struct fid_domain *domain, struct fi_info *info, struct fid_
                     void *context) {
     completes_on_transmit = info->tx_attr->op_flags & FI_TRANSMIT_COMPLETE;
     struct fi_info *real = unmasked(info);
+#ifdef __SANITIZE_ADDRESS__
+    /* The provider net of libfabric 1.17 never frees its own copy of `real`. */
+    bool leaks = strcmp(real->fabric_attr->prov_name, "net") == 0;
+    if (leaks) __lsan_disable();
+#endif
     int result = fi_endpoint(domain, real, endpoint, context);
+#ifdef __SANITIZE_ADDRESS__
+    if (leaks) __lsan_enable();
+#endif
     fi_freeinfo(real);
     return result;
 }
@@ -144,9 +156,7 @@ int strict_setopt(struct fid *fid, int level, int name, const void *value, size_
 }
 
 int strict_enable(struct fid_ep *endpoint) {
-    /* A provider of libfabric 1.17 leaks when an endpoint that was never enabled is closed. */
-    int result = fi_enable(endpoint);
-    return failure("fi_enable") ? failure("fi_enable") : result;
+    return failure("fi_enable") ? failure("fi_enable") : fi_enable(endpoint);
 }
 
 static struct region *region_of(const struct fid *fid) {
