@@ -18,9 +18,12 @@ static void on_accepted(void *arg, struct multicast *multicast) {
 static void on_prepared(void *arg, struct multicast *multicast) {
     struct ballot *ballot = arg;
     struct round *round = ballot->round;
-    /* A fresh proposal has the ballot 0, so any that was accepted replaces it. */
-    if (!has_won(ballot, multicast) ||
-        proposer_choose(&round->snapshot, &multicast->tally, KEY_ACCEPTED, &ballot->value)) {
+    /* A fresh proposal has the ballot 0. Any other is a decision, which needs no new quorum. */
+    if (!has_won(ballot, multicast)) {
+        ballot->done(ballot->arg, ballot->value->ballot ? ballot->value : NULL);
+        return;
+    }
+    if (proposer_choose(&round->snapshot, &multicast->tally, KEY_ACCEPTED, &ballot->value)) {
         ballot->done(ballot->arg, NULL);
         return;
     }

@@ -43,7 +43,7 @@ static enum refusal admit_successor(struct membership *membership, const struct 
 enum refusal membership_admit(struct membership *membership, struct link *link,
                               struct claim *claim) {
     const struct standing *standing = &claim->ready->standing;
-    if (membership->links->is_new && standing->is_complete && membership->restarts == 0) {
+    if (membership_is_new(membership) && standing->is_complete && membership->restarts == 0) {
         if (!membership->rejoin) return REFUSAL_NEWCOMER;
         membership_on_stale(membership, 0);
     }

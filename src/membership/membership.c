@@ -95,12 +95,19 @@ bool membership_address(const struct membership *membership, int rank,
            wire_decode(NULL, rank + 1, record.detail, wire_address_record, address) == CONVENE_OK;
 }
 
+/* The job may have formed without an older one, by holding it lost. */
+bool membership_is_new(const struct membership *membership) {
+    const struct loop *loop = membership->links->loop;
+    return membership->links->is_new &&
+           loop->now + loop->stalled - membership->opened_at < loop->timing.dead_after;
+}
+
 struct standing membership_standing(struct membership *membership) {
     const struct loop *loop = membership->links->loop;
     return (struct standing){membership->restarts,
                              table_digest(&membership->table),
                              (uint64_t)(loop->now + loop->stalled - membership->opened_at),
-                             membership->links->is_new,
+                             membership_is_new(membership),
                              membership->is_complete,
                              loop_stamp(loop)};
 }

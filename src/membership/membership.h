@@ -84,6 +84,8 @@ convene_fate membership_belief(const struct membership *membership, int rank);
 /* False unless the rank has been restarted. */
 bool membership_address(const struct membership *membership, int rank,
                         struct address_record *address);
+/* This process is young, and has never had a channel open. */
+bool membership_is_new(const struct membership *membership);
 struct standing membership_standing(struct membership *membership);
 void membership_complete(struct membership *membership);
 

@@ -2,7 +2,7 @@
 #include "overlay/multicast.h"
 
 /* A member that is cut off from all others must not dial them all. */
-enum { SUBTREES_MOST = 1024 };
+enum { SUBTREES_MOST = 4096 };
 
 static bool send_request(struct multicast *multicast, struct link *link,
                          const struct rankset *targets, uint64_t echo) {

@@ -92,7 +92,7 @@ struct standing {
     uint32_t restarts;
     uint64_t digest;  /* of its membership table */
     uint64_t age;     /* the nanoseconds since it opened */
-    bool is_new;      /* it has never had a channel open */
+    bool is_new;      /* it is young, and has never had a channel open */
     bool is_complete; /* it knows that all members have joined */
     uint64_t clock;   /* its loop_stamp as it says this */
 };

@@ -98,7 +98,15 @@ TEST(a_collective_that_waits_for_a_member_in_a_shrink_fails_and_all_survivors_go
     }
 }
 
-TEST_MAIN(CASE(a_collective_that_waits_for_a_member_in_a_shrink_fails_and_all_survivors_go_on),
+TEST(a_firewall_that_rises_during_wire_up_makes_no_second_group) {
+    for (int at = 150; at < 300; at += 10)
+        simulate("scatter submit:overlap shrink barrier -n 2 --set timeout=5s --cold "
+                 "--fault firewall:0:at=%dus:for=7s",
+                 at);
+}
+
+TEST_MAIN(CASE(a_firewall_that_rises_during_wire_up_makes_no_second_group),
+          CASE(a_collective_that_waits_for_a_member_in_a_shrink_fails_and_all_survivors_go_on),
           CASE(a_broken_link_leaves_one_group_whenever_it_breaks),
           CASE(a_broken_link_does_not_keep_a_quorum_from_an_answer),
           CASE(a_one_way_cut_leaves_one_group), CASE(the_smaller_side_of_a_partition_has_no_quorum),
