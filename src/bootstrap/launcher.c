@@ -88,6 +88,13 @@ static bool is_slurms_pmi(void) {
     return names_slurm_step("PMI_JOBID", "") && !is_set("MPI_LOCALRANKID");
 }
 
+/* A SPANK plugin serves PMI from inside the step's daemon, and need not name the step. */
+static bool is_plugins_pmi(void) {
+    char program[64];
+    process_program(pmi_server_process(), program, sizeof program);
+    return strncmp(program, "slurmstepd", strlen("slurmstepd")) == 0;
+}
+
 static int read_first_node(struct launcher *launcher, const char *nodes, convene_error *error) {
     struct pool *pool = pool_new(NULL, 0);
     if (!pool) return error_no_memory(error);
@@ -111,7 +118,8 @@ static int read_slurm(struct launcher *launcher, convene_error *error) {
     add_to_job(launcher, "slurm-", variable("SLURM_JOB_ID"));
     add_to_job(launcher, ".", variable("SLURM_STEP_ID"));
     add_to_job(launcher, "-restart-", variable("SLURM_RESTART_COUNT"));
-    launcher->has_pmi = is_set("PMI_FD") && is_slurms_pmi() && !host_mpi_is_possible();
+    launcher->has_pmi =
+        is_set("PMI_FD") && (is_slurms_pmi() || is_plugins_pmi()) && !host_mpi_is_possible();
     launcher->has_pmix = names_slurm_step("PMIX_NAMESPACE", "slurm.pmix.") &&
                          (!host_mpi_is_possible() || host_mpi_is_initialized());
     set_local_if(launcher, has_number("SLURM_STEP_NUM_NODES", 1));

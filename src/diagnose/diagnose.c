@@ -100,7 +100,8 @@ static bool blame_leavers(struct search *search, const struct view *view,
     rankset_add_common(&some, &left, said(view, KEY_FINISHED));
     /* They may have owed nothing in the call that they made, or only what a culprit kept back. */
     if (signatures_compare(&view->tally, &view->members).differ ||
-        !rankset_is_empty(&absent->fates[CONVENE_UNSEEN])) {
+        !rankset_is_empty(&absent->fates[CONVENE_UNSEEN]) ||
+        !rankset_is_empty(&absent->fates[CONVENE_UNREACHABLE])) {
         rankset_remove_all(&left, &some);
     } else if (!rankset_is_empty(&some)) {
         text_next(&search->note);
