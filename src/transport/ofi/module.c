@@ -4,7 +4,7 @@
 #include "transport/ofi/ofi.h"
 #include "transport/signals.h"
 
-enum { CLOSING_TURNS = 100, QUIET_TURNS = 10, TURN_MICROSECONDS = 100 };
+enum { CLOSING_TURNS = 100, QUIET_TURNS = 10, TURN_MICROSECONDS = 100, DEVICE_SCALE = 50 };
 
 static int choose(void *self, const char *provider, convene_error *error) {
     struct ofi *ofi = self;
@@ -43,7 +43,10 @@ static int open_transport(const convene_transport_host *host, void *arg, void **
  * a message that is still unread with memory that it has just freed. */
 static void close_peers(struct ofi *ofi) {
     bool needs_quiet = ofi->info->ep_attr->protocol == FI_PROTO_RXM;
-    for (int turn = 0, quiet = 0; turn < CLOSING_TURNS && quiet < QUIET_TURNS; turn++) {
+    /* Members close together, and a peer's last messages come as late as its goodbye did. */
+    int scale = needs_quiet && ofi->traits & PROVIDER_DEVICE ? DEVICE_SCALE : 1;
+    for (int turn = 0, quiet = 0; turn < scale * CLOSING_TURNS && quiet < scale * QUIET_TURNS;
+         turn++) {
         progress_run(ofi);
         quiet = ofi->undrained ? 0 : quiet + 1;
         if (needs_quiet && quiet) usleep(TURN_MICROSECONDS);
