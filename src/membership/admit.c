@@ -56,7 +56,7 @@ enum refusal membership_admit(struct membership *membership, struct link *link,
     if (is_successor) return admit_successor(membership, link, claim);
 
     bool is_same = link->incarnation == claim->incarnation;
-    if (known.state == MEMBER_LEFT && (is_same || !membership->rejoin)) return REFUSAL_RETRY;
+    if (known.state == MEMBER_LEFT && !membership->rejoin) return REFUSAL_RETRY;
     if (known.state == MEMBER_DECLARED && is_same) return REFUSAL_RESTARTED;
     if (known.state < MEMBER_ENDED) {
         if (!link->incarnation && !membership->rejoin && !claim->is_dialed)
