@@ -53,7 +53,16 @@ static bool find(const struct bootstrap *bootstrap, int rank, struct address_rec
 static void keep(struct bootstrap *bootstrap, const struct address_record *record) {
     struct directory *directory = &bootstrap->directory;
     int index = first_from(directory, record->rank);
-    if (index < directory->count && directory->places[index].rank == record->rank) return;
+    if (index < directory->count && directory->places[index].rank == record->rank) {
+        /* Two processes have passed for the rank's first, so the living one must count higher. */
+        struct address_record known;
+        record_at(directory, index, &known);
+        if (bootstrap->membership->rejoin && known.incarnation != record->incarnation)
+            membership_announce(
+                bootstrap->membership, record->rank,
+                &(struct member_record){.state = MEMBER_ENDED, .fate = CONVENE_DEAD});
+        return;
+    }
     struct directory_place place = {record->rank, directory->records.bytes.size};
     write_u64(&directory->records, record->incarnation);
     write_raw(&directory->records, record->host, strlen(record->host) + 1);
