@@ -193,7 +193,12 @@ static enum directory_state directory(void *arg) {
 }
 
 static void on_uplink(void *arg) {
-    joining_review_soon(&((convene_context *)arg)->bootstrap, true);
+    convene_context *context = arg;
+    struct link *uplink = link_find(&context->links, context->overlay.uplink);
+    joining_review_soon(&context->bootstrap, true);
+    /* A restarted superior may not know that all have joined, though its link is open already. */
+    if (context->settings.rejoin && uplink && link_is_open(uplink))
+        joining_tell_settled(&context->bootstrap, uplink);
 }
 
 static void on_newcomer(void *arg, struct link *link) {

@@ -21,7 +21,7 @@ struct link *overlay_upstream(struct overlay *overlay, const struct upstream *tr
         silent += is_silent;
         hopeful += !is_silent;
         if (!is_silent && !chosen) chosen = link;
-        if (!is_silent && is_open) break;
+        if (!silent && is_open) break;
     }
     return chosen;
 }
