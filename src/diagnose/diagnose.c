@@ -141,6 +141,8 @@ static bool blame_absent(struct search *search, const struct view *view,
                    rankset_overlaps(&fates[CONVENE_DEAD], needed) ||
                    rankset_overlaps(&absent->refusing, said(view, KEY_MISSED));
     search->lacks_member |= is_gone;
+    /* Where the transport cannot tell, the dead are among those. */
+    if (is_gone) blame(search, CONVENE_UNKNOWN, &fates[CONVENE_UNKNOWN], needed, false);
     if (!search->is_overdue) return is_gone;
     is_explained |= blame(search, CONVENE_UNSEEN, &fates[CONVENE_UNSEEN], needed, all);
     is_explained |= blame(search, CONVENE_UNKNOWN, &fates[CONVENE_UNKNOWN], needed, false);

@@ -98,8 +98,7 @@ bool membership_address(const struct membership *membership, int rank,
 /* The job may have formed without an older one, by holding it lost. */
 bool membership_is_new(const struct membership *membership) {
     const struct loop *loop = membership->links->loop;
-    return membership->links->is_new &&
-           loop->now + loop->stalled - membership->opened_at < loop->timing.dead_after;
+    return membership->links->is_new && loop->now - membership->opened_at < loop->timing.dead_after;
 }
 
 struct standing membership_standing(struct membership *membership) {
