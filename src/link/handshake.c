@@ -212,8 +212,8 @@ static enum refusal admit(convene_channel *channel, struct link *link, const str
                        link->peer_session == ready->session && link->session == ready->peer_session
                    ? REFUSAL_NONE
                    : REFUSAL_RETRY;
-    struct claim claim = {channel->incarnation, ready,          channel->was_complete,
-                          channel->link,        channel->since, 0};
+    struct claim claim = {channel->incarnation, ready, channel->was_complete, channel->link,
+                          channel->greeted_at,  0};
     enum refusal refusal = links->owner->admit(links->arg, link, &claim);
     *detail = claim.detail;
     if (refusal) return refusal;

@@ -46,7 +46,8 @@ struct convene_channel {
     uint32_t epoch;
     enum channel_state state : 8;
     enum route route : 8;
-    bool was_complete; /* as in struct claim, when this end sent its greeting */
+    bool was_complete;  /* as in struct claim, when this end sent its greeting */
+    int64_t greeted_at; /* with stalls counted */
     bool is_observer;
     bool ends_when_sent;
     bool was_used; /* since parking last passed it over */

@@ -119,7 +119,7 @@ struct claim {
     const struct ready *ready;
     bool was_complete; /* this member knew that all had joined, before the peer made the claim */
     bool is_dialed;    /* it listens at the address of its rank */
-    int64_t asked_at;  /* a time before the peer made it */
+    int64_t asked_at;  /* a time before the peer made it, with stalls counted */
     uint32_t detail;   /* the answer's, which goes with a refusal */
 };
 

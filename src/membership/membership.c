@@ -113,7 +113,7 @@ struct standing membership_standing(struct membership *membership) {
 
 void membership_complete(struct membership *membership) {
     membership->is_complete = true;
-    membership->completed_at = membership->links->loop->now;
+    membership->completed_at = membership->links->loop->now + membership->links->loop->stalled;
     rankset_add_range(&membership->joined, 0, membership->links->options.members - 1);
     membership_check_memory(membership, membership->joined.failed);
 }

@@ -37,8 +37,9 @@ struct membership {
     struct table table;
     struct suspicions suspicion;
     uint32_t restarts; /* this process's count */
-    int64_t opened_at, completed_at;
-    int successions; /* how often it has raised that count */
+    int64_t opened_at;
+    int64_t completed_at; /* with stalls counted */
+    int successions;      /* how often it has raised that count */
 
     bool is_complete;       /* every member has joined, or is down */
     struct rankset joined;  /* known to have listened; every rank once it is complete */
