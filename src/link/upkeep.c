@@ -329,8 +329,10 @@ void link_on_broken(struct link *link, const convene_channel *channel, bool was_
         return;
     }
     bool has_hung_up = condition == CONVENE_PEER_HUNG_UP;
+    /* A living member may give a channel up too, so a lifeline speaks for it where there is one. */
+    bool has_lifeline = link->lifeline && link->lifeline->state == CHANNEL_LIFELINE;
     if (was_open && link->state == LINK_OPEN)
-        link->state = has_hung_up ? LINK_HUNG_UP : LINK_BROKEN;
+        link->state = has_hung_up && !has_lifeline ? LINK_HUNG_UP : LINK_BROKEN;
     bool is_turned_away = refusal >= REFUSAL_VERSION || condition == CONVENE_PEER_REFUSED ||
                           condition == CONVENE_PEER_GONE;
     int64_t since = link->attempt.refused_since ? link->attempt.refused_since : MAX(now, 1);
