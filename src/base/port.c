@@ -5,7 +5,7 @@
 #include "base/util.h"
 
 static int64_t host_now(const convene_transport_host *host) {
-    return port_of(host)->loop->now + port_of(host)->loop->stalled;
+    return (int64_t)loop_stamp(port_of(host)->loop);
 }
 
 static void host_log(const convene_transport_host *host, convene_log_level level,

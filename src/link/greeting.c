@@ -6,7 +6,7 @@ static void make_head(convene_channel *channel, enum frame_type type,
                       unsigned char head[GREETING_SIZE]) {
     struct links *links = channel->links;
     channel->was_complete = links->owner->standing(links->arg).is_complete;
-    channel->greeted_at = links->loop->now + links->loop->stalled;
+    channel->greeted_at = (int64_t)loop_stamp(links->loop);
     store_greeting(head, type);
     store32(head + GREETING_FROM, (uint32_t)links->options.rank);
     store32(head + GREETING_TO, (uint32_t)channel->rank);

@@ -105,7 +105,7 @@ struct standing membership_standing(struct membership *membership) {
     const struct loop *loop = membership->links->loop;
     return (struct standing){membership->restarts,
                              table_digest(&membership->table),
-                             (uint64_t)(loop->now + loop->stalled - membership->opened_at),
+                             loop_stamp(loop) - (uint64_t)membership->opened_at,
                              membership_is_new(membership),
                              membership->is_complete,
                              loop_stamp(loop)};
@@ -113,7 +113,7 @@ struct standing membership_standing(struct membership *membership) {
 
 void membership_complete(struct membership *membership) {
     membership->is_complete = true;
-    membership->completed_at = membership->links->loop->now + membership->links->loop->stalled;
+    membership->completed_at = (int64_t)loop_stamp(membership->links->loop);
     rankset_add_range(&membership->joined, 0, membership->links->options.members - 1);
     membership_check_memory(membership, membership->joined.failed);
 }
