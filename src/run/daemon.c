@@ -138,6 +138,8 @@ static void obey(struct daemon *daemon) {
             if (!daemon->job.key || !start(daemon)) daemon->is_ending = true;
         } else if (frame.type == DOWN_SIGNAL) {
             tasks_signal(daemon, frame.number);
+        } else if (frame.type == DOWN_ROLL_CALL) {
+            tasks_call_roll(daemon, frame.number);
         } else if ((frame.type == DOWN_SPAWN || frame.type == DOWN_SPAWNED) && daemon->bootstrap) {
             spawn_obey(daemon, &frame);
         } else if (frame.type == DOWN_PAUSE) {

@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
 #include <poll.h>
@@ -12,22 +11,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "run/process.h"
 #include "run/program.h"
 #include "run/protocol.h"
-
-static bool is_child(int proc, int pid) {
-    char text[512];
-    snprintf(text, sizeof text, "%d/stat", pid);
-    int fd = openat(proc, text, O_RDONLY | O_CLOEXEC);
-    if (fd < 0) return false;
-    ssize_t size = read(fd, text, sizeof text - 1);
-    close(fd);
-    /* "PID (NAME) S PARENT ...", where NAME may hold anything. */
-    const char *after = size > 0 ? memrchr(text, ')', (size_t)size) : NULL;
-    if (!after || after + 4 >= text + size) return false;
-    text[size] = '\0';
-    return strtol(after + 4, NULL, 10) == getpid();
-}
 
 /* A child's number cannot pass to another process before we reap it, so only children are killed;
  * their own become ours for the next round. Returns how many there were. */
@@ -37,8 +23,8 @@ static int kill_children(void) {
     int count = 0;
     for (struct dirent *entry; (entry = readdir(proc));) {
         int pid;
-        if (parse_number(entry->d_name, 2, INT_MAX, &pid) && is_child(dirfd(proc), pid) &&
-            kill(pid, SIGKILL) == 0)
+        if (parse_number(entry->d_name, 2, INT_MAX, &pid) &&
+            process_look_up(pid).parent == getpid() && kill(pid, SIGKILL) == 0)
             count++;
     }
     closedir(proc);

@@ -45,6 +45,11 @@ static void signal_tasks(struct outcome *outcome, int number) {
                   &(struct frame){DOWN_SIGNAL, .number = number});
 }
 
+static void call_roll(struct outcome *outcome, int number) {
+    carriers_send(&CONTAINER_OF(outcome, struct launcher, outcome)->carriers,
+                  &(struct frame){DOWN_ROLL_CALL, .number = number});
+}
+
 static void say(struct outcome *outcome, const char *text) {
     output_say(&CONTAINER_OF(outcome, struct launcher, outcome)->output, text);
 }
@@ -85,11 +90,13 @@ static void on_failed(struct launcher *launcher, int node, const struct frame *f
     const char *host = launcher->job->hosts.items[node];
     char text[1200], name[TASK_NAME_SIZE];
     error_printable(text, sizeof text, frame->bytes, frame->size);
-    if (frame->rank < 0)
+    if (frame->rank < 0) {
         outcome_fail(&launcher->outcome, frame->number, "%s: %s", host, text);
-    else
-        outcome_fail(&launcher->outcome, frame->number, "%s %s",
-                     job_name_task(launcher->job, frame->rank, name), text);
+        return;
+    }
+    char *line = format_text("%s %s", job_name_task(launcher->job, frame->rank, name), text);
+    outcome_on_abort(&launcher->outcome, frame->number, line);
+    free(line);
 }
 
 static void on_frame(struct launcher *launcher, int node, const struct frame *frame) {
@@ -111,6 +118,7 @@ static void on_frame(struct launcher *launcher, int node, const struct frame *fr
     case UP_JOINED: outcome_on_join(outcome, rank); break;
     case UP_FENCE: outcome_on_fence(outcome, rank); break;
     case UP_FINALIZED: outcome_on_finalize(outcome, rank); break;
+    case UP_ALIVE: outcome_on_alive(outcome, rank, frame->number); break;
     case UP_EXITED: outcome_on_exit(outcome, rank, frame->number); break;
     case UP_SPAWN:
     case UP_ADDED: spawner_on_frame(&launcher->spawner, frame); break;
@@ -267,7 +275,8 @@ static void start(struct launcher *launcher, struct job *job, const struct optio
     launcher->exit_limit.fire = on_exit_limit;
 
     struct outcome *outcome = &launcher->outcome;
-    *outcome = (struct outcome){&launcher->loop, job, options->policy, signal_tasks, .say = say};
+    *outcome = (struct outcome){&launcher->loop, job, options->policy,
+                                signal_tasks,    say, .call_roll = call_roll};
     outcome_start(outcome);
     launcher->spawner = (struct spawner){job, &launcher->carriers, .outcome = outcome};
 

@@ -9,9 +9,6 @@
 #include "base/rankset.h"
 #include "base/util.h"
 
-/* A killed process closes its sockets before its parent hears of it, so a peer that fails for that
- * reason can be reported first, by about this much. */
-#define DOUBT (50 * MILLISECOND)
 /* How long tasks may stay joined without one that has exited, in case they do not need it. */
 #define ABSENCE SECOND
 /* After this long the user hears who is late. */
@@ -50,6 +47,7 @@ static void enter(struct outcome *outcome, enum outcome_state state, int number)
 static void blame(struct outcome *outcome, int status, const char *text) {
     if (outcome->has_cause) return;
     outcome->has_cause = true;
+    outcome->is_in_doubt = false;
     outcome->status = status;
     snprintf(outcome->message, sizeof outcome->message, "%s", text);
 }
@@ -65,6 +63,29 @@ void outcome_fail(struct outcome *outcome, int status, const char *format, ...) 
     bool is_first = !outcome->has_cause;
     blame(outcome, status, text);
     if (is_first) enter(outcome, JOB_SIGNALLED, SIGTERM);
+}
+
+/* A killed process closes its sockets before its parent hears of it, so a peer that fails for that
+ * reason can be reported first. The killed one is then already exiting, and misses the roll call,
+ * which precedes any signal of ours. */
+static void blame_task(struct outcome *outcome, int status, const char *text, bool crashed) {
+    blame(outcome, status, text);
+    outcome->is_in_doubt = !crashed;
+    if (!crashed) outcome->call_roll(outcome, ++outcome->roll_calls);
+}
+
+void outcome_on_alive(struct outcome *outcome, int rank, int roll_call) {
+    outcome->tasks[rank].roll_call = roll_call;
+}
+
+void outcome_on_abort(struct outcome *outcome, int status, const char *text) {
+    if (outcome->state == JOB_RUNNING) {
+        outcome->has_cause = false;
+        blame_task(outcome, status, text, false);
+        enter(outcome, JOB_SIGNALLED, SIGTERM);
+    } else {
+        blame(outcome, status, text);
+    }
 }
 
 void outcome_give_up(struct outcome *outcome) {
@@ -215,22 +236,21 @@ static void take_failure(struct outcome *outcome, int rank, int wait_status) {
     int status = describe_end(outcome, rank, wait_status, &text);
     int number = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
     /* A program may answer the loss of a peer with either of the first two. */
-    bool crashed = number && number != SIGABRT && number != SIGPIPE && number != outcome->sent;
-    if (crashed && outcome->loop->now < outcome->doubt_until) outcome->has_cause = false;
-    if (crashed)
-        outcome->doubt_until = 0;
-    else if (!outcome->has_cause)
-        outcome->doubt_until = outcome->loop->now + DOUBT;
+    bool crashed = number && number != SIGABRT && number != SIGPIPE;
+    bool came_first =
+        crashed && outcome->is_in_doubt && outcome->tasks[rank].roll_call < outcome->roll_calls;
+    if (came_first) outcome->has_cause = false;
 
     bool goes_on = outcome->policy.keep_going && !outcome->tasks[rank].is_joined;
     if (outcome->state != JOB_RUNNING) {
-        blame(outcome, status, outcome->is_interrupted && !crashed ? "" : line);
+        bool is_expected = outcome->is_interrupted && (!crashed || number == outcome->sent);
+        blame(outcome, status, is_expected ? "" : line);
     } else if (goes_on) {
         outcome->say(outcome, line);
-        blame(outcome, status, "");
+        if (!outcome->has_cause) blame_task(outcome, status, "", crashed);
     } else {
         outcome->has_cause = false;
-        blame(outcome, status, line);
+        blame_task(outcome, status, line, crashed);
         enter(outcome, JOB_GRACE, 0);
     }
 }
@@ -261,7 +281,8 @@ void outcome_on_node_lost(struct outcome *outcome, int node) {
 void outcome_add_world(struct outcome *outcome, struct world world) {
     size_t first = (size_t)world.first, tasks = (size_t)world.tasks;
     outcome->tasks = must(reallocarray(outcome->tasks, first + tasks, sizeof *outcome->tasks));
-    memset(outcome->tasks + first, 0, tasks * sizeof *outcome->tasks);
+    for (size_t i = first; i < first + tasks; i++)
+        outcome->tasks[i] = (struct standing){.roll_call = outcome->roll_calls};
     struct attendance *attendance = must(malloc(sizeof *attendance));
     *attendance = (struct attendance){outcome, world, .absence.fire = on_absence};
     attendance->fences = must(calloc((size_t)outcome->job->hosts.count, sizeof(int64_t)));

@@ -3,7 +3,7 @@
  * RUNNING -> GRACE      a task failed; the others may notice and say so
  *         -> SIGNALLED  the tasks were asked to end
  *         -> OVER       whatever is left is to be killed
- * Any state may be skipped, and none comes back. Only the first cause is kept. */
+ * Any state may be skipped, and none comes back. Only the earliest cause is kept. */
 #ifndef RUN_OUTCOME_H
 #define RUN_OUTCOME_H
 
@@ -20,6 +20,7 @@ struct policy {
 struct standing {
     bool has_joined, is_joined; /* a task may have one MPI session after another */
     bool has_exited;
+    int roll_call; /* the latest that found it alive */
 };
 
 /* The owner fills in the first group, and the rest starts zeroed. */
@@ -29,6 +30,8 @@ struct outcome {
     struct policy policy;
     void (*signal_tasks)(struct outcome *outcome, int number);
     void (*say)(struct outcome *outcome, const char *text);
+    /* Leads to outcome_on_alive for each task that has not begun to exit. */
+    void (*call_roll)(struct outcome *outcome, int number);
 
     enum outcome_state state;
     struct standing *tasks;
@@ -40,7 +43,8 @@ struct outcome {
     struct timer stage, limit;
 
     bool has_cause;
-    int64_t doubt_until; /* until then, a crash replaces the cause */
+    bool is_in_doubt; /* the crash of a task that missed the roll call replaces the cause */
+    int roll_calls;
     int status;
     char message[1500]; /* for the end; may be empty */
 };
@@ -52,6 +56,9 @@ void outcome_on_join(struct outcome *outcome, int rank);
 void outcome_on_fence(struct outcome *outcome, int rank);
 void outcome_on_finalize(struct outcome *outcome, int rank);
 void outcome_on_exit(struct outcome *outcome, int rank, int wait_status);
+void outcome_on_alive(struct outcome *outcome, int rank, int roll_call);
+/* Ends the job without a grace, for what a task did. */
+void outcome_on_abort(struct outcome *outcome, int status, const char *text);
 /* The launcher got a signal that asks it to end. */
 void outcome_on_interrupt(struct outcome *outcome, int number);
 /* While the launcher does not listen to the daemons, no task is late. */

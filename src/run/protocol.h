@@ -10,14 +10,15 @@
 #include "run/queue.h"
 
 enum frame_type {
-    DOWN_JOB,     /* bytes: see job_encode */
-    DOWN_KEYS,    /* rank: the node that they are for; bytes: job_encode_keys, sealed */
-    DOWN_START,   /* once all are ready; bytes: those of UP_ROOTS */
-    DOWN_SIGNAL,  /* number: for every task */
-    DOWN_INPUT,   /* bytes: for rank 0, none at the end; the next wait for UP_INPUT */
-    DOWN_PAUSE,   /* number: 1 while the tasks' output must wait, then 0 */
-    DOWN_SPAWN,   /* number: of tasks; bytes: the node of each, and then the request */
-    DOWN_SPAWNED, /* number: the first task, or -1 if none starts; bytes: the request */
+    DOWN_JOB,       /* bytes: see job_encode */
+    DOWN_KEYS,      /* rank: the node that they are for; bytes: job_encode_keys, sealed */
+    DOWN_START,     /* once all are ready; bytes: those of UP_ROOTS */
+    DOWN_SIGNAL,    /* number: for every task */
+    DOWN_ROLL_CALL, /* number: counts them */
+    DOWN_INPUT,     /* bytes: for rank 0, none at the end; the next wait for UP_INPUT */
+    DOWN_PAUSE,     /* number: 1 while the tasks' output must wait, then 0 */
+    DOWN_SPAWN,     /* number: of tasks; bytes: the node of each, and then the request */
+    DOWN_SPAWNED,   /* number: the first task, or -1 if none starts; bytes: the request */
 
     UP_ROOTS,     /* from node 0; bytes: a struct roots */
     UP_READY,     /* bytes: the daemon's public key, unless the job is on one machine */
@@ -27,6 +28,7 @@ enum frame_type {
     UP_JOINED,    /* rank: began to use PMI or PMIx */
     UP_FENCE,     /* rank: is the first of its node in a PMI fence or ring */
     UP_FINALIZED, /* rank */
+    UP_ALIVE,     /* rank: has not begun to exit; number: that of the roll call */
     UP_EXITED,    /* rank; number: its wait status */
     UP_SPAWN,     /* rank: the parent; bytes: its request */
     UP_ADDED,     /* rank: the first task of a DOWN_SPAWN; bytes: why it cannot start, or none */

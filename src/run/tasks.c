@@ -14,6 +14,7 @@
 #include "base/util.h"
 #include "run/bootstrap.h"
 #include "run/nesting.h"
+#include "run/process.h"
 #include "run/variables.h"
 
 #define LONGEST_LINE (4 * MIB)
@@ -297,6 +298,14 @@ void tasks_signal(struct daemon *daemon, int number) {
     for (int i = 0; i < daemon->task_count; i++) {
         pid_t pid = daemon->tasks[i]->pid;
         if (pid && kill(-pid, number) != 0) kill(pid, number);
+    }
+}
+
+void tasks_call_roll(struct daemon *daemon, int number) {
+    for (int i = 0; i < daemon->task_count; i++) {
+        const struct task *task = daemon->tasks[i];
+        if (task->pid && !process_look_up(task->pid).is_exiting)
+            daemon_send(daemon, &(struct frame){UP_ALIVE, task->rank, .number = number});
     }
 }
 

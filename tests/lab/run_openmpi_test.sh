@@ -20,7 +20,8 @@ a_script_may_run_two_programs() {
 
 a_crash_under_a_script_that_lives_on() {
     build_mpi_check
-    expect_status 1 "${RUN[@]}" -n 2 --nodes 2 sh -c '"$0" crash; sleep 300' "$PROGRAM"
+    expect_status 1 "${RUN[@]}" -n 2 --nodes 2 sh -c '"$0" crash "$1"; sleep 300' "$PROGRAM" \
+        "$SCRATCH"
     assert_report "rank 1 on $NODE-1 went without finalizing"
 }
 

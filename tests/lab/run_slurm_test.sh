@@ -102,7 +102,7 @@ both_mpis_span_nodes() {
         expect_status 0 "${RUN[@]}" --hosts localhost:2 "$PROGRAM"
         assert_lines {0,1}' of 2 with 2'
     done
-    expect_status 7 "${RUN[@]}" -n 3 "$PROGRAM" abort
+    expect_status 7 "${RUN[@]}" -n 3 "$PROGRAM" abort "$SCRATCH"
     assert_report "rank 2 on n3 aborted"
 }
 

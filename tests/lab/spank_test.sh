@@ -55,7 +55,7 @@ other_steps_are_left_alone() {
 
 an_abort_ends_the_step() {
     build_mpi_check
-    expect_killed 'task 5 aborted with status 7' "$SCRATCH/mpi_check" abort
+    expect_killed 'task 5 aborted with status 7' "$SCRATCH/mpi_check" abort "$SCRATCH"
 }
 
 a_task_that_never_comes_is_named() {

@@ -40,9 +40,9 @@ a_program_may_use_convene_too() {
 failures_end_the_job_with_one_message() {
     build_mpi_check
     local run=("${RUN[@]}" -n 3 --nodes 2 --grace 0)
-    expect_status 7 "${run[@]}" "$PROGRAM" abort
+    expect_status 7 "${run[@]}" "$PROGRAM" abort "$SCRATCH"
     assert_report "rank 2 on $NODE-1 aborted the job with code 7"
-    expect_status 137 "${run[@]}" "$PROGRAM" crash
+    expect_status 137 "${run[@]}" "$PROGRAM" crash "$SCRATCH"
     assert_report "rank 2 on $NODE-1 was killed by signal 9"
     expect_status 1 "${run[@]}" sh -c '[ $CONVENE_RANK = 1 ] || exec "$0"' "$PROGRAM"
     assert_report "rank 1 on $NODE-0 exited without reaching MPI_Init"

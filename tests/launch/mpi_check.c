@@ -1,6 +1,7 @@
-/* usage: mpi_check [abort|crash|vanish]
- * Prints "RANK of SIZE with TASKS_ON_NODE" after an exchange of all with all. With an argument, the
+/* usage: mpi_check [abort|crash FOLDER]
+ * Prints "RANK of SIZE with TASKS_ON_NODE" after an exchange of all with all. With arguments, the
  * last rank misbehaves instead. Built WITH_CONVENE, it also has a context of its own. */
+#include <fcntl.h>
 #include <mpi.h>
 #include <signal.h>
 #include <string.h>
@@ -22,6 +23,21 @@ static void use_convene(convene_context *context, int rank, int size) {
 }
 #endif
 
+/* The others rest outside MPI, where they cannot notice, and say so with a file each. */
+static void misbehave(const char *how, const char *folder, int rank, int size) {
+    char path[4096];
+    snprintf(path, sizeof path, "%s/%s.%d", folder, how, rank);
+    CHECK(close(creat(path, 0600)) == 0);
+    if (rank < size - 1) pause();
+    for (int other = 0, flag; other < rank; other++) {
+        snprintf(path, sizeof path, "%s/%s.%d", folder, how, other);
+        for (; access(path, F_OK) != 0; usleep(1000))
+            MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &flag, MPI_STATUS_IGNORE);
+    }
+    if (!strcmp(how, "abort")) MPI_Abort(MPI_COMM_WORLD, 7);
+    raise(SIGKILL);
+}
+
 int main(int argc, char **argv) {
     int rank, size, neighbours;
 #ifdef WITH_CONVENE
@@ -34,12 +50,7 @@ int main(int argc, char **argv) {
 #ifdef WITH_CONVENE
     use_convene(context, rank, size);
 #endif
-    if (argc > 1 && rank == size - 1) {
-        if (!strcmp(argv[1], "abort")) MPI_Abort(MPI_COMM_WORLD, 7);
-        if (!strcmp(argv[1], "crash")) raise(SIGKILL);
-        leave(0);
-    }
-    if (argc > 1) pause();
+    if (argc > 2) misbehave(argv[1], argv[2], rank, size);
 
     int sent[MOST], got[MOST];
     CHECK(size <= MOST);

@@ -166,6 +166,39 @@ a_task_that_leaves_mpi_badly() {
     assert_report "rank 1 on $HOST broke the PMI protocol: a word is not"
 }
 
+# Rank 1's daemon is stopped, so rank 0's failure is always heard first.
+a_killed_task_comes_before_the_failure_that_follows() {
+    local failure daemon task
+    for failure in 'exit 3' 'ask abort exitcode=15'; do
+        rm -f "$SCRATCH"/[01] "$SCRATCH/go"
+        convene-run -n 2 --nodes 2 --grace 0 --kill-after 300 bash -c "$PMI"'
+            init; echo $PPID $$ >"$0/$CONVENE_RANK"; [ $CONVENE_RANK = 1 ] && exec sleep 300
+            until [ -e "$0/go" ]; do sleep 0.01; done;'"$failure" "$SCRATCH" >"$SCRATCH/out" 2>&1 &
+        eventually has_lines "$SCRATCH/0" 1
+        eventually has_lines "$SCRATCH/1" 1
+        read -r daemon task <"$SCRATCH/1"
+        kill -STOP "$daemon"
+        eventually is_in_state "$daemon" T
+        kill -KILL "$task"
+        eventually is_in_state "$task" Z
+        touch "$SCRATCH/go"
+        read -r _ task <"$SCRATCH/0"
+        eventually test ! -e "/proc/$task"
+        sleep 0.1
+        kill -CONT "$daemon"
+        await_status 137
+        OUTPUT=$(<"$SCRATCH/out")
+        assert_report "rank 1 on $NODE-1 was killed by signal 9"
+    done
+}
+
+a_crash_that_follows_a_failure_is_not_its_cause() {
+    local start="$PMI"' trap "kill -KILL $$" TERM; init; ask barrier_in
+        [ $CONVENE_RANK = 1 ] && { sleep 300 & wait; };'
+    expect_status 3 convene-run -n 2 --nodes 2 --grace 0 bash -c "$start exit 3"
+    expect_status 7 convene-run -n 2 --nodes 2 bash -c "$start ask abort exitcode=7"
+}
+
 a_task_that_finishes_while_others_wait_in_a_fence() {
     local slow
     for slow in 0 1; do
@@ -182,4 +215,6 @@ run_cases the_first_failure_gives_the_status a_program_that_cannot_run survivors
     a_failure_ends_the_job_while_nobody_reads \
     nothing_outlives_a_job_that_ends_well nothing_outlives_a_killed_launcher \
     nothing_outlives_a_killed_daemon_or_guard a_task_that_never_reaches_mpi_init \
+    a_killed_task_comes_before_the_failure_that_follows \
+    a_crash_that_follows_a_failure_is_not_its_cause \
     a_task_that_leaves_mpi_badly a_task_that_finishes_while_others_wait_in_a_fence

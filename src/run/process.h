@@ -1,0 +1,16 @@
+/* What /proc says of a process. */
+#ifndef RUN_PROCESS_H
+#define RUN_PROCESS_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+struct process {
+    pid_t parent;
+    bool is_exiting; /* from before its descriptors close until it is reaped */
+};
+
+/* Zeros if nothing is known. */
+struct process process_look_up(pid_t pid);
+
+#endif
