@@ -20,6 +20,7 @@ extern "C" {
 #define CONVENE_HEAD_MAX 128               /* a head is 8 to this many bytes, a multiple of 8 */
 #define CONVENE_BODY_MAX (2 * 1024 * 1024) /* a body is 0 to this many bytes */
 #define CONVENE_SLICES_MAX 64              /* in at most this many slices */
+#define CONVENE_NOTE_MAX 1024              /* see meet */
 #define CONVENE_NEVER INT64_MAX
 
 typedef struct convene_buffer convene_buffer;   /* pooled memory with a reference count */
@@ -120,6 +121,9 @@ enum {
     CONVENE_TRANSPORT_BORROWS = 4
 };
 
+/* A note has come, whose bytes last for the call. After a NULL one the library calls part. */
+typedef void (*convene_heard_fn)(void *arg, void *peer, const convene_slice *note);
+
 typedef struct {
     size_t size; /* sizeof (convene_transport) */
     const char *name;
@@ -163,6 +167,15 @@ typedef struct {
      * both ends get alike, unless something relays between them. Without this function every
      * channel counts as leaving the host, and a job without a key admits any user. */
     convene_peer_origin (*origin)(void *self, void *connection, uint64_t *mark);
+    /* With all three, the members of a host check in with rank 0 together. The first process of
+     * this user and host to give that name gets NULL in `first`, and each later one gets a peer
+     * that stands for it. Heard is called like received, for each note of a peer and for its end.
+     */
+    int (*meet)(void *self, uint64_t name, convene_heard_fn heard, void *arg, void **first);
+    /* A note of 1 to CONVENE_NOTE_MAX bytes. One that cannot be sent ends the peer at both ends. */
+    void (*tell)(void *self, void *peer, const convene_slice *note);
+    /* Hangs up on that peer; with NULL on all, and gives the name up, as close does too. */
+    void (*part)(void *self, void *peer);
 } convene_transport;
 
 /* Wire-up and all messages go by this transport instead of TCP. If `transport` is set as well,

@@ -37,6 +37,7 @@ static void assemble(convene_context *context) {
         .peers = settings->source == WIREUP_PEERS ? settings->peers : NULL,
         .resolve = settings->source == WIREUP_RESOLVER ? settings->resolve : NULL,
         .resolve_arg = settings->resolve_arg,
+        .meeting = settings->transport.size ? NULL : &meeting_transport,
         .is_elastic = settings->elastic};
     context_assemble(context, &links, &bootstrap);
 }

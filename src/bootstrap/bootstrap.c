@@ -1,22 +1,19 @@
 /* The beginning and the end of wire-up, and its messages. */
 #include "bootstrap/bootstrap.h"
 
-/* So many members check in at once, and the others follow at this pace. */
-enum { CHECK_INS_AT_ONCE = 256 };
-#define CHECK_IN_GAP (100 * MICROSECOND)
-
 void bootstrap_init(struct bootstrap *bootstrap, struct overlay *overlay,
                     const struct bootstrap_options *options, void (*on_settled)(void *arg),
                     void *arg) {
     struct pool *pool = overlay->loop->pool;
-    *bootstrap = (struct bootstrap){.overlay = overlay,
-                                    .membership = overlay->membership,
-                                    .links = overlay->links,
-                                    .options = *options,
-                                    .on_settled = on_settled,
-                                    .arg = arg,
-                                    .directory = {.records.pool = pool, .waiters.pool = pool},
-                                    .joining = {.reports.pool = pool, .reported.pool = pool}};
+    *bootstrap = (struct bootstrap){
+        .overlay = overlay,
+        .membership = overlay->membership,
+        .links = overlay->links,
+        .options = *options,
+        .on_settled = on_settled,
+        .arg = arg,
+        .directory = {.records.pool = pool, .waiters.pool = pool, .owed.pool = pool},
+        .joining = {.reports.pool = pool, .reported.pool = pool}};
 }
 
 static void on_source(void *arg, const char *root, const unsigned char *key,
@@ -35,22 +32,7 @@ static void on_source(void *arg, const char *root, const unsigned char *key,
     }
     struct link *link = link_find(links, 0);
     if (link) directory_fill(bootstrap, link);
-}
-
-static bool pace_check_in(struct bootstrap *bootstrap) {
-    int rank = bootstrap->links->options.rank;
-    if (!bootstrap_is_rendezvous(bootstrap) || rank == 0) return true;
-    struct link *root = membership_link(bootstrap->membership, 0);
-    if (root && !bootstrap->options.is_elastic)
-        link_defer(root, MAX(rank - CHECK_INS_AT_ONCE, 0) * CHECK_IN_GAP);
-    return root;
-}
-
-void bootstrap_on_root_restarted(struct bootstrap *bootstrap) {
-    if (!bootstrap_is_rendezvous(bootstrap) || bootstrap->membership->restarts) return;
-    membership_check_memory(bootstrap->membership, !pace_check_in(bootstrap));
-    struct link *root = link_find(bootstrap->links, 0);
-    if (root) link_probe(root);
+    if (bootstrap->root) check_in_meet(bootstrap);
 }
 
 int bootstrap_start(struct bootstrap *bootstrap, struct keyring *keys, convene_error *error) {
@@ -64,11 +46,19 @@ int bootstrap_start(struct bootstrap *bootstrap, struct keyring *keys, convene_e
         if (status != CONVENE_OK) return status;
     }
     if (bootstrap->options.is_elastic) membership_enter(bootstrap->membership);
-    if (!pace_check_in(bootstrap)) return error_no_memory(error);
+    int status = check_in_start(bootstrap, error);
+    if (status != CONVENE_OK) return status;
+    if (bootstrap->options.root) check_in_meet(bootstrap);
     heartbeat_start(bootstrap->overlay);
     joining_start(bootstrap);
     overlay_review_within(bootstrap->overlay, 0);
     return CONVENE_OK;
+}
+
+void bootstrap_locate(struct bootstrap *bootstrap, struct link *link) {
+    if (!directory_fill(bootstrap, link) && bootstrap_is_rendezvous(bootstrap) &&
+        !check_in_want(bootstrap, link->rank))
+        directory_fetch(bootstrap, link);
 }
 
 int bootstrap_on_message(struct bootstrap *bootstrap, struct link *link,
@@ -77,13 +67,20 @@ int bootstrap_on_message(struct bootstrap *bootstrap, struct link *link,
     case MESSAGE_JOINED: return joining_on_joined(bootstrap, link, arrival);
     case MESSAGE_SETTLED: return joining_on_settled(bootstrap, link, arrival);
     case MESSAGE_FETCH: return directory_on_fetch(bootstrap, link, arrival);
-    default: return arrival->body ? directory_on_list(bootstrap, *arrival->body) : CONVENE_ENOMEM;
+    case MESSAGE_CHECK_IN: return directory_on_check_in(bootstrap, link, arrival);
+    case MESSAGE_CHECKED_IN: return check_in_on_answer(bootstrap, link, arrival);
+    default:
+        check_in_on_addresses(bootstrap);
+        return arrival->body ? directory_on_list(bootstrap, *arrival->body) : CONVENE_ENOMEM;
     }
 }
 
 void bootstrap_on_open(struct bootstrap *bootstrap, struct link *link,
                        const struct standing *standing) {
-    if (link->rank == 0) bootstrap->directory.serving_since = link->links->loop->now;
+    if (link->rank == 0) {
+        directory_on_root_open(bootstrap);
+        check_in_on_root_open(bootstrap);
+    }
     /* A restarted superior learns from below that all have joined. */
     if (link->is_pinned && link->rank < link->links->options.rank && !standing->is_complete)
         joining_tell_settled(bootstrap, link);
@@ -102,6 +99,8 @@ void bootstrap_awaited(const struct bootstrap *bootstrap, struct rankset *ranks)
 void bootstrap_stop(struct bootstrap *bootstrap) {
     source_close(bootstrap->source);
     bootstrap->source = NULL;
+    check_in_stop(bootstrap);
+    timer_stop(&bootstrap->directory.send);
     timer_stop(&bootstrap->joining.review);
 }
 

@@ -17,16 +17,21 @@ struct bootstrap_options {
     const struct hostlist *peers;
     convene_resolve_fn resolve;
     void *resolve_arg;
+    const convene_transport *meeting; /* NULL to meet by the base transport, if that can */
     bool is_elastic;
 };
 
 /* Addresses that were learned rather than given. */
 struct directory {
-    struct directory_place *places; /* sorted by rank */
-    int count;
-    struct writer records;
-    struct tally waiters;  /* who asked for which rank's address */
-    int64_t serving_since; /* rank 0 has answered since then */
+    struct writer records;          /* a list, which only grows */
+    struct directory_place *places; /* a hash table by rank, at most half full */
+    int count, capacity;
+    struct tally waiters; /* who asked for which rank's address */
+    struct tally owed;    /* to whom which addresses have yet to be sent */
+    struct timer send;
+    int64_t serving_since; /* rank 0 has answered since then, ... */
+    bool was_relayed;      /* ... and so far only through a delegate */
+    int64_t broken_at;     /* of the channel to rank 0, until the next is open; else 0 */
 };
 
 struct joining {
@@ -48,6 +53,7 @@ struct bootstrap {
     struct source *source;
     char *root; /* as the source told it */
     struct directory directory;
+    struct check_in *check_in; /* until all have joined, on a member that meets those of its host */
     struct joining joining;
     struct layout *layout; /* NULL until all have joined */
 };
@@ -62,8 +68,7 @@ void bootstrap_init(struct bootstrap *bootstrap, struct overlay *overlay,
                     const struct bootstrap_options *options, void (*on_settled)(void *arg),
                     void *arg);
 int bootstrap_start(struct bootstrap *bootstrap, struct keyring *keys, convene_error *error);
-/* Rank 0 has lost the addresses that are not in the table, so their owners check in again. */
-void bootstrap_on_root_restarted(struct bootstrap *bootstrap);
+void bootstrap_locate(struct bootstrap *bootstrap, struct link *link);
 int bootstrap_on_message(struct bootstrap *bootstrap, struct link *link,
                          const struct arrival *arrival);
 void bootstrap_on_open(struct bootstrap *bootstrap, struct link *link,
@@ -80,15 +85,42 @@ bool bootstrap_given_address(const struct bootstrap_options *options, int rank, 
 bool bootstrap_host(const struct bootstrap *bootstrap, int rank, char host[WIRE_HOST_MAX]);
 /* Gives the link its peer's address and incarnation, as far as that takes no asking. */
 bool directory_fill(struct bootstrap *bootstrap, struct link *link);
-void directory_locate(struct bootstrap *bootstrap, struct link *link);
+/* Asks for the address of a link that lacks it. */
+void directory_fetch(struct bootstrap *bootstrap, struct link *link);
 void directory_on_admitted(struct bootstrap *bootstrap, int rank, const struct claim *claim);
 enum directory_state directory_state(struct bootstrap *bootstrap);
-/* Lists the address records that `rank` is to keep. */
-void directory_list_for(const struct bootstrap *bootstrap, int rank, struct writer *list);
+/* For how long check-ins and their answers are collected, so that they travel together. */
+int64_t directory_window(const struct bootstrap *bootstrap);
+void directory_own_record(const struct bootstrap *bootstrap, struct address_record *record);
+bool directory_find(const struct bootstrap *bootstrap, int rank, struct address_record *record);
+void directory_learn(struct bootstrap *bootstrap, const struct address_record *record);
+/* A delegate says that rank 0, of that incarnation, has this member's record. */
+void directory_on_accepted(struct bootstrap *bootstrap, uint64_t incarnation);
+void directory_on_root_open(struct bootstrap *bootstrap);
+void directory_on_broken(struct bootstrap *bootstrap, const struct link *link);
+/* The list of address records that `rank` is to keep, for slice_drop. False without memory. */
+bool directory_list_for(const struct bootstrap *bootstrap, int rank, convene_slice *list);
+int directory_on_check_in(struct bootstrap *bootstrap, struct link *link,
+                          const struct arrival *arrival);
 int directory_on_list(struct bootstrap *bootstrap, convene_slice list);
 int directory_on_fetch(struct bootstrap *bootstrap, struct link *link,
                        const struct arrival *arrival);
 void directory_free(struct directory *directory);
+
+/* check_in.c. It is started at once, and meets when rank 0's address and the key are known. */
+int check_in_start(struct bootstrap *bootstrap, convene_error *error);
+void check_in_meet(struct bootstrap *bootstrap);
+/* Rank 0 has lost the addresses that are not in the table, so their owners check in again. */
+void check_in_again(struct bootstrap *bootstrap);
+/* Whether this member has no link to rank 0 so far, and will dial it when it has to. */
+bool check_in_is_relayed(const struct bootstrap *bootstrap);
+/* Sees to it that the address comes. False if the caller has to ask for it. */
+bool check_in_want(struct bootstrap *bootstrap, int rank);
+void check_in_on_root_open(struct bootstrap *bootstrap);
+void check_in_on_addresses(struct bootstrap *bootstrap);
+int check_in_on_answer(struct bootstrap *bootstrap, struct link *link,
+                       const struct arrival *arrival);
+void check_in_stop(struct bootstrap *bootstrap);
 
 /* joining.c */
 void joining_start(struct bootstrap *bootstrap);

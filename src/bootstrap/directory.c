@@ -1,17 +1,18 @@
 /* Addresses. They are given (peers, a resolver), or else rank 0 collects an address record from
- * each member that checks in. Once all have, it hands the records down the tree. In a small job
- * each member gets all of them. In a large one only rank 0's children do, the keepers; the others
- * get those of their subtree, their ancestors and the keepers, and fetch any other up the tree.
+ * each member, or from its host's delegate. Once all have joined, it hands the records down the
+ * tree. In a small job each member gets all of them. In a large one only rank 0's children do, the
+ * keepers; the others get those of their subtree, their ancestors and the keepers, and fetch any
+ * other up the tree.
  * The record of a restarted member is in the membership table, and counts for more. */
 #include <stdio.h>
 
-#include "bootstrap/bootstrap.h"
+#include "bootstrap/check_in.h"
 
 enum { SMALL_JOB = 128 };
 
 struct directory_place {
     int rank;
-    size_t offset; /* of its incarnation, host and address in `records` */
+    uint32_t start; /* of its record in `records`, in words of 8 bytes from 1; 0 if it is free */
 };
 
 static int own_rank(const struct bootstrap *bootstrap) { return bootstrap->links->options.rank; }
@@ -19,63 +20,70 @@ static int world_size(const struct bootstrap *bootstrap) {
     return bootstrap->links->options.members;
 }
 
-static int first_from(const struct directory *directory, int rank) {
-    int low = 0;
-    for (int high = directory->count; low < high;) {
-        int middle = low + (high - low) / 2;
-        if (directory->places[middle].rank < rank)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+static struct directory_place *place_of(const struct directory *directory, int rank) {
+    size_t mask = (size_t)directory->capacity - 1, at = (size_t)hash_mix(0, (uint64_t)rank) & mask;
+    while (directory->places[at].start && directory->places[at].rank != rank) at = (at + 1) & mask;
+    return &directory->places[at];
 }
 
-static void record_at(const struct directory *directory, int index, struct address_record *record) {
-    const char *at = (const char *)directory->records.bytes.data + directory->places[index].offset;
-    const char *host = at + sizeof(uint64_t);
-    record->rank = directory->places[index].rank;
-    record->incarnation = load64(at);
-    memcpy(record->host, host, strlen(host) + 1);
-    host += strlen(host) + 1;
-    memcpy(record->address, host, strlen(host) + 1);
+static bool find_kept(const struct directory *directory, int rank, struct address_record *record) {
+    uint32_t start = directory->count ? place_of(directory, rank)->start : 0;
+    if (!start) return false;
+    size_t offset = 8 * (size_t)(start - 1);
+    convene_slice all = directory->records.bytes, bytes;
+    convene_slice rest = slice_part(all, offset, all.size - offset);
+    return wire_list_next(&rest, &bytes) &&
+           wire_decode(NULL, rank + 1, bytes, wire_address_record, record) == CONVENE_OK;
 }
 
-static bool find(const struct bootstrap *bootstrap, int rank, struct address_record *record) {
-    const struct directory *directory = &bootstrap->directory;
-    if (membership_address(bootstrap->membership, rank, record)) return true;
-    int index = first_from(directory, rank);
-    if (index == directory->count || directory->places[index].rank != rank) return false;
-    record_at(directory, index, record);
+bool directory_find(const struct bootstrap *bootstrap, int rank, struct address_record *record) {
+    return membership_address(bootstrap->membership, rank, record) ||
+           find_kept(&bootstrap->directory, rank, record);
+}
+
+void directory_own_record(const struct bootstrap *bootstrap, struct address_record *record) {
+    const struct links *links = bootstrap->links;
+    *record = (struct address_record){links->options.rank, links->incarnation, "", ""};
+    snprintf(record->host, sizeof record->host, "%s", links->options.host);
+    snprintf(record->address, sizeof record->address, "%s", links_address(links, ROUTE_BASE));
+}
+
+static bool make_room(struct directory *directory) {
+    if (2 * directory->count < directory->capacity) return true;
+    struct directory_place *old = directory->places;
+    int capacity = directory->capacity;
+    size_t larger = (size_t)MAX(2 * capacity, 8);
+    struct directory_place *places = pool_zalloc(directory->records.pool, larger * sizeof *places);
+    if (!places) return false;
+    directory->places = places;
+    directory->capacity = (int)larger;
+    for (int i = 0; i < capacity; i++)
+        if (old[i].start) *place_of(directory, old[i].rank) = old[i];
+    pool_free(old);
     return true;
 }
 
 static void keep(struct bootstrap *bootstrap, const struct address_record *record) {
     struct directory *directory = &bootstrap->directory;
-    int index = first_from(directory, record->rank);
-    if (index < directory->count && directory->places[index].rank == record->rank) {
+    struct address_record known;
+    if (find_kept(directory, record->rank, &known)) {
         /* Two processes have passed for the rank's first, so the living one must count higher. */
-        struct address_record known;
-        record_at(directory, index, &known);
         if (bootstrap->membership->rejoin && known.incarnation != record->incarnation)
             membership_announce(
                 bootstrap->membership, record->rank,
                 &(struct member_record){.state = MEMBER_ENDED, .fate = CONVENE_DEAD});
         return;
     }
-    struct directory_place place = {record->rank, directory->records.bytes.size};
-    write_u64(&directory->records, record->incarnation);
-    write_raw(&directory->records, record->host, strlen(record->host) + 1);
-    write_raw(&directory->records, record->address, strlen(record->address) + 1);
-    struct directory_place *places = pool_grow(directory->records.pool, directory->places,
-                                               (size_t)(directory->count + 1) * sizeof place);
-    if (places) directory->places = places;
-    membership_check_memory(bootstrap->membership, !places || directory->records.failed);
-    if (!places || directory->records.failed) return;
-    memmove(places + index + 1, places + index,
-            (size_t)(directory->count++ - index) * sizeof place);
-    places[index] = place;
-    rankset_add(&bootstrap->membership->joined, record->rank);
+    struct directory_place place = {record->rank,
+                                    (uint32_t)(directory->records.bytes.size / 8 + 1)};
+    bool has_room = make_room(directory);
+    if (has_room) wire_list_add(&directory->records, wire_address_record, record);
+    membership_check_memory(bootstrap->membership, !has_room || directory->records.failed);
+    if (!has_room || directory->records.failed) return;
+    *place_of(directory, record->rank) = place;
+    directory->count++;
+    if (!bootstrap->membership->is_complete)
+        rankset_add(&bootstrap->membership->joined, record->rank);
 }
 
 static void list_of_one(struct codec *codec, void *record) {
@@ -89,11 +97,62 @@ static void send(struct bootstrap *bootstrap, int rank, uint8_t type, wire_layou
                             link_send(membership_link(membership, rank), type, layout, message));
 }
 
-static void serve_waiters(struct bootstrap *bootstrap, const struct address_record *record) {
+int64_t directory_window(const struct bootstrap *bootstrap) {
+    if (world_size(bootstrap) <= CHECK_INS_AT_ONCE) return 0;
+    return MIN(world_size(bootstrap) * CHECK_IN_GAP / 10,
+               bootstrap->links->loop->timing.patience / 4);
+}
+
+/* Lists those that are known, and remembers who waits for the others. */
+static void list_wanted(struct bootstrap *bootstrap, int asker, const struct rankset *wanted,
+                        struct writer *list) {
     struct tally *waiters = &bootstrap->directory.waiters;
-    RANKSET_EACH (waiter, tally_get(waiters, &record->rank, sizeof record->rank))
-        send(bootstrap, waiter, MESSAGE_ADDRESSES, list_of_one, record);
-    tally_remove(waiters, &record->rank, sizeof record->rank);
+    struct address_record record;
+    RANKSET_EACH (rank, wanted) {
+        if (directory_find(bootstrap, rank, &record))
+            wire_list_add(list, wire_address_record, &record);
+        else
+            tally_add(waiters, &rank, sizeof rank, asker);
+    }
+    membership_check_memory(bootstrap->membership, list->failed || waiters->failed);
+}
+
+static void send_owed(struct timer *timer) {
+    struct bootstrap *bootstrap = CONTAINER_OF(timer, struct bootstrap, directory.send);
+    TALLY_EACH (entry, &bootstrap->directory.owed) {
+        struct writer list = {.pool = bootstrap->links->loop->pool};
+        int waiter;
+        memcpy(&waiter, entry->key, sizeof waiter);
+        list_wanted(bootstrap, waiter, &entry->ranks, &list);
+        if (!list.failed) send(bootstrap, waiter, MESSAGE_ADDRESSES, wire_encoded, &list.bytes);
+        slice_drop(&list.bytes);
+    }
+    tally_clear(&bootstrap->directory.owed);
+}
+
+/* Rank 0 has kept the record, and so can send it later, with others. */
+static void serve_waiters(struct bootstrap *bootstrap, const struct address_record *record) {
+    struct directory *directory = &bootstrap->directory;
+    int64_t window = own_rank(bootstrap) || bootstrap->layout ? 0 : directory_window(bootstrap);
+    RANKSET_EACH (waiter, tally_get(&directory->waiters, &record->rank, sizeof record->rank)) {
+        if (!window) {
+            send(bootstrap, waiter, MESSAGE_ADDRESSES, list_of_one, record);
+            continue;
+        }
+        tally_add(&directory->owed, &waiter, sizeof waiter, record->rank);
+        membership_check_memory(bootstrap->membership, directory->owed.failed);
+        directory->send.fire = send_owed;
+        loop_within(bootstrap->links->loop, &directory->send, window);
+    }
+    tally_remove(&directory->waiters, &record->rank, sizeof record->rank);
+}
+
+void directory_learn(struct bootstrap *bootstrap, const struct address_record *record) {
+    struct link *link = link_find(bootstrap->links, record->rank);
+    /* A record that only passes through is not kept. */
+    if (!bootstrap->layout || link) keep(bootstrap, record);
+    serve_waiters(bootstrap, record);
+    if (link) directory_fill(bootstrap, link);
 }
 
 void directory_on_admitted(struct bootstrap *bootstrap, int rank, const struct claim *claim) {
@@ -103,6 +162,68 @@ void directory_on_admitted(struct bootstrap *bootstrap, int rank, const struct c
     memcpy(record.address, claim->ready->address, sizeof record.address);
     keep(bootstrap, &record);
     serve_waiters(bootstrap, &record);
+}
+
+/* Any doubt about who has the rank is for the handshake to settle. */
+static bool may_accept(const struct bootstrap *bootstrap, const struct address_record *record) {
+    struct address_record known;
+    if (record->rank == 0 || rankset_has(&bootstrap->membership->table.down, record->rank))
+        return false;
+    if (directory_find(bootstrap, record->rank, &known))
+        return known.incarnation == record->incarnation;
+    return !bootstrap->layout;
+}
+
+int directory_on_check_in(struct bootstrap *bootstrap, struct link *link,
+                          const struct arrival *arrival) {
+    if (!bootstrap_is_rendezvous(bootstrap) || own_rank(bootstrap) != 0) return CONVENE_EPROTOCOL;
+    struct writer list = {.pool = bootstrap->links->loop->pool};
+    struct rankset wanted = {.pool = list.pool}, accepted = wanted;
+    struct check_ins batch = {.ranks = &wanted};
+    struct address_record record;
+    int status = link_decode(link, arrival, wire_check_ins, &batch);
+    for (convene_slice bytes; !status && wire_list_next(&batch.records, &bytes);) {
+        status = wire_decode(NULL, world_size(bootstrap), bytes, wire_address_record, &record);
+        if (status || !may_accept(bootstrap, &record)) continue;
+        directory_learn(bootstrap, &record);
+        rankset_add(&accepted, record.rank);
+    }
+    if (!status && batch.records.size) status = CONVENE_EPROTOCOL;
+    if (!status) {
+        rankset_remove_all(&bootstrap->membership->misfits, &accepted);
+        list_wanted(bootstrap, link->rank, &wanted, &list);
+        status = list.failed ? CONVENE_ENOMEM
+                             : link_send(link, MESSAGE_CHECKED_IN, wire_check_ins,
+                                         &(struct check_ins){list.bytes, &accepted});
+    }
+    slice_drop(&list.bytes);
+    rankset_clear(&wanted);
+    rankset_clear(&accepted);
+    return status;
+}
+
+void directory_on_accepted(struct bootstrap *bootstrap, uint64_t incarnation) {
+    struct link *root = link_find(bootstrap->links, 0);
+    if (!root->incarnation) root->incarnation = incarnation;
+    rankset_add(&bootstrap->membership->joined, 0);
+    bootstrap->directory.serving_since = bootstrap->links->loop->now;
+    bootstrap->directory.was_relayed = true;
+}
+
+void directory_on_root_open(struct bootstrap *bootstrap) {
+    struct directory *directory = &bootstrap->directory;
+    const struct loop *loop = bootstrap->links->loop;
+    bool was_brief =
+        directory->broken_at && loop->now - directory->broken_at < loop->timing.patience;
+    if (!directory->was_relayed && !was_brief) directory->serving_since = loop->now;
+    directory->was_relayed = false;
+    directory->broken_at = 0;
+}
+
+void directory_on_broken(struct bootstrap *bootstrap, const struct link *link) {
+    if (link->rank == 0 && link->state != LINK_NEW && !bootstrap->directory.broken_at &&
+        !bootstrap->membership->rejoin)
+        bootstrap->directory.broken_at = link->links->loop->now - link_silence(link);
 }
 
 bool bootstrap_given_address(const struct bootstrap_options *options, int rank, char *address) {
@@ -121,7 +242,7 @@ bool bootstrap_host(const struct bootstrap *bootstrap, int rank, char host[WIRE_
     const char *name = link ? link->host : NULL;
     struct address_record record;
     if (rank == own_rank(bootstrap)) name = bootstrap->links->options.host;
-    if (!name && find(bootstrap, rank, &record)) name = record.host;
+    if (!name && directory_find(bootstrap, rank, &record)) name = record.host;
     if (name) return snprintf(host, WIRE_HOST_MAX, "%s", name) > 0;
 
     char *address = record.address;
@@ -138,7 +259,7 @@ bool directory_fill(struct bootstrap *bootstrap, struct link *link) {
     if (link->paths[ROUTE_BASE].address) return true;
     if (bootstrap_given_address(&bootstrap->options, link->rank, record.address))
         link_set_address(link, record.address);
-    if (find(bootstrap, link->rank, &record)) {
+    if (directory_find(bootstrap, link->rank, &record)) {
         if (!link->incarnation) link->incarnation = record.incarnation;
         if (!link->host) link->host = pool_strdup(link->links->loop->pool, record.host);
         if (*record.address) link_set_address(link, record.address);
@@ -155,11 +276,12 @@ enum directory_state directory_state(struct bootstrap *bootstrap) {
     } else {
         struct link *root = link_find(bootstrap->links, 0);
         link_probe(root);
-        if (root->state == LINK_NEW || link_has_ended(root) ||
+        if ((root->state == LINK_NEW && !directory->was_relayed) || link_has_ended(root) ||
             link_silence(root) >= loop->timing.patience) {
             directory->serving_since = loop->now;
             return DIRECTORY_AWAY;
         }
+        if (root->state == LINK_NEW) return DIRECTORY_STARTING;
     }
     return loop->now - directory->serving_since < loop->timing.grace ? DIRECTORY_STARTING
                                                                      : DIRECTORY_SERVING;
@@ -195,8 +317,7 @@ static void fetch(struct bootstrap *bootstrap, int rank, int attempt) {
     if (link && attempt > 0) link_probe(link);
 }
 
-void directory_locate(struct bootstrap *bootstrap, struct link *link) {
-    if (directory_fill(bootstrap, link) || !bootstrap_is_rendezvous(bootstrap)) return;
+void directory_fetch(struct bootstrap *bootstrap, struct link *link) {
     int attempt = link->paths[ROUTE_BASE].attempts;
     /* Rank 0 remembers a question until it can answer it, unless it is restarted. */
     if (attempt == 0 || bootstrap->layout || bootstrap->membership->rejoin)
@@ -209,7 +330,7 @@ int directory_on_fetch(struct bootstrap *bootstrap, struct link *link,
     int rank;
     int status = link_decode(link, arrival, wire_fetch, &rank);
     if (status != CONVENE_OK) return status;
-    if (find(bootstrap, rank, &record))
+    if (directory_find(bootstrap, rank, &record))
         return link_send(link, MESSAGE_ADDRESSES, list_of_one, &record);
     tally_add(&bootstrap->directory.waiters, &rank, sizeof rank, link->rank);
     membership_check_memory(bootstrap->membership, bootstrap->directory.waiters.failed);
@@ -224,40 +345,37 @@ int directory_on_list(struct bootstrap *bootstrap, convene_slice list) {
     for (convene_slice bytes; wire_list_next(&list, &bytes);) {
         if (wire_decode(NULL, world_size(bootstrap), bytes, wire_address_record, &record))
             return CONVENE_EPROTOCOL;
-        struct link *link = link_find(bootstrap->links, record.rank);
-        /* A record that only passes through is not kept. */
-        if (!bootstrap->layout || link) keep(bootstrap, &record);
-        serve_waiters(bootstrap, &record);
-        if (link) directory_fill(bootstrap, link);
+        directory_learn(bootstrap, &record);
     }
     return list.size ? CONVENE_EPROTOCOL : CONVENE_OK;
 }
 
 static void list_span(const struct directory *directory, struct span span, struct writer *list) {
     struct address_record record;
-    for (int i = first_from(directory, span.first);
-         i < directory->count && directory->places[i].rank - span.first < span.count; i++) {
-        record_at(directory, i, &record);
-        wire_list_add(list, wire_address_record, &record);
-    }
+    for (int rank = span.first; rank < span.first + span.count; rank++)
+        if (find_kept(directory, rank, &record)) wire_list_add(list, wire_address_record, &record);
 }
 
-void directory_list_for(const struct bootstrap *bootstrap, int rank, struct writer *list) {
+bool directory_list_for(const struct bootstrap *bootstrap, int rank, convene_slice *list) {
     const struct directory *directory = &bootstrap->directory;
     struct lineage lineage = span_lineage(rank, world_size(bootstrap));
-    if (world_size(bootstrap) <= SMALL_JOB || lineage.depth <= 1) {
-        list_span(directory, (struct span){0, world_size(bootstrap)}, list);
-        return;
+    if (world_size(bootstrap) <= SMALL_JOB || lineage.depth <= 1 || !directory->count) {
+        *list = slice_hold(directory->records.bytes);
+        return !directory->records.failed;
     }
+    struct writer part = {.pool = directory->records.pool};
     for (int i = 0; i < SPAN_FANOUT; i++)
-        list_span(directory, (struct span){keeper_span(bootstrap, i).first, 1}, list);
+        list_span(directory, (struct span){keeper_span(bootstrap, i).first, 1}, &part);
     for (int i = 0; i < lineage.depth; i++)
-        list_span(directory, (struct span){lineage.ancestors[i], 1}, list);
-    list_span(directory, lineage.own, list);
+        list_span(directory, (struct span){lineage.ancestors[i], 1}, &part);
+    list_span(directory, lineage.own, &part);
+    *list = part.bytes;
+    return !part.failed;
 }
 
 void directory_free(struct directory *directory) {
     pool_free(directory->places);
     slice_drop(&directory->records.bytes);
     tally_clear(&directory->waiters);
+    tally_clear(&directory->owed);
 }

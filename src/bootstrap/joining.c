@@ -108,13 +108,11 @@ static void choose_variant(struct bootstrap *bootstrap, const char *variant) {
 void joining_tell_settled(struct bootstrap *bootstrap, struct link *link) {
     if (!bootstrap->layout) return;
     gossip_compare(bootstrap->membership, link, 0, false); /* the table must come first */
-    struct writer list = {.pool = pool_of(bootstrap)};
-    directory_list_for(bootstrap, link->rank, &list);
-    struct settled settled = {bootstrap->joining.settlement, list.bytes};
+    struct settled settled = {.settlement = bootstrap->joining.settlement};
     membership_check_memory(bootstrap->membership,
-                            list.failed ||
+                            !directory_list_for(bootstrap, link->rank, &settled.addresses) ||
                                 link_send(link, MESSAGE_SETTLED, wire_settled, &settled));
-    slice_drop(&list.bytes);
+    slice_drop(&settled.addresses);
 }
 
 static int settle(struct bootstrap *bootstrap, convene_slice bytes, int from) {
@@ -128,6 +126,7 @@ static int settle(struct bootstrap *bootstrap, convene_slice bytes, int from) {
     bootstrap->layout = read_layout(&reader, pool_of(bootstrap), bootstrap->links->options.members);
     if (!bootstrap->layout) return reader.failed ? CONVENE_EPROTOCOL : CONVENE_ENOMEM;
     membership_complete(bootstrap->membership);
+    check_in_stop(bootstrap);
     tally_clear(&joining->reports);
     rankset_clear(&joining->reported);
     RANKSET_EACH (rank, &bootstrap->membership->neighbours)

@@ -38,6 +38,8 @@ static int on_message(void *arg, struct link *link, const struct arrival *arriva
     case MESSAGE_JOINED:
     case MESSAGE_SETTLED:
     case MESSAGE_FETCH:
+    case MESSAGE_CHECK_IN:
+    case MESSAGE_CHECKED_IN:
     case MESSAGE_ADDRESSES: return bootstrap_on_message(&context->bootstrap, link, arrival);
     case MESSAGE_INVITATION: return sharing_on_message(context, link, arrival);
     case MESSAGE_SUSPICION: return diagnosis_on_suspicion(context, link, arrival);
@@ -119,7 +121,7 @@ static void on_event(void *arg, convene_event event, const struct rankset *ranks
 static void on_restarted(void *arg, const struct rankset *ranks) {
     convene_context *context = arg;
     groups_on_restarted(context, ranks);
-    if (rankset_has(ranks, 0)) bootstrap_on_root_restarted(&context->bootstrap);
+    if (rankset_has(ranks, 0)) check_in_again(&context->bootstrap);
 }
 
 static void on_change(void *arg, bool is_urgent) {
@@ -142,6 +144,7 @@ static void on_open(void *arg, struct link *link, const struct standing *standin
 
 static void on_broken(void *arg, struct link *link) {
     convene_context *context = arg;
+    directory_on_broken(&context->bootstrap, link);
     detector_on_broken(&context->membership, link);
     if (link->rank == context->overlay.uplink && link->state != LINK_NEW)
         overlay_review_within(&context->overlay, context->loop.timing.grace);
@@ -173,7 +176,7 @@ static void on_misfit(void *arg, int rank) {
 }
 
 static void locate(void *arg, struct link *link) {
-    directory_locate(&((convene_context *)arg)->bootstrap, link);
+    bootstrap_locate(&((convene_context *)arg)->bootstrap, link);
 }
 
 static struct standing standing(void *arg) {

@@ -81,6 +81,8 @@ static void probe(const struct collective *collective, bool with_check) {
     collective_head(collective, MESSAGE_CHECK, head);
     collective_awaited(collective, &awaited);
     rankset_remove_all(&awaited, &context->membership.table.down);
+    if (!collective->has_begun && check_in_is_relayed(&context->bootstrap))
+        rankset_remove(&awaited, 0);
     RANKSET_EACH (rank, &awaited) {
         struct link *link =
             count++ < PROBES_MOST ? membership_link(&context->membership, rank) : NULL;

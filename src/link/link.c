@@ -88,6 +88,17 @@ void link_pin(struct link *link, bool pinned) {
     if (link->links->options.preconnect) link_demand_direct(link);
 }
 
+void link_rest(struct link *link) {
+    if (link->state != LINK_NEW || link->is_pinned || link_is_opening(link) ||
+        !link_is_flushed(link, LANE_CONTROL) || !link_is_flushed(link, LANE_DATA))
+        return;
+    channel_drop(link->paths[ROUTE_BASE].dial);
+    link->wanted_until = link->asked_at = link->paths[ROUTE_BASE].due = 0;
+    link->paths[ROUTE_BASE].attempts = 0;
+    link->attempt = (struct attempt){0};
+    replace_text(link->links->loop->pool, &link->cause, NULL);
+}
+
 void link_defer(struct link *link, int64_t delay) {
     link->paths[ROUTE_BASE].due = link->links->loop->now + delay;
 }

@@ -254,6 +254,8 @@ void link_probe(struct link *link);
 /* Pings the peer if a channel is open. Unlike a probe, that never makes it count as silent. */
 void link_time_round_trip(struct link *link);
 void link_pin(struct link *link, bool pinned);
+/* Takes the probes back from a link that was never open, unless something else needs it. */
+void link_rest(struct link *link);
 /* Holds the first attempt back. */
 void link_defer(struct link *link, int64_t delay);
 /* Looks for a frame without the poller, if the transport can. */

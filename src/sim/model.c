@@ -140,13 +140,8 @@ int convene_sim_configure(convene_sim *sim, const char *key, const char *value,
     return CONVENE_OK;
 }
 
-static int hosts_of(const convene_sim *sim) {
-    return (int)((sim->size + sim->model.per_host - 1) / sim->model.per_host);
-}
-
 int convene_sim_host(const convene_sim *sim, int rank) {
-    if (!sim_member(sim, rank)) return CONVENE_EINVAL;
-    return sim->model.cyclic ? rank % hosts_of(sim) : rank / (int)sim->model.per_host;
+    return sim_member(sim, rank) ? host_of(sim, rank) : CONVENE_EINVAL;
 }
 
 struct member *model_member_at(convene_sim *sim, const char *address) {

@@ -12,7 +12,8 @@ static bool is_local(const struct end *end) {
 
 static int64_t time_for(size_t size, int64_t rate) { return (int64_t)size * SECOND / rate; }
 
-int64_t net_frame_cost(const struct end *end, size_t size) {
+/* The CPU time that one side spends on a frame. */
+static int64_t net_frame_cost(const struct end *end, size_t size) {
     const struct model *model = &sim_of(end)->model;
     return (is_local(end) ? model->local_cpu : model->cpu) + time_for(size, model->copy);
 }
@@ -281,6 +282,14 @@ static bool launch_frame(struct end *end, const convene_frame *frame, uint64_t i
     launch(&copy->packet, frame->head_size + frame->body_size);
     add_to_digest(sim_of(end), copy);
     return true;
+}
+
+void net_take(struct end *end, const struct frame_packet *frame) {
+    size_t size = frame->head_size + frame->body_size;
+    int64_t cost = net_frame_cost(end, size);
+    trace_frame(end->member, end->peer->member, false, frame->id, size, cost);
+    member_charge(end->member, cost);
+    end->member->counters[CONVENE_SIM_FRAMES_RECEIVED]++;
 }
 
 void net_send(struct end *end, const convene_frame *frame) {

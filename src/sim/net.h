@@ -24,7 +24,8 @@ struct end {
     bool closed;  /* nothing arrives here any more */
     bool broken;  /* `last` is a reset, and no orderly end */
     bool stalled, refused;
-    int unread; /* packets in the inbox that would make a kernel answer a close with a reset */
+    bool is_meeting; /* it carries notes, and has no channel */
+    int unread;      /* packets in the inbox that would make a kernel answer a close with a reset */
     struct end *prev, *next, *prev_stalled, *next_stalled;
 
     struct packet *flight; /* on their way here, in order */
@@ -68,7 +69,13 @@ void end_hold(struct end *end);
 void end_drop(struct end *end);
 /* For a packet that was taken out of an inbox. */
 void packet_done(struct packet *packet);
-/* The CPU time that one side spends on a frame. */
-int64_t net_frame_cost(const struct end *end, size_t size);
+/* meeting.c: as the functions of a transport, and for a packet to an end that carries notes. */
+int sim_meet(void *self, uint64_t name, convene_heard_fn heard, void *arg, void **first);
+void sim_tell(void *self, void *peer, const convene_slice *note);
+void sim_part(void *self, void *peer);
+void meeting_deliver(const struct packet *packet);
+
+/* Charges the receiver for a frame. */
+void net_take(struct end *end, const struct frame_packet *frame);
 
 #endif

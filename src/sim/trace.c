@@ -82,8 +82,7 @@ int convene_sim_trace(convene_sim *sim, void (*write)(const char *text, size_t s
     for (int rank = 0; rank < sim->size; rank++) {
         char data[EVENT_MAX];
         struct text text = begin(data, &sim->members[rank], 'M', "process_name", 0);
-        text_add(&text, ",\"args\":{\"name\":\"rank %d (node%d)\"}}", rank,
-                 convene_sim_host(sim, rank));
+        text_add(&text, ",\"args\":{\"name\":\"rank %d (node%d)\"}}", rank, host_of(sim, rank));
         size_t comma = rank == 0;
         write(data + comma, text.length - comma, arg);
     }

@@ -27,6 +27,7 @@ static void complete_unsent(struct member *member) {
 
 static void sim_close(void *self) {
     struct member *member = self;
+    sim_part(member, NULL);
     net_leave(member, END_OF_TIME);
     complete_unsent(member);
     member->host = NULL;
@@ -118,10 +119,7 @@ static void on_frame(struct end *end, const struct frame_packet *frame) {
     size_t size = frame->head_size + frame->body_size;
     end->backlog -= (int64_t)size;
     if (end->backlog < end->excess) return;
-    int64_t cost = net_frame_cost(end, size);
-    trace_frame(member, end->peer->member, false, frame->id, size, cost);
-    member_charge(member, cost);
-    member->counters[CONVENE_SIM_FRAMES_RECEIVED]++;
+    net_take(end, frame);
 
     convene_slice body = {0};
     if (frame->body_size &&
@@ -149,6 +147,10 @@ static void on_closed(struct end *end) {
 static void deliver(struct packet *packet) {
     struct end *end = packet->to;
     if (end->closed) return;
+    if (end->is_meeting) {
+        meeting_deliver(packet);
+        return;
+    }
     if (!end->channel && packet->kind != PACKET_OPENED) { /* it was never accepted */
         if (packet->kind == PACKET_CLOSED) net_close(end);
         return;
@@ -202,4 +204,7 @@ const convene_transport sim_transport = {
     .progress = sim_progress,
     .deadline = sim_deadline,
     .condition = sim_condition,
+    .meet = sim_meet,
+    .tell = sim_tell,
+    .part = sim_part,
 };

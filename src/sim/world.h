@@ -39,6 +39,7 @@ struct machine {
     int64_t sending_until, receiving_until;
     int64_t *cores; /* when each is free; NULL if every member has its own */
     struct member *queue;
+    struct member *firsts; /* those that hold the name of a meeting */
     struct timer core_free;
 };
 
@@ -70,6 +71,11 @@ struct member {
     convene_frame *unsent; /* of connections that are gone; each is owed a completion */
     struct task *tasks, *due_tasks;
     struct member *next_touched, *prev, *next; /* the last two in its machine's queue */
+
+    convene_heard_fn heard; /* while it is in a meeting */
+    void *heard_arg;
+    uint64_t meeting;
+    struct member *next_first;
 
     uint64_t random, fail_at;
     uint64_t counters[SIM_COUNTERS];
@@ -110,6 +116,14 @@ static inline uint64_t sim_random(convene_sim *sim, uint64_t limit) {
 /* NULL if there is no such member. */
 static inline struct member *sim_member(const convene_sim *sim, int rank) {
     return sim && rank >= 0 && rank < sim->size ? &sim->members[rank] : NULL;
+}
+
+static inline int hosts_of(const convene_sim *sim) {
+    return (int)((sim->size + sim->model.per_host - 1) / sim->model.per_host);
+}
+
+static inline int host_of(const convene_sim *sim, int rank) {
+    return sim->model.cyclic ? rank % hosts_of(sim) : rank / (int)sim->model.per_host;
 }
 
 static inline int64_t member_now(const struct member *member) {

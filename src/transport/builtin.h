@@ -15,6 +15,8 @@ struct tcp_options {
 extern const convene_transport tcp_transport;
 /* Between the processes of one user on one host. Its open takes a NULL argument. */
 extern const convene_transport shm_transport;
+/* Likewise, but it has only meet, tell and part. */
+extern const convene_transport meeting_transport;
 
 /* The argument of its open is a convene_carrier. */
 extern const convene_transport carried_transport;

@@ -92,6 +92,18 @@ void wire_address_record(struct codec *codec, void *message) {
 
 void wire_fetch(struct codec *codec, void *message) { wire_rank(codec, message); }
 
+void wire_check_ins(struct codec *codec, void *message) {
+    struct check_ins *check_ins = message;
+    wire_blob(codec, &check_ins->records);
+    wire_set(codec, check_ins->ranks, codec->members);
+}
+
+void wire_introduction(struct codec *codec, void *message) {
+    struct introduction *introduction = message;
+    wire_raw(codec, introduction->proof, sizeof introduction->proof);
+    wire_address_record(codec, &introduction->record);
+}
+
 void wire_settlement(struct codec *codec, void *message) {
     struct settlement *settlement = message;
     wire_text(codec, settlement->variant, sizeof settlement->variant);

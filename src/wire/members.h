@@ -2,6 +2,7 @@
 #ifndef WIRE_MEMBERS_H
 #define WIRE_MEMBERS_H
 
+#include "base/crypto.h"
 #include "wire/frame.h"
 
 /* A higher state replaces a lower one. From MEMBER_ENDED on it is final for that process. */
@@ -97,6 +98,21 @@ wire_layout wire_address_record;
 
 /* MESSAGE_FETCH. The message is an int, the rank whose address record is wanted. */
 wire_layout wire_fetch;
+
+/* MESSAGE_CHECK_IN has a delegate's guests, and the ranks whose addresses they want.
+ * MESSAGE_CHECKED_IN has those addresses that are known, and the guests that are accepted. */
+struct check_ins {
+    convene_slice records; /* a list of address records */
+    struct rankset *ranks;
+};
+wire_layout wire_check_ins;
+
+/* A guest's first note to its delegate. Its later ones are as MESSAGE_FETCH. */
+struct introduction {
+    struct address_record record;
+    unsigned char proof[KEY_SIZE];
+};
+wire_layout wire_introduction;
 
 /* What all members agree on once they have joined. */
 struct settlement {

@@ -45,5 +45,11 @@ the_root_of_65536_works_in_proportion() {
     at_most wireup_root_frames $((16 * 65536))
 }
 
+the_root_of_32768_works_for_each_host() {
+    simulate barrier --members 32768 --per-host 128 --warmup 0 --wireup root
+    at_most wireup_root_frames $((16 * 12 + 256 * 10))
+}
+
 run_cases a_barrier_of_65536 an_allgather_of_4096 a_diagnosis_of_16384_burdens_nobody \
-    a_lost_rack_of_640_is_named_in_full the_root_of_65536_works_in_proportion
+    a_lost_rack_of_640_is_named_in_full the_root_of_65536_works_in_proportion \
+    the_root_of_32768_works_for_each_host

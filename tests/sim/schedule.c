@@ -3,7 +3,7 @@
 
 #include "sim/scenario.h"
 
-enum { RACK = 32, SMALL_MAX = 100, STEPS_DRAWN_MAX = 40 };
+enum { RACK = 32, SMALL_MAX = 100, STEPS_DRAWN_MAX = 40, DELEGATES_EVERY = 50 };
 
 struct draw {
     uint64_t state;
@@ -209,13 +209,18 @@ void schedule_make(uint64_t seed, char *command, size_t capacity) {
     struct draw draw = {.state = seed, .text = text_in(command, capacity)};
     draw.members = draw_members(&draw);
     draw.cold = one_in(&draw, 5);
+    /* Only members below rank 0's children check in through a delegate. */
+    bool has_delegates = seed % DELEGATES_EVERY == DELEGATES_EVERY - 1;
+    if (has_delegates) draw.members = 19 + below(&draw, one_in(&draw, 40) ? 400 : 24);
+    draw.cold |= has_delegates;
     add_steps(&draw);
     text_add(&draw.text, "-n %d --seed %llu --set timeout=5s", draw.members,
              (unsigned long long)seed);
     pick(&draw, " ", draw.cold ? "--cold" : "--warmup 0|--warmup 0|--warmup 0|--warmup 1");
-    perhaps(&draw, 3, " --wireup ", "root");
+    perhaps(&draw, has_delegates ? 1 : 3, " --wireup ", "root");
     perhaps(&draw, 3, " --close ", "eager|failure");
-    perhaps(&draw, 4, " --per-host ", draw.members > SMALL_MAX ? "32|128" : "2|3|8");
+    perhaps(&draw, has_delegates ? 1 : 4, " --per-host ",
+            draw.members > SMALL_MAX ? "32|128" : "2|3|8");
     perhaps(&draw, 8, " --sim placement=", "cyclic");
     perhaps(&draw, 2, " --sim jitter=", "20us|300us|3ms");
     perhaps(&draw, 2, " --sim completions=", "late|mixed");

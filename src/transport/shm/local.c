@@ -36,14 +36,16 @@ static int give_up(int fd, int number) {
     return -1;
 }
 
-static int open_named(int type, uint64_t *name) {
+static int open_named(int type, uint64_t name) {
     struct sockaddr_un address;
-    socklen_t size = address_of(*name = local_random(), &address);
+    socklen_t size = address_of(name, &address);
     int fd = socket(AF_UNIX, type | FLAGS, 0);
     return fd >= 0 && bind(fd, (struct sockaddr *)&address, size) == 0 ? fd : give_up(fd, errno);
 }
 
-int local_listen(uint64_t *name) {
+int local_listen(uint64_t *name) { return local_listen_as(*name = local_random()); }
+
+int local_listen_as(uint64_t name) {
     int fd = open_named(SOCK_SEQPACKET, name);
     return fd >= 0 && listen(fd, SOMAXCONN) == 0 ? fd : give_up(fd, errno);
 }
@@ -99,12 +101,14 @@ ssize_t local_receive(int fd, void *data, size_t capacity, int *passed) {
     return size;
 }
 
+void local_break(int fd) { shutdown(fd, SHUT_RDWR); }
+
 void local_hang_up(int fd) {
-    shutdown(fd, SHUT_RDWR);
+    local_break(fd);
     close(fd);
 }
 
-int doorbell_open(uint64_t *name) { return open_named(SOCK_DGRAM, name); }
+int doorbell_open(uint64_t *name) { return open_named(SOCK_DGRAM, *name = local_random()); }
 
 bool doorbell_ring(int own, uint64_t name) {
     struct sockaddr_un address;

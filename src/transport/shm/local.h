@@ -1,4 +1,4 @@
-/* Unix sockets between processes of one user. Their names are random numbers in the abstract
+/* Unix sockets between processes of one user. Their names are numbers in the abstract
  * namespace, so they leave no file behind, and a name from another host or container leads nowhere.
  * All are non-blocking. A result of -1 comes with errno. */
 #ifndef TRANSPORT_SHM_LOCAL_H
@@ -12,6 +12,7 @@
 uint64_t local_random(void);
 
 int local_listen(uint64_t *name);
+int local_listen_as(uint64_t name);
 /* Both fail with EACCES if the kernel says that the other end is another user's. */
 int local_connect(uint64_t name);
 int local_accept(int listener);
@@ -21,6 +22,8 @@ bool local_send(int fd, const void *data, size_t size, int passed);
 ssize_t local_receive(int fd, void *data, size_t capacity, int *passed);
 /* The peer sees the end even if a forked child has a copy of the descriptor. */
 void local_hang_up(int fd);
+/* Both ends read the end, and the descriptor stays open. */
+void local_break(int fd);
 
 /* A doorbell is a datagram socket that any process can make readable, knowing only its name. */
 int doorbell_open(uint64_t *name);

@@ -1,0 +1,68 @@
+/* The members of a host check in with rank 0 together. In these runs the first to start on a host
+ * is its delegate, unless it is a child of rank 0. */
+#include "sim/expect.h"
+
+#define JOB "barrier --wireup root --set timeout=5s"
+#define HOSTS_OF_8 JOB " -n 64 --per-host 8 --cold"
+
+static uint64_t root_frames(int hosts, int per_host, const char *options) {
+    return simulate("barrier:on=0 --wireup root --warmup 0 -n %d --per-host %d %s",
+                    hosts * per_host, per_host, options)
+        ->wireup.root_frames;
+}
+
+TEST(the_root_works_for_each_host_and_not_for_each_member) {
+    enum { FOR_ITS_CHILDREN = 16 * 12, FOR_A_HOST = 10 };
+    static const char *const options[] = {"--sim placement=block", "--sim placement=cyclic",
+                                          "--set encrypt=on"};
+    for (size_t i = 0; i < LENGTH_OF(options); i++)
+        assert_in_range(root_frames(8, 64, options[i]), 8, FOR_ITS_CHILDREN + 8 * FOR_A_HOST);
+    assert_in_range(root_frames(8, 256, options[0]), 8, FOR_ITS_CHILDREN + 8 * FOR_A_HOST);
+    assert_in_range(root_frames(64, 16, options[0]), 64, FOR_ITS_CHILDREN + 64 * FOR_A_HOST);
+}
+
+TEST(a_delegate_that_never_starts_is_replaced) {
+    simulate(HOSTS_OF_8 " --fault absent:24");
+    expect_report(0, "24", 63, CONVENE_ETIMEDOUT, "unseen 24");
+}
+
+/* Before its guests have come, while they wait for it, and after rank 0 has accepted them. */
+TEST(a_delegate_that_fails_is_named_and_its_guests_are_not) {
+    static const char *const faults[] = {"crash", "pause", "poweroff"};
+    for (size_t i = 0; i < LENGTH_OF(faults); i++) {
+        for (int at = 1; at < 3000; at *= 3) {
+            const struct play *play = simulate(
+                HOSTS_OF_8 " --fault absent:63:for=1s --fault %s:24:at=%dus", faults[i], at);
+            assert_non_null(play->failures);
+            for (const struct failure *failure = play->failures; failure; failure = failure->next)
+                for (size_t fate = 0; fate < LENGTH_OF(failure->fates); fate++)
+                    assert_true(rankset_includes(RANKSET_OF(24), &failure->fates[fate]));
+        }
+    }
+}
+
+TEST(a_stopped_delegate_holds_up_no_group_of_its_guests) {
+    simulate("barrier:on=25-31 --wireup root --set timeout=5s -n 64 --per-host 8 --cold "
+             "--fault pause:24:at=1us");
+    expect_report(0, "24", 7, CONVENE_OK, NOBODY);
+}
+
+TEST(a_guest_that_dies_after_its_check_in_is_dead_and_not_unseen) {
+    const struct play *play =
+        simulate(HOSTS_OF_8 " --fault absent:63:for=3s --fault crash:27:at=1s");
+    assert_non_null(play->failures);
+    for (const struct failure *failure = play->failures; failure; failure = failure->next)
+        assert_true(rankset_has(&failure->fates[CONVENE_DEAD], 27));
+}
+
+TEST(hosts_and_their_members_may_start_in_any_order) {
+    simulate(HOSTS_OF_8 " --fault absent:0:for=3s --fault absent:26-27,40-47:for=4s");
+    expect_report(0, NULL, 64, CONVENE_OK, NOBODY);
+}
+
+TEST_MAIN(CASE(the_root_works_for_each_host_and_not_for_each_member),
+          CASE(a_delegate_that_never_starts_is_replaced),
+          CASE(a_delegate_that_fails_is_named_and_its_guests_are_not),
+          CASE(a_stopped_delegate_holds_up_no_group_of_its_guests),
+          CASE(a_guest_that_dies_after_its_check_in_is_dead_and_not_unseen),
+          CASE(hosts_and_their_members_may_start_in_any_order))
