@@ -87,7 +87,8 @@ typedef enum {
     CONVENE_SIM_FAILED_ALLOCATIONS = 6,
     CONVENE_SIM_MEMORY = 7, /* now: once all are closed and all handles freed, it has leaked */
     CONVENE_SIM_PEAK_MEMORY = 8,
-    CONVENE_SIM_FAILED_SHUTDOWNS = 9 /* of those that convene_sim_close began */
+    CONVENE_SIM_FAILED_SHUTDOWNS = 9, /* of those that convene_sim_close began */
+    CONVENE_SIM_REMOTE_FRAMES = 10
 } convene_sim_counter;
 
 /* Of a member, over all its restarts, or the sum of all members'. */

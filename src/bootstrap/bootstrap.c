@@ -13,6 +13,7 @@ void bootstrap_init(struct bootstrap *bootstrap, struct overlay *overlay,
         .on_settled = on_settled,
         .arg = arg,
         .directory = {.records.pool = pool, .waiters.pool = pool, .owed.pool = pool},
+        .census = {.entries.pool = pool, .unasked.pool = pool},
         .joining = {.reports.pool = pool, .reported.pool = pool}};
 }
 
@@ -102,6 +103,7 @@ void bootstrap_stop(struct bootstrap *bootstrap) {
     check_in_stop(bootstrap);
     timer_stop(&bootstrap->directory.send);
     timer_stop(&bootstrap->joining.review);
+    timer_stop(&bootstrap->census.review);
 }
 
 void bootstrap_free(struct bootstrap *bootstrap) {
@@ -111,5 +113,7 @@ void bootstrap_free(struct bootstrap *bootstrap) {
     rankset_clear(&bootstrap->joining.reported);
     tally_clear(&bootstrap->joining.reports);
     slice_drop(&bootstrap->joining.settlement);
+    tally_clear(&bootstrap->census.entries);
+    rankset_clear(&bootstrap->census.unasked);
     directory_free(&bootstrap->directory);
 }

@@ -42,6 +42,14 @@ struct joining {
     struct timer review;
 };
 
+struct census {
+    struct tally entries;
+    struct rankset unasked; /* whose entries some collective waits for */
+    int asked, told;        /* the latest of those that was asked, and the uplink that was told */
+    bool is_running;        /* the entries are on their way up and down the tree */
+    struct timer review;
+};
+
 struct bootstrap {
     struct overlay *overlay;
     struct membership *membership;
@@ -55,6 +63,7 @@ struct bootstrap {
     struct directory directory;
     struct check_in *check_in; /* until all have joined, on a member that meets those of its host */
     struct joining joining;
+    struct census census;
     struct layout *layout; /* NULL until all have joined */
 };
 
@@ -64,6 +73,19 @@ static inline bool bootstrap_is_rendezvous(const struct bootstrap *bootstrap) {
 
 /* bootstrap.c. After init, the caller opens the routes of the links and starts it, or frees it.
  * If `keys` is empty and there is a source, that fills it. */
+/* Whether each rank of the span is one of `ranks` or down. */
+static inline bool bootstrap_accounts_for(struct bootstrap *bootstrap, const struct rankset *ranks,
+                                          struct span span) {
+    struct rankset missing = {.pool = bootstrap->links->loop->pool};
+    rankset_add_range(&missing, span.first, span.first + span.count - 1);
+    rankset_remove_all(&missing, ranks);
+    rankset_remove_all(&missing, &bootstrap->membership->table.down);
+    membership_check_memory(bootstrap->membership, missing.failed);
+    bool is_complete = rankset_is_empty(&missing) && !missing.failed;
+    rankset_clear(&missing);
+    return is_complete;
+}
+
 void bootstrap_init(struct bootstrap *bootstrap, struct overlay *overlay,
                     const struct bootstrap_options *options, void (*on_settled)(void *arg),
                     void *arg);
@@ -122,8 +144,29 @@ int check_in_on_answer(struct bootstrap *bootstrap, struct link *link,
                        const struct arrival *arrival);
 void check_in_stop(struct bootstrap *bootstrap);
 
+/* census.c. A collective is told apart only by its number and the size of its group. */
+enum census_answer { CENSUS_UNKNOWN, CENSUS_SOME_EARLY, CENSUS_NONE_EARLY };
+void census_note_early(struct bootstrap *bootstrap, int members, uint64_t number);
+enum census_answer census_find(const struct bootstrap *bootstrap, const struct rankset *members,
+                               int count, uint64_t number);
+void census_add_uncounted(const struct bootstrap *bootstrap, const struct rankset *members,
+                          struct rankset *ranks);
+/* Asks one more of those members, and each answer leads to the next. */
+void census_ask(struct bootstrap *bootstrap, const struct rankset *members);
+/* For a leave record, and from one. */
+void census_write_own(const struct bootstrap *bootstrap, struct writer *writer);
+void census_count_leavers(struct bootstrap *bootstrap, const struct rankset *ranks,
+                          convene_slice own);
+void census_start(struct bootstrap *bootstrap);
+void census_merge(struct bootstrap *bootstrap, const struct tally *entries);
+void census_review_soon(struct bootstrap *bootstrap);
+int census_on_message(struct bootstrap *bootstrap, struct link *link,
+                      const struct arrival *arrival);
+
 /* joining.c */
 void joining_start(struct bootstrap *bootstrap);
+/* Adds to what this member reports, and sends that at once if it is due. */
+void joining_report(struct bootstrap *bootstrap, const void *key, size_t size);
 /* `is_unsent` if the uplink lacks what this member has reported so far. */
 void joining_review_soon(struct bootstrap *bootstrap, bool is_unsent);
 void joining_tell_settled(struct bootstrap *bootstrap, struct link *link);

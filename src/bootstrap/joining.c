@@ -108,7 +108,8 @@ static void choose_variant(struct bootstrap *bootstrap, const char *variant) {
 void joining_tell_settled(struct bootstrap *bootstrap, struct link *link) {
     if (!bootstrap->layout) return;
     gossip_compare(bootstrap->membership, link, 0, false); /* the table must come first */
-    struct settled settled = {.settlement = bootstrap->joining.settlement};
+    struct settled settled = {.settlement = bootstrap->joining.settlement,
+                              .census = &bootstrap->census.entries};
     membership_check_memory(bootstrap->membership,
                             !directory_list_for(bootstrap, link->rank, &settled.addresses) ||
                                 link_send(link, MESSAGE_SETTLED, wire_settled, &settled));
@@ -127,6 +128,7 @@ static int settle(struct bootstrap *bootstrap, convene_slice bytes, int from) {
     if (!bootstrap->layout) return reader.failed ? CONVENE_EPROTOCOL : CONVENE_ENOMEM;
     membership_complete(bootstrap->membership);
     check_in_stop(bootstrap);
+    census_start(bootstrap);
     tally_clear(&joining->reports);
     rankset_clear(&joining->reported);
     RANKSET_EACH (rank, &bootstrap->membership->neighbours)
@@ -139,17 +141,6 @@ static int settle(struct bootstrap *bootstrap, convene_slice bytes, int from) {
     }
     bootstrap->on_settled(bootstrap->arg);
     return CONVENE_OK;
-}
-
-static bool is_accounted_for(struct bootstrap *bootstrap, struct span span) {
-    struct rankset missing = {.pool = pool_of(bootstrap)};
-    rankset_add_range(&missing, span.first, span.first + span.count - 1);
-    rankset_remove_all(&missing, &bootstrap->joining.reported);
-    rankset_remove_all(&missing, &bootstrap->membership->table.down);
-    membership_check_memory(bootstrap->membership, missing.failed);
-    bool is_complete = rankset_is_empty(&missing) && !missing.failed;
-    rankset_clear(&missing);
-    return is_complete;
 }
 
 static void make_settlement(struct bootstrap *bootstrap) {
@@ -177,18 +168,29 @@ static void review(struct timer *timer) {
             make_settlement(bootstrap);
     } else if (uplink >= 0) {
         if (!joining->has_unsent ||
-            !is_accounted_for(bootstrap, span_lineage(own->rank, own->members).own))
+            !bootstrap_accounts_for(bootstrap, &joining->reported,
+                                    span_lineage(own->rank, own->members).own))
             return;
         joining->has_unsent = false;
         membership_check_memory(bootstrap->membership,
                                 link_send(link_find(bootstrap->links, uplink), MESSAGE_JOINED,
                                           wire_whole_tally, &joining->reports));
-    } else if (is_accounted_for(bootstrap, (struct span){0, own->members})) {
+    } else if (bootstrap_accounts_for(bootstrap, &joining->reported,
+                                      (struct span){0, own->members})) {
         make_settlement(bootstrap);
     }
 }
 
+void joining_report(struct bootstrap *bootstrap, const void *key, size_t size) {
+    struct joining *joining = &bootstrap->joining;
+    tally_add(&joining->reports, key, size, bootstrap->links->options.rank);
+    membership_check_memory(bootstrap->membership, joining->reports.failed);
+    joining->has_unsent = true;
+    if (bootstrap->overlay->uplink >= 0) review(&joining->review);
+}
+
 void joining_review_soon(struct bootstrap *bootstrap, bool is_unsent) {
+    census_review_soon(bootstrap);
     bootstrap->joining.has_unsent |= is_unsent;
     if (!bootstrap->layout) loop_within(bootstrap->links->loop, &bootstrap->joining.review, 0);
 }
@@ -213,9 +215,12 @@ int joining_on_joined(struct bootstrap *bootstrap, struct link *link,
 
 int joining_on_settled(struct bootstrap *bootstrap, struct link *link,
                        const struct arrival *arrival) {
-    struct settled settled;
+    struct tally census = {.pool = pool_of(bootstrap)};
+    struct settled settled = {.census = &census};
     if (bootstrap->layout) return CONVENE_OK;
     int status = link_decode(link, arrival, wire_settled, &settled);
+    if (status == CONVENE_OK) census_merge(bootstrap, &census);
+    tally_clear(&census);
     if (status == CONVENE_OK) status = directory_on_list(bootstrap, settled.addresses);
     return status == CONVENE_OK ? settle(bootstrap, settled.settlement, link->rank) : status;
 }

@@ -68,10 +68,8 @@ static bool has_own_function(const struct situation *s) {
 
 bool plan_follows_hosts(const struct situation *s) {
     if (!s->layout || s->call->algorithm != COLL_AUTO) return false;
-    int hosts = layout_hosts(s->layout);
     /* A function that need not commute needs the ranks in order. */
-    return hosts > 1 && hosts < s->members &&
-           (!has_own_function(s) || layout_is_in_order(s->layout));
+    return layout_has_teams(s->layout) && (!has_own_function(s) || layout_is_in_order(s->layout));
 }
 
 uint64_t plan_small_limit(const struct situation *s) {

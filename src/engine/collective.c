@@ -126,11 +126,14 @@ static void begin(struct collective *collective) {
     unexpected_free(op->context, queue);
 }
 
-static bool may_begin(const struct collective *collective) {
+void collective_begin_if_due(struct collective *collective) {
     const convene_context *context = collective->op.context;
-    return !collective->has_begun && !collective_is_held(collective) &&
-           (context->bootstrap.layout ||
-            (collective->layout_use != LAYOUT_AWAITED && knows_restarts(context)));
+    if (collective->has_begun || collective_is_held(collective)) return;
+    if (collective->layout_use == LAYOUT_BY_CENSUS) collective_decide_layout(collective);
+    if (collective->layout_use != LAYOUT_BY_CENSUS &&
+        (context->bootstrap.layout ||
+         (collective->layout_use != LAYOUT_AWAITED && knows_restarts(context))))
+        begin(collective);
 }
 
 void collective_insist(struct collective *collective) {
@@ -219,6 +222,7 @@ static const void *result(const convene_op *op, int rank, size_t *size) {
 static const char *inspect(const convene_op *op, struct rankset *awaited) {
     const struct collective *collective = collective_of(op);
     if (collective_is_held(collective)) return "setting up shared memory";
+    if (collective->layout_use == LAYOUT_BY_CENSUS) return "until all know the hosts";
     if (!collective->has_begun) return "until all members have joined";
     collective_awaited(collective, awaited);
     return collective->class->is_done(collective->machine)
@@ -243,10 +247,10 @@ static const struct op_class collective_class = {.describe = describe,
 static void begin_if_held(convene_op *op, void *arg) {
     (void)arg;
     if (op->class != &collective_class) return;
-    if (may_begin(collective_of(op)))
-        begin(collective_of(op));
-    else
+    if (collective_of(op)->has_begun)
         collective_insist(collective_of(op));
+    else
+        collective_begin_if_due(collective_of(op));
 }
 
 static bool enlist(struct collective *collective) {
@@ -303,7 +307,7 @@ int collective_launch(convene_group *group, const struct coll_call *call,
         give_up(collective, CONVENE_ENOMEM, convene_strerror(CONVENE_ENOMEM));
         return CONVENE_OK;
     }
-    if (may_begin(collective)) begin(collective);
+    collective_begin_if_due(collective);
     if (!op_is_pending(*op)) return CONVENE_OK;
     group->watch.fire = group_watch;
     loop_within(&context->loop, &group->watch, context->loop.timing.watch);
@@ -370,6 +374,8 @@ int collective_on_block(convene_context *context, struct link *link, const unsig
     }
     if (!is_unexpected && op_is_pending(&collective->op))
         take_block(collective, link->rank, head, body);
+    if (collective->layout_use == LAYOUT_BY_CENSUS && op_is_pending(&collective->op))
+        collective_begin_if_due(collective);
     op_unref(&collective->op);
     return CONVENE_OK;
 }

@@ -34,7 +34,7 @@ struct machine_class {
 extern const struct machine_class coll_machine;
 
 /* What a collective does about the world's layout, which is known once all have joined. */
-enum layout_use { LAYOUT_UNUSED, LAYOUT_AWAITED, LAYOUT_IF_KNOWN };
+enum layout_use { LAYOUT_UNUSED, LAYOUT_AWAITED, LAYOUT_IF_KNOWN, LAYOUT_BY_CENSUS };
 
 struct collective {
     convene_op op;
@@ -123,6 +123,7 @@ static inline void collective_head(const struct collective *collective, uint8_t 
 void collective_end_if_complete(struct collective *collective);
 /* Has the others do without the layout, if it began without one that they may have. */
 void collective_insist(struct collective *collective);
+void collective_begin_if_due(struct collective *collective);
 void collectives_on_settled(convene_context *context);
 bool collective_place(convene_context *context, const struct link *link, const unsigned char *head,
                       size_t size, convene_slice *place);
@@ -131,8 +132,18 @@ bool collective_wants(convene_context *context, const struct link *link, const u
 int collective_on_block(convene_context *context, struct link *link, const unsigned char *head,
                         const convene_slice *body, size_t size);
 
-/* hosts.c. The second needs the world's layout, and gives NULL without memory. */
+/* False unless that entry of the membership table has one. */
+static inline bool leave_record_in(const struct tally_entry *entry, struct leave_record *record) {
+    struct member_record member;
+    record_decode(wire_bytes(entry->key, entry->size), &member);
+    return member.state == MEMBER_LEFT &&
+           wire_decode(NULL, 0, member.detail, wire_leave_record, record) == CONVENE_OK;
+}
+
+/* hosts.c. The last needs the world's layout, and gives NULL without memory. */
 enum layout_use collective_layout_use(const struct collective *collective);
+/* Replaces LAYOUT_BY_CENSUS if that can be decided, after which the collective must begin. */
+void collective_decide_layout(struct collective *collective);
 const struct layout *group_layout(convene_group *group);
 
 /* loan.c. Whether one that is complete should wait a moment before it ends. */

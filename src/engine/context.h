@@ -73,7 +73,7 @@ struct own_listing {
 /* Work that must not happen in the middle of a link's or a state machine's. */
 struct review {
     struct timer timer, trim;
-    bool has_settled, has_changed, needs_pruning;
+    bool has_settled, has_counted, has_changed, needs_pruning;
 };
 
 struct callbacks {

@@ -8,6 +8,11 @@
 #include "engine/sharing.h"
 #include "link/observer.h"
 
+static void review_soon(convene_context *context, bool *reason) {
+    *reason = true;
+    loop_within(&context->loop, &context->review.timer, 0);
+}
+
 static int on_collective_message(convene_context *context, struct link *link,
                                  const struct arrival *arrival) {
     if (arrival->head_size < HEAD_SIZE) return CONVENE_EPROTOCOL;
@@ -41,6 +46,9 @@ static int on_message(void *arg, struct link *link, const struct arrival *arriva
     case MESSAGE_CHECK_IN:
     case MESSAGE_CHECKED_IN:
     case MESSAGE_ADDRESSES: return bootstrap_on_message(&context->bootstrap, link, arrival);
+    case MESSAGE_CENSUS:
+        review_soon(context, &context->review.has_counted);
+        return census_on_message(&context->bootstrap, link, arrival);
     case MESSAGE_INVITATION: return sharing_on_message(context, link, arrival);
     case MESSAGE_SUSPICION: return diagnosis_on_suspicion(context, link, arrival);
     case MESSAGE_REPORTS:
@@ -86,11 +94,6 @@ static void on_question(void *arg, convene_channel *channel, int rank) {
     convene_context *context = arg;
     SERVICES_EACH (service, context)
         if (service->on_question) service->on_question(context, channel, rank);
-}
-
-static void review_soon(convene_context *context, bool *reason) {
-    *reason = true;
-    loop_within(&context->loop, &context->review.timer, 0);
 }
 
 /* A launcher may have bound this process to its own share of the processors that the launcher has.
@@ -251,6 +254,7 @@ static void review(struct timer *timer) {
             loop_after(&context->loop, &context->review.trim, context->loop.timing.watch);
         collectives_on_settled(context);
     }
+    if (take(&context->review.has_counted)) collectives_on_settled(context);
     if (take(&context->review.has_changed)) {
         ops_each(context, tell_of_change, NULL);
         multicasts_review(&context->overlay);

@@ -1,7 +1,10 @@
 /* Which collectives follow the hosts. All members must agree on that, though each learns the
  * world's layout at its own time, once all have joined. So a collective either waits for the
- * layout, or never uses it, or is one whose machine can fall back if some member lacks it. */
+ * layout, or never uses it, or is one whose machine can fall back if some member lacks it, or uses
+ * it if the census shows that no member began without. */
 #include "engine/collective.h"
+#include "engine/flow.h"
+#include "wire/block_body.h"
 
 enum layout_use collective_layout_use(const struct collective *collective) {
     const convene_group *group = collective->op.group;
@@ -12,9 +15,52 @@ enum layout_use collective_layout_use(const struct collective *collective) {
     if (group->size <= 2 || collective->call[CALL_ALGORITHM] != COLL_AUTO) return LAYOUT_UNUSED;
     if (group->is_after_joining) return LAYOUT_AWAITED;
     if (collective->synchronizes) return LAYOUT_IF_KNOWN;
-    /* The members of a gather, and those of a job that they join one by one, may come and go. */
-    bool may_wait = is_whole && !settings->rejoin && collective->call[CALL_KIND] != COLL_GATHER;
-    return may_wait ? LAYOUT_AWAITED : LAYOUT_UNUSED;
+    /* The census cannot speak for a process that has yet to be started. */
+    if (settings->rejoin) return LAYOUT_UNUSED;
+    /* The members of a gather may come and go one by one. */
+    return is_whole && collective->call[CALL_KIND] != COLL_GATHER ? LAYOUT_AWAITED
+                                                                  : LAYOUT_BY_CENSUS;
+}
+
+static void count_leavers(const convene_group *group) {
+    TALLY_EACH (entry, &group->context->membership.table.records) {
+        struct leave_record record;
+        if (rankset_overlaps(&entry->ranks, &group->members) && leave_record_in(entry, &record))
+            census_count_leavers(&group->context->bootstrap, &entry->ranks, record.early);
+    }
+}
+
+static enum census_answer find_early(const struct collective *collective) {
+    const convene_group *group = collective->op.group;
+    const struct bootstrap *bootstrap = &group->context->bootstrap;
+    enum census_answer answer =
+        census_find(bootstrap, &group->members, group->size, collective->number);
+    if (answer != CENSUS_UNKNOWN) return answer;
+    /* The sender of a block has decided, and may make no more progress for long. */
+    const struct unexpected *queue = unexpected_find(group, collective->number);
+    for (const struct unexpected_block *at = queue ? queue->blocks : NULL; at; at = at->next)
+        if (memcmp(at->head + HEAD_CALL, collective->call, CALL_SIZE) == 0)
+            return load32(at->head + HEAD_TAG + 4 * BLOCK_TAG_MODE) == BLOCK_PLAIN
+                       ? CENSUS_SOME_EARLY
+                       : CENSUS_NONE_EARLY;
+    count_leavers(group);
+    return census_find(bootstrap, &group->members, group->size, collective->number);
+}
+
+void collective_decide_layout(struct collective *collective) {
+    convene_group *group = collective->op.group;
+    struct bootstrap *bootstrap = &group->context->bootstrap;
+    if (!bootstrap->layout) {
+        census_note_early(bootstrap, group->size, collective->number);
+        collective->layout_use = LAYOUT_UNUSED;
+        return;
+    }
+    const struct layout *layout = group_layout(group);
+    if (!layout) return; /* it is tried again while the collective waits */
+    enum census_answer answer =
+        layout_has_teams(layout) ? find_early(collective) : CENSUS_SOME_EARLY;
+    if (answer != CENSUS_UNKNOWN)
+        collective->layout_use = answer == CENSUS_NONE_EARLY ? LAYOUT_AWAITED : LAYOUT_UNUSED;
 }
 
 const struct layout *group_layout(convene_group *group) {

@@ -15,6 +15,10 @@ void collective_awaited(const struct collective *collective, struct rankset *ran
                 rankset_add(ranks, group_to_world(op->group, rank));
         return;
     }
+    if (collective->layout_use == LAYOUT_BY_CENSUS) {
+        census_add_uncounted(&op->context->bootstrap, &op->group->members, ranks);
+        return;
+    }
     if (!collective->has_begun) {
         bootstrap_awaited(&op->context->bootstrap, ranks);
         rankset_add_all(ranks, &op->context->membership.table.down);
@@ -52,7 +56,8 @@ void collective_on_change(convene_op *op) {
         report_unref(report);
         return;
     }
-    if (op->suspicions & 1 << SUSPECTED ||
+    if (collective->layout_use == LAYOUT_BY_CENSUS) collective_begin_if_due(collective);
+    if (!op_is_pending(op) || op->suspicions & 1 << SUSPECTED ||
         !rankset_overlaps(&membership->table.down, &op->group->members))
         return;
     struct rankset missed = {.pool = context_pool(op->context)};
@@ -78,6 +83,10 @@ static void probe(const struct collective *collective, bool with_check) {
     struct rankset awaited = {.pool = context_pool(context)};
     unsigned char head[HEAD_SIZE] = {0};
     int count = 0;
+    if (collective->layout_use == LAYOUT_BY_CENSUS) {
+        census_ask(&context->bootstrap, &collective->op.group->members);
+        return;
+    }
     collective_head(collective, MESSAGE_CHECK, head);
     collective_awaited(collective, &awaited);
     rankset_remove_all(&awaited, &context->membership.table.down);
@@ -113,14 +122,16 @@ void group_watch(struct timer *timer) {
             MIN(due, waited < timing->watch ? timing->watch - waited : MIN(waited, timing->grace));
         if (waited < timing->watch) break;
         probe(at, waited >= 3 * timing->watch);
-        collective_on_change(&at->op);
         op_hold(&at->op);
-        collective_insist(at);
-        bool has_ended = !op_is_pending(&at->op); /* for want of memory */
+        collective_on_change(&at->op);
+        if (op_is_pending(&at->op)) collective_insist(at);
+        bool has_ended = !op_is_pending(&at->op);
+        if (has_ended) due = 0;
         op_unref(&at->op);
         if (has_ended) break;
     }
-    if (due != CONVENE_NEVER) loop_after(&context->loop, timer, due);
+    if (due != CONVENE_NEVER && collective_next(group, NULL))
+        loop_after(&context->loop, timer, due);
     group_unref(group);
 }
 

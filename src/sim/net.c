@@ -302,6 +302,7 @@ void net_send(struct end *end, const convene_frame *frame) {
     member->counters[CONVENE_SIM_FRAMES_SENT]++;
     member->counters[CONVENE_SIM_BYTES_SENT] += size;
     if (!is_local(end)) member->counters[CONVENE_SIM_REMOTE_BYTES] += size;
+    member->counters[CONVENE_SIM_REMOTE_FRAMES] += !is_local(end);
     if (end->peer->closed || end->peer->closing) return;
     if (!launch_frame(end, frame, sim->frames) ||
         (sim->model.reset_every && sim_random(sim, (uint64_t)sim->model.reset_every) == 0))

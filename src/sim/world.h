@@ -11,7 +11,7 @@
 #include "base/timer.h"
 #include "base/util.h"
 
-enum { SIM_COUNTERS = CONVENE_SIM_FAILED_SHUTDOWNS + 1, FIRST_PORT = 7000, PER_HOST_MAX = 50000 };
+enum { SIM_COUNTERS = CONVENE_SIM_REMOTE_FRAMES + 1, FIRST_PORT = 7000, PER_HOST_MAX = 50000 };
 
 /* Far enough to mean never, and near enough for sums of a few not to overflow. */
 #define END_OF_TIME (INT64_MAX / 8)

@@ -1,10 +1,13 @@
 /* A layout is a list of deals that hand out the ranks in order, as a launcher does. Blocks of one
- * size are one deal, and so is a round robin; at worst each rank is a deal of its own. */
+ * size are one deal, and so is a round robin; at worst each rank is a deal of its own.
+ * Questions are answered by walking the deals, or from tables if there are many. */
 #include "topology/layout.h"
+
+#include <stdlib.h>
 
 #include "base/util.h"
 
-enum { DEALS_MAX = 256 };
+enum { FEW_DEALS = 256 };
 
 /* `laps` times over, `each` ranks go to each of the `hosts` hosts from `host` on. */
 struct deal {
@@ -21,7 +24,8 @@ struct layout {
     int hosts;
     bool in_order, is_part;
     int deal_count, band_count;
-    struct band *bands; /* behind the deals */
+    struct band *bands;     /* behind the deals */
+    int *positions, *ranks; /* behind the bands; NULL with few deals, or if it is in order */
     struct deal deals[];
 };
 
@@ -67,37 +71,26 @@ static struct deal longest_deal(const int *numbers, int left) {
     return deal;
 }
 
-/* Unless the deals cover all members, each gets a host of its own. */
-static void write_deals(struct writer *writer, struct deal *deals, int count, int members) {
-    int covered = 0;
-    for (int i = 0; i < count; i++) covered += ranks_in(&deals[i]);
-    if (covered < members) {
-        deals[0] = (struct deal){0, members, 1, 1};
-        count = 1;
-    }
-    write_u32(writer, (uint32_t)count);
-    for (int i = 0; i < count; i++) {
-        write_u32(writer, (uint32_t)deals[i].host);
-        write_u32(writer, (uint32_t)deals[i].hosts);
-        write_u32(writer, (uint32_t)deals[i].each);
-        write_u32(writer, (uint32_t)deals[i].laps);
-    }
+static void write_deal(struct writer *writer, const struct deal *deal) {
+    write_u32(writer, (uint32_t)deal->host);
+    write_u32(writer, (uint32_t)deal->hosts);
+    write_u32(writer, (uint32_t)deal->each);
+    write_u32(writer, (uint32_t)deal->laps);
 }
 
 void write_layout(struct writer *writer, const uint64_t *hosts, int members) {
     int *numbers = number_hosts(writer->pool, hosts, members);
-    if (!numbers) {
-        writer->failed = true;
-        return;
+    size_t start = writer->bytes.size;
+    uint32_t count = 0;
+    writer->failed |= !numbers;
+    write_u32(writer, count);
+    for (int rank = 0; rank < members && !writer->failed; count++) {
+        struct deal deal = longest_deal(numbers + rank, members - rank);
+        write_deal(writer, &deal);
+        rank += ranks_in(&deal);
     }
-    struct deal deals[DEALS_MAX];
-    int count = 0, rank = 0;
-    for (; rank < members && count < DEALS_MAX; count++) {
-        deals[count] = longest_deal(numbers + rank, members - rank);
-        rank += ranks_in(&deals[count]);
-    }
+    if (!writer->failed) store32(writer->bytes.data + start, count);
     pool_free(numbers);
-    write_deals(writer, deals, count, members);
 }
 
 /* The limits keep every product within `left` ranks, and let no host be skipped. */
@@ -111,46 +104,74 @@ static struct deal read_deal(struct reader *reader, int hosts_so_far, int left) 
     return deal;
 }
 
-/* A band ends wherever some deal's hosts begin or end. */
+static int by_host(const void *one, const void *other) {
+    return ((const struct band *)one)->host - ((const struct band *)other)->host;
+}
+
+/* A band ends wherever some deal's hosts begin or end. The bands first hold these edges, with the
+ * change in size at each. */
 static void find_bands(struct layout *layout) {
-    for (int host = 0, position = 0; host < layout->hosts;) {
-        int size = 0, next = layout->hosts;
-        for (int i = 0; i < layout->deal_count; i++) {
-            const struct deal *deal = &layout->deals[i];
-            int edge = deal->host > host ? deal->host : deal->host + deal->hosts;
-            if (edge > host) next = MIN(next, edge);
-            size += share_of(deal, host);
-        }
-        layout->bands[layout->band_count++] = (struct band){host, position, size};
-        position += (next - host) * size;
-        host = next;
+    struct band *edges = layout->bands, band = {0};
+    int count = 0;
+    for (int i = 0; i < layout->deal_count; i++) {
+        const struct deal *deal = &layout->deals[i];
+        edges[count++] = (struct band){deal->host, 0, deal->each * deal->laps};
+        edges[count++] = (struct band){deal->host + deal->hosts, 0, -deal->each * deal->laps};
+    }
+    qsort(edges, (size_t)count, sizeof *edges, by_host);
+    for (int i = 0; i < count; i++) {
+        struct band edge = edges[i];
+        if (edge.host > band.host) layout->bands[layout->band_count++] = band;
+        band = (struct band){edge.host, band.position + (edge.host - band.host) * band.size,
+                             band.size + edge.size};
     }
 }
 
-struct layout *read_layout(struct reader *reader, struct pool *pool, int members) {
-    int count = read_below(reader, DEALS_MAX + 1);
-    if (reader->failed) return NULL;
-    size_t per_deal = sizeof(struct deal) + 2 * sizeof(struct band);
-    convene_slice memory;
-    if (slice_new(pool, sizeof(struct layout) + (size_t)count * per_deal, &memory) != CONVENE_OK)
-        return NULL;
-    struct layout *layout = (void *)memory.data;
-    *layout = (struct layout){.memory = memory, .in_order = true, .deal_count = count};
-    layout->bands = (struct band *)(layout->deals + count);
-    int left = members;
-    for (int i = 0; i < count && !reader->failed; i++) {
-        struct deal deal = layout->deals[i] = read_deal(reader, layout->hosts, left);
+/* At first `ranks` holds the next position of each host. */
+static void fill_tables(struct layout *layout, int members) {
+    layout->positions = (int *)(layout->bands + layout->band_count);
+    int *ranks = layout->ranks = layout->positions + members;
+    for (int host = 0; host < layout->hosts; host++) ranks[host] = layout_host_start(layout, host);
+    for (int rank = 0, i = 0; i < layout->deal_count; i++) {
+        const struct deal *deal = &layout->deals[i];
+        for (int at = 0; at < ranks_in(deal); at++)
+            layout->positions[rank++] = ranks[deal->host + at / deal->each % deal->hosts]++;
+    }
+    for (int rank = 0; rank < members; rank++) ranks[layout->positions[rank]] = rank;
+}
+
+/* Checks the deals, and keeps them if `deals` is not NULL. */
+static void read_deals(struct reader *reader, int members, struct layout *layout,
+                       struct deal *deals) {
+    *layout = (struct layout){.in_order = true, .deal_count = read_below(reader, members + 1)};
+    for (int i = 0; i < layout->deal_count && !reader->failed; i++) {
+        struct deal deal = read_deal(reader, layout->hosts, members);
+        if (deals) deals[i] = deal;
         if (deal.host < layout->hosts - 1 || (deal.laps > 1 && deal.hosts > 1))
             layout->in_order = false;
         layout->hosts = MAX(layout->hosts, deal.host + deal.hosts);
-        left -= ranks_in(&deal);
+        members -= ranks_in(&deal);
     }
-    if (left != 0) reader->failed = true;
-    if (reader->failed) {
-        pool_free(layout);
-        return NULL;
-    }
+    if (members != 0) reader->failed = true;
+}
+
+struct layout *read_layout(struct reader *reader, struct pool *pool, int members) {
+    struct reader again = *reader;
+    struct layout shape;
+    read_deals(reader, members, &shape, NULL);
+    if (reader->failed) return NULL;
+    bool has_tables = shape.deal_count > FEW_DEALS && !shape.in_order;
+    size_t size = sizeof shape + (size_t)shape.deal_count * sizeof(struct deal) +
+                  2 * (size_t)shape.deal_count * sizeof(struct band) +
+                  (has_tables ? 2 * (size_t)members * sizeof(int) : 0);
+    convene_slice memory;
+    if (slice_new(pool, size, &memory) != CONVENE_OK) return NULL;
+    struct layout *layout = (void *)memory.data;
+    read_deals(&again, members, layout, layout->deals);
+    layout->memory = memory;
+    layout->bands = (struct band *)(layout->deals + layout->deal_count);
     find_bands(layout);
+    if (has_tables) fill_tables(layout, members);
     return layout;
 }
 
@@ -173,6 +194,10 @@ static const struct band *band_at(const struct layout *layout, int host, int pos
 
 int layout_hosts(const struct layout *layout) { return layout->hosts; }
 
+bool layout_has_teams(const struct layout *layout) {
+    return layout->hosts > 1 && layout_host_start(layout, layout->hosts) > layout->hosts;
+}
+
 bool layout_is_in_order(const struct layout *layout) { return layout->in_order; }
 
 int layout_per_host(const struct layout *layout) {
@@ -193,6 +218,7 @@ int layout_host_start(const struct layout *layout, int host) {
 
 int layout_position(const struct layout *layout, int rank) {
     if (layout->in_order) return rank;
+    if (layout->positions) return layout->positions[rank];
     const struct deal *deal = layout->deals;
     while (rank >= ranks_in(deal)) rank -= ranks_in(deal++);
     int turn = rank / deal->each;
@@ -205,6 +231,7 @@ int layout_position(const struct layout *layout, int rank) {
 
 int layout_rank(const struct layout *layout, int position) {
     if (layout->in_order) return position;
+    if (layout->ranks) return layout->ranks[position];
     int host = layout_host_at(layout, position);
     int index = position - layout_host_start(layout, host);
     int rank = 0;
@@ -223,7 +250,7 @@ int layout_sharing(const struct layout *layout, int rank) {
 
 /* Deals in the making, for ranks whose hosts never come back. */
 struct dealer {
-    struct deal deals[DEALS_MAX];
+    struct deal deals[FEW_DEALS];
     int count, hosts;
     int last; /* the whole's number for the latest host */
     bool is_full;
@@ -237,7 +264,7 @@ static void deal_out(struct dealer *dealer, int host, int hosts, int each) {
         last->each += each;
     else if (last && first == dealer->hosts && each == last->each)
         last->hosts += hosts;
-    else if (dealer->count < DEALS_MAX)
+    else if (dealer->count < FEW_DEALS)
         dealer->deals[dealer->count++] = (struct deal){first, hosts, each, 1};
     else
         dealer->is_full = true;
@@ -247,7 +274,7 @@ static void deal_out(struct dealer *dealer, int host, int hosts, int each) {
 
 /* Takes time by the runs and not by the ranks. False if that is not possible. */
 static bool write_ascending(struct writer *writer, const struct layout *whole,
-                            const struct rank_run *runs, int count, int members) {
+                            const struct rank_run *runs, int count) {
     struct dealer dealer = {.count = 0};
     for (int i = 0; i < count; i++) {
         if (!whole->in_order || (i > 0 && runs[i].world < runs[i - 1].world)) return false;
@@ -262,7 +289,8 @@ static bool write_ascending(struct writer *writer, const struct layout *whole,
             at += hosts * each;
         }
     }
-    write_deals(writer, dealer.deals, dealer.count, members);
+    write_u32(writer, (uint32_t)dealer.count);
+    for (int i = 0; i < dealer.count; i++) write_deal(writer, &dealer.deals[i]);
     return true;
 }
 
@@ -283,7 +311,7 @@ struct layout *layout_of_part(struct pool *pool, const struct layout *whole,
                               const struct rank_run *runs, int count) {
     int members = runs[count - 1].rank + runs[count - 1].count;
     struct writer writer = {.pool = pool};
-    if (!write_ascending(&writer, whole, runs, count, members))
+    if (!write_ascending(&writer, whole, runs, count))
         write_any_order(&writer, whole, runs, count, members);
     struct reader reader = reader_of(writer.bytes.data, writer.bytes.size);
     struct layout *layout = writer.failed ? NULL : read_layout(&reader, pool, members);

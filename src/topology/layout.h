@@ -1,4 +1,4 @@
-/* Which ranks share a host, in a size that does not grow with the job. */
+/* Which ranks share a host, in a size that grows only with the irregularity of their placement. */
 #ifndef TOPOLOGY_LAYOUT_H
 #define TOPOLOGY_LAYOUT_H
 
@@ -7,8 +7,7 @@
 
 struct layout;
 
-/* From a number for each rank that is equal exactly on one host. A placement that has no short
- * description is written as if no host were shared. */
+/* From a number for each rank that is equal exactly on one host. */
 void write_layout(struct writer *writer, const uint64_t *hosts, int members);
 /* One object, for pool_free. NULL if the reader failed, or else if memory ran out. */
 struct layout *read_layout(struct reader *reader, struct pool *pool, int members);
@@ -31,6 +30,8 @@ struct layout *layout_hold(const struct layout *layout);
 /* Hosts are numbered in the order of their lowest ranks. Positions number the members host by
  * host, and within a host by rank. */
 int layout_hosts(const struct layout *layout);
+/* Whether there are several hosts, and some of them is shared. */
+bool layout_has_teams(const struct layout *layout);
 /* Whether every rank is its own position. */
 bool layout_is_in_order(const struct layout *layout);
 /* How many members each host has, or 0 if that differs. */

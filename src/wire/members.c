@@ -114,4 +114,11 @@ void wire_settled(struct codec *codec, void *message) {
     struct settled *settled = message;
     wire_blob(codec, &settled->settlement);
     wire_blob(codec, &settled->addresses);
+    wire_tally(codec, settled->census);
+}
+
+void wire_census(struct codec *codec, void *message) {
+    struct census_message *census = message;
+    wire_u8(codec, &census->purpose);
+    wire_tally(codec, census->entries);
 }

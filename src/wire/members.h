@@ -88,6 +88,20 @@ wire_layout wire_answer;
 /* The first byte of a key of MESSAGE_JOINED. Other keys are passed on unread. */
 enum { JOINED_HOST = 'H' /* and a hash of its name */, JOINED_OFFERS = 'O' /* and providers */ };
 
+/* A key of MESSAGE_JOINED and of the census: its ranks began a one-way collective without the
+ * layout, on a group of so many members, and its number had at most so many bits. */
+enum { JOINED_EARLY = 'E', EARLY_MEMBERS = 1, EARLY_BITS = 5, EARLY_SIZE = 6 };
+/* The census's other key: it has all such entries of these ranks. */
+enum { CENSUS_COUNTED = 'C' };
+
+/* MESSAGE_CENSUS */
+enum census_purpose { CENSUS_NEWS, CENSUS_QUESTION, CENSUS_ANSWER };
+struct census_message {
+    uint8_t purpose;
+    struct tally *entries;
+};
+wire_layout wire_census;
+
 /* MESSAGE_ADDRESSES is a list of these. */
 struct address_record {
     int rank;
@@ -125,6 +139,7 @@ wire_layout wire_settlement;
 struct settled {
     convene_slice settlement;
     convene_slice addresses; /* a list of address records */
+    struct tally *census;
 };
 wire_layout wire_settled;
 

@@ -21,6 +21,7 @@ enum message_type {
     MESSAGE_ADDRESSES = 11,
     MESSAGE_CHECK_IN = 12,
     MESSAGE_CHECKED_IN = 13,
+    MESSAGE_CENSUS = 14,
 
     MESSAGE_BLOCK = 16,
     MESSAGE_CHECK = 17,

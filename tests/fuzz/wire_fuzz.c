@@ -23,7 +23,8 @@ static wire_layout *const layouts[] = {
     wire_request_body,   wire_settled,       wire_settlement,
     wire_stored,         wire_stretch,       wire_submission_reply,
     wire_suspicion,      wire_targets,       wire_waits,
-    wire_whole_tally,    wire_check_ins,     wire_introduction};
+    wire_whole_tally,    wire_check_ins,     wire_introduction,
+    wire_census};
 
 /* Room for any message, and the sets and the tallies that some point to. */
 struct target {
@@ -40,6 +41,8 @@ static void *prepare(struct target *target, wire_layout *layout, struct pool *po
     if (layout == wire_targets) return target->sets;
     if (layout == wire_whole_tally) return &target->tally;
     if (layout == wire_answer) ((struct answer *)message)->tally = &target->tally;
+    if (layout == wire_settled) ((struct settled *)message)->census = &target->tally;
+    if (layout == wire_census) ((struct census_message *)message)->entries = &target->tally;
     if (layout == wire_check_ins) ((struct check_ins *)message)->ranks = target->sets;
     if (layout == wire_blocker) ((struct blocker *)message)->members = target->sets;
     if (layout == wire_request_body) ((struct request_body *)message)->head_size = 8;

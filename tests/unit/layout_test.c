@@ -69,7 +69,7 @@ TEST(any_small_placement_comes_back_exactly) {
 TEST(regular_placements_stay_short) {
     enum { MEMBERS = 65533 };
     struct pool *pool = pool_new(NULL, MIB);
-    uint64_t seed = 2, *hosts = calloc(MEMBERS, sizeof *hosts);
+    uint64_t *hosts = calloc(MEMBERS, sizeof *hosts);
     for (int way = 0; way < 4; way++) {
         for (uint64_t rank = 0; rank < MEMBERS; rank++) {
             const uint64_t two_sizes = rank < 6400 ? rank / 64 : 100 + (rank - 6400) / 128;
@@ -81,11 +81,23 @@ TEST(regular_placements_stay_short) {
         check_positions(layout, hosts, MEMBERS);
         pool_free(layout);
     }
-    place_ranks(RANDOM, hosts, MEMBERS, &seed);
-    struct layout *layout = layout_of(pool, hosts, MEMBERS);
-    assert_int_equal(layout_hosts(layout), MEMBERS);
-    pool_free(layout);
     free(hosts);
+    pool_close(pool);
+}
+
+TEST(large_irregular_placements_come_back_exactly) {
+    enum { MEMBERS = 3000 };
+    struct pool *pool = pool_new(NULL, MIB);
+    uint64_t seed = 4, hosts[MEMBERS] = {0};
+    for (int is_in_order = 0; is_in_order < 2; is_in_order++) {
+        for (int rank = 1; rank < MEMBERS; rank++)
+            hosts[rank] = is_in_order ? hosts[rank - 1] + !test_random(&seed, 4)
+                                      : (uint64_t)test_random(&seed, 200);
+        struct layout *layout = layout_of(pool, hosts, MEMBERS);
+        check_positions(layout, hosts, MEMBERS);
+        check_ranges(pool, layout, MEMBERS, &seed);
+        pool_free(layout);
+    }
     pool_close(pool);
 }
 
@@ -169,5 +181,6 @@ TEST(a_part_has_the_layout_of_its_own_ranks) {
 }
 
 TEST_MAIN(CASE(a_part_has_the_layout_of_its_own_ranks),
-          CASE(any_small_placement_comes_back_exactly), CASE(regular_placements_stay_short),
+          CASE(any_small_placement_comes_back_exactly),
+          CASE(large_irregular_placements_come_back_exactly), CASE(regular_placements_stay_short),
           CASE(a_damaged_layout_is_refused_or_whole), CASE(memory_runs_out))

@@ -1,0 +1,229 @@
+/* Every collective of every group sends as few frames between hosts as with one member a host. */
+#include <convene/service.h>
+#include <stdio.h>
+
+#include "support/cluster.h"
+
+enum { HOSTS = 4, MEMBERS_MOST = 640 };
+enum kind {
+    BARRIER,
+    BCAST,
+    BCAST_INTO,
+    GATHER,
+    SCATTER,
+    ALLGATHER,
+    ALLGATHER_INTO,
+    ALLREDUCE,
+    ALLREDUCE_INTO,
+    ALLTOALL,
+    SPLIT,
+    FENCE,
+    KINDS
+};
+
+/* By the ranks of the group under test. */
+static convene_group *groups[MEMBERS_MOST];
+static int group_size;
+
+static convene_op *call(enum kind kind, int rank) {
+    static const void *blocks[MEMBERS_MOST];
+    static size_t sizes[MEMBERS_MOST];
+    static char all[MEMBERS_MOST][MEMBERS_MOST];
+    static const char one = 1;
+    convene_group *group = groups[rank];
+    convene_op *op = NULL;
+    int root = 2;
+    switch (kind) {
+    case BARRIER: convene_barrier(group, &op); break;
+    case BCAST: convene_bcast(group, root, &one, 1, &op); break;
+    case BCAST_INTO: convene_bcast_into(group, root, all[rank], 1, &op); break;
+    case GATHER: convene_gather(group, root, &one, 1, &op); break;
+    case SCATTER: convene_scatter(group, root, blocks, sizes, &op); break;
+    case ALLGATHER: convene_allgather(group, &one, 1, &op); break;
+    case ALLGATHER_INTO: convene_allgather_into(group, &one, all[rank], 1, &op); break;
+    case ALLREDUCE: convene_allreduce(group, &one, 1, CONVENE_INT8, CONVENE_MAX, &op); break;
+    case ALLREDUCE_INTO:
+        convene_allreduce_into(group, &one, all[rank], 1, CONVENE_INT8, CONVENE_MAX, &op);
+        break;
+    case ALLTOALL: convene_alltoall(group, blocks, sizes, &op); break;
+    case SPLIT: convene_split(group, 0, 0, &op); break;
+    default: convene_fence(group, true, &op); break;
+    }
+    assert_non_null(op);
+    return op;
+}
+
+static uint64_t remote_frames(void) {
+    return convene_sim_count(cluster, CONVENE_SIM_ANY, CONVENE_SIM_REMOTE_FRAMES);
+}
+
+/* It stops before the acknowledgements, which are delayed. */
+static uint64_t crossings(enum kind kind) {
+    convene_op *ops[MEMBERS_MOST];
+    cluster_run(CONVENE_SIM_FOREVER);
+    uint64_t before = remote_frames();
+    for (int rank = 0; rank < group_size; rank++) ops[rank] = call(kind, rank);
+    for (int rank = 0; rank < group_size; rank++) expect_end(ops[rank], CONVENE_OK, "");
+    return remote_frames() - before;
+}
+
+static uint64_t warm_crossings(enum kind kind) {
+    crossings(kind);
+    return crossings(kind);
+}
+
+static void new_cluster(int members, int per_host, const char *placement) {
+    char text[16];
+    snprintf(text, sizeof text, "%d", per_host);
+    cluster_new(members, 1, "timeout=20");
+    assert_ok(convene_sim_set(cluster, "per_host", text, NULL));
+    assert_ok(convene_sim_set(cluster, "placement", placement, NULL));
+}
+
+static void start_world(int per_host, const char *placement) {
+    new_cluster(group_size = HOSTS * per_host, per_host, placement);
+    assert_ok(convene_sim_start(cluster, CONVENE_SIM_ANY, NULL));
+    cluster_run(CONVENE_SIM_FOREVER);
+    for (int rank = 0; rank < group_size; rank++) groups[rank] = world_of(rank);
+}
+
+static void make_subgroup(const int *ranks, int count) {
+    for (int rank = 0; rank < count; rank++)
+        assert_ok(convene_subgroup_of(world_of(ranks[rank]), ranks, count, 1, &groups[rank]));
+    group_size = count;
+}
+
+static void end_with_group(void) {
+    for (int rank = 0; rank < group_size; rank++) convene_group_free(groups[rank]);
+    cluster_end();
+}
+
+static uint64_t least[KINDS];
+
+static void find_least(void) {
+    start_world(1, "block");
+    for (enum kind kind = 0; kind < KINDS; kind++) least[kind] = warm_crossings(kind);
+    assert_int_equal(least[GATHER], HOSTS - 1);
+    cluster_end();
+}
+
+static void check_kinds(enum kind first, enum kind last) {
+    for (enum kind kind = first; kind <= last; kind++) {
+        uint64_t count = warm_crossings(kind);
+        if (count != least[kind]) fail_msg("kind %d: %d frames", kind, (int)count);
+    }
+}
+
+TEST(the_world_follows_the_hosts) {
+    find_least();
+    start_world(8, "block");
+    check_kinds(0, KINDS - 1);
+    cluster_end();
+    start_world(8, "cyclic");
+    check_kinds(0, KINDS - 1);
+    cluster_end();
+}
+
+static void make_shuffled_subgroup(int left_out) {
+    int ranks[MEMBERS_MOST];
+    uint64_t seed = 7;
+    for (int i = 0; i < group_size; i++) {
+        int other = test_random(&seed, i + 1);
+        ranks[i] = i;
+        ranks[i] = ranks[other];
+        ranks[other] = i;
+    }
+    make_subgroup(ranks, group_size - left_out);
+}
+
+TEST(a_subgroup_in_any_order_follows_the_hosts) {
+    find_least();
+    start_world(8, "block");
+    make_shuffled_subgroup(5);
+    check_kinds(0, KINDS - 1);
+    end_with_group();
+    start_world(MEMBERS_MOST / HOSTS, "cyclic");
+    make_shuffled_subgroup(5);
+    check_kinds(BARRIER, SCATTER);
+    end_with_group();
+}
+
+TEST(a_shrunk_group_follows_the_hosts) {
+    convene_op *ops[MEMBERS_MOST];
+    find_least();
+    start_world(8, "cyclic");
+    convene_sim_crash(cluster, 0);
+    group_size--;
+    for (int rank = 0; rank < group_size; rank++)
+        assert_ok(convene_shrink(world_of(rank + 1), &ops[rank]));
+    for (int rank = 0; rank < group_size; rank++) {
+        op_expect(ops[rank], CONVENE_OK);
+        groups[rank] = convene_op_group(ops[rank]);
+        convene_op_free(ops[rank]);
+    }
+    check_kinds(0, KINDS - 1);
+    end_with_group();
+}
+
+static const int early_ranks[] = {1, 2, 3, 4, 5, 6, 8, 9, 10, 11, 12, 14};
+enum { EARLY_WORLD = 16, LATECOMER = 15, EARLY = 8 /* a rank of the group */ };
+
+static void start_all_but_one(void) {
+    new_cluster(EARLY_WORLD, EARLY_WORLD / HOSTS, "cyclic");
+    for (int rank = 0; rank < LATECOMER; rank++) assert_ok(convene_sim_start(cluster, rank, NULL));
+    cluster_run(SECOND);
+    make_subgroup(early_ranks, LENGTH_OF(early_ranks));
+}
+
+static void gather_without(int skipped) {
+    convene_op *ops[LENGTH_OF(early_ranks)];
+    for (int rank = 0; rank < group_size; rank++)
+        if (rank != skipped) ops[rank] = call(GATHER, rank);
+    for (int rank = 0; rank < group_size; rank++)
+        if (rank != skipped) expect_end(ops[rank], CONVENE_OK, "");
+}
+
+TEST(a_group_that_began_before_all_had_joined_follows_the_hosts_later) {
+    find_least();
+    start_all_but_one();
+    assert_true(crossings(BCAST) > HOSTS - 1);
+    expect_end(call(GATHER, EARLY), CONVENE_OK, "");
+    assert_ok(convene_sim_start(cluster, LATECOMER, NULL));
+    cluster_run(SECOND);
+    gather_without(EARLY);
+    check_kinds(0, KINDS - 1);
+    end_with_group();
+}
+
+TEST(a_member_that_began_early_may_be_busy_or_gone_when_the_others_begin) {
+    for (int closes = 0; closes < 2; closes++) {
+        start_all_but_one();
+        expect_end(call(GATHER, EARLY), CONVENE_OK, "");
+        if (closes)
+            convene_sim_close(cluster, early_ranks[EARLY]);
+        else
+            convene_sim_pause(cluster, early_ranks[EARLY], true);
+        cluster_run(SECOND);
+        assert_ok(convene_sim_start(cluster, LATECOMER, NULL));
+        cluster_run(SECOND);
+        gather_without(EARLY);
+        end_with_group();
+    }
+}
+
+/* The stopped one has joined, but never learns that all have. */
+TEST(a_stopped_member_holds_up_no_gather_of_others) {
+    find_least();
+    start_all_but_one();
+    convene_sim_pause(cluster, 13, true);
+    assert_ok(convene_sim_start(cluster, LATECOMER, NULL));
+    cluster_run(SECOND);
+    check_kinds(GATHER, GATHER);
+    end_with_group();
+}
+
+TEST_MAIN(CASE(the_world_follows_the_hosts), CASE(a_subgroup_in_any_order_follows_the_hosts),
+          CASE(a_shrunk_group_follows_the_hosts),
+          CASE(a_group_that_began_before_all_had_joined_follows_the_hosts_later),
+          CASE(a_member_that_began_early_may_be_busy_or_gone_when_the_others_begin),
+          CASE(a_stopped_member_holds_up_no_gather_of_others))
