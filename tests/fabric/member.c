@@ -206,6 +206,13 @@ static void sudden_death(void) {
     idle();
 }
 
+/* Rank 0 closes first, and the other's last packets reach it after that. */
+static void stagger(void) {
+    barrier();
+    idle();
+    if (rank) usleep(500 * 1000);
+}
+
 static void on_signal(int number) { (void)number; }
 
 static void read_handlers(void (*handlers[32])(int)) {
@@ -218,15 +225,12 @@ static void take_step(const char *name) {
     static const struct {
         const char *name;
         void (*take)(void);
-    } steps[] = {{"barrier", barrier},
-                 {"collectives", collectives},
-                 {"large", large},
-                 {"large_leaves_nothing_pinned", large_leaves_nothing_pinned},
-                 {"was_read", was_read},
-                 {"idle", idle},
-                 {"idle_cpu", idle_cpu},
-                 {"death", death},
-                 {"sudden_death", sudden_death}};
+    } steps[] = {
+        {"barrier", barrier},   {"collectives", collectives},
+        {"large", large},       {"large_leaves_nothing_pinned", large_leaves_nothing_pinned},
+        {"was_read", was_read}, {"idle", idle},
+        {"idle_cpu", idle_cpu}, {"stagger", stagger},
+        {"death", death},       {"sudden_death", sudden_death}};
     size_t i = 0;
     while (strcmp(steps[i].name, name) != 0) REQUIRE(++i < LENGTH_OF(steps));
     steps[i].take();

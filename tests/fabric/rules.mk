@@ -16,12 +16,19 @@ $(BUILD)/obj/strict/%.o: %.c
 $(STRICT_MODULE): $(STRICT_OBJECTS) $(BUILD)/obj/tests/fabric/strict.o $(OFI_SHARED_PARTS)
 	$(LINK_OFI_MODULE)
 
+VERBS_SPY := $(BUILD)/tests/fabric/verbs_spy.so
+TEST_NEEDS += $(VERBS_SPY)
+
+$(VERBS_SPY): tests/fabric/verbs_spy.c
+	@mkdir -p $(@D)
+	$(CC) -O1 -shared -fPIC -o $@ $< -ldl
+
 .PHONY: check-verbs check-libfabric2
 
 FABRIC_JOB_NEEDS := all $(BUILD)/tests/fabric/member $(BUILD)/tests/fabric/conformance_test
 STRICT_NEEDS := $(STRICT_MODULE) $(BUILD)/tests/fabric/rules_test $(BUILD)/tests/fabric/choice_test
 
-check-verbs: $(FABRIC_JOB_NEEDS) ## test verbs on soft-RoCE (first: tests/lab/rdma-lab --install)
+check-verbs: $(FABRIC_JOB_NEEDS) $(VERBS_SPY) ## test verbs on soft-RoCE (first: tests/lab/rdma-lab --install)
 	@BUILD=$(BUILD) VERBS_CONFORMANCE=1 TEST_SECONDS=600 tests/run tests/lab/verbs_test.sh
 
 check-libfabric2: $(FABRIC_JOB_NEEDS) $(STRICT_NEEDS) ## test on conda-forge's libfabric 2.x (needs micromamba)

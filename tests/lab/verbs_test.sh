@@ -21,6 +21,22 @@ it_is_chosen_and_reads_large_blocks() {
     assert_equal "$(grep -c '^allgather.*rank 2.* dead' <<<"$OUTPUT")" 2
 }
 
+SPY=$(realpath "$BUILD/tests/fabric/verbs_spy.so")
+export ASAN_OPTIONS=${ASAN_OPTIONS-}:verify_asan_link_order=0
+
+# No body is offered in this job.
+nothing_is_exposed_and_late_messages_do_not_crash_the_close() {
+    LD_PRELOAD=$SPY SPY_CLOSES_SLOWLY=1 job 0 2 'provider=verbs linger=0 timeout=5m' stagger
+    assert_contains "$OUTPUT" 'spy: private'
+    assert_equal "$(grep -cE 'spy: (readable|writable)' <<<"$OUTPUT")" 0
+}
+
+a_cache_that_the_host_may_need_is_refused() {
+    LD_PRELOAD=libfabric.so.1 CONVENE_SIZE=1 CONVENE_TRANSPORT=ofi CONVENE_PROVIDER=verbs \
+        CONVENE_KEY=key expect_status 1 "$MEMBER" barrier
+    assert_contains "$OUTPUT" 'start this program with FI_MR_CACHE_MAX_COUNT=0'
+}
+
 a_queue_too_large_for_the_device_is_named() {
     FI_UNIVERSE_SIZE=1024 job 1 1 provider=verbs barrier
     assert_contains "$OUTPUT" 'set FI_UNIVERSE_SIZE below'
@@ -32,7 +48,9 @@ a_low_memlock_limit_is_named() {
     assert_contains "$OUTPUT" '8192 KiB (RLIMIT_MEMLOCK)'
 }
 
-the_conformance_suite_passes() { conforms 'verbs;ofi_rxm'; }
+the_conformance_suite_passes() { FI_MR_CACHE_MAX_COUNT=0 conforms 'verbs;ofi_rxm'; }
 
 run_cases it_is_chosen_and_reads_large_blocks a_queue_too_large_for_the_device_is_named \
+    nothing_is_exposed_and_late_messages_do_not_crash_the_close \
+    a_cache_that_the_host_may_need_is_refused \
     a_low_memlock_limit_is_named ${VERBS_CONFORMANCE:+the_conformance_suite_passes}

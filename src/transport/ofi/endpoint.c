@@ -1,6 +1,7 @@
 /* Opens and closes libfabric's objects, and explains its errors. */
 #include <rdma/fi_cm.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -35,9 +36,10 @@ int endpoint_error(const struct ofi *ofi, convene_error *error, const char *call
              ofi->info->domain_attr->name, fi_strerror((int)-result));
     if (result == -FI_ENOMEM) add_memlock_cure(&text);
     if (result == -FI_EINVAL && strcmp(call, "fi_enable") == 0 && strstr(provider, "ofi_rxm"))
-        text_add(&text, "; the completion queue, of 256 entries times FI_UNIVERSE_SIZE, may be too "
-                        "large for the device: set FI_UNIVERSE_SIZE below 1/256 of the max_cqe "
-                        "that `ibv_devinfo -v` shows");
+        text_add(&text,
+                 "; the completion queue, of up to 256 entries times FI_UNIVERSE_SIZE, may be too "
+                 "large for the device: set FI_UNIVERSE_SIZE below 1/256 of the max_cqe "
+                 "that `ibv_devinfo -v` shows");
     return error_set(error, result == -FI_ENOMEM ? CONVENE_ENOMEM : CONVENE_ESYSTEM, "%s", line);
 }
 
@@ -139,6 +141,17 @@ void endpoint_log(const struct ofi *ofi) {
                        "this provider can block or abort the process when a peer dies");
 }
 
+/* Anyone on the fabric can connect to rxm, and needs only a 32-bit key to write to a region. */
+static int check_cache(struct ofi *ofi, convene_error *error) {
+    const char *count = getenv(CACHE_VARIABLE);
+    bool is_allowed = count && strcmp(count, "0") != 0;
+    if (!(ofi->traits & PROVIDER_CACHES) || is_allowed || !regions_are_cached(ofi))
+        return CONVENE_OK;
+    return error_set(error, CONVENE_EUNSUPPORTED,
+                     "verbs has its registration cache on, which opens memory to the fabric: start "
+                     "this program with " CACHE_VARIABLE "=0, or with 1024 on a trusted fabric");
+}
+
 struct opening {
     struct ofi *ofi;
     const struct fi_info *entry;
@@ -165,7 +178,8 @@ static int open_on(void *arg, int port) {
     read_limits(ofi);
     int result;
     const char *call = open_objects(ofi, &result);
-    int status = call ? endpoint_error(ofi, error, call, result) : progress_open(ofi, error);
+    int status = call ? endpoint_error(ofi, error, call, result) : check_cache(ofi, error);
+    if (status == CONVENE_OK) status = progress_open(ofi, error);
     opening->status = status == CONVENE_OK ? peers_publish(ofi, error) : status;
     if (opening->status == CONVENE_OK) return 0;
     endpoint_close(ofi);

@@ -1,14 +1,15 @@
 /* Registered memory. Each use has a region of its own, with just the extent and the access that it
  * needs, so a peer can reach only the bytes that are offered, and only until the offer ends. Also
  * the operations, each with its packet. */
+#include <stdlib.h>
 #include <sys/random.h>
 
 #include "transport/ofi/ofi.h"
 
 enum { SPARE_OPERATIONS = 64, KEY_ATTEMPTS = 8 };
 
-/* A region in verbs' cache stays open after fi_close, for any peer to read and write. The manual's
- * only switch is for the whole process; this is the flag by which rxm bypasses that cache. */
+/* Where the user has allowed verbs' cache, a region in it would stay open after fi_close. This is
+ * the flag by which rxm keeps its own out of it. */
 #define VERBS_NO_CACHE (UINT64_C(1) << 60)
 
 /* Over a software provider a key is all that guards the memory, so it is hard to guess. */
@@ -66,6 +67,25 @@ void regions_close(struct ofi *ofi) {
     while (ofi->regions) region_close(ofi, ofi->regions);
 }
 
+/* Only a cache gives two open regions the same key. Without remote access a key may be 0. */
+bool regions_are_cached(struct ofi *ofi) {
+    struct fid_mr *regions[2];
+    size_t count = 0;
+    while (count < LENGTH_OF(regions) && fi_mr_reg(ofi->domain, ofi->name, sizeof ofi->name,
+                                                   FI_WRITE, 0, 0, 0, &regions[count], NULL) == 0)
+        count++;
+    bool are_cached =
+        count == 2 && fi_mr_key(regions[0]) && fi_mr_key(regions[0]) == fi_mr_key(regions[1]);
+    while (count > 0) fi_close(&regions[--count]->fid);
+    return are_cached;
+}
+
+/* rxm lets peers read what is registered for sending, for a rendezvous that no packet needs at its
+ * default buffer size. On verbs any region can be sent from. */
+static uint64_t packet_access(const struct ofi *ofi) {
+    return ofi->traits & PROVIDER_CACHES && !getenv("FI_OFI_RXM_BUFFER_SIZE") ? FI_WRITE : FI_SEND;
+}
+
 static void operation_free(struct ofi *ofi, struct operation *operation) {
     region_close(ofi, &operation->source);
     ofi->host->buffer_drop(operation->packet.buffer);
@@ -83,9 +103,9 @@ struct operation *operation_take(struct ofi *ofi) {
     operation = host_zalloc(host, sizeof *operation);
     if (!operation) return NULL;
     if (host->buffer_new(host, ofi->packet_size, &operation->packet) == CONVENE_OK) {
-        /* rxm lets peers read whatever is registered for sending. */
+        /* In case the provider lets peers read it. */
         memset(operation->packet.data, 0, operation->packet.size);
-        if (region_open(ofi, &operation->source, &operation->packet, FI_SEND) == 0)
+        if (region_open(ofi, &operation->source, &operation->packet, packet_access(ofi)) == 0)
             return operation;
     }
     operation_free(ofi, operation);

@@ -1,27 +1,23 @@
 /* What the module exports. */
-#include <unistd.h>
-
 #include "transport/ofi/ofi.h"
 #include "transport/signals.h"
 
-enum { CLOSING_TURNS = 100, QUIET_TURNS = 10, TURN_MICROSECONDS = 100, DEVICE_SCALE = 50 };
+enum { CLOSING_TURNS = 100, QUIET_TURNS = 10 };
 
-static int choose(void *self, const char *provider, convene_error *error) {
-    struct ofi *ofi = self;
-    if (ofi->info) return CONVENE_OK;
+/* Without a provider it lists the offers. */
+static int open_provider(struct ofi *ofi, const char *provider, convene_error *error) {
     struct signals signals;
+    unsigned added = variables_enter();
     signals_enter(&signals);
-    int status = choose_provider(ofi, provider, error);
+    int status = provider ? choose_provider(ofi, provider, error) : choose_offers(ofi, error);
     signals_leave(&signals);
+    variables_leave(added);
     return status;
 }
 
-static int list_offers(struct ofi *ofi, convene_error *error) {
-    struct signals signals;
-    signals_enter(&signals);
-    int status = choose_offers(ofi, error);
-    signals_leave(&signals);
-    return status;
+static int choose(void *self, const char *provider, convene_error *error) {
+    struct ofi *ofi = self;
+    return ofi->info ? CONVENE_OK : open_provider(ofi, provider, error);
 }
 
 static int open_transport(const convene_transport_host *host, void *arg, void **self,
@@ -31,7 +27,7 @@ static int open_transport(const convene_transport_host *host, void *arg, void **
     if (!ofi) return error_no_memory(error);
     ofi->host = host;
     const char *provider = host->setting(host, "provider");
-    int status = provider && *provider ? choose(ofi, provider, error) : list_offers(ofi, error);
+    int status = open_provider(ofi, provider && *provider ? provider : NULL, error);
     if (status == CONVENE_OK)
         *self = ofi;
     else
@@ -39,17 +35,11 @@ static int open_transport(const convene_transport_host *host, void *arg, void **
     return status;
 }
 
-/* Tells the peers, and waits for a moment of quiet: when rxm closes a verbs connection, it handles
- * a message that is still unread with memory that it has just freed. */
+/* Lets the last packets leave. */
 static void close_peers(struct ofi *ofi) {
-    bool needs_quiet = ofi->info->ep_attr->protocol == FI_PROTO_RXM;
-    /* Members close together, and a peer's last messages come as late as its goodbye did. */
-    int scale = needs_quiet && ofi->traits & PROVIDER_DEVICE ? DEVICE_SCALE : 1;
-    for (int turn = 0, quiet = 0; turn < scale * CLOSING_TURNS && quiet < scale * QUIET_TURNS;
-         turn++) {
+    for (int turn = 0, quiet = 0; turn < CLOSING_TURNS && quiet < QUIET_TURNS; turn++) {
         progress_run(ofi);
         quiet = ofi->undrained ? 0 : quiet + 1;
-        if (needs_quiet && quiet) usleep(TURN_MICROSECONDS);
     }
 }
 

@@ -24,12 +24,14 @@ enum {
     OFFERS = 4  /* unread on a channel; a dead peer pins as many bodies */
 };
 
+#define CACHE_VARIABLE "FI_MR_CACHE_MAX_COUNT"
+
 /* What is known of a provider. */
 enum {
     PROVIDER_UNASKED = 1, /* it may be chosen unasked: it reaches other hosts and survives deaths */
     PROVIDER_DEVICE = 2,  /* its domains are NICs of a fabric, not IP interfaces */
     PROVIDER_PROMPT = 4,  /* a small send that it has taken needs no more progress to leave */
-    PROVIDER_CACHES = 8,  /* it keeps closed regions open, in verbs' cache */
+    PROVIDER_CACHES = 8,  /* it is rxm over verbs, which may have a registration cache */
     PROVIDER_ADDS_SHM = 16, /* within a host it goes over to shm, unless told not to */
     PROVIDER_FRAGILE = 32   /* it may block or abort the process when a peer dies */
 };
@@ -163,6 +165,10 @@ struct ofi {
     int64_t active_at, polled_at, audit_at;
 };
 
+/* variables.c. Leave takes what enter returned. One thread at a time is between them. */
+unsigned variables_enter(void);
+void variables_leave(unsigned added);
+
 /* provider.c */
 unsigned provider_traits(const struct fi_info *entry);
 /* Those that may be chosen unasked, best first, and then NULL. */
@@ -204,6 +210,8 @@ int region_open(struct ofi *ofi, struct region *region, const convene_slice *sli
                 uint64_t access);
 void region_close(struct ofi *ofi, struct region *region);
 void regions_close(struct ofi *ofi);
+/* Whether the domain has a registration cache. */
+bool regions_are_cached(struct ofi *ofi);
 /* With room for a packet, or NULL. */
 struct operation *operation_take(struct ofi *ofi);
 void operation_posted(struct ofi *ofi, struct operation *operation, struct channel *channel);
