@@ -164,9 +164,8 @@ static bool open_servers(struct bootstrap *bootstrap, convene_pmi_spawn_fn spawn
                            .programs = programs,
                            .program_count = daemon->job.app_count,
                            .user = &(convene_pmi_user){getuid(), getgid()},
+                           .universe = daemon->job.universe,
                            .spawn = spawn};
-    const char *universe = getenv("MPIEXEC_UNIVERSE_SIZE");
-    if (universe) parse_number(universe, 1, CONVENE_MEMBERS_MAX, &job.universe);
     convene_error error;
     if (open_context(bootstrap, &error) == CONVENE_OK &&
         open_groups(bootstrap, &error) == CONVENE_OK &&

@@ -83,6 +83,7 @@ static void report_bindings(struct daemon *daemon) {
 /* Nodes that were made on one machine share its processors. */
 static int plan_bindings(struct daemon *daemon, convene_error *error) {
     const struct job *job = &daemon->job;
+    if (!daemon->local_size) return CONVENE_OK;
     int sharers = job->one_machine ? job->tasks : daemon->local_size;
     struct binding binding = job->binding;
     binding.shares_all =

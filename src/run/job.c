@@ -28,6 +28,8 @@ static void read_strings(struct reader *reader, struct strings *list) {
 
 static void write_nodes(struct writer *writer, const struct job *job) {
     write_strings(writer, &job->hosts);
+    write_u32(writer, (uint32_t)job->spare_nodes);
+    write_u32(writer, (uint32_t)job->universe);
     for (int node = 0; node < job->hosts.count; node++) {
         write_text(writer, job->routes[node].login);
         write_u32(writer, (uint32_t)job->routes[node].port);
@@ -37,6 +39,8 @@ static void write_nodes(struct writer *writer, const struct job *job) {
 
 static void read_nodes(struct reader *reader, struct job *job) {
     read_strings(reader, &job->hosts);
+    job->spare_nodes = read_below(reader, job->hosts.count);
+    job->universe = read_below(reader, CONVENE_MEMBERS_MAX + 1);
     job->routes = must(calloc((size_t)job->hosts.count + 1, sizeof *job->routes));
     for (int node = 0; node < job->hosts.count; node++) {
         job->routes[node].login = read_string(reader);

@@ -41,8 +41,11 @@ struct route {
 struct job {
     int tasks;
     int spawned;          /* more tasks, which follow in `node_of` and `apps` */
-    struct strings hosts; /* a different name for each node; every node has a task */
+    int universe;         /* MPI_UNIVERSE_SIZE */
+    struct strings hosts; /* a different name for each node */
+    int spare_nodes;      /* the last ones, which have only spawned tasks */
     struct route *routes; /* by node */
+    int *slots;           /* by node; only the launcher has them */
     int *node_of;         /* by rank; rank 0 is on node 0 */
     struct app *apps;
     int app_count;

@@ -15,6 +15,7 @@ const char option_help[] =
     "  -H, --hosts LIST         hosts, such as a,b:4,node[1-8]:2\n"
     "  -f, --hostfile FILE      hosts, one on a line: 'a', 'a:4' or 'a slots=4 port=2222'\n"
     "      --per-node N         N slots on every node\n"
+    "      --universe N|all     room for spawned tasks, also on hosts that begin without a task\n"
     "      --cyclic             deal ranks to the nodes in turn, not in blocks\n"
     "      --map-by WHAT        slot, node, core, numa, socket or ppr:N:WHAT, then perhaps :PE=N\n"
     "      --bind-to WHAT       none, hwthread, core, l3cache, numa or socket\n"
@@ -66,6 +67,7 @@ static const char *const names[] = {
     [OPTION_HOSTS] = "H hosts host",
     [OPTION_HOSTFILE] = "f hostfile machinefile",
     [OPTION_PER_NODE] = "per-node ppn npernode perhost ntasks-per-node",
+    [OPTION_UNIVERSE] = "universe usize",
     [OPTION_MAP_BY] = "map-by",
     [OPTION_BIND_TO] = "bind-to",
     [OPTION_SSH] = "ssh launcher-exec",

@@ -26,6 +26,12 @@ static unsigned mpi_of(const char *text) {
     die(STATUS_USAGE, "--mpi takes pmi1, pmi2, pmix or none, not '%s'", text);
 }
 
+/* The two words in capitals are MPICH's. */
+static int universe_of(const char *option, const char *text) {
+    bool is_all = !strcmp(text, "all") || !strcmp(text, "SYSTEM") || !strcmp(text, "INFINITE");
+    return is_all ? ALL_SLOTS : count_of(option, text);
+}
+
 static void add_setting(struct options *options, const char *key, const char *value) {
     if (!strcmp(key, "rank") || !strcmp(key, "size"))
         die(STATUS_USAGE, "--set %s: the launcher gives each task its rank and size; use -n", key);
@@ -113,6 +119,7 @@ static void take_value(struct options *options, enum option option, const char *
     case OPTION_HOSTS: add_hosts(section, value); break;
     case OPTION_HOSTFILE: section->hostfile = value; break;
     case OPTION_PER_NODE: options->mapping.per_node = count_of(name, value); break;
+    case OPTION_UNIVERSE: options->universe = universe_of(name, value); break;
     case OPTION_MAP_BY: mapping_map_by(&options->mapping, value); break;
     case OPTION_BIND_TO: mapping_bind_to(&options->mapping, value); break;
     case OPTION_SSH: options->ssh = value; break;
@@ -196,6 +203,11 @@ static char **take_section(struct options *options, char **words) {
     return words;
 }
 
+static const char *option_or_inherited(const struct options *options, const char *variable) {
+    const char *value = environment_get(&options->environment, variable);
+    return value ? value : getenv(variable);
+}
+
 void options_parse(struct options *options, int argc, char **argv) {
     *options = (struct options){.sections = must(calloc((size_t)argc, sizeof *options->sections)),
                                 .ssh_fanout = 64,
@@ -206,12 +218,14 @@ void options_parse(struct options *options, int argc, char **argv) {
     if (limit && *limit && *limit != '-')
         options->policy.time_limit = duration_of("MPIEXEC_TIMEOUT", limit);
     for (char **words = argv; *words;) words = take_section(options, words + 1);
+    const char *universe = option_or_inherited(options, "MPIEXEC_UNIVERSE_SIZE");
+    if (!options->universe && universe && *universe)
+        options->universe = universe_of("MPIEXEC_UNIVERSE_SIZE", universe);
     if (!options->start_timeout) die(STATUS_USAGE, "--start-timeout must be above 0");
     if (options->ssh && !options->ssh[strspn(options->ssh, " \t")])
         die(STATUS_USAGE, "--ssh needs a command");
 
-    const char *timeout = environment_get(&options->environment, "CONVENE_TIMEOUT");
-    if (!timeout) timeout = getenv("CONVENE_TIMEOUT");
+    const char *timeout = option_or_inherited(options, "CONVENE_TIMEOUT");
     if (timeout && *timeout && !is_word(timeout, "auto"))
         options->policy.join_timeout = duration_of("CONVENE_TIMEOUT", timeout);
 }

@@ -15,10 +15,13 @@ struct section {
     struct strings command;
 };
 
+enum { ALL_SLOTS = -1 };
+
 struct options {
     struct section *sections;
     int section_count;
-    int nodes; /* 0 unless given */
+    int nodes;    /* 0 unless given */
+    int universe; /* 0 unless given, or ALL_SLOTS */
     struct mapping mapping;
     const char *ssh, *ssh_arguments, *remote_program;
     int ssh_fanout;

@@ -1,10 +1,12 @@
 #include "run/place.h"
 
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/util.h"
 #include "run/allocation.h"
+#include "run/elf.h"
 #include "run/hostfile.h"
 
 /* A list of hosts. It serves a program, and those after it that name no hosts of their own. */
@@ -101,6 +103,7 @@ static void open_placer(struct placer *placer, struct job *job, const struct opt
         entries += (size_t)list->hosts.count;
     }
     job->routes = must(calloc(entries + 1, sizeof *job->routes));
+    job->slots = must(calloc(entries + 1, sizeof *job->slots));
 }
 
 static void close_placer(struct placer *placer) {
@@ -153,20 +156,20 @@ static int64_t settle_slots(struct hosts *hosts, const struct mapping *mapping,
 }
 
 /* Leaves the index of each task's entry in `entries`. */
-static void deal(const struct hosts *hosts, bool cyclic, int *entries, int tasks) {
+static void deal(const struct hosts *hosts, bool cyclic, bool by_slots, int *entries, int tasks) {
     int count = hosts->count;
     int *dealt = must(calloc((size_t)count, sizeof *dealt));
     for (int task = 0, round = 0, filled = 0; task < tasks; round++) {
         int before = task;
-        bool within_slots = filled < count && hosts->items[0].slots;
+        bool within_slots = filled < count && by_slots;
         for (int i = 0; i < count && task < tasks; i++) {
             const struct host *host = &hosts->items[i];
-            int wanted = host->slots ? host->slots : tasks / count + (i < tasks % count);
+            int wanted = by_slots ? host->slots : tasks / count + (i < tasks % count);
             if (cyclic) wanted = !within_slots || round < host->slots;
             if (host->most) wanted = MIN(wanted, host->most - dealt[i]);
             wanted = MIN(wanted, tasks - task);
             dealt[i] += wanted;
-            filled += round + 1 == host->slots;
+            filled += by_slots && round + 1 == host->slots;
             while (wanted-- > 0) entries[task++] = i;
         }
         if (task == before)
@@ -199,11 +202,10 @@ static void place_list(struct placer *placer, struct list *list, const struct su
     if (first == 0 && options->nodes > tasks)
         die(STATUS_USAGE, "%d nodes need at least as many tasks, not %d", options->nodes, tasks);
     bool spreads = list->spreads && !options->mapping.per_node && !survey && tasks != slots;
-    for (int i = 0; spreads && i < hosts->count; i++) hosts->items[i].slots = 0;
 
     job->node_of = must(reallocarray(job->node_of, (size_t)job->tasks, sizeof *job->node_of));
     int *nodes = job->node_of + first;
-    deal(hosts, options->mapping.cyclic, nodes, tasks);
+    deal(hosts, options->mapping.cyclic, slots && !spreads, nodes, tasks);
     for (int task = 0, last = -1; task < tasks; task++) {
         int entry = nodes[task];
         nodes[task] =
@@ -212,12 +214,59 @@ static void place_list(struct placer *placer, struct list *list, const struct su
     }
 }
 
+/* A daemon on every host would slow a small job down, and make it depend on hosts that it does not
+ * need. So only a job that is known to spawn gets them. */
+static bool may_spawn(const struct job *job, const struct options *options) {
+    if (!options->mpi) return false;
+    if (options->universe) return options->universe == ALL_SLOTS || options->universe > job->tasks;
+    struct strings files = {0};
+    for (int i = 0; i < options->section_count; i++) {
+        const char *directory = options->sections[i].directory;
+        if (!directory) directory = options->sections[0].directory;
+        elf_find_programs(directory ? directory : "", &options->sections[i].command, &files);
+    }
+    bool may = false;
+    for (int i = 0; i < files.count && !may; i++)
+        may = elf_mentions(files.items[i], "MPI_Comm_spawn") ||
+              elf_mentions(files.items[i], "PMIx_Spawn");
+    strings_clear(&files);
+    return may;
+}
+
+/* A host has one slot unless it was given more, and this machine has one for each processor. */
+static void settle_universe(struct placer *placer) {
+    struct job *job = placer->job;
+    int busy = job->hosts.count, spawns = -1;
+    int64_t total = 0;
+    for (struct list *list = placer->lists; list < placer->lists + placer->list_count; list++) {
+        for (const struct host *host = list->hosts.items;
+             host < list->hosts.items + list->hosts.count; host++) {
+            char *key = host_key(&host->route);
+            bool is_spare = name_find(&placer->nodes, key) < 0;
+            free(key);
+            if (is_spare && spawns < 0) spawns = may_spawn(job, placer->options);
+            if (is_spare && !spawns) continue;
+            int *slots = &job->slots[node_of(placer, list, &host->route)];
+            *slots = MIN(*slots + MAX(host->slots, 1), UINT16_MAX);
+            total += MAX(host->slots, 1);
+        }
+    }
+    job->spare_nodes = job->hosts.count - busy;
+    cpu_set_t cpus;
+    if (job->one_machine && !placer->lists->hosts.items->slots &&
+        sched_getaffinity(0, sizeof cpus, &cpus) == 0)
+        total = MAX(total, CPU_COUNT(&cpus));
+    if (placer->options->universe > 0) total = placer->options->universe;
+    job->universe = (int)MIN(MAX(total, job->tasks), CONVENE_MEMBERS_MAX);
+}
+
 void place(struct job *job, const struct options *options, const struct survey *survey) {
     struct placer placer;
     open_placer(&placer, job, options);
     job->app_count = options->section_count;
     job->apps = must(calloc((size_t)job->app_count, sizeof *job->apps));
     for (int i = 0; i < placer.list_count; i++) place_list(&placer, &placer.lists[i], survey);
+    settle_universe(&placer);
     name_index_clear(&placer.nodes);
     close_placer(&placer);
 }
@@ -248,7 +297,7 @@ void place_print(const struct job *job, FILE *stream) {
         char *ranks = format_ranks(&sets[node]);
         fputs(*route->login ? route->login : job->hosts.items[node], stream);
         if (route->port) fprintf(stream, " port=%d", route->port);
-        fprintf(stream, " %s\n", ranks);
+        fprintf(stream, " %s\n", rankset_is_empty(&sets[node]) ? "spare" : ranks);
         free(ranks);
         rankset_clear(&sets[node]);
     }

@@ -1,5 +1,6 @@
 /* The launcher's part in a spawn: it places the tasks, and hears whether all daemons can start
  * them. */
+#include <limits.h>
 #include <stdlib.h>
 #include <utlist.h>
 
@@ -55,12 +56,16 @@ static char *choose_nodes(const struct job *job, const char *hosts, bool *is_cho
     return unknown;
 }
 
-/* Fills up the chosen nodes that run the fewest tasks, and gives each node consecutive ranks. */
-static void place_program(int nodes, const bool *is_chosen, int *loads, int tasks, int *node_of) {
-    int *shares = must(calloc((size_t)nodes, sizeof *shares));
-    for (int level = 0; tasks; level++)
+/* Fills up the chosen nodes that have the most free slots, and gives each consecutive ranks. */
+static void place_program(const struct job *job, const bool *is_chosen, int *loads, int tasks,
+                          int *node_of) {
+    int nodes = job->hosts.count, *shares = must(calloc((size_t)nodes, sizeof *shares));
+    int room = INT_MIN;
+    for (int node = 0; node < nodes; node++) room = MAX(room, job->slots[node] - loads[node]);
+    for (; tasks; room--)
         for (int node = 0; node < nodes && tasks; node++)
-            if (is_chosen[node] && loads[node] == level) loads[node]++, shares[node]++, tasks--;
+            if (is_chosen[node] && job->slots[node] - loads[node] == room)
+                loads[node]++, shares[node]++, tasks--;
     for (int node = 0; node < nodes; node++)
         while (shares[node]--) *node_of++ = node;
     free(shares);
@@ -77,9 +82,10 @@ static char *place(const struct spawner *spawner, const convene_pmi_spawn *spawn
     for (int i = 0; i < spawn->program_count && !why; node_of += spawn->programs[i++].tasks) {
         char *unknown = choose_nodes(job, spawn->programs[i].hosts, is_chosen);
         if (unknown)
-            why = format_text("the job has no task on %s, and spawns only where it has", unknown);
+            why = format_text("%s is not one of the job's nodes; list it, and give --universe all",
+                              unknown);
         else
-            place_program(nodes, is_chosen, loads, spawn->programs[i].tasks, node_of);
+            place_program(job, is_chosen, loads, spawn->programs[i].tasks, node_of);
         free(unknown);
     }
     for (int node = 0; node < nodes && !why; node++)

@@ -73,7 +73,7 @@ void variables_add_job(struct daemon *daemon) {
     if (job->hosts.count > 1)
         environment_default(list, "CONVENE_HOST", "%s", job->hosts.items[daemon->node]);
     tell(job, list, "GROUP_RANK", daemon->node);
-    tell(job, list, "GROUP_WORLD_SIZE", job->hosts.count);
+    tell(job, list, "GROUP_WORLD_SIZE", job->hosts.count - job->spare_nodes);
     tell(job, list, "TORCHELASTIC_RESTART_COUNT TORCHELASTIC_MAX_RESTARTS", 0);
     environment_default(list, "TORCHELASTIC_RUN_ID", "%s", job->name);
     environment_default(list, "ROLE_NAME", "default");

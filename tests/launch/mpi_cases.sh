@@ -69,6 +69,12 @@ programs_spawn_and_connect() {
     dynamic spawn
     assert_lines 'parent '{0,1}' of program 0 meets 3' 'only child 0 of program 0 meets 2' \
         'twin '{1,2}' of program 1 meets 2'
+    printf '#!/bin/sh\nexec sh -c "$2"\n' >"$SCRATCH/ssh"
+    chmod +x "$SCRATCH/ssh"
+    expect_status 0 "${RUN[@]}" -v -n 1 --ssh "$SCRATCH/ssh" --root-host 127.0.0.1 --hosts a,b:2,c \
+        --mca btl_tcp_if_include lo "$SCRATCH/mpi_dynamic" spawn
+    assert_lines 'a 0' {b,c}' spare' 'parent 0 of program 0 meets 3' \
+        'only child 0 of program 0 meets 1' 'twin '{1,2}' of program 1 meets 1'
     dynamic names
     assert_lines 'client 0 of program 0 meets 1' 'server 1 of program 0 meets 1'
 }

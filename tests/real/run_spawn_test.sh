@@ -47,6 +47,26 @@ hints_choose_the_host_the_folder_and_the_path() {
     assert_lines "$ANSWER" "$SCRATCH $NODE-1"
 }
 
+# alone OPTION...: one task asks for the universe's size, and spawns four on a list of three hosts.
+alone() {
+    printf '#!/bin/sh\necho "$1" >>"$0.log"; exec sh -c "$2"\n' >"$SCRATCH/ssh"
+    chmod +x "$SCRATCH/ssh"
+    child 'eval "$PMI"; ask barrier_in; ask finalize; echo "$PMI_RANK on ${CONVENE_HOST-a}"'
+    expect_status 0 convene-run --ssh "$SCRATCH/ssh" --root-host 127.0.0.1 --time-limit 100 -n 1 \
+        --hosts a:1,b:3,c:1 --chdir "$SCRATCH" "$@" bash -c "$PMI"' ask get_universe_size
+            echo "${REPLY##* } nodes=$GROUP_WORLD_SIZE"; spawn 4 child; ask finalize'
+}
+
+children_fill_the_free_slots_of_hosts_that_had_no_task() {
+    alone
+    assert_lines 'size=1 nodes=1' "$ANSWER" {0..3}' on a'
+    assert_equal "$(<"$SCRATCH/ssh.log")" a
+    alone --universe all
+    assert_lines 'size=5 nodes=1' "$ANSWER" {0..2}' on b' '3 on c'
+    MPIEXEC_UNIVERSE_SIZE=9 alone
+    assert_lines 'size=9 nodes=1' "$ANSWER" {0..2}' on b' '3 on c'
+}
+
 the_job_lasts_until_its_grandchildren_end() {
     child 'if [ -e born ]; then sleep 0.2; echo last; exit; fi
         touch born; eval "$PMI"; spawn 1 child; ask finalize'
@@ -60,7 +80,7 @@ a_spawn_that_cannot_start_is_the_parents_error() {
     assert_report "rank 1 on $NODE-0 cannot spawn: ./absent on $NODE-"
     parents 0 'spawn 1 true host elsewhere; spawn 1 true'
     assert_contains "$OUTPUT" "$REFUSAL"$'\n'"$ANSWER"
-    assert_report "cannot spawn: the job has no task on elsewhere"
+    assert_report "cannot spawn: elsewhere is not one of the job's nodes"
     parents 0 'spawn 200000 true'
     assert_report "would run more than 65535 tasks"
 }
@@ -76,4 +96,4 @@ a_child_that_fails_ends_the_job() {
 
 run_cases children_have_a_world_on_the_emptiest_nodes hints_choose_the_host_the_folder_and_the_path \
     the_job_lasts_until_its_grandchildren_end a_spawn_that_cannot_start_is_the_parents_error \
-    a_child_that_fails_ends_the_job
+    a_child_that_fails_ends_the_job children_fill_the_free_slots_of_hosts_that_had_no_task
