@@ -183,15 +183,16 @@ static void on_starved(const convene_transport_host *host, const char *cause) {
     (void)host, (void)cause;
 }
 
+const convene_transport_host visits_host = {.members = 1,
+                                            .setting = no_setting,
+                                            .connected = on_connected,
+                                            .place = on_place,
+                                            .received = on_received,
+                                            .sent = on_sent,
+                                            .closed = on_closed,
+                                            .starved = on_starved};
+
 int visits_open(struct port *port, struct loop *loop, convene_error *error) {
-    static const convene_transport_host host = {.members = 1,
-                                                .setting = no_setting,
-                                                .connected = on_connected,
-                                                .place = on_place,
-                                                .received = on_received,
-                                                .sent = on_sent,
-                                                .closed = on_closed,
-                                                .starved = on_starved};
-    return port_open(port, loop, &host, &tcp_transport, &(struct tcp_options){.dials_only = true},
-                     error);
+    return port_open(port, loop, &visits_host, &tcp_transport,
+                     &(struct tcp_options){.dials_only = true}, error);
 }

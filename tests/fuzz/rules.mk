@@ -6,7 +6,10 @@ FUZZ_TARGETS ?= $(patsubst tests/fuzz/%_fuzz.c,%,$(wildcard tests/fuzz/*_fuzz.c)
 FUZZ_SUPPORT := $(call objects_of,tests/fuzz/wires.c tests/fuzz/workload.c tests/support/scratch.c)
 
 $(BUILD)/%-fuzzer: $(BUILD)/obj/tests/fuzz/%_fuzz.o $(FUZZ_SUPPORT) $(INTERNAL)
-	$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBS)
+	$(LINK) -fsanitize=fuzzer -o $@ $^ $(EXTRA_LIBS) $(LIBS)
+
+$(BUILD)/status-fuzzer: $(call objects_of,src/status/visit.c src/status/screen.c)
+$(BUILD)/status-fuzzer: EXTRA_LIBS += $(call libs_of,jansson)
 
 $(BUILD)/tests/real/versions_test: $(FUZZ_SUPPORT)
 

@@ -24,7 +24,7 @@ struct member {
 };
 
 static struct {
-    struct member members[WIRES_MAX];
+    struct member members[WIRES_MAX], outsider;
     int count;
     struct end *dead_ends;
     void (*hook)(struct wire_frame *frame);
@@ -150,6 +150,16 @@ static void on_progress(void *self) {
 
 static int64_t on_deadline(void *self) { return next_busy(self) ? 0 : CONVENE_NEVER; }
 
+static const convene_transport transport = {.size = sizeof transport,
+                                            .open = on_open,
+                                            .close = on_close,
+                                            .address = on_address,
+                                            .connect = on_connect,
+                                            .send = on_send,
+                                            .disconnect = on_disconnect,
+                                            .progress = on_progress,
+                                            .deadline = on_deadline};
+
 static int64_t read_clock(void *arg) {
     (void)arg;
     return wires.now;
@@ -182,15 +192,6 @@ static void set_number(convene_config *config, const char *key, int number) {
 
 void wires_open(int count, const char *const *settings, void (*hook)(struct wire_frame *frame),
                 convene_context **contexts) {
-    static const convene_transport transport = {.size = sizeof transport,
-                                                .open = on_open,
-                                                .close = on_close,
-                                                .address = on_address,
-                                                .connect = on_connect,
-                                                .send = on_send,
-                                                .disconnect = on_disconnect,
-                                                .progress = on_progress,
-                                                .deadline = on_deadline};
     memset(&wires, 0, sizeof wires);
     wires.count = count;
     wires.hook = hook;
@@ -216,16 +217,22 @@ void wires_open(int count, const char *const *settings, void (*hook)(struct wire
     convene_config_free(config);
 }
 
+void wires_add_outsider(struct port *port, struct loop *loop, const convene_transport_host *owner) {
+    REQUIRE(port_open(port, loop, owner, &transport, &wires.outsider, NULL) == CONVENE_OK);
+}
+
 void wires_run(bool (*done)(void), int seconds) {
     int64_t end = wires.now + seconds * SECOND;
     for (int round = 0; !done() && wires.now < end; round++) {
         REQUIRE(round < ROUNDS_MAX); /* or somebody is spinning */
-        int sleep = INT32_MAX;
+        int sleep = next_busy(&wires.outsider) ? 0 : INT32_MAX;
+        on_progress(&wires.outsider);
         for (int i = 0; i < wires.count; i++) {
             int timeout = convene_poll_timeout(wires.members[i].context);
             if (timeout == 0) convene_progress(wires.members[i].context);
             if (timeout >= 0) sleep = MIN(sleep, timeout);
         }
+        if (next_busy(&wires.outsider)) sleep = 0;
         wires.now = MIN(wires.now + sleep * MILLISECOND + MICROSECOND, end);
     }
 }

@@ -2,7 +2,7 @@
 #ifndef FUZZ_WIRES_H
 #define FUZZ_WIRES_H
 
-#include <convene/transport.h>
+#include "base/port.h"
 
 enum { WIRES_MAX = 20, WIRES_ROOM = 64 };
 
@@ -19,6 +19,8 @@ struct wire_frame {
 /* `settings` has keys and values in turn, then NULL. */
 void wires_open(int count, const char *const *settings, void (*hook)(struct wire_frame *frame),
                 convene_context **contexts);
+/* Opens a port that is no member's and only dials. It must be closed before the wires are. */
+void wires_add_outsider(struct port *port, struct loop *loop, const convene_transport_host *owner);
 /* Until `done` says so, nothing is left to happen, or that many seconds have passed. */
 void wires_run(bool (*done)(void), int seconds);
 void wires_close(void);

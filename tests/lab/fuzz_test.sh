@@ -21,6 +21,7 @@ shared_rings() { fuzz pipe 3000; }
 decoders() { fuzz wire 5000; }
 handshakes() { fuzz handshake 300; }
 messages() { fuzz messages 500; }
+status_queries() { fuzz status 300; }
 
 BUILT=no
 if command -v clang >/dev/null &&
@@ -28,4 +29,4 @@ if command -v clang >/dev/null &&
     BUILT=yes
 fi
 run_cases settings rank_sets host_lists text_files pmi_requests pmi_replies tcp_frames \
-    shared_boards shared_rings decoders handshakes messages
+    shared_boards shared_rings decoders handshakes messages status_queries
