@@ -4,12 +4,13 @@
 # shellcheck source=tests/pmi/lab.sh
 source tests/pmi/lab.sh
 OPEN_MPI_5=$(tests/lab/conda-prefix openmpi5)
+TORCH=$(tests/lab/conda-prefix torch)
 # shellcheck disable=SC2119
 in_allocation
 MEMBER=$BUILD/tests/pmi/member
 MPIEXEC=(timeout 120 mpiexec.mpich -launcher fork)
 MPIRUN_OPTIONS=(--allow-run-as-root --oversubscribe)
-TORCHRUN=${TORCHRUN:-$PWD/tests/pmi/torchrun}
+TORCHRUN=$TORCH/bin/torchrun
 # With no such folder, a job on several hosts can get its key only from the launcher.
 export HOME=/nonexistent OMP_NUM_THREADS=1 OMPI_MCA_mpi_yield_when_idle=1
 
@@ -120,13 +121,26 @@ without_the_pmix_module_one_host_still_works() {
 }
 
 torchrun_needs_no_setting() {
+    need "$TORCHRUN"
     export HOME=$SCRATCH
     assert_contexts 3 "$TORCHRUN" --nproc-per-node 3 --no-python
     assert_job 2 "$TORCHRUN" --nproc-per-node 2 --max-restarts 1 --no-python \
         sh -c 'if [ "$TORCHELASTIC_RESTART_COUNT" = 1 ]; then exec "$0"; fi; "$0" >&-; exit 1' "$MEMBER"
 }
 
+torch_distributed_runs_under_convene_run() {
+    need "$TORCHRUN"
+    GLOO_SOCKET_IFNAME=lo assert_job 2 convene-run -n 2 --nodes 2 "$TORCH/bin/python" -c 'if True:
+        import torch, torch.distributed as group
+        group.init_process_group("gloo")
+        count = torch.ones(1, dtype=torch.int32)
+        group.all_reduce(count)
+        print(group.get_rank(), "of", count.item())
+        group.destroy_process_group()'
+}
+
 the_innermost_launcher_wins() {
+    need "$TORCHRUN"
     export HOME=$SCRATCH
     local one=(-N 1 -n 1 --ntasks-per-node 1) mpiexec
     mpiexec=("$(command -v mpiexec.mpich)" -launcher fork)
@@ -169,4 +183,4 @@ run_cases srun_with_pmi2_needs_no_setting srun_with_pmix_needs_no_setting \
     mpirun_4_needs_no_setting_even_beside_mpi mpirun_5_needs_no_setting_even_beside_mpi \
     without_the_pmix_module_one_host_still_works torchrun_needs_no_setting \
     the_innermost_launcher_wins launchers_that_cannot_be_told_apart_are_both_named \
-    a_leftover_of_an_earlier_job_does_not_join_the_next
+    a_leftover_of_an_earlier_job_does_not_join_the_next torch_distributed_runs_under_convene_run

@@ -12,7 +12,8 @@ two_at_once_and_a_third_under_convene_run() {
 }
 
 two_at_once_and_a_third_under_torchruns_variables() {
-    HOME=$SCRATCH expect_status 0 tests/pmi/torchrun --nproc-per-node 3 --no-python "$MEMBER" three
+    export HOME=$SCRATCH WORLD_SIZE=3 MASTER_ADDR=127.0.0.1 MASTER_PORT=$((20000 + $$ % 9000))
+    expect_status 0 xargs -P 3 -I @ env RANK=@ "$MEMBER" three <<<$'0\n1\n2'
     assert_lines {0..2}' of 3'
 }
 
