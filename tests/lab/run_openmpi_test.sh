@@ -54,10 +54,22 @@ an_error_message_is_shown() {
     assert_contains "$OUTPUT" no_such_thing
 }
 
+# That release tells all clients of a node but one that a failed fence has succeeded.
+no_client_of_libpmix_5_passes_a_failed_fence() {
+    local library
+    library=$(tests/lab/conda-prefix openmpi5)/lib
+    [[ -e $library/libpmix.so.2 ]] || skip "run .ci/setup.d/launchers"
+    LD_LIBRARY_PATH=$library expect_status 125 "${RUN[@]}" -n 3 --nodes 2 \
+        "$BUILD/tests/launch/pmix_client" desert
+    assert_report 'a PMIx fence has failed'
+    [[ $OUTPUT != *'fence: passed'* ]] || fail "$OUTPUT"
+}
+
 # Open MPI 4 has no sessions.
 SINCE_5=(sessions_make_communicators)
 [[ $MPICC == mpicc.openmpi ]] && SINCE_5=()
 
 run_cases "${MPI_CASES[@]}" addresses_may_be_fetched_on_demand a_script_may_run_two_programs \
     a_crash_under_a_script_that_lives_on netpipe_finds_no_fault mpi4py_runs hpcc_succeeds \
-    programs_spawn_and_connect an_error_message_is_shown "${SINCE_5[@]}"
+    programs_spawn_and_connect an_error_message_is_shown \
+    no_client_of_libpmix_5_passes_a_failed_fence "${SINCE_5[@]}"

@@ -31,6 +31,7 @@ enum message_type {
     UP_CONNECTED, /* task */
     UP_FINALIZED, /* task */
     UP_LOST,      /* task */
+    UP_UNTOLD,    /* a fence has failed, and its clients cannot be told */
     UP_ABORT,     /* task; code; data: the message */
     UP_PRINT,     /* ticket; task; code: the stream; data */
     UP_SPAWN,     /* ticket; data: the request */

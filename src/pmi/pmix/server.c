@@ -95,6 +95,10 @@ static bool serve(convene_pmix *server, const struct message *message, struct re
     case UP_CALL: return relay_call(server, message, data);
     case UP_NAME: return relay_name(server, message, data);
     case UP_REPLY: relay_reply(server, message, data); return true;
+    case UP_UNTOLD:
+        tell(server, CONVENE_PMI_FAILED, -1, CONVENE_EPEER,
+             "a PMIx fence has failed, which libpmix 5 and 6 can tell only one task of a node");
+        return true;
     default: break;
     }
     if (!is_task(server, message->task) || server->tasks[message->task].process == TASK_ELSEWHERE)

@@ -7,6 +7,8 @@
 #include "pmi/pmixd/pmixd.h"
 
 #define SLOW SECOND
+/* If a crash has made a fence fail, the host should hear of the crash first. */
+#define UNTOLD_DELAY (3 * SECOND)
 
 struct call {
     const char *purpose, *group;
@@ -63,11 +65,45 @@ static pmix_status_t collect(struct question question, struct call call, const v
     return PMIX_SUCCESS;
 }
 
+/* From release 5 on, libpmix gives a fence's failure to the first of its clients, and tells the
+ * others that it has succeeded. */
+static bool hides_failures(void) {
+    const char *version = PMIx_Get_version();
+    return strtol(version + strcspn(version, "0123456789"), NULL, 10) >= 5;
+}
+
+static int count_clients(const pmix_proc_t procs[], size_t count) {
+    int clients = 0;
+    for (const pmix_proc_t *proc = procs; proc < procs + count; proc++) {
+        const struct job *job = jobs_named(proc->nspace);
+        const struct local *one = jobs_local(jobs_number(proc));
+        if (one) clients += one->client == CLIENT_CONNECTED;
+        for (int i = 0; job && proc->rank == PMIX_RANK_WILDCARD && i < job->local_count; i++)
+            clients += job->locals[i].client == CLIENT_CONNECTED;
+    }
+    return clients;
+}
+
+static void tell_untold(struct question *question) {
+    (void)question;
+    host_send((struct message){.type = UP_UNTOLD}, NULL, 0);
+}
+
+/* Rather than let a client pass a fence that has failed, it leaves all waiting and ends the job. */
+static void finish_shared_fence(struct question *question, struct answer *answer) {
+    if (answer->outcome == OUTCOME_DONE)
+        host_finish_data(question, answer);
+    else
+        host_keep((struct question){.remind = tell_untold, .due = now() + UNTOLD_DELAY});
+}
+
 /* `data` is the host's to free, whatever libpmix's header says. */
 static pmix_status_t on_fence(const pmix_proc_t procs[], size_t count, const pmix_info_t infos[],
                               size_t info_count, char *data, size_t size, pmix_modex_cbfunc_t done,
                               void *arg) {
-    collect((struct question){host_finish_data, .done.data = done, .arg = arg},
+    bool is_shared = hides_failures() && count_clients(procs, count) > 1;
+    collect((struct question){is_shared ? finish_shared_fence : host_finish_data, .done.data = done,
+                              .arg = arg},
             (struct call){"fence", NULL, procs, count, infos, info_count}, data, size);
     free(data);
     return PMIX_SUCCESS;

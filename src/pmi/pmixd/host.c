@@ -106,19 +106,19 @@ uint64_t host_new_ticket(void) {
     return ++tickets;
 }
 
-static void keep(const struct question *question) {
+void host_keep(struct question question) {
     struct question *copy = must(malloc(sizeof *copy));
-    *copy = *question;
+    *copy = question;
     pthread_mutex_lock(&lock);
     DL_APPEND(questions, copy);
     pthread_mutex_unlock(&lock);
-    if (question->remind) host_wake_by(question->due);
+    if (question.remind) host_wake_by(question.due);
 }
 
 void host_ask(struct question question, struct message message, struct writer *data) {
     if (!message.ticket) message.ticket = host_new_ticket();
     question.ticket = message.ticket;
-    keep(&question);
+    host_keep(question);
     host_send_written(message, data);
 }
 
@@ -141,7 +141,7 @@ void host_settle(struct question question, enum outcome outcome) {
     question.settled = outcome;
     question.remind = finish_settled;
     question.due = now();
-    keep(&question);
+    host_keep(question);
 }
 
 void host_on_answer(const struct message *message, char **data) {

@@ -111,6 +111,8 @@ void host_send_written(struct message message, struct writer *data);
  * called back inside its own upcall. */
 void host_ask(struct question question, struct message message, struct writer *data);
 void host_settle(struct question question, enum outcome outcome);
+/* Keeps a copy that is never answered, for the sake of its reminder. */
+void host_keep(struct question question);
 /* For a question whose message needs the ticket. */
 uint64_t host_new_ticket(void);
 void host_on_answer(const struct message *message, char **data);
