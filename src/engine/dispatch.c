@@ -138,7 +138,7 @@ static void on_change(void *arg, bool is_urgent) {
 static void on_open(void *arg, struct link *link, const struct standing *standing) {
     convene_context *context = arg;
     revoke_read_clock(link, standing->clock);
-    detector_on_open(&context->membership, link);
+    detector_on_open(&context->membership, link, standing);
     gossip_compare(&context->membership, link, standing->digest, false);
     bootstrap_on_open(&context->bootstrap, link, standing);
     overlay_on_open(&context->overlay, link);

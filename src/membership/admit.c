@@ -22,6 +22,7 @@ static enum refusal contest(struct link *link) {
 static bool is_another_process(const struct membership *membership, const struct link *link,
                                const struct member_record *known, const struct claim *claim) {
     uint64_t incarnation = known->restarts ? known->incarnation : link->incarnation;
+    if (!incarnation && link->rank == 0) incarnation = membership->founder;
     if (incarnation) return incarnation != claim->incarnation;
     const struct standing *standing = &claim->ready->standing;
     return claim->was_complete &&
@@ -47,6 +48,10 @@ enum refusal membership_admit(struct membership *membership, struct link *link,
         if (!membership->rejoin) return REFUSAL_NEWCOMER;
         membership_on_stale(membership, 0);
     }
+    /* One of the two is left over from an earlier job of the same name. */
+    if (link->rank != 0 && membership->founder && standing->founder &&
+        membership->founder != standing->founder)
+        return membership_rank(membership) == 0 ? REFUSAL_NEWCOMER : REFUSAL_RETRY;
     struct member_record known = table_get(&membership->table, link->rank);
     bool is_another = is_another_process(membership, link, &known, claim);
     bool is_successor = standing->restarts > known.restarts;

@@ -8,7 +8,9 @@
 
 #include "membership/membership.h"
 
-void detector_on_open(struct membership *membership, struct link *link) {
+void detector_on_open(struct membership *membership, struct link *link,
+                      const struct standing *standing) {
+    if (!membership->founder && !membership->rejoin) membership->founder = standing->founder;
     rankset_remove(&membership->misfits, link->rank);
     if (!membership->is_complete) rankset_add(&membership->joined, link->rank);
     membership_check_memory(membership, membership->joined.failed);

@@ -103,12 +103,15 @@ bool membership_is_new(const struct membership *membership) {
 
 struct standing membership_standing(struct membership *membership) {
     const struct loop *loop = membership->links->loop;
+    if (membership_rank(membership) == 0 && !membership->rejoin)
+        membership->founder = membership->links->incarnation;
     return (struct standing){membership->restarts,
                              table_digest(&membership->table),
                              loop_stamp(loop) - (uint64_t)membership->opened_at,
                              membership_is_new(membership),
                              membership->is_complete,
-                             loop_stamp(loop)};
+                             loop_stamp(loop),
+                             membership->founder};
 }
 
 void membership_complete(struct membership *membership) {

@@ -37,6 +37,7 @@ struct membership {
     struct table table;
     struct suspicions suspicion;
     uint32_t restarts; /* this process's count */
+    uint64_t founder;  /* as in struct standing, from the first peer that knew it */
     int64_t opened_at;
     int64_t completed_at; /* with stalls counted */
     int successions;      /* how often it has raised that count */
@@ -121,7 +122,8 @@ int gossip_on_message(struct membership *membership, struct link *link,
                       const struct arrival *arrival);
 
 /* detector.c */
-void detector_on_open(struct membership *membership, struct link *link);
+void detector_on_open(struct membership *membership, struct link *link,
+                      const struct standing *standing);
 void detector_on_broken(struct membership *membership, struct link *link);
 /* The link's peer is certainly gone. */
 void detector_on_ended(struct membership *membership, struct link *link);

@@ -34,6 +34,7 @@ void wire_ready(struct codec *codec, void *message) {
     wire_text(codec, ready->address, sizeof ready->address);
     wire_text(codec, ready->shared, sizeof ready->shared);
     wire_u64(codec, &ready->standing.clock);
+    wire_u64(codec, &ready->standing.founder);
 }
 
 void wire_direct_address(struct codec *codec, void *message) {

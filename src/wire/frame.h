@@ -95,6 +95,7 @@ struct standing {
     bool is_new;      /* it is young, and has never had a channel open */
     bool is_complete; /* it knows that all members have joined */
     uint64_t clock;   /* its loop_stamp as it says this */
+    uint64_t founder; /* the incarnation of its job's rank 0; 0 if unknown, or with rejoin */
 };
 
 struct ready {
