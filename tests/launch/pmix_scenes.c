@@ -149,12 +149,17 @@ void process_set(void) {
     CHECK(results[0].value.type == PMIX_DATA_ARRAY && results[0].value.data.darray->size == 2);
 }
 
+#define BACKING "OMPI_MCA_btl_vader_backing_directory"
+
+/* As Open MPI does, it passes on a variable that names its own node's folder. */
 void spawns(void) {
+    char backing[4200];
+    snprintf(backing, sizeof backing, BACKING "=%s", get(job, PMIX_TMPDIR)->data.string);
     char *command[] = {(char *)program, "child", NULL};
     pmix_info_t set = info_of(PMIX_PSET_NAME, "workers", PMIX_STRING);
-    pmix_app_t apps[] = {
-        {command[0], command, (char *[]){"ROLE=0", NULL}, .maxprocs = 1},
-        {command[0], command, (char *[]){"ROLE=1", NULL}, .maxprocs = 2, .info = &set, .ninfo = 1}};
+    pmix_app_t apps[] = {{command[0], command, (char *[]){"ROLE=0", backing, NULL}, .maxprocs = 1},
+                         {command[0], command, (char *[]){"ROLE=1", backing, NULL}, .maxprocs = 2,
+                          .info = &set, .ninfo = 1}};
     pmix_proc_t children = {.rank = PMIX_RANK_WILDCARD};
     if (self.rank == 0) {
         CHECK(PMIx_Spawn(NULL, 0, apps, 2, children.nspace) == PMIX_SUCCESS);
@@ -178,7 +183,8 @@ void broods(void) {
 
 void child(void) {
     pmix_proc_t parents = *get(self, PMIX_PARENT_ID)->data.proc;
-    const char *role = getenv("ROLE");
+    const char *role = getenv("ROLE"), *backing = getenv(BACKING);
+    CHECK(backing && !strcmp(backing, get(job, PMIX_TMPDIR)->data.string));
     CHECK(get(self, PMIX_SPAWNED)->data.flag && parents.rank == 0);
     CHECK(role && get(self, PMIX_APPNUM)->data.uint32 == (unsigned)(*role - '0'));
     parents.rank = PMIX_RANK_WILDCARD;

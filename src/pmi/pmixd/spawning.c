@@ -16,6 +16,16 @@ static const char *directive(const pmix_app_t *app, struct directives job, const
     return text ? text : info_text(job.infos, job.count, key);
 }
 
+/* A parent may pass all its variables on. Those that tell its place, or name its node's folder,
+ * would mislead the child. */
+static void write_variable(struct writer *request, const char *text) {
+    static const char port[] = "OMPI_PARENT_PORT=";
+    const char *equals = strchr(text, '=');
+    if (equals && strcmp(equals + 1, setup.folder) != 0 &&
+        (!convene_pmi_withholds(text) || strncmp(text, port, strlen(port)) == 0))
+        pmi_spawn_write(request, PMI_SPAWN_VARIABLE, text);
+}
+
 static void write_variables(struct writer *request, struct directives directives) {
     for (size_t i = 0; i < directives.count; i++) {
         const pmix_info_t *info = &directives.infos[i];
@@ -25,14 +35,12 @@ static void write_variables(struct writer *request, struct directives directives
             continue;
         char *text;
         if (asprintf(&text, "%s=%s", variable->envar, variable->value) < 0) text = NULL;
-        if (!convene_pmi_withholds(must(text))) pmi_spawn_write(request, PMI_SPAWN_VARIABLE, text);
+        write_variable(request, must(text));
         free(text);
     }
 }
 
-/* A parent may pass all its variables on. Of those that tell a place, only this one is meant. */
 static void write_app(struct writer *request, const pmix_app_t *app, struct directives job) {
-    static const char port[] = "OMPI_PARENT_PORT=";
     const char *directory = directive(app, job, PMIX_WDIR), *hosts = directive(app, job, PMIX_HOST);
     pmi_spawn_write_program(
         request,
@@ -45,10 +53,7 @@ static void write_app(struct writer *request, const pmix_app_t *app, struct dire
     for (size_t i = 1; has_words && app->argv[i]; i++)
         pmi_spawn_write(request, PMI_SPAWN_WORD, app->argv[i]);
     write_variables(request, job);
-    for (char **text = app->env; text && *text; text++)
-        if (strchr(*text, '=') &&
-            (!convene_pmi_withholds(*text) || strncmp(*text, port, strlen(port)) == 0))
-            pmi_spawn_write(request, PMI_SPAWN_VARIABLE, *text);
+    for (char **text = app->env; text && *text; text++) write_variable(request, *text);
     write_variables(request, (struct directives){app->info, app->ninfo});
 }
 
