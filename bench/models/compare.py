@@ -69,7 +69,7 @@ def simulate(build: str, cell: Cell, choice: Choice) -> int:
     step = f"{cell.kind}:algorithm={choice[0]}" + (f":fanout={choice[1]}" if choice[1] else "")
     shape = ["-n", cell.members, "--size", cell.size, "--per-host", cell.per_host]
     # One round makes the connections, and by the second they have the credit that they need.
-    manner = ["--model", cell.model, "--warmup", 2, "--format", "json"]
+    manner = ["--model", cell.model, "--sim", "local=shared", "--warmup", 2, "--format", "json"]
     text = output_of(f"{build}/bin/convene-sim", step, *shape, *manner)
     return int(json.loads(text)["time_ns"])
 

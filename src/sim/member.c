@@ -7,6 +7,7 @@
 
 static int64_t member_clock(void *arg) {
     turn_touch(arg);
+    turn_account(arg);
     return member_now(arg);
 }
 
@@ -45,7 +46,7 @@ static void member_release(void *memory, size_t size, void *arg) {
 static void member_wake(void *arg) { turn_touch(arg); }
 
 static int configure(struct member *member, convene_config *config, convene_error *error) {
-    const convene_poller poller = {sizeof poller, NULL, turn_wait, member_wake};
+    const convene_poller poller = {sizeof poller, shared_watch, turn_wait, member_wake};
     const convene_sim *sim = member->sim;
     int status = convene_config_set_clock(config, member_clock, member);
     if (!status) status = convene_config_set_random(config, member_random, member);
@@ -112,6 +113,7 @@ void member_forget_context(struct member *member) {
     if (member->shutdown) convene_op_free(member->shutdown);
     member->shutdown = NULL;
     turn_cancel(member);
+    shared_close(member);
     tasks_drop(&member->tasks);
     tasks_drop(&member->due_tasks);
 }

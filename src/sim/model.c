@@ -36,9 +36,9 @@ static const struct model presets[] = {
     [LOOPBACK] = {.latency = 25000,
                   .bandwidth = 1250000000,
                   .cpu = 4000,
-                  .local_latency = 667,
-                  .local_cpu = 4500,
-                  .copy = 4600000000,
+                  .local_latency = 450,
+                  .local_cpu = 2300,
+                  .copy = 6900000000,
                   .wake = 4500,
                   .connect = 25000},
 };
@@ -61,6 +61,9 @@ static const struct key {
     {"copy", FIELD(copy), UNIT_BYTES, .least = 1024},
     {"wake", FIELD(wake), UNIT_TIME},
     {"connect", FIELD(connect), UNIT_TIME},
+    {"shared_latency", FIELD(shared_latency), UNIT_TIME},
+    {"shared_cpu", FIELD(shared_cpu), UNIT_TIME},
+    {"shared_copy", FIELD(shared_copy), UNIT_BYTES, .least = 1024},
     {"per_host", FIELD(per_host), UNIT_COUNT, .least = 1, .most = PER_HOST_MAX, .shapes = true},
     {"cores", FIELD(cores), UNIT_COUNT, .most = 1024, .shapes = true},
     {"placement", FIELD(cyclic), .words = "block|cyclic", .shapes = true},
@@ -75,6 +78,9 @@ static const struct key {
 void model_init(struct model *model) {
     *model = presets[ETHERNET];
     model->per_host = 1;
+    model->shared_latency = 50;
+    model->shared_cpu = 50;
+    model->shared_copy = 12000000000;
 }
 
 static int refuse_late(const convene_sim *sim, const char *key, convene_error *error) {

@@ -1,6 +1,7 @@
 /* The simulation as a whole: making and freeing it, its time, and work put off for later. */
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <utlist.h>
 
 #include "sim/world.h"
@@ -27,6 +28,7 @@ int convene_sim_new(int members, uint64_t seed, const convene_sim_program *progr
         return CONVENE_ENOMEM;
     }
     sim->size = members;
+    sim->epoll = -1;
     sim->random = hash_mix(seed, 0);
     sim->arg = arg;
     if (program) memcpy(&sim->program, program, MIN(program->size, sizeof *program));
@@ -55,6 +57,7 @@ void convene_sim_free(convene_sim *sim) {
     for (int rank = 0; rank < sim->size; rank++)
         if (sim->members[rank].state == MEMBER_DOOMED) member_reap(&sim->members[rank]);
     tasks_drop(&sim->tasks);
+    if (sim->epoll >= 0) close(sim->epoll);
     cuts_free(sim);
     pool_close(sim->pool);
     model_free(sim);
@@ -149,7 +152,8 @@ int convene_sim_run(convene_sim *sim, int64_t duration) {
 }
 
 int64_t convene_sim_now(const convene_sim *sim, int rank) {
-    const struct member *member = sim_member(sim, rank);
+    struct member *member = sim_member(sim, rank);
+    if (member) shared_charge(member);
     if (member) return member_now(member);
     return sim && rank == CONVENE_SIM_ANY ? sim->now : CONVENE_EINVAL;
 }

@@ -7,11 +7,6 @@
 /* Every turn takes some time, so that a member that never rests still meets its deadlines. */
 enum { LEAST_TURN = 100, WAITS_MAX = 64 };
 
-void member_charge(struct member *member, int64_t time) {
-    member->clock = member_now(member) + time;
-    member->counters[CONVENE_SIM_CPU_TIME] += (uint64_t)time;
-}
-
 static void turn_by(struct member *member, int64_t due) {
     if (!member->queued) timer_set_by(&member->sim->timers, &member->turn, due);
 }
@@ -31,8 +26,20 @@ void turn_touch(struct member *member) {
     LL_PREPEND2(member->sim->touched, member, next_touched);
 }
 
+/* Whatever has made a descriptor ready was done by that time. */
+static void wake_sleepers(convene_sim *sim, int64_t time) {
+    for (struct member *member; (member = shared_next_woken(sim));)
+        turn_by(member, MAX(member_now(member), time + sim->model.shared_latency));
+}
+
+void turn_account(struct member *member) {
+    shared_charge(member);
+    wake_sleepers(member->sim, member_now(member));
+}
+
 static void plan(struct member *member) {
     if (member->state == MEMBER_DOWN || member->on_stack) return;
+    shared_charge(member);
     if (member->state == MEMBER_DOOMED || member->due_tasks || member->wants_close) {
         if (member->state == MEMBER_DOOMED || !member->paused) turn_request(member);
         return;
@@ -48,6 +55,8 @@ static void plan(struct member *member) {
         timer_set(&member->sim->beats, &member->beat, due);
     else if (timeout >= 0)
         turn_by(member, due);
+    if (!member->paused) shared_rearm(member);
+    wake_sleepers(member->sim, member_now(member));
 }
 
 void turn_plan(convene_sim *sim) {
@@ -57,12 +66,22 @@ void turn_plan(convene_sim *sim) {
         member->touched = false;
         plan(member);
     }
+    wake_sleepers(sim, sim->now);
+}
+
+/* One that waits on shared memory spins, if it has a core to itself. */
+static int64_t wake_cost(const struct member *member) {
+    const convene_sim *sim = member->sim;
+    const struct model *model = &sim->model;
+    bool has_core = !model->cores || MIN(model->per_host, sim->size) <= model->cores;
+    bool spins = has_core && member->shared.epoll >= 0 && !member->shared.is_armed;
+    return member->clock < sim->now && !spins ? model->wake : 0;
 }
 
 static void take_turn(struct member *member) {
-    convene_sim *sim = member->sim;
-    member_charge(member, LEAST_TURN + (member->clock < sim->now ? sim->model.wake : 0));
+    member_charge(member, LEAST_TURN + wake_cost(member));
     member->on_stack = true;
+    shared_deliver(member);
     tasks_run(member);
     if (member->state == MEMBER_UP && member->wants_close) member_begin_shutdown(member);
     if (member->state == MEMBER_UP && !member->paused) {
@@ -132,6 +151,7 @@ static void on_beat(struct timer *timer) {
 }
 
 void turn_init(struct member *member) {
+    member->shared.epoll = -1;
     member->turn.fire = on_turn;
     member->beat.fire = on_beat;
 }
@@ -147,11 +167,14 @@ int turn_wait(int milliseconds, void *arg) {
     member->on_stack = true;
     member->awaited = false;
     if (milliseconds >= 0) turn_by(member, member_now(member) + milliseconds * MILLISECOND);
+    shared_rearm(member);
+    turn_account(member);
     sim->waits++;
     while (member->state == MEMBER_UP && (!member->awaited || member->paused))
         if (convene_sim_step(sim) == CONVENE_OK) break;
     sim->waits--;
     member_charge(member, LEAST_TURN);
+    shared_deliver(member);
     member->on_stack = was_on_stack;
     turn_touch(member);
     return member->state != MEMBER_UP || !member->awaited || member->paused;

@@ -22,6 +22,7 @@ enum { COMPLETE_INLINE, COMPLETE_LATE, COMPLETE_MIXED };
 struct model {
     int64_t latency, bandwidth, cpu, local_latency, local_cpu, copy, wake, connect;
     int64_t per_host, cores, cyclic, by_root;
+    int64_t shared_latency, shared_cpu, shared_copy;
     int64_t jitter, completions, reset_every, blind, buffer;
 };
 
@@ -37,7 +38,8 @@ struct packet {
 struct machine {
     convene_sim *sim;
     int64_t sending_until, receiving_until;
-    int64_t *cores; /* when each is free; NULL if every member has its own */
+    int64_t news_at; /* see shared_charge */
+    int64_t *cores;  /* when each is free; NULL if every member has its own */
     struct member *queue;
     struct member *firsts; /* those that hold the name of a meeting */
     struct timer core_free;
@@ -47,6 +49,13 @@ enum member_state {
     MEMBER_DOWN, /* has no context */
     MEMBER_UP,
     MEMBER_DOOMED /* off the network; its context is closed as soon as it is off the stack */
+};
+
+/* A member's use of shared memory. */
+struct shared {
+    int epoll;     /* -1 until it watches a descriptor */
+    bool is_armed; /* false from a wake-up until the member has had its turn */
+    uint64_t started, received, ops, frames, copied; /* its counters at the latest charge */
 };
 
 struct member {
@@ -77,6 +86,7 @@ struct member {
     uint64_t meeting;
     struct member *next_first;
 
+    struct shared shared;
     uint64_t random, fail_at;
     uint64_t counters[SIM_COUNTERS];
     char address[24];
@@ -101,6 +111,7 @@ struct convene_sim {
     struct end *stalled;
     struct pool *pool; /* for the cuts' rank sets */
     void (*buffer_drop)(convene_buffer *buffer);
+    int epoll;     /* -1 until a member watches a descriptor */
     int waits;     /* nested ones */
     size_t memory; /* of all members */
     bool freed;    /* and kept only until the last handle gives its memory back */
@@ -130,6 +141,11 @@ static inline int64_t member_now(const struct member *member) {
     return MAX(member->clock, member->sim->now);
 }
 
+static inline void member_charge(struct member *member, int64_t time) {
+    member->clock = member_now(member) + time;
+    member->counters[CONVENE_SIM_CPU_TIME] += (uint64_t)time;
+}
+
 /* sim.c */
 void sim_release(convene_sim *sim);
 void tasks_run(struct member *member);
@@ -149,10 +165,21 @@ void turn_init_machine(struct machine *machine);
 void turn_request(struct member *member);
 void turn_cancel(struct member *member);
 void turn_touch(struct member *member);
+/* Charges for its work on shared memory so far, and wakes those whom that has rung. */
+void turn_account(struct member *member);
 /* Asks the touched members when they are due. */
 void turn_plan(convene_sim *sim);
 int turn_wait(int milliseconds, void *arg);
-void member_charge(struct member *member, int64_t time);
+
+/* shared.c. The first is a poller's function. */
+int shared_watch(int fd, unsigned events, void *arg);
+void shared_close(struct member *member);
+/* One that has a descriptor ready, or NULL. It is not given again until it is rearmed. */
+struct member *shared_next_woken(convene_sim *sim);
+void shared_rearm(struct member *member);
+void shared_deliver(struct member *member);
+/* For what the member has done since the last call. */
+void shared_charge(struct member *member);
 
 /* member.c */
 void member_begin_shutdown(struct member *member);

@@ -24,7 +24,7 @@ static const char usage[] =
     "      --wireup HOW     resolver (default) or root\n"
     "      --sim KEY=VALUE  latency, bandwidth, cpu, local_latency, local_cpu, copy, wake,\n"
     "                       connect, cores, placement, jitter, completions, reset_every,\n"
-    "                       conditions, buffer, local\n"
+    "                       conditions, buffer, local, shared_latency, shared_cpu, shared_copy\n"
     "      --warmup N       rounds without faults before the measured one (1)\n"
     "      --repeat N       run the operations N times over, and report the mean (1)\n"
     "      --cold           begin at the open, without waiting for wire-up\n"
