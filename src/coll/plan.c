@@ -10,7 +10,7 @@ enum {
     TEAM_WIDTH = 4, /* of the trees below leaders that exchange */
     RADIX = 4,      /* of exchanges between hosts: half the steps, for half as many more messages */
     FEW = 63,       /* without a layout, up to so many members are taken to share a host */
-    GATHER_WIDTH = 10,     /* and a scatter's: small blocks want a narrower tree, large a wider */
+    GATHER_WIDTH = 13,     /* and a scatter's: small blocks want a narrower tree, large a wider */
     RING_PER_HOST = 8,     /* with fewer members a host, stripes beat the ring at any size */
     BARRIER_LEADERS = 256, /* more members than this form teams, which spares connections */
     SEGMENTS = 16,         /* of a value, as far as the limits below allow */
@@ -29,7 +29,7 @@ enum {
 
 /* The mean block from which the ring pays. */
 #define RING_BLOCK_ON_ONE_HOST (512 * KIB)
-#define RING_BLOCK_ON_EVEN_HOSTS (32 * KIB)
+#define RING_BLOCK_ON_EVEN_HOSTS (16 * KIB)
 #define RING_BLOCK_ON_UNEVEN_HOSTS (4 * KIB)
 #define RING_PART (32 * KIB)
 
