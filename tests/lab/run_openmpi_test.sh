@@ -54,13 +54,20 @@ an_error_message_is_shown() {
     assert_contains "$OUTPUT" no_such_thing
 }
 
-# That release tells all clients of a node but one that a failed fence has succeeded.
-no_client_of_libpmix_5_passes_a_failed_fence() {
+# on_libpmix_5 STATUS SCENE TASKS
+on_libpmix_5() {
     local library
     library=$(tests/lab/conda-prefix openmpi5)/lib
     [[ -e $library/libpmix.so.2 ]] || skip "run .ci/setup.d/launchers"
-    LD_LIBRARY_PATH=$library expect_status 125 "${RUN[@]}" -n 3 --nodes 2 \
-        "$BUILD/tests/launch/pmix_client" desert
+    LD_LIBRARY_PATH=$library expect_status "$1" "${RUN[@]}" -n "$3" --nodes 2 \
+        "$BUILD/tests/launch/pmix_client" "$2"
+}
+
+clients_of_libpmix_5_spawn_and_resolve_their_children() { on_libpmix_5 0 spawn 2; }
+
+# That release tells all clients of a node but one that a failed fence has succeeded.
+no_client_of_libpmix_5_passes_a_failed_fence() {
+    on_libpmix_5 125 desert 3
     assert_report 'a PMIx fence has failed'
     [[ $OUTPUT != *'fence: passed'* ]] || fail "$OUTPUT"
 }
@@ -72,4 +79,5 @@ SINCE_5=(sessions_make_communicators)
 run_cases "${MPI_CASES[@]}" addresses_may_be_fetched_on_demand a_script_may_run_two_programs \
     a_crash_under_a_script_that_lives_on netpipe_finds_no_fault mpi4py_runs hpcc_succeeds \
     programs_spawn_and_connect an_error_message_is_shown \
-    no_client_of_libpmix_5_passes_a_failed_fence "${SINCE_5[@]}"
+    no_client_of_libpmix_5_passes_a_failed_fence \
+    clients_of_libpmix_5_spawn_and_resolve_their_children "${SINCE_5[@]}"

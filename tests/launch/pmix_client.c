@@ -83,7 +83,16 @@ static void subsets(void) {
     for (unsigned rank = 0; rank < size; rank++) verify(rank, "key", true);
 }
 
+static pmix_status_t control(const char *key) {
+    pmix_info_t directive, *results = NULL;
+    size_t count = 0;
+    PMIX_INFO_LOAD(&directive, key, &(bool){true}, PMIX_BOOL);
+    return PMIx_Job_control(NULL, 0, &directive, 1, &results, &count);
+}
+
 static void unoffered(void) {
+    CHECK(control(PMIX_JOB_CTRL_PREEMPTIBLE) == PMIX_SUCCESS);
+    CHECK(control(PMIX_JOB_CTRL_PAUSE) == PMIX_ERR_NOT_SUPPORTED);
     pmix_proc_t with_nobody[] = {self, task(size)};
     CHECK(fence(with_nobody, 2, false) != PMIX_SUCCESS);
     pmix_proc_t outsider = {"another-job", 0};

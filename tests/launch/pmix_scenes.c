@@ -149,6 +149,19 @@ void process_set(void) {
     CHECK(results[0].value.type == PMIX_DATA_ARRAY && results[0].value.data.darray->size == 2);
 }
 
+static size_t count_by_node(const char *name) {
+    char *nodes = NULL, *rest;
+    size_t all = 0;
+    CHECK(PMIx_Resolve_nodes(name, &nodes) == PMIX_SUCCESS && nodes);
+    for (char *node = strtok_r(nodes, ",", &rest); node; node = strtok_r(NULL, ",", &rest)) {
+        pmix_proc_t *procs;
+        size_t count;
+        CHECK(PMIx_Resolve_peers(node, name, &procs, &count) == PMIX_SUCCESS);
+        all += count;
+    }
+    return all;
+}
+
 #define BACKING "OMPI_MCA_btl_vader_backing_directory"
 
 /* As Open MPI does, it passes on a variable that names its own node's folder. */
@@ -170,6 +183,7 @@ void spawns(void) {
     snprintf(children.nspace, sizeof children.nspace, "%s", get(task(0), "children")->data.string);
     process_set();
     exchange(job, children, children);
+    CHECK(count_by_node(job.nspace) == size && count_by_node(children.nspace) == 3);
 }
 
 /* Spawns go on for longer than the server takes to begin retiring the tasks that have exited. */

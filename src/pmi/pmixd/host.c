@@ -192,3 +192,7 @@ void host_finish_data(struct question *question, struct answer *answer) {
                         answer->data ? free : NULL, answer->data);
     answer->data = NULL;
 }
+
+void host_finish_list(struct question *question, struct answer *answer) {
+    list_hand_over(status_of(answer->outcome), question->done.info, question->arg, question->kept);
+}

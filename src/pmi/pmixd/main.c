@@ -100,6 +100,7 @@ static void start_libpmix(void) {
     requests_offer(&upcalls.module);
     publishing_offer(&upcalls.module);
     spawning_offer(&upcalls.module);
+    control_offer(&upcalls.module);
     queries_offer(&upcalls.module);
     struct list *list = list_new();
     list_add(list, PMIX_SERVER_TMPDIR, setup.folder, PMIX_STRING);

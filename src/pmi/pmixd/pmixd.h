@@ -120,6 +120,8 @@ void host_on_time(void);
 /* Each is a `finish` for the callback of its name. */
 void host_finish_data(struct question *question, struct answer *answer);
 void host_finish_plain(struct question *question, struct answer *answer);
+/* For the callback `info`, with the list in `kept`. */
+void host_finish_list(struct question *question, struct answer *answer);
 pmix_status_t status_of(enum outcome outcome);
 
 /* values.c */
@@ -158,6 +160,7 @@ void collectives_offer(pmix_server_module_t *module);
 void requests_offer(pmix_server_module_t *module);
 void publishing_offer(pmix_server_module_t *module);
 void spawning_offer(pmix_server_module_t *module);
+void control_offer(pmix_server_module_t *module);
 void queries_offer(pmix_server_module_t *module);
 
 /* clients.c */

@@ -3,6 +3,10 @@
 
 #include "pmi/pmixd/pmixd.h"
 
+/* PMIX_QUERY_RESOLVE_NODE and _PEERS, which release 4 lacks. Where the host does not answer them,
+ * libpmix 5 may report success and give no nodes. */
+static const char nodes_key[] = "pmix.qry.node", peers_key[] = "pmix.qry.peers";
+
 /* The names are a list with commas between them. */
 static bool has_name(const struct writer *names, const char *name) {
     const char *at = (const char *)names->bytes.data;
@@ -38,6 +42,53 @@ static void add_names(struct list *results, const char *key) {
     slice_drop(&names.bytes);
 }
 
+static bool hand_procs(struct list *results, const char *key, struct writer *procs) {
+    must(procs->failed ? NULL : procs);
+    size_t count = procs->bytes.size / sizeof(pmix_proc_t);
+    if (count) list_add_procs(results, key, (void *)procs->bytes.data, count);
+    slice_drop(&procs->bytes);
+    return count;
+}
+
+/* No name stands for all jobs. */
+static bool is_meant(const struct job *job, const char *name) {
+    return !name || !*name || strcmp(job->name, name) == 0;
+}
+
+static bool add_nodes(struct list *results, const char *name) {
+    bool *is_used = must(calloc((size_t)setup.members, sizeof *is_used));
+    for (const struct job *job = jobs_newest(); job; job = job->older)
+        for (int rank = 0; is_meant(job, name) && rank < job->size; rank++)
+            is_used[job->members[rank]] = true;
+    struct writer names = scratch();
+    for (int member = 0; member < setup.members; member++) {
+        if (!is_used[member]) continue;
+        write_raw(&names, setup.hosts[member], strlen(setup.hosts[member]));
+        write_u8(&names, ',');
+    }
+    free(is_used);
+    must(names.failed ? NULL : &names);
+    size_t size = names.bytes.size;
+    if (size) {
+        names.bytes.data[size - 1] = '\0';
+        list_add(results, nodes_key, names.bytes.data, PMIX_STRING);
+    }
+    slice_drop(&names.bytes);
+    return size;
+}
+
+static bool add_peers(struct list *results, const char *name, const char *host) {
+    struct writer procs = scratch();
+    for (const struct job *job = jobs_newest(); host && job; job = job->older) {
+        for (int rank = 0; is_meant(job, name) && rank < job->size; rank++) {
+            if (strcmp(setup.hosts[job->members[rank]], host) != 0) continue;
+            pmix_proc_t proc = job_proc(job, (pmix_rank_t)rank);
+            write_raw(&procs, &proc, sizeof proc);
+        }
+    }
+    return hand_procs(results, peers_key, &procs);
+}
+
 static bool add_members(struct list *results, const char *set) {
     struct writer procs = scratch();
     for (const struct job *job = jobs_newest(); set && job; job = job->older) {
@@ -50,14 +101,14 @@ static bool add_members(struct list *results, const char *set) {
             }
         }
     }
-    must(procs.failed ? NULL : &procs);
-    size_t count = procs.bytes.size / sizeof(pmix_proc_t);
-    if (count) list_add_procs(results, PMIX_QUERY_PSET_MEMBERSHIP, (void *)procs.bytes.data, count);
-    slice_drop(&procs.bytes);
-    return count;
+    return hand_procs(results, PMIX_QUERY_PSET_MEMBERSHIP, &procs);
 }
 
 static bool answer(struct list *results, const pmix_query_t *query, const char *key) {
+    const char *name = info_text(query->qualifiers, query->nqual, PMIX_NSPACE);
+    if (strcmp(key, nodes_key) == 0) return add_nodes(results, name);
+    if (strcmp(key, peers_key) == 0)
+        return add_peers(results, name, info_text(query->qualifiers, query->nqual, PMIX_HOSTNAME));
     if (strcmp(key, PMIX_QUERY_PSET_MEMBERSHIP) == 0)
         return add_members(results, info_text(query->qualifiers, query->nqual, PMIX_PSET_NAME));
     if (strcmp(key, PMIX_QUERY_NAMESPACES) != 0 && strcmp(key, PMIX_QUERY_NUM_PSETS) != 0 &&
@@ -65,10 +116,6 @@ static bool answer(struct list *results, const pmix_query_t *query, const char *
         return false;
     add_names(results, key);
     return true;
-}
-
-static void finish(struct question *question, struct answer *answer) {
-    list_hand_over(status_of(answer->outcome), question->done.info, question->arg, question->kept);
 }
 
 static pmix_status_t on_query(pmix_proc_t *proc, pmix_query_t *queries, size_t count,
@@ -79,7 +126,7 @@ static pmix_status_t on_query(pmix_proc_t *proc, pmix_query_t *queries, size_t c
     for (size_t i = 0; i < count; i++)
         for (char **key = queries[i].keys; key && *key; key++)
             has_any |= answer(results, &queries[i], *key);
-    host_settle((struct question){finish, .done.info = done, .arg = arg, .kept = results},
+    host_settle((struct question){host_finish_list, .done.info = done, .arg = arg, .kept = results},
                 has_any ? OUTCOME_DONE : OUTCOME_NOT_FOUND);
     return PMIX_SUCCESS;
 }
