@@ -1,7 +1,8 @@
 /* A SPANK plugin that serves PMI to a step's tasks over convene: convene-spank(7).
- * The nodes share a key file, or else srun makes a key for the step. On each node, slurmstepd
- * becomes one member. */
+ * The nodes share a key file, or else srun makes a key for the step and has MUNGE encrypt it. On
+ * each node, slurmstepd becomes one member. */
 #include <fcntl.h>
+#include <munge.h>
 #include <slurm/slurm.h>
 #include <slurm/spank.h>
 #include <stdio.h>
@@ -17,7 +18,7 @@ SPANK_PLUGIN(convene, 1)
 
 /* With --export=NONE, srun passes on only names that begin like this one. */
 #define KEY_VARIABLE "SLURM_CONVENE_KEY"
-enum { KEY_BYTES = 32 };
+enum { KEY_BYTES = 32, CREDENTIAL_MAX = 1024 };
 
 /* Slurm passes no argument from hook to hook; a slurmstepd has one step. */
 static struct step step;
@@ -29,6 +30,34 @@ static int fail(const char *why) {
     return -1;
 }
 
+/* Slurm sends the environment in clear, so the key goes as a credential that only root can open.
+ * Without one, only the steps that use PMI fail. */
+static void pass_key(const char *key) {
+    munge_ctx_t munge = munge_ctx_create();
+    char *credential = NULL;
+    if (!munge || munge_ctx_set(munge, MUNGE_OPT_CIPHER_TYPE, MUNGE_CIPHER_AES128) ||
+        munge_ctx_set(munge, MUNGE_OPT_UID_RESTRICTION, (uid_t)0) ||
+        munge_encode(&credential, munge, key, (int)strlen(key)) ||
+        setenv(KEY_VARIABLE, credential, 1) != 0)
+        fail("MUNGE cannot encrypt the step's key; set key_file in plugstack.conf");
+    free(credential);
+    if (munge) munge_ctx_destroy(munge);
+}
+
+/* Leaves "" if there is none. MUNGE also opens a credential that is old, as after a long wait in
+ * the queue, or that it has seen before. */
+static void take_key(spank_t spank, char key[2 * KEY_BYTES + 1]) {
+    char credential[CREDENTIAL_MAX];
+    void *opened = NULL;
+    int size = 0;
+    if (!spank_getenv(spank, KEY_VARIABLE, credential, sizeof credential))
+        munge_decode(credential, NULL, &opened, &size, NULL, NULL);
+    spank_unsetenv(spank, KEY_VARIABLE);
+    snprintf(key, 2 * KEY_BYTES + 1, "%.*s", size, opened ? (char *)opened : "");
+    if (opened) explicit_bzero(opened, (size_t)size);
+    free(opened);
+}
+
 static int make_key(int argc, char **argv) {
     for (int i = 0; i < argc; i++)
         if (strncmp(argv[i], "key_file=", strlen("key_file=")) == 0) return 0;
@@ -36,7 +65,8 @@ static int make_key(int argc, char **argv) {
     char key[2 * KEY_BYTES + 1];
     if (getentropy(bytes, sizeof bytes) != 0) return fail("cannot get random bytes");
     for (size_t i = 0; i < sizeof bytes; i++) snprintf(key + 2 * i, 3, "%02x", bytes[i]);
-    return setenv(KEY_VARIABLE, key, 1) == 0 ? 0 : fail("cannot pass the key on");
+    pass_key(key);
+    return 0;
 }
 
 static int set(const char *key, const char *value) {
@@ -120,8 +150,7 @@ int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv) {
     if (spank_context() != S_CTX_REMOTE) return 0;
     /* A step without any key is served too: it must fail, and not run as worlds of one. */
     char key[2 * KEY_BYTES + 1];
-    if (spank_getenv(spank, KEY_VARIABLE, key, sizeof key)) *key = '\0';
-    spank_unsetenv(spank, KEY_VARIABLE);
+    take_key(spank, key);
     if (spank_get_item(spank, S_JOB_STEPID, &step.id) || step.id >= SLURM_MAX_NORMAL_STEP_ID)
         return 0;
     int status = configure(spank, key, argc, argv);

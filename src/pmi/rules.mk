@@ -6,11 +6,11 @@ has_slurm_header = $(if $(filter slurm,$(WITHOUT)),,$(shell \
 
 $(SPANK): $(call objects_of,$(wildcard examples/spank/*.c)) $(STATIC)
 	@mkdir -p $(@D)
-	$(LINK) -shared -Wl,--exclude-libs,ALL -o $@ $^ $(LIBS)
+	$(LINK) -shared -Wl,--exclude-libs,ALL -o $@ $^ $(LIBS) -lmunge
 
 .PHONY: spank
-spank: $(SPANK) ## build the example Slurm plugin (needs Slurm's headers)
+spank: $(SPANK) ## build the example Slurm plugin (needs Slurm's and MUNGE's headers)
 
-ifneq ($(call has_slurm_header,spank.h),)
+ifneq ($(and $(call has_slurm_header,spank.h),$(call have,munge)),)
 TEST_NEEDS += $(SPANK)
 endif

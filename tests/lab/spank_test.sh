@@ -46,6 +46,15 @@ a_step_may_export_nothing() {
     assert_lines {0..5}' of 6'
 }
 
+# srun's prolog sees the environment that srun sends to the nodes.
+only_root_can_open_the_key_that_srun_sends() {
+    printf '#!/bin/sh\nprintenv SLURM_CONVENE_KEY >"$0.sent"\n' >"$SCRATCH/prolog"
+    chmod +x "$SCRATCH/prolog"
+    expect_status 0 step --mpi=none --prolog "$SCRATCH/prolog" true
+    OUTPUT=$(setpriv --reuid 61001 unmunge <"$SCRATCH/prolog.sent" 2>&1) && fail "$OUTPUT"
+    assert_contains "$OUTPUT" Unauthorized
+}
+
 other_steps_are_left_alone() {
     expect_status 0 step --mpi=none sh -c 'echo "$PMI_RANK${SLURM_CONVENE_KEY-}"'
     assert_lines {0..5}
@@ -77,4 +86,4 @@ only_the_first_fence_has_a_deadline() {
 
 run_cases mpich_starts_without_slurms_pmi libpmi2_sees_the_placement convene_programs_start_too \
     a_step_may_export_nothing other_steps_are_left_alone an_abort_ends_the_step a_task_that_never_comes_is_named \
-    only_the_first_fence_has_a_deadline
+    only_the_first_fence_has_a_deadline only_root_can_open_the_key_that_srun_sends
