@@ -7,10 +7,14 @@ collectives_large_blocks_and_a_death() {
     whole_job 'tcp;ofi_rxm' was_read
 }
 
+# Both members are on one host, so no TCP channel is sealed.
 sealed_over_the_best_provider() {
     need_module
-    job 0 2 encrypt=on collectives
+    DEBUG=1 job 0 2 '' collectives
     assert_contains "$OUTPUT" 'provider tcp'
+    assert_contains "$OUTPUT" 'the channel is sealed'
+    DEBUG=1 job 0 2 encrypt=off barrier
+    [[ $OUTPUT != *'the channel is sealed'* ]] || fail "$OUTPUT"
 }
 
 # each_with COMMAND: runs it in each task's shell first, to make the members differ.

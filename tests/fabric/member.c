@@ -243,7 +243,8 @@ static void be_a_member(char **steps) {
     convene_error error;
     convene_config *config = convene_config_new();
     convene_config_set_allocator(config, allocate, release, NULL);
-    convene_config_set_log(config, CONVENE_LOG_INFO, print_line, NULL);
+    convene_config_set_log(config, getenv("DEBUG") ? CONVENE_LOG_DEBUG : CONVENE_LOG_INFO,
+                           print_line, NULL);
     if (convene_config_from_env(config, &error) != CONVENE_OK ||
         convene_open(config, &context, &error) != CONVENE_OK) {
         convene_config_free(config);
