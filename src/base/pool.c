@@ -21,13 +21,18 @@
 enum { SMALLEST_LOG = 6, LARGEST_LOG = 46, CLASSES = 4 * (LARGEST_LOG - SMALLEST_LOG) + 1 };
 
 /* From 256 KiB on a class has some bytes more, so that a block whose size is a power of two does
- * not take the next class for what describes it. */
+ * not take the next class for what describes it. Its buffers also come in steps, so that at most
+ * 3% is wasted; an idle one that proves too small is replaced. */
+enum { STEPS_IN_CLASS = 8 };
 enum { ROOMY_LOG = 18, ROOMY_CLASS = 4 * (ROOMY_LOG - SMALLEST_LOG), SLACK = 2048 };
 
 /* Stands right before its bytes. */
 struct convene_buffer {
-    struct pool *pool;
-    convene_buffer *next_idle;
+    union {
+        struct pool *pool;
+        convene_buffer *next_idle;
+    };
+    size_t footprint; /* with this head */
     void *word;
     uint32_t references;
     uint16_t size_class;
@@ -67,13 +72,15 @@ static uint32_t class_of(size_t size) {
     return 4 * (log - SMALLEST_LOG) + (uint32_t)((size - 1) >> (log - 2)) - 3;
 }
 
-static size_t capacity_of(uint32_t size_class) {
-    size_t capacity = (size_t)(4 + size_class % 4) << (SMALLEST_LOG - 2 + size_class / 4);
-    return size_class < ROOMY_CLASS ? capacity : capacity + SLACK;
+static size_t capacity_for(size_t size, uint32_t size_class) {
+    size_t quarter = (size_t)1 << (SMALLEST_LOG - 2 + size_class / 4);
+    size_t most = (4 + size_class % 4) * quarter;
+    if (size_class < ROOMY_CLASS) return most;
+    return round_up(size - SLACK, quarter / STEPS_IN_CLASS) + SLACK;
 }
 
-static size_t footprint_of(uint32_t size_class) {
-    return sizeof(convene_buffer) + capacity_of(size_class);
+static size_t capacity_of(const convene_buffer *buffer) {
+    return buffer->footprint - sizeof *buffer;
 }
 
 static unsigned char *bytes_of(convene_buffer *buffer) { return (unsigned char *)(buffer + 1); }
@@ -82,20 +89,21 @@ static convene_buffer *buffer_of(void *memory) { return (convene_buffer *)memory
 
 static void give_back(struct pool *pool, convene_buffer *buffer) {
     if (buffer->word && pool->forget) pool->forget(pool->forget_arg, buffer->word);
-    ASAN_UNPOISON_MEMORY_REGION(bytes_of(buffer), capacity_of(buffer->size_class));
-    pool->allocator.release(buffer, footprint_of(buffer->size_class), pool->allocator.arg);
+    ASAN_UNPOISON_MEMORY_REGION(bytes_of(buffer), capacity_of(buffer));
+    pool->allocator.release(buffer, buffer->footprint, pool->allocator.arg);
+}
+
+static convene_buffer *take_idle(struct pool *pool, uint32_t size_class) {
+    convene_buffer *buffer = pool->idle[size_class];
+    pool->idle[size_class] = buffer->next_idle;
+    pool->stats.idle -= buffer->footprint;
+    return buffer;
 }
 
 /* The largest go first: one of them makes the most room. */
 static void trim(struct pool *pool, size_t keep) {
-    for (uint32_t c = CLASSES; c-- > 0 && pool->stats.idle > keep;) {
-        while (pool->idle[c] && pool->stats.idle > keep) {
-            convene_buffer *buffer = pool->idle[c];
-            pool->idle[c] = buffer->next_idle;
-            pool->stats.idle -= footprint_of(c);
-            give_back(pool, buffer);
-        }
-    }
+    for (uint32_t c = CLASSES; c-- > 0 && pool->stats.idle > keep;)
+        while (pool->idle[c] && pool->stats.idle > keep) give_back(pool, take_idle(pool, c));
 }
 
 static size_t idle_limit(const struct pool *pool) {
@@ -137,36 +145,52 @@ void pool_on_forget(struct pool *pool, void (*forget)(void *arg, void *word), vo
     pool->forget_arg = arg;
 }
 
+static __attribute__((noinline)) void copy_in_pieces(char *into, const char *from, size_t size,
+                                                     volatile size_t piece) {
+    /* With a piece of known size, the compiler would use the string instruction itself. */
+    for (size_t at = 0; at < size; at += piece) memcpy(into + at, from + at, MIN(piece, size - at));
+}
+
+/* From just above 2 KiB memcpy uses the string instruction. On AMD processors that is ten times
+ * slower if the target is under 32 bytes further into its page than the source, as memory from
+ * malloc is against a mapping. */
 void pool_copy(struct pool *pool, void *into, const void *from, size_t size) {
+    enum { PAGE = 4096, SLOW_DISTANCE = 32, PIECE = 2048 };
     pool->stats.copied += size;
-    if (size) memcpy(into, from, size);
+    if (size > PIECE && ((uintptr_t)into - (uintptr_t)from - 1) % PAGE < SLOW_DISTANCE - 1)
+        copy_in_pieces(into, from, size, PIECE);
+    else if (size)
+        memcpy(into, from, size);
 }
 
 /* The rare paths stand apart, so that the common ones need to save no registers. */
-static __attribute__((noinline)) void *allocate(struct pool *pool, uint32_t size_class) {
+static __attribute__((noinline)) void *allocate(struct pool *pool, size_t size,
+                                                uint32_t size_class) {
+    if (pool->idle[size_class]) give_back(pool, take_idle(pool, size_class));
+    size_t footprint = sizeof(convene_buffer) + capacity_for(size, size_class);
     pool->stats.allocations++;
-    convene_buffer *buffer =
-        pool->allocator.allocate(footprint_of(size_class), pool->allocator.arg);
+    convene_buffer *buffer = pool->allocator.allocate(footprint, pool->allocator.arg);
     if (!buffer) {
         trim(pool, 0); /* so that a second try may succeed */
         return NULL;
     }
-    *buffer = (convene_buffer){.pool = pool, .references = 1, .size_class = (uint16_t)size_class};
-    pool->stats.used += footprint_of(size_class);
+    *buffer = (convene_buffer){
+        .pool = pool, .footprint = footprint, .references = 1, .size_class = (uint16_t)size_class};
+    pool->stats.used += footprint;
     return bytes_of(buffer);
 }
 
 void *pool_alloc(struct pool *pool, size_t size) {
     if (size > (size_t)1 << LARGEST_LOG) return NULL;
     uint32_t size_class = class_of(size);
-    convene_buffer *buffer = pool->idle[size_class];
-    if (!buffer) return allocate(pool, size_class);
-    pool->idle[size_class] = buffer->next_idle;
-    pool->stats.idle -= footprint_of(size_class);
-    pool->stats.used += footprint_of(size_class);
+    if (!pool->idle[size_class] || capacity_of(pool->idle[size_class]) < size)
+        return allocate(pool, size, size_class);
+    convene_buffer *buffer = take_idle(pool, size_class);
+    pool->stats.used += buffer->footprint;
+    buffer->pool = pool;
     buffer->references = 1;
     buffer->is_loan = false;
-    ASAN_UNPOISON_MEMORY_REGION(bytes_of(buffer), capacity_of(size_class));
+    ASAN_UNPOISON_MEMORY_REGION(bytes_of(buffer), capacity_of(buffer));
     return bytes_of(buffer);
 }
 
@@ -183,7 +207,7 @@ char *pool_strdup(struct pool *pool, const char *text) {
 
 void *pool_grow(struct pool *pool, void *memory, size_t size) {
     if (!memory) return pool_alloc(pool, size);
-    size_t capacity = capacity_of(buffer_of(memory)->size_class);
+    size_t capacity = capacity_of(buffer_of(memory));
     if (size <= capacity) return memory;
     void *larger = pool_alloc(pool, MAX(size, 2 * capacity));
     if (!larger) return NULL;
@@ -201,15 +225,15 @@ void buffer_hold(convene_buffer *buffer) {
 }
 
 static void make_idle(struct pool *pool, convene_buffer *buffer) {
-    ASAN_POISON_MEMORY_REGION(bytes_of(buffer), capacity_of(buffer->size_class));
+    ASAN_POISON_MEMORY_REGION(bytes_of(buffer), capacity_of(buffer));
     buffer->next_idle = pool->idle[buffer->size_class];
     pool->idle[buffer->size_class] = buffer;
-    pool->stats.idle += footprint_of(buffer->size_class);
+    pool->stats.idle += buffer->footprint;
 }
 
 static __attribute__((noinline)) void return_to_full_pool(struct pool *pool,
                                                           convene_buffer *buffer) {
-    size_t footprint = footprint_of(buffer->size_class);
+    size_t footprint = buffer->footprint;
     if (footprint > idle_limit(pool)) {
         give_back(pool, buffer);
         end_if_unused(pool);
@@ -221,7 +245,7 @@ static __attribute__((noinline)) void return_to_full_pool(struct pool *pool,
 
 static __attribute__((noinline)) void return_to_pool(convene_buffer *buffer) {
     struct pool *pool = buffer->pool;
-    size_t footprint = footprint_of(buffer->size_class);
+    size_t footprint = buffer->footprint;
     pool->stats.used -= footprint;
     if (pool->stats.idle + footprint + pool->stats.early > pool->limit)
         return_to_full_pool(pool, buffer);
@@ -247,7 +271,7 @@ convene_buffer *buffer_new_loan(struct pool *pool) {
 bool buffer_is_loan(const convene_buffer *buffer) { return buffer && buffer->is_loan; }
 
 void **buffer_region(convene_buffer *buffer, convene_slice *whole) {
-    *whole = (convene_slice){buffer, bytes_of(buffer), capacity_of(buffer->size_class)};
+    *whole = (convene_slice){buffer, bytes_of(buffer), capacity_of(buffer)};
     return &buffer->word;
 }
 

@@ -19,6 +19,7 @@
 #define MIB (KIB * KIB)
 
 static inline size_t align8(size_t size) { return (size + 7) & ~(size_t)7; }
+static inline size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
 
 /* Folds a word into a running hash. For names and identities, never for secrets. */
 static inline uint64_t hash_mix(uint64_t hash, uint64_t word) {

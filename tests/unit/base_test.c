@@ -142,6 +142,31 @@ TEST(timers_fire_in_order) {
     }
 }
 
+TEST(a_large_buffer_is_hardly_larger_than_asked_for) {
+    struct pool *pool = pool_new(NULL, 64 * MIB);
+    for (size_t size = 256 * KIB; size < 3 * MIB; size += size / 100) {
+        void *memory = pool_alloc(pool, size);
+        assert_in_range(pool_stats(pool)->used, size, size + size / 25);
+        pool_free(memory);
+    }
+    pool_close(pool);
+}
+
+TEST(a_copy_is_whole_at_any_distance_within_a_page) {
+    static unsigned char bytes[32 * KIB];
+    struct pool *pool = pool_new(NULL, 0);
+    uint64_t seed = 4;
+    for (size_t i = 0; i < 16 * KIB; i++) bytes[i] = (unsigned char)(1 + test_random(&seed, 255));
+    for (size_t distance = 0; distance < 40; distance++) {
+        size_t size = 2040 + distance * 257;
+        unsigned char *into = (unsigned char *)memset(bytes + 16 * KIB, 0, 16 * KIB) + distance;
+        pool_copy(pool, into, bytes, size);
+        assert_memory_equal(into, bytes, size);
+        assert_int_equal(into[size], 0);
+    }
+    pool_close(pool);
+}
+
 TEST(the_pool_reuses_buffers_within_its_limit_and_outlives_its_close) {
     struct test_heap heap = {0};
     struct allocator allocator = test_allocator(&heap);
@@ -201,7 +226,8 @@ TEST(generations_are_counted_in_runs) {
 
 TEST_MAIN(CASE(rank_sets_behave_as_sets_of_bits), CASE(a_bad_rank_set_is_refused_by_its_text),
           CASE(a_tally_merges_equal_statements_and_survives_a_failed_allocation),
-          CASE(timers_fire_in_order),
+          CASE(timers_fire_in_order), CASE(a_large_buffer_is_hardly_larger_than_asked_for),
+          CASE(a_copy_is_whole_at_any_distance_within_a_page),
           CASE(the_pool_reuses_buffers_within_its_limit_and_outlives_its_close),
           CASE(every_position_has_a_parent_whose_span_holds_it),
           CASE(generations_are_counted_in_runs))

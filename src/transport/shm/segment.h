@@ -30,6 +30,4 @@ int segment_back(const struct segment *segment, size_t offset, size_t size, conv
 void segment_close_fd(struct segment *segment);
 void segment_free(struct segment *segment);
 
-static inline size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
-
 #endif
