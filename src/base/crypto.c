@@ -56,50 +56,92 @@ bool keypair_agree(struct keypair *own, const unsigned char public_key[KEY_SIZE]
 
 void keypair_free(struct keypair *keypair) { EVP_PKEY_free((EVP_PKEY *)keypair); }
 
-static EVP_CIPHER_CTX *cipher_of(struct aead *aead) { return (EVP_CIPHER_CTX *)aead; }
+struct aead {
+    EVP_CIPHER_CTX *cipher;
+    unsigned char *rest; /* where the output goes on: OCB holds a partial block back */
+};
 
-struct aead *aead_new(const unsigned char key[KEY_SIZE], bool encrypts) {
-    EVP_CIPHER_CTX *cipher = start() ? EVP_CIPHER_CTX_new() : NULL;
-    if (checked(cipher && EVP_CipherInit_ex2(cipher, EVP_aes_256_gcm(), key, NULL, encrypts, NULL)))
-        return (struct aead *)cipher;
-    EVP_CIPHER_CTX_free(cipher);
+static EVP_CIPHER *fetch_ocb(void) {
+    return start() ? EVP_CIPHER_fetch(NULL, "AES-128-OCB", NULL) : NULL;
+}
+
+/* On other processors libcrypto has no fast OCB, or a GCM that is faster still. */
+bool aead_ocb_is_faster(void) {
+#ifdef __x86_64__
+    bool has_wide_gcm = OPENSSL_version_major() * 100 + OPENSSL_version_minor() >= 301 &&
+                        __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("vpclmulqdq");
+    if (has_wide_gcm || !__builtin_cpu_supports("aes")) return false;
+    EVP_CIPHER *ocb = fetch_ocb();
+    bool is_allowed = ocb;
+    EVP_CIPHER_free(ocb);
+    return checked(is_allowed);
+#else
+    return false;
+#endif
+}
+
+static struct aead *aead_of(const EVP_CIPHER *kind, const unsigned char *key, bool encrypts) {
+    struct aead *aead = kind ? OPENSSL_zalloc(sizeof *aead) : NULL;
+    if (checked(aead && (aead->cipher = EVP_CIPHER_CTX_new()) &&
+                EVP_CipherInit_ex2(aead->cipher, kind, key, NULL, encrypts, NULL)))
+        return aead;
+    aead_free(aead);
     return NULL;
 }
 
+struct aead *aead_new(const unsigned char key[KEY_SIZE], bool encrypts) {
+    return aead_of(start() ? EVP_aes_256_gcm() : NULL, key, encrypts);
+}
+
+struct aead *aead_new_ocb(const unsigned char key[OCB_KEY_SIZE], bool encrypts) {
+    EVP_CIPHER *ocb = fetch_ocb();
+    struct aead *aead = aead_of(ocb, key, encrypts);
+    EVP_CIPHER_free(ocb);
+    return aead;
+}
+
 bool aead_set_key(struct aead *aead, const unsigned char key[KEY_SIZE]) {
-    return checked(EVP_CipherInit_ex2(cipher_of(aead), NULL, key, NULL, -1, NULL));
+    return checked(EVP_CipherInit_ex2(aead->cipher, NULL, key, NULL, -1, NULL));
 }
 
 bool aead_begin(struct aead *aead, uint64_t number) {
     unsigned char nonce[12] = {0};
     number = htobe64(number);
     memcpy(nonce + 4, &number, sizeof number);
-    return checked(EVP_CipherInit_ex2(cipher_of(aead), NULL, NULL, nonce, -1, NULL));
+    aead->rest = NULL;
+    return checked(EVP_CipherInit_ex2(aead->cipher, NULL, NULL, nonce, -1, NULL));
 }
 
 bool aead_add(struct aead *aead, void *into, const void *from, size_t size) {
     int written;
-    return size == 0 || checked(size <= INT_MAX &&
-                                EVP_CipherUpdate(cipher_of(aead), into, &written, from, (int)size));
+    if (size == 0) return true;
+    if (!checked(size <= INT_MAX &&
+                 EVP_CipherUpdate(aead->cipher, into, &written, from, (int)size)))
+        return false;
+    if (into) aead->rest = (unsigned char *)into + written;
+    return true;
 }
 
 static bool finish(struct aead *aead) {
     unsigned char nothing[1];
     int written;
-    return EVP_CipherFinal_ex(cipher_of(aead), nothing, &written) == 1;
+    return EVP_CipherFinal_ex(aead->cipher, aead->rest ? aead->rest : nothing, &written) == 1;
 }
 
 /* NOLINTNEXTLINE(readability-non-const-parameter): it is written through the parameter list */
 bool aead_end_encrypt(struct aead *aead, unsigned char tag[TAG_SIZE]) {
     OSSL_PARAM wanted[] = {OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, tag, TAG_SIZE),
                            OSSL_PARAM_END};
-    return checked(finish(aead) && EVP_CIPHER_CTX_get_params(cipher_of(aead), wanted));
+    return checked(finish(aead) && EVP_CIPHER_CTX_get_params(aead->cipher, wanted));
 }
 
 bool aead_end_decrypt(struct aead *aead, const unsigned char tag[TAG_SIZE]) {
     OSSL_PARAM given[] = {
         OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, (void *)tag, TAG_SIZE), OSSL_PARAM_END};
-    return checked(EVP_CIPHER_CTX_set_params(cipher_of(aead), given) && finish(aead));
+    return checked(EVP_CIPHER_CTX_set_params(aead->cipher, given) && finish(aead));
 }
 
-void aead_free(struct aead *aead) { EVP_CIPHER_CTX_free(cipher_of(aead)); }
+void aead_free(struct aead *aead) {
+    if (aead) EVP_CIPHER_CTX_free(aead->cipher);
+    OPENSSL_free(aead);
+}

@@ -9,6 +9,8 @@
 
 enum {
     KEY_SIZE = 32, /* of every key, public or secret, and of a digest */
+    OCB_KEY_SIZE = 16,
+    CIPHER_BLOCK = 16,
     TAG_SIZE = 16
 };
 
@@ -31,6 +33,11 @@ void keypair_free(struct keypair *keypair);
 /* AES-256-GCM under one key, either to encrypt or to decrypt. Only aead_new allocates. A message
  * is a begin, its associated data, its parts, and an end. */
 struct aead *aead_new(const unsigned char key[KEY_SIZE], bool encrypts);
+/* The same with AES-128-OCB, of RFC 7253. Every part but the last is a multiple of CIPHER_BLOCK,
+ * and the last one's output is complete only after the end. */
+struct aead *aead_new_ocb(const unsigned char key[OCB_KEY_SIZE], bool encrypts);
+/* Whether libcrypto offers OCB, and runs it faster than GCM on a processor such as this one. */
+bool aead_ocb_is_faster(void);
 bool aead_set_key(struct aead *aead, const unsigned char key[KEY_SIZE]);
 /* No number may be used twice under a key. */
 bool aead_begin(struct aead *aead, uint64_t number);

@@ -128,6 +128,7 @@ void handshake_on_refuse(convene_channel *channel, const unsigned char *head) {
 static void settle_sealing(convene_channel *channel, const struct ready *ready) {
     const struct link_options *own = &channel->links->options;
     bool stays_here = channel->mark && channel->mark == ready->mark;
+    if (channel->seal) channel->seal->uses_ocb = ready->favours_ocb && aead_ocb_is_faster();
     if (own->encrypt == ENCRYPT_ON || (own->encrypt == ENCRYPT_AUTO && !stays_here)) return;
     seal_free(channel->seal);
     channel->seal = NULL;
@@ -140,6 +141,7 @@ static bool send_ready(convene_channel *channel, const struct link *link) {
                           .epoch = channel->epoch,
                           .encrypt = (uint8_t)links->options.encrypt,
                           .mark = channel->mark,
+                          .favours_ocb = channel->seal && aead_ocb_is_faster(),
                           .direct_only = links->options.direct_only,
                           .standing = links->owner->standing(links->arg),
                           .session = link->session,

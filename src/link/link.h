@@ -243,6 +243,8 @@ int link_set_address(struct link *link, const char *address);
 
 /* Takes the message over. */
 void link_post(struct link *link, enum lane lane, struct message *message);
+/* Whether data of that size would now go to the transport whole, and uncopied if it is lent. */
+bool link_can_borrow(const struct link *link, size_t size);
 /* Posts a message whose head is just its type, on the control lane. A NULL link is ENOMEM. */
 int link_send(struct link *link, uint8_t type, wire_layout *layout, const void *content);
 /* Decodes a message that has come, as wire_decode does. */

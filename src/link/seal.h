@@ -1,5 +1,6 @@
 /* Sealed frames: AES-256-GCM, with a key for each direction. A frame's nonce is its number, so one
- * that is replayed, reordered or follows a dropped one does not open. */
+ * that is replayed, reordered or follows a dropped one does not open. Where both ends run
+ * AES-128-OCB faster, large frames use that, under a key that comes from the direction's. */
 #ifndef LINK_SEAL_H
 #define LINK_SEAL_H
 
@@ -11,9 +12,10 @@
 
 struct seal {
     struct direction {
-        struct aead *aead;
+        struct aead *gcm, *ocb; /* the second once a frame needs it */
         uint64_t frames, bytes; /* in all, and under the present key */
     } out, in;
+    bool uses_ocb; /* for sending; either kind of frame is opened */
 };
 
 /* NULL if memory ran out. */

@@ -5,6 +5,8 @@
 #define CHUNK (MIB + KIB)
 /* How much data a transport gets at once, which is all that a control message waits behind. */
 #define WINDOW CHUNK
+/* A sealed frame stays in the cache between its passes, and is opened while the next is sealed. */
+#define SEALED_CHUNK (256 * KIB + KIB)
 /* How much a peer's host is taken to hold for a process that does not read. */
 #define HOST_HOLDS (32 * KIB)
 
@@ -49,19 +51,19 @@ void link_on_ack_due(struct timer *timer) {
 }
 
 /* The slices of the frame that begins at `offset`; returns how many, and their size. */
-static size_t cut(const struct message *message, uint64_t offset, convene_slice *slices,
-                  size_t *size) {
+static size_t cut(const struct message *message, uint64_t offset, size_t most,
+                  convene_slice *slices, size_t *size) {
     size_t count = 0;
     *size = 0;
     offset -= message->skipped;
-    for (size_t i = 0; i < message->slice_count && count < CONVENE_SLICES_MAX && *size < CHUNK;
+    for (size_t i = 0; i < message->slice_count && count < CONVENE_SLICES_MAX && *size < most;
          i++) {
         convene_slice slice = message->slices[i];
         if (offset >= slice.size) {
             offset -= slice.size;
             continue;
         }
-        slices[count] = slice_part(slice, offset, MIN(slice.size - offset, CHUNK - *size));
+        slices[count] = slice_part(slice, offset, MIN(slice.size - offset, most - *size));
         *size += slices[count++].size;
         offset = 0;
     }
@@ -88,7 +90,7 @@ static bool send_frame(struct link *link, enum lane lane, convene_channel *chann
 
     convene_slice slices[CONVENE_SLICES_MAX];
     size_t size;
-    size_t count = cut(message, offset, slices, &size);
+    size_t count = cut(message, offset, channel->seal ? SEALED_CHUNK : CHUNK, slices, &size);
     message->is_cut = offset + size == message->size;
     head[DATA_WANTS_ACK] = message->is_lent && message->is_cut && !message->is_followed &&
                            message->record->lent > LENT_COPIED_MOST;
@@ -142,6 +144,12 @@ void link_post(struct link *link, enum lane lane, struct message *message) {
         if (link->paths[ROUTE_SHARED].address) link_consider_sharing(link, message->size);
     }
     link_pump(link);
+}
+
+bool link_can_borrow(const struct link *link, size_t size) {
+    const convene_channel *channel = channel_for(link, LANE_DATA);
+    return channel && (channel->seal || channel_borrows(channel)) && !channel->queued &&
+           !link->streams[LANE_DATA].cursor && size <= WINDOW;
 }
 
 int link_send(struct link *link, uint8_t type, wire_layout *layout, const void *content) {

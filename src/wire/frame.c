@@ -35,6 +35,7 @@ void wire_ready(struct codec *codec, void *message) {
     wire_text(codec, ready->shared, sizeof ready->shared);
     wire_u64(codec, &ready->standing.clock);
     wire_u64(codec, &ready->standing.founder);
+    wire_bool(codec, &ready->favours_ocb);
 }
 
 void wire_direct_address(struct codec *codec, void *message) {

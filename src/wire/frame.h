@@ -80,7 +80,7 @@ static inline bool refusal_is_misfit(enum refusal refusal) {
 }
 
 /* The body of SEALED is the inner head and body, encrypted. */
-enum { SEALED_INNER_SIZE = 1, SEALED_TAG = 8, SEALED_SIZE = 24 };
+enum { SEALED_INNER_SIZE = 1, SEALED_BY_OCB = 2, SEALED_TAG = 8, SEALED_SIZE = 24 };
 
 enum encryption { ENCRYPT_OFF, ENCRYPT_ON, ENCRYPT_AUTO };
 
@@ -109,6 +109,7 @@ struct ready {
     uint64_t positions[WIRE_LANES];
     char host[WIRE_HOST_MAX], address[CONVENE_ADDRESS_MAX];
     char shared[32]; /* the address for shared memory, or "" */
+    bool favours_ocb;
 };
 wire_layout wire_ready;
 

@@ -84,12 +84,26 @@ static bool opens(struct seal *seal, const struct sealed *frame) {
 
 static struct sealed first, second;
 
+static bool has_ocb(void) {
+    struct aead *aead = aead_new_ocb(plain, true);
+    bool is_offered = aead;
+    aead_free(aead);
+    return is_offered;
+}
+
+static void seal_by_ocb(struct sealed *out) {
+    dialer->uses_ocb = true;
+    seal_slices(dialer, (size_t[]){5003}, 1, out);
+    assert_true(out->head[SEALED_BY_OCB]);
+}
+
 TEST(frames_of_every_shape_open_and_show_nothing) {
     uint64_t seed = 2;
     for (int round = 0; round < 300; round++) {
         size_t sizes[8], count = (size_t)test_random(&seed, 9);
         for (size_t i = 0; i < count; i++)
             sizes[i] = (size_t)test_random(&seed, 2) * 2030 + (size_t)test_random(&seed, 40);
+        dialer->uses_ocb = acceptor->uses_ocb = round % 3 && has_ocb();
         seal_slices(round % 2 ? dialer : acceptor, sizes, count, &first);
         for (size_t at = 0; at + 8 <= first.size; at++)
             assert_true(load64(first.body + at) != load64(plain + at));
@@ -133,6 +147,33 @@ TEST(both_ends_replace_a_worn_key_at_the_same_frame) {
     assert_false(opens(acceptor, &first));
 }
 
+TEST(a_large_frame_by_ocb_opens_only_unchanged_and_once) {
+    if (!has_ocb()) skip();
+    for (size_t at = 0; at < SEALED_SIZE + 3; at++) {
+        assert_ok(shake_hands(-1));
+        seal_by_ocb(&first);
+        *(at < SEALED_SIZE ? first.head + at : first.body + (at - SEALED_SIZE) * 2525) ^= 1;
+        assert_false(opens(acceptor, &first));
+    }
+    assert_ok(shake_hands(-1));
+    seal_by_ocb(&first);
+    assert_false(opens(dialer, &first));
+    assert_true(opens(acceptor, &first));
+    assert_false(opens(acceptor, &first));
+}
+
+TEST(the_key_of_ocb_is_replaced_with_that_of_gcm) {
+    if (!has_ocb()) skip();
+    seal_by_ocb(&first);
+    assert_true(opens(acceptor, &first));
+    dialer->out.bytes = acceptor->in.bytes = SEAL_KEY_LIFE;
+    seal_by_ocb(&first);
+    assert_true(opens(acceptor, &first));
+    dialer->out.bytes = SEAL_KEY_LIFE;
+    seal_by_ocb(&first);
+    assert_false(opens(acceptor, &first));
+}
+
 TEST(no_field_of_a_challenge_can_be_changed) {
     for (int at = 0; at < GREETING_FIELDS; at++) assert_status(shake_hands(at), CONVENE_EREFUSED);
 }
@@ -143,4 +184,6 @@ TEST_MAIN(STEP(frames_of_every_shape_open_and_show_nothing),
           STEP(a_frame_opens_only_unchanged_in_turn_and_at_the_other_end),
           STEP(the_same_key_and_greetings_give_each_channel_its_own_keys),
           STEP(both_ends_replace_a_worn_key_at_the_same_frame),
+          STEP(a_large_frame_by_ocb_opens_only_unchanged_and_once),
+          STEP(the_key_of_ocb_is_replaced_with_that_of_gcm),
           STEP(no_field_of_a_challenge_can_be_changed))
