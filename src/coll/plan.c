@@ -46,7 +46,7 @@ enum {
 size_t plan_segment(const struct coll_call *call, int members, size_t size) {
     size_t segment = size / SEGMENTS;
     if (call->kind != COLL_ALLREDUCE && members == 2)
-        segment = MIB; /* nobody forwards it */
+        segment = 4 * MIB; /* nobody forwards it */
     else if (call->kind != COLL_ALLREDUCE)
         segment = MIN(MAX(segment, BCAST_SEGMENT_LEAST), BCAST_SEGMENT_MOST);
     else if (call->reduction != COLL_OWN_FUNCTION)

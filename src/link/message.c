@@ -58,14 +58,18 @@ static void drop_body(struct message *message) {
     message->is_lent = false;
 }
 
+void message_set_body(struct message *message, convene_slice body) {
+    drop_body(message);
+    message->slices[0] = body;
+    message->slice_count = 1;
+    message->skipped = message->size - body.size;
+}
+
 bool message_copy_body(struct message *message, struct pool *pool, uint64_t from) {
     convene_slice copy;
     if (slices_join(pool, message->slices, message->slice_count, from, &copy) != CONVENE_OK)
         return false;
-    drop_body(message);
-    message->slices[0] = copy;
-    message->slice_count = 1;
-    message->skipped = from;
+    message_set_body(message, copy);
     return true;
 }
 

@@ -4,6 +4,8 @@
 #include "engine/flow.h"
 #include "service/transfer.h"
 
+#define LENT_LEAST (64 * KIB)
+
 struct send {
     struct transfer transfer;
     struct send_record *record;
@@ -211,24 +213,49 @@ static bool hold(struct send *send) {
     return true;
 }
 
-static int send_to_peer(struct send *send, const convene_slice *body) {
+/* A large message that can leave at once does so from the caller's memory. The copy, which only a
+ * resending needs, is then made while the peer reads. */
+static void post_and_copy(struct send *send, struct link *link, convene_slice lent,
+                          convene_slice copy) {
+    struct message *message = send->message;
+    message->references++;
+    post(send, link, false);
+    pool_copy(link->links->loop->pool, copy.data, lent.data, lent.size);
+    message_set_body(message, slice_hold(copy));
+    message_unref(message);
+    if (buffer_is_shared(lent.buffer)) links_recall(link->links, lent.buffer);
+}
+
+/* `copy` has room for the data. */
+static int send_to_peer(struct send *send, const void *data, convene_slice copy) {
     struct transfer *transfer = &send->transfer;
     struct mailbox *mailbox = transfer->mailbox;
-    convene_context *context = transfer->op.context;
-    struct link *link = membership_link(&context->membership, transfer->peer);
-    send->record = link ? send_record_new(context_pool(context), on_sent, send) : NULL;
-    if (send->record)
-        send->message = message_for(mailbox, MESSAGE_TAGGED, transfer->tag, body, send->record);
-    if (!send->message) return CONVENE_ENOMEM;
+    struct pool *pool = context_pool(transfer->op.context);
+    struct link *link = membership_link(&transfer->op.context->membership, transfer->peer);
+    send->record = link ? send_record_new(pool, on_sent, send) : NULL;
+    if (!send->record) return CONVENE_ENOMEM;
 
     struct queue *queue = mailbox->held ? queue_find(mailbox, transfer->tag, transfer->peer) : NULL;
-    if (link_has_ended(link)) {
-        send->is_lost = true;
-    } else if (!(queue && queue->held) && flow_has_credit(link, body->size)) {
+    bool may_leave =
+        !link_has_ended(link) && !(queue && queue->held) && flow_has_credit(link, copy.size);
+    convene_slice lent = {NULL, (unsigned char *)data, copy.size};
+    if (may_leave && copy.size >= LENT_LEAST && link_can_borrow(link, copy.size))
+        lent.buffer = buffer_new_loan(pool);
+    if (!lent.buffer) pool_copy(pool, copy.data, data, copy.size);
+    send->message = message_for(mailbox, MESSAGE_TAGGED, transfer->tag, lent.buffer ? &lent : &copy,
+                                send->record);
+
+    bool has_memory = send->message;
+    if (has_memory && lent.buffer)
+        post_and_copy(send, link, lent, copy);
+    else if (has_memory && may_leave)
         post(send, link, false);
-    } else if (!hold(send)) {
-        return CONVENE_ENOMEM;
-    }
+    else if (link_has_ended(link))
+        send->is_lost = true;
+    else
+        has_memory = has_memory && hold(send);
+    buffer_drop(lent.buffer);
+    if (!has_memory) return CONVENE_ENOMEM;
     transfer_watch(transfer);
     return CONVENE_OK;
 }
@@ -237,11 +264,12 @@ static int start(struct send *send, const void *data, size_t size) {
     struct transfer *transfer = &send->transfer;
     convene_context *context = transfer->op.context;
     convene_slice body;
-    int status = slice_copy(context_pool(context), data, size, &body);
+    int status = slice_new(context_pool(context), size, &body);
     if (status != CONVENE_OK) return status;
     if (transfer->peer != context->settings.rank) {
-        status = send_to_peer(send, &body);
+        status = send_to_peer(send, data, body);
     } else {
+        pool_copy(context_pool(context), body.data, data, size);
         status = receives_on_message(transfer->mailbox, NULL, transfer->tag, (struct envelope){0},
                                      &body, &(bool){0});
         if (status == CONVENE_OK) op_succeed(&transfer->op);

@@ -80,7 +80,8 @@ static bool has_link(const struct transfer *transfer) {
 void transfer_watch(struct transfer *transfer) {
     convene_op *op = &transfer->op;
     const struct loop *loop = &op->context->loop;
-    if (op_is_pending(op)) transfer_on_change(op);
+    if (!op_is_pending(op)) return;
+    transfer_on_change(op);
     op_wake_at(op, has_link(transfer) ? loop->now + loop->timing.patience : op->deadline);
 }
 

@@ -94,7 +94,7 @@ static uint64_t memory_of(const struct member *member) {
 
 /* The pool keeps what it has once needed, so its size is the peak. */
 static void peak_by_reference(struct member *member) {
-    const size_t size = 32 * MIB;
+    const size_t size = 32 * MIB + 16 * KIB; /* just above a size class */
     unsigned char *data = lend(size);
     convene_op *op;
     member_barrier(member->world);
@@ -110,9 +110,11 @@ static void peak_by_reference(struct member *member) {
 }
 
 TEST(a_large_value_needs_little_beyond_its_result) {
-    job_run((struct job){.size = 4, .body = peak_by_reference, .settings = "encrypt=off"});
-    job_run(
-        (struct job){.size = 4, .body = peak_by_reference, .settings = "encrypt=off", .arg = ""});
+    for (int i = 0; i < 4; i++)
+        job_run((struct job){.size = 4,
+                             .body = peak_by_reference,
+                             .settings = i < 2 ? "encrypt=off" : "encrypt=on",
+                             .arg = i % 2 ? "bcast" : NULL});
 }
 
 /* Acknowledgements may be late, and then what the sockets hold is copied. */
@@ -169,6 +171,34 @@ TEST(a_failed_operation_lets_go_of_the_buffers) {
     job_run((struct job){.size = 3, .body = cancel_early, .settings = "encrypt=off"});
 }
 
+/* Later rounds have credit, and so leave from the caller's memory. Nobody reads meanwhile, so the
+ * socket may take only a part. */
+static void send_and_take_back(struct member *member) {
+    static const size_t sizes[] = {64 * KIB + 3, MIB, 300 * KIB, MIB + 1, 64 * KIB};
+    for (int round = 0; round < (int)LENGTH_OF(sizes); round++) {
+        convene_op *op;
+        if (member->rank == 0) {
+            unsigned char *data = lend(sizes[round]);
+            block_fill(data, sizes[round], 0, round);
+            assert_ok(convene_send(member->world, 1, 0, data, sizes[round], &op));
+            take_back(data, sizes[round]);
+            member_raise(member, 0);
+        } else {
+            member_await(member, 0, round + 1);
+            assert_ok(convene_receive(member->world, 0, 0, &op));
+        }
+        op_expect(op, CONVENE_OK);
+        if (member->rank == 1) assert_block(op, 0, sizes[round], round);
+        convene_op_free(op);
+        member_barrier(member->world);
+    }
+}
+
+TEST(a_send_is_done_with_the_callers_buffer_when_its_call_returns) {
+    job_run((struct job){.size = 2, .body = send_and_take_back, .settings = "encrypt=off"});
+    job_run((struct job){.size = 2, .body = send_and_take_back, .settings = "encrypt=on"});
+}
+
 static void misuse(struct member *member) {
     convene_group *world = member->world;
     char buffer[64] = "";
@@ -198,4 +228,5 @@ TEST_MAIN(CASE(every_form_fills_the_callers_buffer),
           CASE(a_large_value_needs_little_beyond_its_result), CASE(a_loan_needs_little_memory),
           CASE(a_freed_operation_lets_go_of_the_buffers_and_still_does_its_part),
           CASE(a_failed_operation_lets_go_of_the_buffers),
+          CASE(a_send_is_done_with_the_callers_buffer_when_its_call_returns),
           CASE(wrong_buffers_and_sizes_are_refused))
