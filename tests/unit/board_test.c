@@ -7,6 +7,7 @@
 #include "support/test.h"
 #include "transport/shm/board_op.h"
 #include "transport/shm/local.h"
+#include "transport/shm/pull.h"
 
 enum { MEMBERS_MOST = 7, CALLS = 120, FIRST = 2 };
 
@@ -26,7 +27,7 @@ struct player {
 
 static struct plan {
     enum board_op_kind kind;
-    bool is_lent, in_place;
+    bool is_lent, in_place, is_crowded;
     int root;
     size_t size;
     int done, by_messages; /* members */
@@ -141,6 +142,7 @@ static struct board_op *begin(int rank) {
     struct board_op_call call = {
         plan->kind, plan->root, {(uint8_t)plan->kind}, .is_lent = plan->is_lent, .reduce = mix};
     bool gives = plan->kind != BOARD_OP_BCAST || rank == plan->root;
+    call.is_crowded = plan->is_crowded;
     call.size = gives || plan->is_lent ? size_of(number, rank) : 0;
     unsigned char *data = turn->data = malloc(call.size + 1);
     if (plan->is_lent) call.into = turn->into = malloc(call.size * (size_t)members + 1);
@@ -189,6 +191,7 @@ static void draw_plans(void) {
         if (plan->kind == BOARD_OP_BARRIER) continue;
         plan->is_lent = test_random(&seed, 2);
         plan->in_place = test_random(&seed, 2);
+        plan->is_crowded = (plan - plans) % 2;
         plan->size = (size_t)test_random(&seed, 1 << test_random(&seed, 19));
         if (test_random(&seed, 40) == 0) plan->size += 2 * MIB;
     }
@@ -347,6 +350,47 @@ TEST(a_pair_reads_a_large_block_without_a_copy_in_between) {
     if (is_refused) skip();
 }
 
+/* Returns how many bytes went through a window, or -1 if the kernel refuses to pull. */
+static long long broadcast_among_four(bool is_crowded, bool one_cannot_pull, bool root_detaches) {
+    open_boards(4, 4 * MIB);
+    plans[0] = (struct plan){BOARD_OP_BCAST, true, .is_crowded = is_crowded, .size = 2 * MIB + 5};
+    players[2].board->cannot_pull = one_cannot_pull;
+    begin(0);
+    begin(3);
+    settle();
+    if (root_detaches) detach(&players[0].turns[0]);
+    begin(1);
+    begin(2);
+    settle();
+    assert_int_equal(plans[0].done, 4);
+    long long copied = players[3].board->cannot_pull ? -1 : (long long)pool_stats(pool)->copied;
+    close_boards();
+    return copied;
+}
+
+TEST(on_a_crowded_host_all_who_can_read_a_large_broadcast_from_its_root) {
+    const long long size = 2 * MIB + 5;
+    if (broadcast_among_four(true, false, false) < 0) skip();
+    assert_int_equal(broadcast_among_four(true, false, false), 0);
+    assert_int_equal(broadcast_among_four(true, true, false), 2 * size);
+    assert_int_equal(broadcast_among_four(true, false, true), 4 * size);
+    assert_int_equal(broadcast_among_four(false, false, false), 4 * size);
+}
+
+static int pulls_of_128(uint64_t pull_cost, uint64_t window_cost, bool also_writes) {
+    struct board board = {.pull_cost = pull_cost, .window_cost = window_cost};
+    int pulls = 0;
+    for (int i = 0; i < 128; i++) pulls += pull_pays(&board, also_writes);
+    return pulls;
+}
+
+TEST(a_pair_takes_the_cheaper_way_and_keeps_trying_the_other) {
+    assert_int_equal(pulls_of_128(100, 0, false), 124);
+    assert_int_equal(pulls_of_128(100, 150, false), 124);
+    assert_int_equal(pulls_of_128(100, 70, false), 4);
+    assert_int_equal(pulls_of_128(100, 70, true), 124);
+}
+
 TEST(with_an_empty_seat_nothing_runs_on_the_board) {
     open_boards(2, MIB);
     word_store(&players[0].board->seats[1].started, 0);
@@ -370,4 +414,6 @@ TEST_MAIN(CASE(any_order_of_steps_gives_the_right_results),
           CASE(a_result_that_is_kept_for_long_costs_only_its_own_room),
           CASE(a_block_whose_loan_has_ended_is_not_taken),
           CASE(a_pair_reads_a_large_block_without_a_copy_in_between),
+          CASE(on_a_crowded_host_all_who_can_read_a_large_broadcast_from_its_root),
+          CASE(a_pair_takes_the_cheaper_way_and_keeps_trying_the_other),
           CASE(with_an_empty_seat_nothing_runs_on_the_board))

@@ -101,6 +101,8 @@ struct board {
 
     uint64_t secret, loans[BOARD_ROWS];
     bool cannot_pull;
+    uint32_t choices;                /* between pulling and the window, so far */
+    uint64_t pull_cost, window_cost; /* nanoseconds for reading a MiB; 0 until it is known */
 
     int doorbell; /* -1 once the board is closed */
     bool is_asleep, owes_rings;

@@ -7,6 +7,9 @@
 #include "base/util.h"
 #include "transport/shm/pull.h"
 
+/* In a pair, so much of the peer's block is fetched while the operation ends. */
+#define PREFETCHED (2 * KIB)
+
 static bool is_by_reference(const struct board_op *op) {
     return !op->call.is_lent &&
            (op->call.kind == BOARD_OP_ALLGATHER || op->call.kind == BOARD_OP_BCAST);
@@ -33,8 +36,18 @@ static bool own_the_value(struct board_op *op) {
     return true;
 }
 
+/* On x86-64 the builtin does that only if the compiler is told the processor. */
+static void prefetch_to_write(const void *line) {
+#ifdef __x86_64__
+    __asm__ volatile("prefetchw %0" : : "m"(*(const char *)line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
 struct board_op *board_op_new(struct board *board, const struct board_op_call *call) {
     size_t parts = call->kind == BOARD_OP_BARRIER ? 0 : (size_t)board->members;
+    prefetch_to_write(board_row(board, board->next) + board->rank);
     struct board_op *op = pool_alloc(board->pool, sizeof *op + parts * sizeof *op->parts);
     if (!op) return NULL;
     op->call = *call;
@@ -150,6 +163,8 @@ static bool read_part(struct board_op *op, int rank, const struct slot_on_board 
     /* It writes to its own window, whose place it knows better than the board. */
     if (op->chunks && rank == op->board->rank) return true;
     op->parts[rank] = (struct board_op_part){data, (size_t)size};
+    if (data && rank != op->board->rank && op->board->members == 2)
+        for (size_t at = 0; at < MIN(size, PREFETCHED); at += LINE) __builtin_prefetch(data + at);
     return data;
 }
 

@@ -4,6 +4,7 @@
 
 /* The other side hears of so many bytes at once, so that both copy at the same time. */
 enum { STRIDE = RING_SIZE / 4 };
+enum { SMALL_FRAME_LINES = 3 };
 
 struct prefix {
     uint32_t head_size, body_size;
@@ -91,10 +92,21 @@ static bool begin_frame(struct pipe *pipe, uint64_t written) {
                          prefix.body_size);
 }
 
+/* A writer that lacks room has written far beyond what it was told, so it is told again. */
+static void tell_read(struct pipe *pipe) {
+    pipe->told = pipe->read;
+    atomic_store_explicit(&pipe->own->read, pipe->read, memory_order_release);
+    wake_peer(pipe, true);
+}
+
 void pipe_receive(struct pipe *pipe) {
     if (!pipe->own || pipe->fault) return;
     struct arrival *arrival = &pipe->arrival;
+    /* A small frame then comes from the peer's cache together with the counter, not after it. */
+    for (size_t i = 0; i < SMALL_FRAME_LINES; i++)
+        __builtin_prefetch(pipe->peer->ring + (pipe->read + i * LINE) % RING_SIZE);
     uint64_t written = atomic_load_explicit(&pipe->peer->written, memory_order_acquire);
+    if (written == pipe->read) return;
     if (written - pipe->read > RING_SIZE || written % 8) pipe->fault = broken_counter;
     while (pipe->read != written && pipe->channel && !pipe->fault) {
         if (!arrival->head_size && !begin_frame(pipe, written)) return;
@@ -102,8 +114,7 @@ void pipe_receive(struct pipe *pipe) {
         size = MIN(size, MIN(written - pipe->read, until_wrap(pipe->read)));
         arrival_add(arrival, pipe->peer->ring + pipe->read % RING_SIZE, size);
         pipe->read += align8(size);
-        atomic_store_explicit(&pipe->own->read, pipe->read, memory_order_release);
-        if (pipe->read == written) wake_peer(pipe, true);
+        if (pipe->read - pipe->told >= STRIDE / 2) tell_read(pipe);
         arrival_deliver_if_whole(arrival, pipe->host, pipe->channel);
     }
 }

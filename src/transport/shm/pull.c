@@ -3,9 +3,14 @@
 #include <errno.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
+#include <time.h>
 #include <unistd.h>
 
+#include "base/util.h"
 #include "transport/shm/local.h"
+
+/* A trial has two turns, since the first may pay for page faults. */
+enum { TRIAL_PERIOD = 64, TRIAL_START = 8, TRIAL_TURNS = 2 };
 
 void pull_prepare(struct board *board) {
     struct seat *seat = &board->seats[board->rank];
@@ -47,4 +52,23 @@ bool pull(struct board *board, int rank, uint64_t number, uint64_t address, void
     ssize_t got = process_vm_readv((pid_t)word_load(&seat->pid), here, 2, there, 2, 0);
     board->cannot_pull = got < 0 && errno != EFAULT;
     return got == (ssize_t)(size + sizeof proof) && proof == word_load(&seat->secret) + number;
+}
+
+bool pull_pays(struct board *board, bool also_writes) {
+    bool is_trial = (board->choices++ - TRIAL_START) % TRIAL_PERIOD < TRIAL_TURNS;
+    uint64_t by_window = board->window_cost * (also_writes ? 2 : 1);
+    return (!by_window || board->pull_cost <= by_window) != is_trial;
+}
+
+int64_t pull_clock(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+/* A cost rises only step by step, as one copy may have been interrupted. */
+void pull_note_cost(struct board *board, bool has_pulled, int64_t since, size_t size) {
+    uint64_t *cost = has_pulled ? &board->pull_cost : &board->window_cost;
+    uint64_t measured = (uint64_t)(pull_clock() - since) * MIB / size + 4;
+    *cost = *cost ? MIN(measured, *cost + *cost / 4) : measured;
 }

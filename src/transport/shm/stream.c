@@ -6,8 +6,8 @@
  *     and puts the result in its window.
  *   - It consumes a chunk when all have written it, or reduced it: it copies or combines their
  *     windows into the result.
- * In a pair of members a large block is on loan instead. The reader pulls it, and the writer uses
- * its window only if the reader asks for that. */
+ * A large block may be on loan instead. Its readers pull it, and its writer uses the window only
+ * for those who ask for that, once the others have finished. */
 #include <string.h>
 
 #include "base/util.h"
@@ -49,12 +49,22 @@ size_t stream_plan(struct board_op *op) {
     return chunks > STEP_MASK ? SIZE_MAX : MIN(size, op->window * op->chunk_size);
 }
 
+/* Members that share processors would each need a turn for every window of a broadcast. */
+static bool suits_loan(const struct board_op *op) {
+    const struct board_op_call *call = &op->call;
+    if (call->kind == BOARD_OP_ALLREDUCE || call->size < LOAN_LEAST) return false;
+    if (op->board->members == 2) return true;
+    return call->kind == BOARD_OP_BCAST && op->chunks > op->window &&
+           (call->is_crowded || call->root != op->board->rank);
+}
+
 void stream_post(struct board_op *op, struct slot_on_board *slot) {
     struct board *board = op->board;
     const struct board_op_call *call = &op->call;
-    bool by_loans =
-        board->members == 2 && call->kind != BOARD_OP_ALLREDUCE && call->size >= LOAN_LEAST;
-    op->steps = (struct stream_steps){.wants_window = !by_loans || board->cannot_pull};
+    bool by_loans = suits_loan(op);
+    bool pulls = by_loans && !board->cannot_pull &&
+                 (board->members > 2 || pull_pays(board, call->kind == BOARD_OP_ALLGATHER));
+    op->steps = (struct stream_steps){.wants_window = !pulls};
     op->is_on_loan = by_loans && board_op_gives(op, board->rank);
     if (!board_op_gives(op, board->rank)) op->steps.written = op->chunks;
     if (call->kind == BOARD_OP_BCAST && call->root == board->rank) op->steps.consumed = op->chunks;
@@ -130,10 +140,17 @@ static void write_piece(const struct board_op *op, struct piece piece) {
               (const unsigned char *)op->call.data + piece.in_block, piece.size);
 }
 
+static bool others_have_all(const struct board_op *op) {
+    struct obstacle ignored;
+    for (int rank = 0; rank < op->board->members; rank++)
+        if (rank != op->board->rank && steps_of(op, rank, &ignored).consumed < op->chunks)
+            return false;
+    return true;
+}
+
 static void write_chunk(struct board_op *op) {
     const struct board *board = op->board;
-    struct obstacle ignored;
-    if (op->is_on_loan && steps_of(op, 1 - board->rank, &ignored).consumed >= op->chunks) {
+    if (op->is_on_loan && others_have_all(op)) {
         op->steps.written = op->chunks;
         return;
     }
@@ -169,19 +186,21 @@ static void place_own(const struct board_op *op, size_t start, size_t size) {
 
 static void pull_chunks(struct board_op *op) {
     struct stream_steps *steps = &op->steps;
-    int peer = 1 - op->board->rank;
+    int peer = op->call.kind == BOARD_OP_BCAST ? op->call.root : 1 - op->board->rank;
+    uint64_t loan = word_load(&slot_of(op, peer)->loan);
     size_t start = steps->consumed * op->chunk_size;
     size_t size = MIN(op->window * op->chunk_size, op->call.size - start);
+    int64_t since = pull_clock();
     steps->wants_window =
-        !pull(op->board, peer, op->number, word_load(&slot_of(op, peer)->loan) + start,
-              place_of(op, peer) + start, size);
+        !loan || !pull(op->board, peer, op->number, loan + start, place_of(op, peer) + start, size);
     if (steps->wants_window) return;
+    pull_note_cost(op->board, true, since, size);
     place_own(op, start, size);
     steps->consumed = MIN(steps->consumed + op->window, op->chunks);
 }
 
 static void consume_chunk(struct board_op *op) {
-    const struct board *board = op->board;
+    struct board *board = op->board;
     struct piece chunk = chunk_of(op, op->steps.consumed++);
     if (op->call.kind == BOARD_OP_ALLREDUCE && !op->is_sliced) {
         board_op_fold(op, op->call.into + chunk.in_block, own_window(op) + chunk.in_window,
@@ -189,12 +208,14 @@ static void consume_chunk(struct board_op *op) {
         return;
     }
     place_own(op, chunk.in_block, chunk.size);
+    int64_t since = chunk.in_block == 0 && board->members == 2 && suits_loan(op) ? pull_clock() : 0;
     for (int rank = 0; rank < board->members; rank++) {
         if (!op->is_sliced && (rank == board->rank || !board_op_gives(op, rank))) continue;
         struct piece piece = op->is_sliced ? slices_of(op, chunk, rank, rank + 1) : chunk;
         pool_copy(board->pool, place_of(op, rank) + piece.in_block,
                   op->parts[rank].data + piece.in_window, piece.size);
     }
+    if (since) pull_note_cost(board, false, since, chunk.size);
 }
 
 /* Whether this member's own steps leave the stage something to do. */
