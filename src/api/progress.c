@@ -12,7 +12,9 @@ enum { TIMERS_AT_ONCE = 256, CALLBACKS_AT_ONCE = 256 };
 /* With more members to a processor, a turn among them all costs more than a wake-up. */
 enum { CROWDING_MOST = 8 };
 /* Of so many looks while spinning, all but one are at a single connection. */
-enum { LOOKS_PER_TURN = 32 };
+enum { LOOKS_PER_TURN = 32, LOOKS_AT_PIPE = 32 };
+/* On a busy host one yield can outlast the time to spin, and sleeping would cost a wake-up. */
+enum { YIELDS_LEAST = 8 };
 
 /* On a board, a wait of this long or of so many yields is taken for a pause, during which the
  * descriptor is served too. The clock is read once in so many looks. */
@@ -153,29 +155,41 @@ static void make_way(convene_context *context, bool yields) {
     if (depth) lock_resume(context->lock, depth);
 }
 
+/* A look at shared memory costs less than one at the clock, so there it takes several. */
+static void look(convene_op *op, bool is_alone) {
+    convene_context *context = op->context;
+    struct link *link = ++context->spin.looks % LOOKS_PER_TURN && op->class->next_link
+                            ? op->class->next_link(op)
+                            : NULL;
+    if (!link || !link_poll(link)) {
+        turn(context, 0);
+        return;
+    }
+    if (is_alone && link_data_route(link) == ROUTE_SHARED)
+        for (int i = 0; i < LOOKS_AT_PIPE && op_is_pending(op); i++) link_poll(link);
+    if (op_is_pending(op) || !is_alone) loop_tick(&context->loop);
+}
+
 /* Polls for as long as messages keep coming, and a little longer. Where members outnumber the
- * processors it yields between looks, as the one it waits for may need this processor. */
+ * processors it yields after a look in vain, as the one it waits for may need this processor. */
 static void spin(convene_op *op) {
     convene_context *context = op->context;
     struct loop *loop = &context->loop;
     int64_t time = context->settings.spin;
     if (time < 0) time = context->spin.crowding > CROWDING_MOST ? 0 : SPIN_AUTO;
     if (time == 0 || loop->epoll < 0 || !context->bootstrap.layout) return;
-    uint64_t received = loop->counters[CONVENE_COUNT_MESSAGES_RECEIVED];
-    for (int64_t until = loop->now + time; must_wait(op) && loop->now < until;) {
-        bool yields = context->spin.crowding > 1 || until - loop->now < time - SPIN_ALONE;
-        make_way(context, yields);
+    bool is_crowded = context->spin.crowding > 1, has_news = false;
+    int least = is_crowded && context->settings.spin < 0 ? YIELDS_LEAST : 0;
+    int64_t since = loop->now;
+    for (int misses = 0; must_wait(op) && (loop->now - since < time || misses < least);) {
+        uint64_t received = loop->counters[CONVENE_COUNT_MESSAGES_RECEIVED];
+        bool is_alone = !is_crowded && loop->now - since <= SPIN_ALONE;
+        make_way(context, !is_alone && !has_news);
         if (!must_wait(op)) return;
-        struct link *link = ++context->spin.looks % LOOKS_PER_TURN && op->class->next_link
-                                ? op->class->next_link(op)
-                                : NULL;
-        if (link && link_poll(link))
-            loop_tick(loop);
-        else
-            turn(context, 0);
-        if (received == loop->counters[CONVENE_COUNT_MESSAGES_RECEIVED]) continue;
-        received = loop->counters[CONVENE_COUNT_MESSAGES_RECEIVED];
-        until = loop->now + time;
+        look(op, is_alone);
+        has_news = received != loop->counters[CONVENE_COUNT_MESSAGES_RECEIVED];
+        misses = has_news ? 0 : misses + 1;
+        if (has_news) since = loop->now;
     }
 }
 
