@@ -101,9 +101,9 @@ static void send_block(int rank, const void *block, size_t size) {
 static void pingpong(const struct cell *cell, const void *block) {
     int partner = partner_of(cell);
     if (partner < 0) return;
+    if (cell->rank < partner) send_block(partner, block, cell->size);
     convene_op_free(latest);
     must(convene_receive(world, partner, 0, &latest));
-    if (cell->rank < partner) send_block(partner, block, cell->size);
     finish(latest);
     if (cell->rank > partner) send_block(partner, block, cell->size);
 }
@@ -138,5 +138,9 @@ void contestant_sum(double *values, int count) {
     must(convene_allreduce(world, values, (size_t)count, CONVENE_DOUBLE, CONVENE_SUM, &op));
     finish(op);
     memcpy(values, convene_result(op, 0, &size), (size_t)count * sizeof *values);
+    convene_op_free(op);
+    /* As with the race's peers, nobody goes on before rank 0, the root of what is timed next. */
+    must(convene_bcast_into(world, 0, values, sizeof *values, &op));
+    finish(op);
     convene_op_free(op);
 }
