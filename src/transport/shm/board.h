@@ -101,6 +101,7 @@ struct board {
 
     uint64_t secret, loans[BOARD_ROWS];
     bool cannot_pull;
+    const struct loop *loop;         /* whose clock times the reading; NULL for none */
     uint32_t choices;                /* between pulling and the window, so far */
     uint64_t pull_cost, window_cost; /* nanoseconds for reading a MiB; 0 until it is known */
 

@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/loop.h"
 #include "base/util.h"
 #include "transport/shm/local.h"
 
@@ -60,15 +60,11 @@ bool pull_pays(struct board *board, bool also_writes) {
     return (!by_window || board->pull_cost <= by_window) != is_trial;
 }
 
-int64_t pull_clock(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * SECOND + now.tv_nsec;
-}
+int64_t pull_clock(const struct board *board) { return board->loop ? loop_clock(board->loop) : 0; }
 
 /* A cost rises only step by step, as one copy may have been interrupted. */
 void pull_note_cost(struct board *board, bool has_pulled, int64_t since, size_t size) {
     uint64_t *cost = has_pulled ? &board->pull_cost : &board->window_cost;
-    uint64_t measured = (uint64_t)(pull_clock() - since) * MIB / size + 4;
-    *cost = *cost ? MIN(measured, *cost + *cost / 4) : measured;
+    uint64_t measured = (uint64_t)(pull_clock(board) - since) * MIB / size;
+    *cost = *cost ? MIN(measured, *cost + *cost / 4 + 1) : measured;
 }

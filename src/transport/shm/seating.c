@@ -39,6 +39,7 @@ static int open_board(struct seating *seating, int fd, convene_error *error) {
     int status = board_open(seating->loop->pool, seating->budget, seating->rank, seating->members,
                             fd, &seating->board, error);
     if (status != CONVENE_OK) return status;
+    seating->board->loop = seating->loop;
     uint64_t started;
     status = seating->owner->on_board(seating->arg, seating->board, &started);
     if (status != CONVENE_OK) return error_set(error, status, "%s", convene_strerror(status));

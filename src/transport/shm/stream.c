@@ -190,7 +190,7 @@ static void pull_chunks(struct board_op *op) {
     uint64_t loan = word_load(&slot_of(op, peer)->loan);
     size_t start = steps->consumed * op->chunk_size;
     size_t size = MIN(op->window * op->chunk_size, op->call.size - start);
-    int64_t since = pull_clock();
+    int64_t since = pull_clock(op->board);
     steps->wants_window =
         !loan || !pull(op->board, peer, op->number, loan + start, place_of(op, peer) + start, size);
     if (steps->wants_window) return;
@@ -208,14 +208,15 @@ static void consume_chunk(struct board_op *op) {
         return;
     }
     place_own(op, chunk.in_block, chunk.size);
-    int64_t since = chunk.in_block == 0 && board->members == 2 && suits_loan(op) ? pull_clock() : 0;
+    bool is_timed = chunk.in_block == 0 && board->members == 2 && suits_loan(op);
+    int64_t since = is_timed ? pull_clock(board) : 0;
     for (int rank = 0; rank < board->members; rank++) {
         if (!op->is_sliced && (rank == board->rank || !board_op_gives(op, rank))) continue;
         struct piece piece = op->is_sliced ? slices_of(op, chunk, rank, rank + 1) : chunk;
         pool_copy(board->pool, place_of(op, rank) + piece.in_block,
                   op->parts[rank].data + piece.in_window, piece.size);
     }
-    if (since) pull_note_cost(board, false, since, chunk.size);
+    if (is_timed) pull_note_cost(board, false, since, chunk.size);
 }
 
 /* Whether this member's own steps leave the stage something to do. */
