@@ -70,7 +70,7 @@ def calibration_table(results: Results, settings: Iterable[str] = ()) -> str:
         ]
         if rows:
             parts.append(
-                f"By {MEDIA[medium]} the median error is {median(map(abs, errors)):.0%}, "
+                f"By {MEDIA[medium]} the median error is {median(abs(e) for e in errors):.0%}, "
                 f"and the errors range from {min(errors):+.0%} to {max(errors):+.0%}."
             )
             parts.append(table(["N", "operation", "simulated", "error"], rows))

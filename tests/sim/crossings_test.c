@@ -59,7 +59,7 @@ static uint64_t remote_frames(void) {
 
 /* It stops before the acknowledgements, which are delayed. */
 static uint64_t crossings(enum kind kind) {
-    convene_op *ops[MEMBERS_MOST];
+    convene_op *ops[MEMBERS_MOST] = {0};
     cluster_run(CONVENE_SIM_FOREVER);
     uint64_t before = remote_frames();
     for (int rank = 0; rank < group_size; rank++) ops[rank] = call(kind, rank);
@@ -125,7 +125,7 @@ TEST(the_world_follows_the_hosts) {
 }
 
 static void make_shuffled_subgroup(int left_out) {
-    int ranks[MEMBERS_MOST];
+    int ranks[MEMBERS_MOST] = {0};
     uint64_t seed = 7;
     for (int i = 0; i < group_size; i++) {
         int other = test_random(&seed, i + 1);
@@ -149,7 +149,7 @@ TEST(a_subgroup_in_any_order_follows_the_hosts) {
 }
 
 TEST(a_shrunk_group_follows_the_hosts) {
-    convene_op *ops[MEMBERS_MOST];
+    convene_op *ops[MEMBERS_MOST] = {0};
     find_least();
     start_world(8, "cyclic");
     convene_sim_crash(cluster, 0);
@@ -176,7 +176,7 @@ static void start_all_but_one(void) {
 }
 
 static void gather_without(int skipped) {
-    convene_op *ops[LENGTH_OF(early_ranks)];
+    convene_op *ops[LENGTH_OF(early_ranks)] = {0};
     for (int rank = 0; rank < group_size; rank++)
         if (rank != skipped) ops[rank] = call(GATHER, rank);
     for (int rank = 0; rank < group_size; rank++)
