@@ -484,6 +484,9 @@ int diagnosis_on_suspicion(convene_context *context, struct link *link,
         for (int i = 0; i < URGENCIES; i++) drop_reported(diagnosis, &ops[i], link);
         diagnosis->has_news |= has_any(ops);
         rankset_add(&diagnosis->suspecters, link->rank);
+        /* Without rank 0's addresses, a multicast misses members that can reach this one. */
+        if (diagnosis->refusal && !context->bootstrap.layout)
+            reports_send(link, diagnosis->refusal);
     }
     move_all(ops, diagnosis ? diagnosis->unsent : NULL);
     rankset_clear(&members);
@@ -495,7 +498,9 @@ static void note_coordinator(convene_context *context, const struct op_id *id, i
                              bool is_ballot) {
     struct diagnosis *diagnosis = get(context, id, NULL);
     if (!diagnosis) return;
-    diagnosis->served_at = context->loop.now;
+    /* A higher rank's refusal of a shrink would not count here. */
+    if (is_ballot || id->series != SERIES_SHRINK || origin <= self_of(diagnosis))
+        diagnosis->served_at = context->loop.now;
     if (is_ballot) {
         report_unref(diagnosis->refusal);
         diagnosis->refusal = NULL;

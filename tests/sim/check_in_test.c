@@ -60,7 +60,17 @@ TEST(hosts_and_their_members_may_start_in_any_order) {
     expect_report(0, NULL, 64, CONVENE_OK, NOBODY);
 }
 
-TEST_MAIN(CASE(the_root_works_for_each_host_and_not_for_each_member),
+/* Each member then reaches only the few whose addresses it has. */
+TEST(a_shrink_ends_in_time_if_rank_0_fails_during_wire_up) {
+    simulate(
+        "allgather:algorithm=tree shrink -n 31 --seed 80399 --set timeout=5s --cold --wireup root "
+        "--sim jitter=20us --fault restart:0,3:step=0:at=2654us --fault leave:12:at=939us");
+    simulate("shrink -n 42 --seed 74499 --set timeout=5s --cold --wireup root --per-host 8 "
+             "--sim jitter=300us --fault pause:0:at=5000007us --fault poweroff:15-37");
+}
+
+TEST_MAIN(CASE(a_shrink_ends_in_time_if_rank_0_fails_during_wire_up),
+          CASE(the_root_works_for_each_host_and_not_for_each_member),
           CASE(a_delegate_that_never_starts_is_replaced),
           CASE(a_delegate_that_fails_is_named_and_its_guests_are_not),
           CASE(a_stopped_delegate_holds_up_no_group_of_its_guests),
