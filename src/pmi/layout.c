@@ -50,9 +50,11 @@ int pmi_call(convene_group *group, int member, const char *topic, const void *da
     return convene_call(group, rank, topic, data, size, op);
 }
 
+/* Open MPI 5 takes a number after "@" as it stands. Any other name it hashes to 16 bits, and then
+ * confuses two of a few hundred jobs. */
 int pmi_name_spawned(char name[PMI_NAME_MAX + 1], const char *first_name, int index,
                      convene_error *error) {
-    if (snprintf(name, PMI_NAME_MAX + 1, "%s+%d", first_name, index) <= PMI_NAME_MAX)
+    if (snprintf(name, PMI_NAME_MAX + 1, "%s@%d", first_name, index) <= PMI_NAME_MAX)
         return CONVENE_OK;
     return error_set(error, CONVENE_ELIMIT, "the job's name leaves no room for a spawned job's");
 }

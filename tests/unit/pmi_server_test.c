@@ -383,10 +383,10 @@ TEST(a_job_spawned_by_pmi1_has_a_world_of_its_own) {
            "mcmd=spawn\nnprocs=2\nexecname=b\ntotspawns=2\nspawnssofar=2\nargcnt=0\nendcmd\n");
     start_children(1);
     assert_string_equal(hear(1), "cmd=spawn_result rc=0\n");
-    ASK(3, "cmd=get_my_kvsname\n", "cmd=my_kvsname rc=0 kvsname=K+1\n");
+    ASK(3, "cmd=get_my_kvsname\n", "cmd=my_kvsname rc=0 kvsname=K@1\n");
     ASK(3, "cmd=get_appnum\n", "cmd=appnum rc=0 appnum=1\n");
-    ASK(3, "cmd=get kvsname=K+1 key=port\n", "cmd=get_result rc=0 value=p\n");
-    ASK(3, "cmd=put kvsname=K+1 key=a value=b\n", "cmd=put_result rc=0\n");
+    ASK(3, "cmd=get kvsname=K@1 key=port\n", "cmd=get_result rc=0 value=p\n");
+    ASK(3, "cmd=put kvsname=K@1 key=a value=b\n", "cmd=put_result rc=0\n");
     for (int i = 2; i < 5; i++) say(i, "cmd=barrier_in\n");
     for (int i = 2; i < 5; i++) assert_string_equal(hear(i), "cmd=barrier_out rc=0\n");
     ASK(4, "cmd=get key=a\n", "cmd=get_result rc=0 value=b\n");
@@ -403,12 +403,12 @@ TEST(a_job_spawned_by_pmi2_can_be_connected_to) {
             "argc=1;argv0=x y=z;infokeycount=1;infokey0=wdir;infoval0=/tmp;subcmd=b;maxprocs=2;"
             "argc=0;infokeycount=0;");
     start_children(2);
-    assert_string_equal(hear2(1), "cmd=spawn-response;rc=0;thrid=t;jobid=K+1;");
+    assert_string_equal(hear2(1), "cmd=spawn-response;rc=0;thrid=t;jobid=K@1;");
     say2(4, "cmd=fullinit;");
     assert_contains(hear2(4), ";rank=2;size=3;appnum=1;spawner-jobid=K;");
-    ASK2(1, "cmd=job-connect;jobid=K+1;", "cmd=job-connect-response;rc=0;kvscopy=FALSE;");
-    ASK2(1, "cmd=kvs-get;jobid=K+1;key=port;", "cmd=kvs-get-response;rc=0;found=TRUE;value=p;;;");
-    ASK2(1, "cmd=kvs-get;jobid=K+1;key=none;", "cmd=kvs-get-response;rc=0;found=FALSE;");
+    ASK2(1, "cmd=job-connect;jobid=K@1;", "cmd=job-connect-response;rc=0;kvscopy=FALSE;");
+    ASK2(1, "cmd=kvs-get;jobid=K@1;key=port;", "cmd=kvs-get-response;rc=0;found=TRUE;value=p;;;");
+    ASK2(1, "cmd=kvs-get;jobid=K@1;key=none;", "cmd=kvs-get-response;rc=0;found=FALSE;");
     ASK2(1, "cmd=job-disconnect;jobid=L;",
          "cmd=job-disconnect-response;rc=1;errmsg=unknown_jobid;kvscopy=FALSE;");
     close_job();
