@@ -25,7 +25,7 @@ the_race_prints_a_ratio() {
     need_module
     need fi_pingpong
     ROUNDS=1 SIZES=8 TRIPS=50 expect_status 0 bench/fabric/race
-    grep -qE '^tcp;ofi_rxm +8 +[0-9.]+ +[0-9.]+ +[0-9.]+x$' <<<"$OUTPUT" || fail "$OUTPUT"
+    grep -qE '^tcp;ofi_rxm +8 +[0-9.]+( +[0-9.]+ +[0-9.]+x){2}$' <<<"$OUTPUT" || fail "$OUTPUT"
 }
 
 run_cases net sockets shm rxd a_death_in_mid_transfer_on_rxm the_race_prints_a_ratio
