@@ -377,18 +377,17 @@ TEST(on_a_crowded_host_all_who_can_read_a_large_broadcast_from_its_root) {
     assert_int_equal(broadcast_among_four(false, false, false), 4 * size);
 }
 
-static int pulls_of_128(uint64_t pull_cost, uint64_t window_cost, bool also_writes) {
+static int pulls_of_128(uint64_t pull_cost, uint64_t window_cost) {
     struct board board = {.pull_cost = pull_cost, .window_cost = window_cost};
     int pulls = 0;
-    for (int i = 0; i < 128; i++) pulls += pull_pays(&board, also_writes);
+    for (int i = 0; i < 128; i++) pulls += pull_pays(&board);
     return pulls;
 }
 
 TEST(a_pair_takes_the_cheaper_way_and_keeps_trying_the_other) {
-    assert_int_equal(pulls_of_128(100, 0, false), 124);
-    assert_int_equal(pulls_of_128(100, 150, false), 124);
-    assert_int_equal(pulls_of_128(100, 70, false), 4);
-    assert_int_equal(pulls_of_128(100, 70, true), 124);
+    assert_int_equal(pulls_of_128(100, 0), 124);
+    assert_int_equal(pulls_of_128(100, 70), 124);
+    assert_int_equal(pulls_of_128(100, 40), 4);
 }
 
 TEST(with_an_empty_seat_nothing_runs_on_the_board) {

@@ -54,9 +54,9 @@ bool pull(struct board *board, int rank, uint64_t number, uint64_t address, void
     return got == (ssize_t)(size + sizeof proof) && proof == word_load(&seat->secret) + number;
 }
 
-bool pull_pays(struct board *board, bool also_writes) {
+bool pull_pays(struct board *board) {
     bool is_trial = (board->choices++ - TRIAL_START) % TRIAL_PERIOD < TRIAL_TURNS;
-    uint64_t by_window = board->window_cost * (also_writes ? 2 : 1);
+    uint64_t by_window = 2 * board->window_cost; /* writing it costs as much as reading */
     return (!by_window || board->pull_cost <= by_window) != is_trial;
 }
 

@@ -18,8 +18,8 @@ bool pull(struct board *board, int rank, uint64_t number, uint64_t address, void
 
 /* In a pair, two copies through the window beat one by the kernel if the processors share a cache,
  * and lose if they do not. The scheduler may change that at any time, so a reader times both ways,
- * takes the cheaper, and now and then tries the other. `also_writes` a block of the same size. */
-bool pull_pays(struct board *board, bool also_writes);
+ * takes the cheaper, and now and then tries the other. */
+bool pull_pays(struct board *board);
 int64_t pull_clock(const struct board *board);
 void pull_note_cost(struct board *board, bool has_pulled, int64_t since, size_t size);
 

@@ -62,8 +62,7 @@ void stream_post(struct board_op *op, struct slot_on_board *slot) {
     struct board *board = op->board;
     const struct board_op_call *call = &op->call;
     bool by_loans = suits_loan(op);
-    bool pulls = by_loans && !board->cannot_pull &&
-                 (board->members > 2 || pull_pays(board, call->kind == BOARD_OP_ALLGATHER));
+    bool pulls = by_loans && !board->cannot_pull && (board->members > 2 || pull_pays(board));
     op->steps = (struct stream_steps){.wants_window = !pulls};
     op->is_on_loan = by_loans && board_op_gives(op, board->rank);
     if (!board_op_gives(op, board->rank)) op->steps.written = op->chunks;
