@@ -390,6 +390,22 @@ TEST(a_pair_takes_the_cheaper_way_and_keeps_trying_the_other) {
     assert_int_equal(pulls_of_128(100, 40), 4);
 }
 
+TEST(small_blocks_lie_side_by_side_while_cells_are_free) {
+    open_boards(3, MIB);
+    for (int call = 0; call < 3 * CELL_ROWS; call++) {
+        plans[call] = (struct plan){BOARD_OP_ALLGATHER, .size = CELL_SIZE};
+        for (int rank = 0; rank < members; rank++) begin(rank);
+        settle();
+        size_t size;
+        const struct board_op *op = players[0].turns[call].op;
+        const char *second = board_op_result(op, 1, &size);
+        assert_ptr_equal(board_op_result(op, 2, &size), second + CELL_SIZE);
+        for (int rank = 0; rank < members && call > 0; rank++) release(&players[rank].turns[call]);
+    }
+    check_result(0, 0);
+    close_boards();
+}
+
 TEST(with_an_empty_seat_nothing_runs_on_the_board) {
     open_boards(2, MIB);
     word_store(&players[0].board->seats[1].started, 0);
@@ -415,4 +431,5 @@ TEST_MAIN(CASE(any_order_of_steps_gives_the_right_results),
           CASE(a_pair_reads_a_large_block_without_a_copy_in_between),
           CASE(on_a_crowded_host_all_who_can_read_a_large_broadcast_from_its_root),
           CASE(a_pair_takes_the_cheaper_way_and_keeps_trying_the_other),
+          CASE(small_blocks_lie_side_by_side_while_cells_are_free),
           CASE(with_an_empty_seat_nothing_runs_on_the_board))

@@ -28,12 +28,16 @@ static size_t slots_end(int members) {
     return slots_offset(members) + BOARD_ROWS * (size_t)members * sizeof(struct slot_on_board);
 }
 
+static size_t cells_end(int members) {
+    return slots_end(members) + CELL_ROWS * (size_t)members * CELL_SIZE;
+}
+
 static int get_segment(struct board *board, int fd, convene_error *error) {
     size_t members = (size_t)board->members;
     if (board->rank > 0) return segment_adopt(&board->segment, fd, error);
     size_t each = MIN(board->budget->arena_size, ARENAS_MAX / members) / GRAIN * GRAIN;
     int status = segment_create(&board->segment, board->arenas + members * each, error);
-    return status == CONVENE_OK ? segment_back(&board->segment, 0, slots_end(board->members), error)
+    return status == CONVENE_OK ? segment_back(&board->segment, 0, cells_end(board->members), error)
                                 : status;
 }
 
@@ -47,6 +51,7 @@ static int lay_out(struct board *board, convene_error *error) {
     board->sleepers = (void *)(board->header + 1);
     board->seats = (void *)(base + seats_offset(board->members));
     board->slots = (void *)(base + slots_offset(board->members));
+    board->cells = base + slots_end(board->members);
     uint64_t name;
     board->doorbell = doorbell_open(&name);
     if (board->doorbell < 0)
@@ -67,7 +72,7 @@ int board_open(struct pool *pool, struct board_budget *budget, int rank, int mem
     board->references = 1;
     board->rank = rank;
     board->members = members;
-    board->arenas = round_up(slots_end(members), GRAIN);
+    board->arenas = round_up(cells_end(members), GRAIN);
     board->budget = budget;
     int status = get_segment(board, fd, error);
     if (status == CONVENE_OK) status = lay_out(board, error);
@@ -142,14 +147,17 @@ bool board_all_finished(struct board *board, uint64_t number, struct obstacle *o
 static bool reclaim(struct board *board, struct obstacle *obstacle) {
     *obstacle = find_laggard(board);
     uint64_t unfinished = arena_since(&board->arena, board->all_finished);
-    uint64_t needed = unfinished;
+    uint64_t needed = unfinished, cells = arena_since(&board->own_cells, board->all_finished);
     for (int rank = 0; rank < board->members; rank++) {
         for (int entry = 0; entry < KEPT_MAX; entry++) {
             uint64_t number = word_load(&board->seats[rank].kept[entry]);
-            if (number) needed |= arena_of(&board->arena, number);
+            if (!number) continue;
+            needed |= arena_of(&board->arena, number);
+            cells |= arena_of(&board->own_cells, number);
         }
     }
     arena_keep_only(&board->arena, needed);
+    arena_keep_only(&board->own_cells, cells);
     return unfinished;
 }
 
@@ -166,10 +174,20 @@ static bool grow(struct board *board, size_t size) {
     return true;
 }
 
+static bool take_cell(struct board *board, uint64_t number, size_t *offset) {
+    struct obstacle ignored;
+    if (board->own_cells.count == CELL_ROWS) reclaim(board, &ignored);
+    if (!arena_take(&board->own_cells, number, CELL_SIZE, CELL_ROWS * CELL_SIZE, offset))
+        return false;
+    *offset += board->arena_size;
+    return true;
+}
+
 enum room board_find_room(struct board *board, uint64_t number, size_t size, size_t *offset,
                           struct obstacle *obstacle) {
     struct arena *arena = &board->arena;
     if (size > board->arena_size) return ROOM_NONE;
+    if (size <= CELL_SIZE && take_cell(board, number, offset)) return ROOM_FOUND;
     size = round_up(size, LINE);
     /* Blocks that are used again soon are still in the caches. */
     if (arena->count < BOARD_ROWS && arena_take(arena, number, size, board->backed, offset))

@@ -1,7 +1,10 @@
 /* A board is the segment on which one group, all of it on one host, runs collectives directly.
  *
  *   header | a sleep word for each member | a seat for each | BOARD_ROWS rows of a slot for each |
- *   an arena for each
+ *   CELL_ROWS rows of a cell for each | an arena for each
+ *
+ * A small block takes a cell if one is free. The arenas lie far apart, so reading a block from each
+ * would miss the TLB as often as there are members.
  *
  * Every word has one writer and nothing is locked, so a member that stops at any instruction leaves
  * the others a consistent board on which its part is missing. Collective number n uses row
@@ -20,6 +23,8 @@
 enum {
     BOARD_MEMBERS_MAX = 1024,
     BOARD_ROWS = 16,
+    CELL_ROWS = 16,
+    CELL_SIZE = 2048,
     KEPT_MAX = 15,
     SIGNATURE_SIZE = 24,
     INLINE_MAX = 24
@@ -60,7 +65,7 @@ struct slot_on_board {
     union {
         unsigned char bytes[INLINE_MAX];
         struct {
-            shared_word offset; /* in its member's arena */
+            shared_word offset; /* in its member's arena, or beyond that in its cells */
             shared_word steps;  /* see stream.c */
             shared_word loan;   /* the block's address in its member's own memory, or 0 */
         };
@@ -88,6 +93,7 @@ struct board {
     _Atomic uint32_t *sleepers;
     struct seat *seats;
     struct slot_on_board *slots;
+    unsigned char *cells;
     size_t arenas, arena_size; /* where they start in the segment, and the size of each */
 
     struct board_op *pending;       /* by number */
@@ -95,7 +101,7 @@ struct board {
     uint64_t all_finished;          /* the least `finished` at the latest look */
     uint64_t occupants[BOARD_ROWS]; /* the numbers in this member's slots */
     unsigned kept;                  /* a bit for each entry of the seat that is in use */
-    struct arena arena;
+    struct arena arena, own_cells;
     size_t backed; /* how much of the arena has pages */
     struct board_budget *budget;
 
@@ -139,9 +145,12 @@ static inline struct slot_on_board *board_row(const struct board *board, uint64_
     return board->slots + number % BOARD_ROWS * (size_t)board->members;
 }
 
-/* NULL unless the range lies in that member's arena, and starts on a cache line. */
+/* NULL unless the range lies in that member's arena or cell, and starts on a cache line. */
 static inline unsigned char *board_block(const struct board *board, int rank, uint64_t offset,
                                          uint64_t size) {
+    uint64_t cell = (offset - board->arena_size) / CELL_SIZE;
+    if (cell < CELL_ROWS && offset % CELL_SIZE == 0 && size <= CELL_SIZE)
+        return board->cells + (cell * (size_t)board->members + (size_t)rank) * CELL_SIZE;
     if (offset % LINE || offset > board->arena_size || size > board->arena_size - offset)
         return NULL;
     return board->segment.base + board->arenas + (size_t)rank * board->arena_size + offset;
