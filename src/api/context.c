@@ -94,7 +94,7 @@ static int open_context(const convene_config *config, convene_context **opened,
     struct pool *pool;
     int status = settings_load(&settings, config, &pool, error);
     if (status != CONVENE_OK) return status;
-    convene_context *context = pool_zalloc(pool, sizeof *context);
+    convene_context *context = pool_zalloc_exact(pool, sizeof *context);
     if (!context) {
         settings_free(&settings);
         pool_close(pool);

@@ -164,10 +164,10 @@ void pool_copy(struct pool *pool, void *into, const void *from, size_t size) {
 }
 
 /* The rare paths stand apart, so that the common ones need to save no registers. */
-static __attribute__((noinline)) void *allocate(struct pool *pool, size_t size,
+static __attribute__((noinline)) void *allocate(struct pool *pool, size_t capacity,
                                                 uint32_t size_class) {
     if (pool->idle[size_class]) give_back(pool, take_idle(pool, size_class));
-    size_t footprint = sizeof(convene_buffer) + capacity_for(size, size_class);
+    size_t footprint = sizeof(convene_buffer) + capacity;
     pool->stats.allocations++;
     convene_buffer *buffer = pool->allocator.allocate(footprint, pool->allocator.arg);
     if (!buffer) {
@@ -184,7 +184,7 @@ void *pool_alloc(struct pool *pool, size_t size) {
     if (size > (size_t)1 << LARGEST_LOG) return NULL;
     uint32_t size_class = class_of(size);
     if (!pool->idle[size_class] || capacity_of(pool->idle[size_class]) < size)
-        return allocate(pool, size, size_class);
+        return allocate(pool, capacity_for(size, size_class), size_class);
     convene_buffer *buffer = take_idle(pool, size_class);
     pool->stats.used += buffer->footprint;
     buffer->pool = pool;
@@ -192,6 +192,11 @@ void *pool_alloc(struct pool *pool, size_t size) {
     buffer->is_loan = false;
     ASAN_UNPOISON_MEMORY_REGION(bytes_of(buffer), capacity_of(buffer));
     return bytes_of(buffer);
+}
+
+void *pool_zalloc_exact(struct pool *pool, size_t size) {
+    void *memory = allocate(pool, size, class_of(size));
+    return memory ? memset(memory, 0, size) : NULL;
 }
 
 void *pool_zalloc(struct pool *pool, size_t size) {

@@ -41,6 +41,8 @@ void pool_copy(struct pool *pool, void *into, const void *from, size_t size);
 /* Objects: aligned to 16 bytes, NULL when memory runs out. pool_free takes NULL. */
 void *pool_alloc(struct pool *pool, size_t size);
 void *pool_zalloc(struct pool *pool, size_t size);
+/* For a small object that lives as long as the pool: its size is not rounded up. */
+void *pool_zalloc_exact(struct pool *pool, size_t size);
 char *pool_strdup(struct pool *pool, const char *text);
 /* Room for `size` bytes with the old contents; on failure NULL, and `memory` is untouched. */
 void *pool_grow(struct pool *pool, void *memory, size_t size);
