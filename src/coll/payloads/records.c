@@ -187,12 +187,12 @@ static int load(struct coll *coll, const struct send *send, struct load *load) {
     return CONVENE_OK;
 }
 
-/* Messages that are on their way still point to the record, so the new one is a copy. */
+/* Messages that are on their way still point to the record, and a new pass may announce it or no
+ * longer do so. It therefore gets a copy. */
 static int undo(struct coll *coll) {
     struct records *records = &coll->records;
     pool_free(records->index);
     records->index = NULL;
-    if (!record_is_announced(records->own.data)) return CONVENE_OK;
     convene_slice old = records->own;
     size_t size = (size_t)record_block_size(old.data);
     int status = pack(coll, (const void *[]){old.data + RECORD_HEAD}, &size, 1);
