@@ -286,10 +286,10 @@ void actor_advance(void *arg) {
         const struct step *step = step_of(play, actor->next_call);
         if (!takes_part(actor, step)) continue;
         if (must_wait(actor, step)) return;
-        injections_arm(actor, actor->next_call, false);
+        injections_arm(actor, FAULTS_ALL, actor->next_call, false);
         if (actor->held || actor->gave_up || !context_of(actor)) return;
         if (is_caller(actor, step)) make_call(actor, actor->next_call);
-        injections_arm(actor, actor->next_call, true);
+        injections_arm(actor, FAULTS_ALL, actor->next_call, true);
         if (!context_of(actor)) return;
     }
     if (actor->pending) return;

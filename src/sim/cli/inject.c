@@ -40,10 +40,10 @@ static void set_links(const struct injection *injection, bool broken) {
     if (status) play_violation(play, PROMISE_RUNS, "cannot partition: %s", error.text);
 }
 
-static bool is_still_paused(const struct actor *actor) {
+static bool is_under(const struct actor *actor, unsigned kinds) {
     for (const struct injection *injection = actor->injections; injection;
          injection = injection->next)
-        if (injection->fault->kind == FAULT_PAUSE && injection->began != NEVER &&
+        if (kinds >> injection->fault->kind & 1 && injection->began != NEVER &&
             injection->ended == NEVER)
             return true;
     return false;
@@ -56,7 +56,7 @@ static void lift(void *arg) {
     injection->ended = convene_sim_now(sim, CONVENE_SIM_ANY);
     switch (injection->fault->kind) {
     case FAULT_PAUSE:
-        convene_sim_pause(sim, actor->rank, is_still_paused(actor));
+        convene_sim_pause(sim, actor->rank, is_under(actor, FAULT_BIT(PAUSE)));
         /* Its deadlines stood still meanwhile. */
         for (int call = 0; call < actor->play->calls; call++)
             if (outcome_of(actor->play, call, actor->rank)->op)
@@ -71,7 +71,9 @@ static void lift(void *arg) {
         actor->held = false;
         if (actor->starts == 1) play_after(actor->play, actor->rank, 0, actor_advance, actor);
         break;
-    default: actor_start(actor); break;
+    default:
+        if (!is_under(actor, FAULT_BIT(ABSENT) | FAULT_BIT(POWER_OFF))) actor_start(actor);
+        break;
     }
 }
 
@@ -97,7 +99,10 @@ static void inject(void *arg) {
     int rank = actor->rank;
     switch (fault->kind) {
     case FAULT_CRASH:
-    case FAULT_RESTART: convene_sim_crash(sim, rank); break;
+    case FAULT_RESTART:
+        if (!actor->starts) return; /* there is no process to kill */
+        convene_sim_crash(sim, rank);
+        break;
     case FAULT_POWER_OFF: convene_sim_power_off(sim, rank); break;
     case FAULT_PAUSE:
         if (!convene_sim_context(sim, rank)) return; /* there is no process to stop */
@@ -123,12 +128,14 @@ static void inject(void *arg) {
         play_after(actor->play, CONVENE_SIM_ANY, fault->duration, lift, injection);
 }
 
-void injections_arm(struct actor *actor, int call, bool called) {
+void injections_arm(struct actor *actor, unsigned kinds, int call, bool called) {
     for (struct injection *injection = actor->injections; injection && actor->play->in_earnest;
          injection = injection->next) {
         const struct fault *fault = injection->fault;
         bool is_own_doing = fault->kind >= FAULT_CANCEL;
-        if (injection->armed || fault->step != call || is_own_doing != called) continue;
+        if (injection->armed || !(kinds >> fault->kind & 1) || fault->step != call ||
+            is_own_doing != called)
+            continue;
         injection->armed = true;
         if (fault->at == 0)
             inject(injection);

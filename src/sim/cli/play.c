@@ -139,21 +139,11 @@ static int wire_up(struct play *play, convene_error *error) {
     return CONVENE_OK;
 }
 
-static bool has_fault_at_once(const struct actor *actor, unsigned kinds) {
-    for (const struct injection *injection = actor->injections; injection;
-         injection = injection->next)
-        if (kinds >> injection->fault->kind & 1 && injection->fault->step < 0 &&
-            !injection->fault->at)
-            return true;
-    return false;
-}
-
 /* A member that is to lack memory from the beginning lacks it in its open too. */
 static void begin_cold(struct actor *actor) {
-    bool arms_first = has_fault_at_once(actor, FAULT_BIT(NO_MEMORY));
-    if (arms_first) injections_arm(actor, -1, false);
-    if (!has_fault_at_once(actor, FAULT_BIT(ABSENT))) actor_start(actor);
-    injections_arm(actor, -1, false);
+    injections_arm(actor, FAULT_BIT(NO_MEMORY) | FAULT_BIT(ABSENT), -1, false);
+    if (!has_fault(actor, FAULT_BIT(ABSENT), up_to(NEVER))) actor_start(actor);
+    injections_arm(actor, FAULTS_ALL, -1, false);
 }
 
 static void play_round(struct play *play) {
@@ -173,7 +163,7 @@ static void play_round(struct play *play) {
             continue;
         }
         play_after(play, actor->rank, 0, actor_advance, actor);
-        injections_arm(actor, -1, false);
+        injections_arm(actor, FAULTS_ALL, -1, false);
     }
     come_to_rest(play, play->in_earnest ? "running" : "warming up");
     cost_end(play);

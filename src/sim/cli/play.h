@@ -180,8 +180,9 @@ void actor_detach(struct outcome *outcome);
 
 /* inject.c */
 bool injections_make(struct play *play);
-/* Arms those of a member that count from the beginning (-1), or from before or after a call. */
-void injections_arm(struct actor *actor, int call, bool called);
+/* Arms a member's faults of those kinds that count from the beginning (-1), or from before or after
+ * a call. */
+void injections_arm(struct actor *actor, unsigned kinds, int call, bool called);
 const struct fault *injected_mismatch(struct actor *actor, int call);
 
 /* record.c */
