@@ -116,9 +116,8 @@ struct convene_transport_host {
 
 enum {
     CONVENE_TRANSPORT_BY_RANK = 1, /* it reaches a peer by its rank, and needs no address */
-    CONVENE_TRANSPORT_RESETS = 2,  /* a dying process hangs up only channels with nothing unread */
     /* It can be given slices of the application's own memory: see convene-transports(7). */
-    CONVENE_TRANSPORT_BORROWS = 4
+    CONVENE_TRANSPORT_BORROWS = 2
 };
 
 /* A note has come, whose bytes last for the call. After a NULL one the library calls part. */
@@ -176,6 +175,9 @@ typedef struct {
     void (*tell)(void *self, void *peer, const convene_slice *note);
     /* Hangs up on that peer; with NULL on all, and gives the name up, as close does too. */
     void (*part)(void *self, void *peer);
+    /* In place of disconnect, where the peer must not be told CONVENE_PEER_HUNG_UP. What has left
+     * may be lost. Without this function a hang-up proves nothing. */
+    void (*reset)(void *self, void *connection);
 } convene_transport;
 
 /* Wire-up and all messages go by this transport instead of TCP. If `transport` is set as well,

@@ -52,7 +52,10 @@ void channel_drop(convene_channel *channel) {
     channel->seal = NULL;
     channel->proof = NULL;
     struct port *port = port_for(channel);
-    port->transport.disconnect(port->self, channel->connection);
+    if (port->transport.reset && (!channel->has_last_word || channel->queued))
+        port->transport.reset(port->self, channel->connection);
+    else
+        port->transport.disconnect(port->self, channel->connection);
     channel_unref(channel);
 }
 
@@ -65,8 +68,14 @@ void channel_break(convene_channel *channel, convene_peer_condition condition, c
         loop_log(channel->links->loop, CONVENE_LOG_DEBUG, "an unauthenticated peer: %s", cause);
     channel->references++;
     channel_drop(channel);
+    if (condition == CONVENE_PEER_HUNG_UP) {
+        if (link && (was_open || is_lifeline) && channel->route == ROUTE_BASE &&
+            port_for(channel)->transport.reset && link->state != LINK_CLOSING)
+            link->state = LINK_HUNG_UP;
+        condition = CONVENE_PEER_CANNOT_TELL;
+    }
     if (is_lifeline)
-        lifeline_on_broken(link, condition == CONVENE_PEER_HUNG_UP);
+        lifeline_on_broken(link);
     else if (link)
         link_on_broken(link, channel, was_open, condition, REFUSAL_NONE, cause);
     channel_unref(channel);

@@ -20,7 +20,6 @@ static void on_sent(convene_frame *frame, bool left) {
             message_settle(message, true);
         message_unref(message);
     }
-    if (channel->ends_when_sent && !channel->queued) channel_drop(channel);
     if (left && channel->state == CHANNEL_OPEN) link_pump(channel->link);
     channel_unref(channel);
 }

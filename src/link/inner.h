@@ -49,8 +49,8 @@ struct convene_channel {
     bool was_complete;  /* as in struct claim, when this end sent its greeting */
     int64_t greeted_at; /* with stalls counted */
     bool is_observer;
-    bool ends_when_sent;
-    bool was_used; /* since parking last passed it over */
+    bool has_last_word; /* the peer has been sent the reason for its end */
+    bool was_used;      /* since parking last passed it over */
 };
 
 /* One trip of a frame through a transport. */
@@ -79,7 +79,8 @@ void channel_unref(convene_channel *channel);
 /* `message`, if any, learns when the frame has left. False if memory ran out. */
 bool channel_send(convene_channel *channel, const unsigned char *head, size_t head_size,
                   const convene_slice *slices, size_t count, struct message *message);
-/* Disconnects, and takes it out of its list and its path. Takes NULL. */
+/* Disconnects, and takes it out of its list and its path. Takes NULL. Invariant: only the end of
+ * the process closes a connection in order without a last word. */
 void channel_drop(convene_channel *channel);
 /* Drops it, and has its link try again. */
 void channel_break(convene_channel *channel, convene_peer_condition condition, const char *cause);
@@ -166,7 +167,7 @@ struct observer_role {
 bool lifeline_is_wanted(const struct link *link);
 void lifeline_on_connected(convene_channel *channel);
 void lifeline_on_frame(convene_channel *channel, const unsigned char *head, size_t head_size);
-void lifeline_on_broken(struct link *link, bool was_hung_up);
+void lifeline_on_broken(struct link *link);
 void lifeline_drop(struct link *link);
 
 /* limit.c: bounds on unauthenticated and on open channels. */

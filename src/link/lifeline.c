@@ -2,38 +2,39 @@
  *
  * A process that dies with unread data resets that connection, which a firewall can do too. It has
  * nothing unread on a lifeline, so the lifeline ends in order and proves that the process is gone.
- * A living member therefore says PARK before it closes one. */
+ * A member that leaves says PARK on it first. */
 #include "link/inner.h"
 
-static void send_head(convene_channel *channel, enum frame_type type, bool is_closing) {
-    unsigned char head[LIFELINE_SIZE] = {(unsigned char)type, is_closing};
+static bool send_head(convene_channel *channel, enum frame_type type) {
+    unsigned char head[LIFELINE_SIZE] = {(unsigned char)type};
     store32(head + LIFELINE_FROM, (uint32_t)channel->links->options.rank);
-    if (channel->link) store64(head + LIFELINE_SESSION, channel->link->peer_session);
-    channel_send(channel, head, sizeof head, NULL, 0, NULL);
+    store64(head + LIFELINE_SESSION, channel->link->peer_session);
+    return channel_send(channel, head, sizeof head, NULL, 0, NULL);
 }
 
 bool lifeline_is_wanted(const struct link *link) {
     const struct links *links = link->links;
     return link->is_pinned && link_is_open(link) && !link->lifeline && !links_starvation(links) &&
-           link->rank < links->options.rank &&
-           links->ports[ROUTE_BASE].port.transport.flags & CONVENE_TRANSPORT_RESETS;
+           link->rank < links->options.rank && links->ports[ROUTE_BASE].port.transport.reset;
+}
+
+/* It shows that the peer lives, so whatever hung up before was something in between. */
+static void establish(convene_channel *channel) {
+    struct link *link = channel->link;
+    channel->state = CHANNEL_LIFELINE;
+    link->lifeline = channel;
+    if (link->state == LINK_HUNG_UP && link_is_open(link)) link->state = LINK_OPEN;
 }
 
 void lifeline_on_connected(convene_channel *channel) {
-    struct link *link = channel->link;
-    channel->state = CHANNEL_LIFELINE;
-    if (link->state == LINK_HUNG_UP && link_is_open(link)) link->state = LINK_OPEN;
-    send_head(channel, FRAME_LIFELINE, false);
+    establish(channel);
+    send_head(channel, FRAME_LIFELINE);
 }
 
 void lifeline_drop(struct link *link) {
     convene_channel *channel = link->lifeline;
-    if (channel && channel->state == CHANNEL_LIFELINE && !channel->ends_when_sent) {
-        send_head(channel, FRAME_PARK, link->links->is_leaving);
-        /* A transport may drop what is still queued at a disconnect. */
-        channel->ends_when_sent = channel->queued > 0 && !link_has_ended(link);
-        if (channel->ends_when_sent) return;
-    }
+    if (channel && channel->state == CHANNEL_LIFELINE && link->links->is_leaving)
+        channel->has_last_word = send_head(channel, FRAME_PARK);
     channel_drop(channel);
 }
 
@@ -41,14 +42,12 @@ static void accept_lifeline(convene_channel *channel, const unsigned char *head)
     struct links *links = channel->links;
     struct link *link = link_find(links, (int)(load32(head + LIFELINE_FROM) & INT32_MAX));
     if (!link || !link_is_open(link) || link->session != load64(head + LIFELINE_SESSION)) {
-        send_head(channel, FRAME_PARK, false);
         channel_drop(channel);
         return;
     }
     channel_drop(link->lifeline); /* its dialer has given it up */
     channel_authenticate(channel, link);
-    channel->state = CHANNEL_LIFELINE;
-    link->lifeline = channel;
+    establish(channel);
 }
 
 void lifeline_on_frame(convene_channel *channel, const unsigned char *head, size_t head_size) {
@@ -57,14 +56,12 @@ void lifeline_on_frame(convene_channel *channel, const unsigned char *head, size
         accept_lifeline(channel, head);
         return;
     }
-    if (link && head[0] == FRAME_PARK && head[LIFELINE_IS_CLOSING]) link->state = LINK_CLOSING;
+    if (link && head[0] == FRAME_PARK) link->state = LINK_CLOSING;
     channel_break(channel, CONVENE_PEER_CANNOT_TELL, "the lifeline was given up");
 }
 
-void lifeline_on_broken(struct link *link, bool was_hung_up) {
+void lifeline_on_broken(struct link *link) {
     struct loop *loop = link->links->loop;
-    if (was_hung_up && link->state != LINK_CLOSING) link->state = LINK_HUNG_UP;
-    if (was_hung_up) link->cut_at = 0; /* no cut has kept anything from arriving on it */
     link->lifeline_due = loop->now + STALE_AFTER;
     loop_within(loop, &link->review, STALE_AFTER);
 }

@@ -188,7 +188,7 @@ static void review_lifeline(struct link *link) {
     if (now_of(link) < link->lifeline_due)
         review_at(link, link->lifeline_due);
     else if (connect_channel(link, ROUTE_BASE, &link->lifeline, &(convene_error){0}) != CONVENE_OK)
-        lifeline_on_broken(link, false);
+        lifeline_on_broken(link);
 }
 
 void link_review(struct timer *timer) {
@@ -328,15 +328,10 @@ void link_on_broken(struct link *link, const convene_channel *channel, bool was_
         link_pump(link);
         return;
     }
-    bool has_hung_up = condition == CONVENE_PEER_HUNG_UP;
-    /* A living member may give a channel up too, so a lifeline speaks for it where there is one. */
-    bool has_lifeline = link->lifeline && link->lifeline->state == CHANNEL_LIFELINE;
-    if (was_open && link->state == LINK_OPEN)
-        link->state = has_hung_up && !has_lifeline ? LINK_HUNG_UP : LINK_BROKEN;
+    if (was_open && link->state == LINK_OPEN) link->state = LINK_BROKEN;
     bool is_turned_away = refusal >= REFUSAL_VERSION || condition == CONVENE_PEER_REFUSED ||
                           condition == CONVENE_PEER_GONE;
     int64_t since = link->attempt.refused_since ? link->attempt.refused_since : MAX(now, 1);
-    if (has_hung_up) condition = CONVENE_PEER_CANNOT_TELL;
     link->attempt = (struct attempt){(uint8_t)(refusal ? CONVENE_PEER_SILENT : condition),
                                      (uint8_t)refusal, is_turned_away ? since : 0};
     retry_later(link, ROUTE_BASE);

@@ -139,13 +139,15 @@ static void lose_some(struct end *end) {
     lose_since(end, first - 1 + (int64_t)sim_random(sim_of(end), (uint64_t)(last - first) + 1));
 }
 
+void net_abort(struct end *end) {
+    if (!end->peer->bound) return;
+    lose_some(end->peer);
+    send_end(end->peer, true);
+}
+
 void net_reset(struct end *end) {
-    for (int side = 0; side < 2; side++) {
-        struct end *each = &end->connection->ends[side];
-        if (!each->bound) continue;
-        lose_some(each);
-        send_end(each, true);
-    }
+    net_abort(&end->connection->ends[1]);
+    net_abort(&end->connection->ends[0]);
 }
 
 void net_reject(struct end *end) {

@@ -56,7 +56,9 @@ void net_send(struct end *end, const convene_frame *frame);
 /* Puts `writable` into its member's inbox after a while. */
 void net_drain_later(struct end *end);
 void net_close(struct end *end);
-/* Loses a random tail of what is in flight. */
+/* The peer sees a reset, and loses a random tail of what is in flight. */
+void net_abort(struct end *end);
+/* The same for both ends. */
 void net_reset(struct end *end);
 /* Loses all that is in flight. */
 void net_reject(struct end *end);

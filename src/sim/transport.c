@@ -84,6 +84,12 @@ static void sim_disconnect(void *self, void *connection) {
     end_drop(end);
 }
 
+static void sim_reset(void *self, void *connection) {
+    struct end *end = connection;
+    if (!end->closed) net_abort(end);
+    sim_disconnect(self, end);
+}
+
 static void on_writable(struct end *end) {
     convene_frame *frames = end->outbox;
     end->outbox = NULL;
@@ -194,7 +200,6 @@ static convene_peer_condition sim_condition(void *self, void *connection) {
 const convene_transport sim_transport = {
     .size = sizeof(convene_transport),
     .name = "sim",
-    .flags = CONVENE_TRANSPORT_RESETS,
     .open = sim_open,
     .close = sim_close,
     .address = sim_address,
@@ -207,4 +212,5 @@ const convene_transport sim_transport = {
     .meet = sim_meet,
     .tell = sim_tell,
     .part = sim_part,
+    .reset = sim_reset,
 };

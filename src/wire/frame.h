@@ -126,7 +126,7 @@ enum {
 };
 
 /* LIFELINE opens a connection that carries nothing. A PARK of this size ends it on purpose. */
-enum { LIFELINE_IS_CLOSING = 1, LIFELINE_FROM = 4, LIFELINE_SESSION = 8, LIFELINE_SIZE = 16 };
+enum { LIFELINE_FROM = 4, LIFELINE_SESSION = 8, LIFELINE_SIZE = 16 };
 
 /* MESSAGE_DIRECT_ADDRESS */
 struct direct_address {

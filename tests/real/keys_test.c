@@ -117,13 +117,11 @@ static void send_an_old_lifeline(struct member *member) {
     unsigned char frame[8 + LIFELINE_SIZE] = {LIFELINE_SIZE, [8] = FRAME_LIFELINE};
     member_await(member, JOINED, 2);
     for (uint64_t session = 0; session < 4; session++) {
-        unsigned char answer[sizeof frame];
         store32(frame + 8 + LIFELINE_FROM, 1);
         store64(frame + 8 + LIFELINE_SESSION, session);
         int fd = plain_connect(job_root);
         plain_send(fd, frame, sizeof frame);
-        assert_int_equal(plain_read_frame(fd, answer, sizeof answer), sizeof answer);
-        assert_int_equal(answer[8], FRAME_PARK);
+        assert_int_equal(plain_read_frame(fd, frame, sizeof frame), 0);
         close(fd);
     }
     member_raise(member, VISITED);

@@ -41,11 +41,18 @@ int connection_adopt(struct connection *connection, int fd, const union address 
     return CONVENE_OK;
 }
 
+/* Dissolving the association sends the reset even while a forked child holds a copy. */
+void connection_reset(struct connection *connection) {
+    const struct sockaddr nobody = {.sa_family = AF_UNSPEC};
+    if (connection->fd >= 0) (void)connect(connection->fd, &nobody, sizeof nobody);
+    socket_close(connection->tcp, &connection->fd);
+}
+
 void connection_break(struct connection *connection, convene_peer_condition condition,
                       const char *cause) {
     connection->state = CONNECTION_BROKEN;
     connection->references++;
-    socket_close(connection->tcp, &connection->fd);
+    connection_reset(connection);
     connection_drop_queue(connection);
     if (connection->state == CONNECTION_BROKEN)
         connection->tcp->host->closed(connection->channel, condition, cause);

@@ -105,6 +105,12 @@ static void tcp_disconnect(void *self, void *handle) {
     connection_disconnect(handle);
 }
 
+static void tcp_reset(void *self, void *handle) {
+    (void)self;
+    connection_reset(handle);
+    connection_disconnect(handle);
+}
+
 static void tcp_ready(void *self, void *token, unsigned events) {
     (void)self;
     struct watcher *watcher = token;
@@ -137,7 +143,7 @@ static convene_peer_origin tcp_origin(void *self, void *handle, uint64_t *mark) 
 const convene_transport tcp_transport = {
     .size = sizeof tcp_transport,
     .name = "tcp",
-    .flags = CONVENE_TRANSPORT_RESETS | CONVENE_TRANSPORT_BORROWS,
+    .flags = CONVENE_TRANSPORT_BORROWS,
     .open = tcp_open,
     .close = tcp_close,
     .address = tcp_address,
@@ -150,4 +156,5 @@ const convene_transport tcp_transport = {
     .poll = tcp_poll,
     .condition = tcp_condition,
     .origin = tcp_origin,
+    .reset = tcp_reset,
 };

@@ -108,6 +108,8 @@ void connection_break(struct connection *connection, convene_peer_condition cond
                       const char *cause);
 /* Breaks it for that errno, or for the end of its input if that is 0. */
 void connection_lost(struct connection *connection, int number);
+/* Closes its socket, if it has one, so that the peer sees no orderly end. */
+void connection_reset(struct connection *connection);
 void connection_disconnect(struct connection *connection);
 convene_peer_condition connection_condition(const struct connection *connection);
 convene_peer_origin connection_origin(const struct connection *connection, uint64_t *mark);
