@@ -91,16 +91,18 @@ static bool blame_leavers(struct search *search, const struct view *view,
     struct rankset some = left;
     rankset_add_common(&left, &absent->fates[CONVENE_LEFT], needed);
     rankset_add_common(&left, said(view, KEY_CLOSING), needed);
-    rankset_add_common(&some, &left, said(view, KEY_MISSED));
+    /* One that has finished may have owed nothing in the call that it made. */
+    if (!signatures_compare(&view->tally, &view->members).differ)
+        rankset_add_common(&some, &left, said(view, KEY_MISSED));
     rankset_remove_all(&left, said(view, KEY_FINISHED));
     rankset_add_all(&left, &some);
     bool is_explained = !rankset_is_empty(&left);
     excuse(search, view, &left, "closed");
     drop(search, &some);
     rankset_add_common(&some, &left, said(view, KEY_FINISHED));
-    /* They may have owed nothing in the call that they made, or only what a culprit kept back. */
-    if (signatures_compare(&view->tally, &view->members).differ ||
-        !rankset_is_empty(&absent->fates[CONVENE_UNSEEN]) ||
+    /* They may have owed only what a culprit kept back. */
+    if (!rankset_is_empty(&absent->fates[CONVENE_UNSEEN]) ||
+        !rankset_is_empty(&absent->fates[CONVENE_UNKNOWN]) ||
         !rankset_is_empty(&absent->fates[CONVENE_UNREACHABLE])) {
         rankset_remove_all(&left, &some);
     } else if (!rankset_is_empty(&some)) {
@@ -114,20 +116,22 @@ static bool blame_leavers(struct search *search, const struct view *view,
     return is_explained;
 }
 
-/* Those who are faulty beyond doubt are named even if nobody waits for them. While members are
- * leaving and nobody is faulty, one that refuses connections may be among these. */
-static bool blame_faulty(struct search *search, const struct absentees *absent,
-                         const struct rankset *needed) {
+/* Those who are faulty beyond doubt are named even if nobody waits for them. While members finish
+ * and leave and nobody is faulty, one that refuses connections may be among these. Where the
+ * transport cannot tell, the dead are unknown. */
+static bool blame_faulty(struct search *search, const struct view *view,
+                         const struct absentees *absent, const struct rankset *needed) {
     const struct rankset *fates = absent->fates;
     bool all = search->depth == 0;
+    bool may_have_left =
+        !rankset_is_empty(&fates[CONVENE_LEFT]) && !rankset_is_empty(said(view, KEY_FINISHED)) &&
+        rankset_is_empty(&fates[CONVENE_DEAD]) && rankset_is_empty(&fates[CONVENE_UNREACHABLE]);
     bool any = blame(search, CONVENE_DEAD, &fates[CONVENE_DEAD], needed, all);
     any |= blame(search, CONVENE_UNREACHABLE, &fates[CONVENE_UNREACHABLE], needed, all);
     any |= blame(search, CONVENE_MISMATCHED, &fates[CONVENE_MISMATCHED], needed, all);
-    return blame(search, CONVENE_UNKNOWN, &absent->refusing, needed,
-                 all && (rankset_is_empty(&fates[CONVENE_LEFT]) ||
-                         !rankset_is_empty(&fates[CONVENE_DEAD]) ||
-                         !rankset_is_empty(&fates[CONVENE_UNREACHABLE]))) ||
-           any;
+    any |= blame(search, CONVENE_UNKNOWN, &fates[CONVENE_UNKNOWN], needed, false);
+    blame(search, CONVENE_UNKNOWN, &absent->refusing, needed, all && !may_have_left);
+    return any;
 }
 
 /* One that is merely silent may have done its part and gone off to compute, so it is named only if
@@ -136,20 +140,20 @@ static bool blame_absent(struct search *search, const struct view *view,
                          const struct absentees *absent, const struct rankset *needed) {
     const struct rankset *fates = absent->fates;
     bool all = search->depth == 0;
-    bool is_explained = blame_faulty(search, absent, needed);
+    bool is_explained = blame_faulty(search, view, absent, needed);
     bool is_gone = blame_leavers(search, view, absent, needed) ||
                    rankset_overlaps(&fates[CONVENE_DEAD], needed) ||
                    rankset_overlaps(&absent->refusing, said(view, KEY_MISSED));
     search->lacks_member |= is_gone;
-    /* Where the transport cannot tell, the dead are among those. */
-    if (is_gone) blame(search, CONVENE_UNKNOWN, &fates[CONVENE_UNKNOWN], needed, false);
     if (!search->is_overdue) return is_gone;
     is_explained |= blame(search, CONVENE_UNSEEN, &fates[CONVENE_UNSEEN], needed, all);
-    is_explained |= blame(search, CONVENE_UNKNOWN, &fates[CONVENE_UNKNOWN], needed, false);
     is_explained |= blame(search, CONVENE_LATE, &fates[CONVENE_LATE], needed, false);
-    /* The answer to a service's request may be on its way, so its member gets a moment. */
-    if (view->id.series < SERIES_GET || search->snapshot->is_repeat)
-        is_explained |= blame(search, CONVENE_LATE, said(view, KEY_IDLE), needed, all);
+    /* One that has only just begun another wait gets a moment. */
+    struct rankset idle = {.pool = needed->pool};
+    rankset_add_all(&idle, said(view, KEY_IDLE));
+    if (!search->snapshot->is_repeat) rankset_remove_all(&idle, said(view, KEY_RECENT));
+    is_explained |= blame(search, CONVENE_LATE, &idle, needed, all);
+    drop(search, &idle);
     for (convene_fate fate = 1; fate <= CONVENE_UNKNOWN; fate++)
         is_explained |= blame(search, fate, &absent->hinderers[fate], &absent->hinderers[fate], 1);
     return is_explained || is_gone;
@@ -224,6 +228,15 @@ bool view_is_pending(const struct view *view) {
     return view->id.series >= SERIES_GET || !rankset_is_empty(said(view, KEY_PENDING));
 }
 
+bool view_accounts_for_all(const struct view *view) {
+    struct rankset rest = {.pool = view->members.pool};
+    rankset_add_all(&rest, &view->members);
+    rankset_remove_all(&rest, said(view, KEY_ANSWERED));
+    bool is_all = rankset_includes(said(view, KEY_CERTAIN), &rest);
+    rankset_clear(&rest);
+    return is_all;
+}
+
 /* A link that carries nothing shows a cut only if nothing else is known of its far end. */
 static bool blame_cut_off(struct search *search, const struct view *view,
                           const struct absentees *absent) {
@@ -245,7 +258,10 @@ static bool examine(struct search *search, int index) {
     const struct snapshot *snapshot = search->snapshot;
     const struct view *view = snapshot->views[index];
     search->marks[index] = UNEXPLAINED;
-    if (!view_is_pending(view)) return false;
+    /* If a service's member answers, what it owes may be on its way, and gets a moment. */
+    bool is_hasty = view->id.series >= SERIES_GET && !snapshot->is_repeat &&
+                    rankset_includes(said(view, KEY_ANSWERED), &view->members);
+    if (!view_is_pending(view) || is_hasty) return false;
     search->marks[index] = ON_PATH;
     struct rankset needed = {.pool = snapshot->pool};
     struct absentees absent;
@@ -306,10 +322,13 @@ static int diagnose_operation(struct search *search, const struct view *view, in
         signatures_describe(&view->tally, &calls, rankset_count(&view->members), &search->note);
     if (calls.differ && calls.is_decided) {
         signatures_minority(&view->tally, &calls, &search->fates[CONVENE_MISMATCHED]);
+        struct rankset needed = {.pool = search->snapshot->pool};
         struct absentees absent;
+        view_find_needed(view, &needed);
         absentees_find(&absent, &view->tally, &view->members);
-        blame_faulty(search, &absent, said(view, KEY_AWAITED));
+        blame_faulty(search, view, &absent, &needed);
         search->failed |= !absentees_clear(&absent);
+        drop(search, &needed);
         return CONVENE_EMISMATCH;
     }
     /* One that finished another call and left is no reason to fail before the majority is known. */
@@ -329,10 +348,12 @@ static int diagnose_operation(struct search *search, const struct view *view, in
         signatures_minority(&view->tally, &calls, &search->fates[CONVENE_MISMATCHED]);
         return CONVENE_EMISMATCH;
     }
-    /* One that is between two waits has yet to show what keeps it. */
-    if (rankset_overlaps(said(view, KEY_RELEASED), said(view, KEY_AWAITED)) ||
-        rankset_overlaps(said(view, KEY_BLOCKED), said(view, KEY_AWAITED)))
-        return CONVENE_EPENDING;
+    /* One that has only just called, or is still held up, has yet to show what keeps it. */
+    if (rankset_overlaps(said(view, KEY_RECENT), said(view, KEY_PENDING))) return CONVENE_EPENDING;
+    TALLY_EACH (entry, &view->tally)
+        if ((entry->key[0] == KEY_RELEASED || entry->key[0] == KEY_BLOCKED) &&
+            rankset_overlaps(&entry->ranks, said(view, KEY_AWAITED)))
+            return CONVENE_EPENDING;
     text_next(&search->note);
     text_add(&search->note, "the deadline passed, though nobody is stuck: it needed more time");
     return CONVENE_ETIMEDOUT;

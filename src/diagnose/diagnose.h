@@ -20,6 +20,8 @@ struct view {
 
 /* Whether the operation is pending on some member. */
 bool view_is_pending(const struct view *view);
+/* Whether every member has answered or is certainly gone. */
+bool view_accounts_for_all(const struct view *view);
 /* Adds the members without whom the operation cannot end where it is pending. */
 void view_find_needed(const struct view *view, struct rankset *needed);
 

@@ -60,6 +60,18 @@ bool ballot_start(struct ballot *ballot, struct round *round,
     return ballot->multicast;
 }
 
+bool ballot_is_futile(convene_context *context, const struct view *view,
+                      const struct report *report) {
+    convene_group *group =
+        report->status == CONVENE_OK ? group_find(context, &view->id.group) : NULL;
+    if (!group || !context->settings.quorum || group_may_learn(group, report)) return false;
+    struct rankset voters = {.pool = context_pool(context)};
+    find_voters(view, &voters);
+    bool is_futile = !is_quorum(view, &voters);
+    rankset_clear(&voters);
+    return is_futile;
+}
+
 void ballot_stop(struct ballot *ballot) {
     multicast_release(ballot->multicast);
     report_unref(ballot->value);

@@ -34,6 +34,8 @@ struct diagnosis {
     int64_t unexplained_since; /* rounds have explained nothing that is overdue; 0 if they have */
 
     struct round *round;
+    struct rankset answered; /* the latest round of a shrink */
+    int64_t steady_at;       /* from then on, no more of the others are expected to */
     struct ballot ballot;
     struct report *refusal; /* of a shrink; it counts unless a ballot follows in time */
     int64_t refusal_at;
@@ -70,6 +72,7 @@ static struct diagnosis *get(convene_context *context, const struct op_id *id,
                                         .unsent = {empty, empty},
                                         .sent = {empty, empty},
                                         .suspecters = empty,
+                                        .answered = empty,
                                         .superior = -1,
                                         .leader = -1,
                                         .served_at = context->loop.now};
@@ -114,6 +117,7 @@ static void diagnosis_free(struct diagnosis *diagnosis) {
     move_all(diagnosis->sent, NULL);
     rankset_clear(&diagnosis->members);
     rankset_clear(&diagnosis->suspecters);
+    rankset_clear(&diagnosis->answered);
     while (diagnosis->unpublished)
         report_list_drop(&diagnosis->unpublished, diagnosis->unpublished);
     report_unref(diagnosis->refusal);
@@ -168,16 +172,44 @@ static void extend(struct diagnosis *diagnosis, struct report *report) {
     move_all(diagnosis->sent, NULL);
 }
 
+/* When a cut heals, members come back one by one. So a shrink leaves out those who may be alive
+ * only once no more have come for a while. */
+static bool is_steady(struct diagnosis *diagnosis, const struct view *view) {
+    const struct loop *loop = &diagnosis->context->loop;
+    const struct rankset *answered = tally_said(&view->tally, KEY_ANSWERED);
+    if (!rankset_includes(&diagnosis->answered, answered))
+        diagnosis->steady_at = loop->now + loop->timing.claim;
+    rankset_clear(&diagnosis->answered);
+    rankset_add_all(&diagnosis->answered, answered);
+    return loop->now >= diagnosis->steady_at || view_accounts_for_all(view);
+}
+
+static void repeat_target(struct diagnosis *diagnosis, const struct view *view, bool is_overdue) {
+    rankset_add(&diagnosis->unsent[is_overdue ? OVERDUE : SUSPECTED], view->id.index);
+    diagnosis->has_news = true;
+}
+
 static void on_round(void *arg) {
     struct diagnosis *diagnosis = arg;
     struct round *round = diagnosis->round;
     bool is_unexplained = false;
     for (int i = round->targets; i-- > 0;) {
         struct report *report = round->reports[i];
+        const struct view *view = round->snapshot.views[i];
+        bool may_decide = view->id.series != SERIES_SHRINK || is_steady(diagnosis, view);
         is_unexplained |= !report && round->is_overdue[i];
-        if (report && report->status == CONVENE_OK) {
+        if (!report) {
+            /* That member's suspicion may go to another coordinator, which reaches fewer. */
+            if (!round->is_overdue[i] && tally_has_kind(&view->tally, KEY_OVERDUE))
+                repeat_target(diagnosis, view, true);
+        } else if (report->status == CONVENE_OK && !report->ballot && !may_decide) {
+            repeat_target(diagnosis, view, round->is_overdue[i]);
+            diagnosis->next_at = diagnosis->steady_at;
+        } else if (report->status == CONVENE_OK) {
+            /* A decision is taken before this member's own ballot can stand in its way. */
+            if (report->ballot) reports_adopt(diagnosis->context, report);
             if (ballot_start(&diagnosis->ballot, round, on_ballot, diagnosis)) return;
-        } else if (report) {
+        } else {
             if (report->series == SERIES_SHRINK) report->rank = self_of(diagnosis);
             if (i == round->targets - 1) extend(diagnosis, report);
             add_unpublished(diagnosis, report);
@@ -494,17 +526,7 @@ int diagnosis_on_suspicion(convene_context *context, struct link *link,
 }
 
 /* Of two coordinators the higher gives way, and sends its suspicions to the lower. */
-static void note_coordinator(convene_context *context, const struct op_id *id, int origin,
-                             bool is_ballot) {
-    struct diagnosis *diagnosis = get(context, id, NULL);
-    if (!diagnosis) return;
-    /* A higher rank's refusal of a shrink would not count here. */
-    if (is_ballot || id->series != SERIES_SHRINK || origin <= self_of(diagnosis))
-        diagnosis->served_at = context->loop.now;
-    if (is_ballot) {
-        report_unref(diagnosis->refusal);
-        diagnosis->refusal = NULL;
-    }
+static void give_way(struct diagnosis *diagnosis, int origin) {
     if (origin >= self_of(diagnosis) || diagnosis->insists) return;
     diagnosis->leader = origin;
     if (!diagnosis->round || diagnosis->ballot.multicast) return;
@@ -513,10 +535,32 @@ static void note_coordinator(convene_context *context, const struct op_id *id, i
     diagnosis->repeat_at = 0;
 }
 
-/* A coordinator that knows nothing of this member's deadline may not hear it at all. */
-static bool serves(const convene_context *context, const struct query *query) {
-    const struct diagnosis *diagnosis = find(context, &query->id);
-    return query->is_overdue || !diagnosis || rankset_is_empty(&diagnosis->own[OVERDUE]);
+static void on_vote(convene_context *context, const struct op_id *id, int origin) {
+    struct diagnosis *diagnosis = get(context, id, NULL);
+    if (!diagnosis) return;
+    diagnosis->served_at = context->loop.now;
+    report_unref(diagnosis->refusal);
+    diagnosis->refusal = NULL;
+    give_way(diagnosis, origin);
+}
+
+/* A member that is overdue is served only by a round on its oldest operation that knows so, and
+ * hears its answer. */
+static void on_query(convene_context *context, const struct query *query,
+                     const struct multicast *multicast) {
+    struct diagnosis *diagnosis = get(context, &query->id, NULL);
+    /* A higher rank's refusal of a shrink would not count here. */
+    if (!diagnosis || (query->id.series == SERIES_SHRINK && multicast->origin > self_of(diagnosis)))
+        return;
+    bool is_waiting = !rankset_is_empty(&diagnosis->own[OVERDUE]);
+    struct link *asker = is_waiting ? link_find(&context->links, multicast->asker) : NULL;
+    if (asker) link_probe(asker);
+    if (is_waiting &&
+        (!query->is_overdue || (asker && link_silence(asker) >= context->loop.timing.patience)))
+        return;
+    if (!is_waiting || rankset_next(&diagnosis->own[OVERDUE], -1) == query->id.index)
+        diagnosis->served_at = context->loop.now;
+    give_way(diagnosis, multicast->origin);
 }
 
 void diagnosis_on_multicast(convene_context *context, struct multicast *multicast) {
@@ -527,11 +571,11 @@ void diagnosis_on_multicast(convene_context *context, struct multicast *multicas
         diagnosis_on_reports(context, payload, true);
     } else if (multicast->request.kind != MULTICAST_QUERY) {
         if (ballot_vote(context, multicast, &query.id))
-            note_coordinator(context, &query.id, multicast->origin, true);
+            on_vote(context, &query.id, multicast->origin);
     } else if (wire_decode(NULL, 0, payload, wire_query, &query) == CONVENE_OK) {
         status_report(context, &query.id, &multicast->tally);
-        if (query.is_target && query.id.series <= SERIES_SHRINK && serves(context, &query))
-            note_coordinator(context, &query.id, multicast->origin, false);
+        if (query.is_target && query.id.series <= SERIES_SHRINK)
+            on_query(context, &query, multicast);
     }
     multicast_answer(multicast);
 }

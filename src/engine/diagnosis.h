@@ -85,11 +85,16 @@ struct ballot {
 bool ballot_start(struct ballot *ballot, struct round *round,
                   void (*done)(void *arg, struct report *decision), void *arg);
 void ballot_stop(struct ballot *ballot);
+/* Whether the report is a decision that a promise keeps this member from taking, while there is no
+ * quorum for another ballot. */
+bool ballot_is_futile(convene_context *context, const struct view *view,
+                      const struct report *report);
 /* Votes on a MULTICAST_PREPARE or a MULTICAST_ACCEPT. Gives the shrink's id, or false. */
 bool ballot_vote(convene_context *context, struct multicast *multicast, struct op_id *id);
 
 /* reports.c. The report that this member has on that operation, or NULL. */
 struct report *reports_find(const convene_context *context, const struct op_id *id);
+bool group_may_learn(convene_group *group, const struct report *decision);
 /* Applies it, now or when the operations start. Returns the one that this member keeps for them,
  * which is an earlier one if that covers as much; NULL if it is not taken. */
 struct report *reports_adopt(convene_context *context, struct report *report);

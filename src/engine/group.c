@@ -114,6 +114,7 @@ void group_unref(convene_group *group) {
     pool_free(group->history.data);
     if (group->hh.tbl) HASH_DEL(context->groups.table, group);
     report_unref(group->abort);
+    report_unref(group->decision);
     rankset_clear(&group->members);
     rankset_clear(&group->restarted);
     pool_free(group->runs);

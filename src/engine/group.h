@@ -47,6 +47,7 @@ struct convene_group {
     struct offer *offers;
     struct report_list *reports; /* on operations that have not started */
     struct report *abort;
+    struct report *decision;  /* of its latest shrink */
     struct promise *promises; /* its acceptors, for the shrinks that have not ended here */
 
     struct share *share;      /* sharing.h's, as are the next three */

@@ -25,6 +25,7 @@ struct report *reports_find(const convene_context *context, const struct op_id *
                                ? find_recent(diagnoses->decisions, RECENT_DECISIONS, id)
                                : find_recent(diagnoses->failures, RECENT_FAILURES, id);
     if (!found) found = find_waiting(group, id);
+    if (!found && group) found = find_recent(&group->decision, 1, id);
     if (!found && group) found = group->abort;
     return found ? found : context->groups.world->abort;
 }
@@ -91,6 +92,14 @@ static void apply(convene_group *group, struct report *report) {
     }
 }
 
+/* A decision that leaves this member out starts no group here, whatever was promised. */
+bool group_may_learn(convene_group *group, const struct report *decision) {
+    const struct acceptor *acceptor =
+        group_acceptor(group, rankset_next(&decision->ops, -1), false);
+    return !acceptor || acceptor_may_learn(acceptor, decision) ||
+           report_fate(decision, group->context->settings.rank);
+}
+
 struct report *reports_adopt(convene_context *context, struct report *report) {
     struct diagnoses *diagnoses = &context->diagnoses;
     struct op_id id = {report->group, report->series, rankset_next(&report->ops, -1)};
@@ -100,11 +109,11 @@ struct report *reports_adopt(convene_context *context, struct report *report) {
     convene_group *group;
     if (group_expect(context, &report->group, &group) != CONVENE_OK) return NULL;
     if (report->status == CONVENE_OK) {
-        const struct acceptor *acceptor = group ? group_acceptor(group, id.index, false) : NULL;
-        /* A decision that leaves this member out starts no group here, whatever was promised. */
-        if (acceptor && !acceptor_may_learn(acceptor, report) &&
-            !report_fate(report, context->settings.rank))
-            return NULL;
+        if (group && !group_may_learn(group, report)) return NULL;
+        if (group) {
+            report_unref(group->decision);
+            group->decision = report_hold(report);
+        }
         remember(diagnoses->decisions, RECENT_DECISIONS, report);
     } else if (report->series != SERIES_SHRINK) {
         remember(diagnoses->failures, RECENT_FAILURES, report);

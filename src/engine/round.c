@@ -44,12 +44,12 @@ static void diagnose_target(struct round *round, int index) {
     struct report **report = &round->reports[index];
     bool is_stale = view->id.series == SERIES_COLLECTIVE &&
                     !rankset_is_empty(tally_said(&view->tally, KEY_RESTARTED));
-    if (!is_stale && proposer_choose(&round->snapshot, &view->tally, KEY_REPORT, report)) {
+    bool failed = !is_stale && proposer_choose(&round->snapshot, &view->tally, KEY_REPORT, report);
+    if (failed || (*report && ballot_is_futile(round->context, view, *report))) {
         report_unref(*report);
         *report = NULL;
-    } else if (!*report) {
-        diagnose(&round->snapshot, view, round->is_overdue[index], report);
     }
+    if (!failed && !*report) diagnose(&round->snapshot, view, round->is_overdue[index], report);
 }
 
 static void on_view(void *arg, struct multicast *multicast) {

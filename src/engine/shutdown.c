@@ -96,9 +96,12 @@ static int64_t flush(convene_context *context, bool is_over) {
         until = limit(context, context->settings.group.timeout);
     size_t count = 0;
     LINKS_EACH (link, &context->links) {
+        link_note_condition(link);
         struct undelivered undelivered = link_undelivered(link);
         if (!undelivered.count || membership_is_down(&context->membership, link->rank)) continue;
-        int64_t wait = undelivered.needed_until - context->shutdown.began_at;
+        /* The deadline may have passed only because the whole job was suspended. */
+        int64_t wait =
+            MAX(undelivered.needed_until - context->shutdown.began_at, loop->timing.goodbye);
         until = MAX(until, limit(context, undelivered.is_with_host ? loop->timing.grace : wait));
         count += undelivered.count;
         if (is_over && !undelivered.is_with_host) note_undelivered(context, link, &undelivered);

@@ -104,6 +104,7 @@ static void say_not_called(convene_context *context, struct tally *tally) {
         say(context, KEY_RELEASED, tally);
     } else {
         say(context, KEY_IDLE, tally);
+        if (context->ops.pending) say(context, KEY_RECENT, tally);
         absence_add_host(tally, context->settings.rank, context->settings.host);
     }
 }
@@ -157,13 +158,19 @@ void status_report(convene_context *context, const struct op_id *id, struct tall
     if (group && id->series == SERIES_SHRINK && !op && !report) group_on_others_shrink(group);
     say_neighbours_down(context, tally);
     absence_add_note(tally, context->settings.rank, source_obstacle(context->bootstrap.source));
-    if ((is_closing || (id->series == SERIES_SHRINK && !op)) && context->ops.excuse)
-        wire_state(tally, KEY_EXCUSED, wire_report, context->ops.excuse, self);
+    const struct report *excuse = context->ops.excuse;
+    if (excuse && (is_closing || (id->series == SERIES_SHRINK && report_covers(excuse, id))))
+        wire_state(tally, KEY_EXCUSED, wire_report, excuse, self);
 
     if (report) {
         wire_state(tally, KEY_REPORT, wire_report, report, self);
     } else if (op) {
+        const struct loop *loop = &context->loop;
         say(context, KEY_PENDING, tally);
+        if (op->overdue_at) say(context, KEY_OVERDUE, tally);
+        /* It takes so long to see that a link carries nothing. */
+        if (loop->now - op->started_at < loop->timing.watch + loop->timing.patience)
+            say(context, KEY_RECENT, tally);
         if (id->series == SERIES_COLLECTIVE)
             say_pending(context, (const struct collective *)op, tally);
     } else if (say_finished(context, group, id, tally)) {

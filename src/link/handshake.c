@@ -163,7 +163,11 @@ static bool read_ready(const convene_slice *body, struct ready *ready) {
 }
 
 void handshake_on_connected(convene_channel *channel) {
+    struct link *link = channel->link;
+    bool was_away = link->attempt.condition == CONVENE_PEER_REFUSED ||
+                    link->attempt.condition == CONVENE_PEER_NO_ANSWER;
     enter(channel, CHANNEL_SENT_HELLO);
+    if (was_away && link->asked_at) link->asked_at = channel->since; /* only now can it hear */
     if (!greeting_begin(channel)) give_up(channel, "out of memory, or libcrypto failed");
 }
 

@@ -178,7 +178,6 @@ void limit_tidy(struct timer *timer);
 
 /* link.c. Drops the link's messages and open channels, as the peer has done with its own. */
 void link_restart(struct link *link);
-void link_note_condition(struct link *link);
 /* Replaces a text; without memory it is left NULL. */
 void replace_text(struct pool *pool, char **text, const char *with);
 

@@ -206,12 +206,9 @@ static convene_peer_condition present_condition(const struct link *link) {
     return link->attempt.condition;
 }
 
-/* What was sent across a cut arrives only a while after it has healed. */
 convene_peer_condition link_condition(const struct link *link) {
-    const struct loop *loop = link->links->loop;
     convene_peer_condition condition = present_condition(link);
-    bool was_cut = link->asked_at && link->cut_at >= link->asked_at &&
-                   loop->now - link->cut_at < 2 * loop->timing.grace;
+    bool was_cut = link->asked_at && link_was_cut(link);
     return condition == CONVENE_PEER_SILENT && was_cut ? CONVENE_PEER_NO_ANSWER : condition;
 }
 

@@ -277,9 +277,16 @@ static inline enum route link_data_route(const struct link *link) {
 }
 /* The peer may have a channel open already that is still a dial here. */
 bool link_is_opening(const struct link *link);
-/* For how long a probe has had no answer. */
+/* For how long nothing has shown that the peer hears this member, since it was probed. */
 int64_t link_silence(const struct link *link);
 convene_peer_condition link_condition(const struct link *link);
+/* Remembers a cut, if the transport shows one now. */
+void link_note_condition(struct link *link);
+/* Lately. What was sent across a cut arrives only a while after it has healed, if at all. */
+static inline bool link_was_cut(const struct link *link) {
+    const struct loop *loop = link->links->loop;
+    return link->cut_at && loop->now - link->cut_at < 2 * loop->timing.grace;
+}
 static inline bool link_is_flushed(const struct link *link, enum lane lane) {
     return !link->streams[lane].first;
 }

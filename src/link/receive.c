@@ -162,7 +162,10 @@ static int on_frame(convene_channel *channel, const unsigned char *head, size_t 
     struct link *link = channel->link;
     if (head[0] < FRAME_DATA || head[0] > FRAME_PARK) return CONVENE_OK;
     if (head_size < SIGNAL_SIZE) return CONVENE_EPROTOCOL;
-    link->asked_at = 0;
+    /* Across a one-way cut the peer's pings and control messages still come. Its answer may be
+     * queued behind its data. */
+    if (head[0] == FRAME_DATA ? head[DATA_LANE] == LANE_DATA : head[0] != FRAME_PING)
+        link->asked_at = 0;
     for (enum lane lane = 0; lane < LANES; lane++)
         if (!stream_on_ack(link, lane, load64(head + DATA_ACKS + 8 * lane)))
             return CONVENE_EPROTOCOL;

@@ -170,6 +170,7 @@ bool stream_on_ack(struct link *link, enum lane lane, uint64_t position) {
     if (position <= stream->acknowledged) return true;
     if (position > stream->furthest) return false;
     stream->acknowledged = position;
+    link->asked_at = 0;
     struct message *message;
     while ((message = stream->first) && message->start &&
            message->start + message->size < position) {
@@ -243,6 +244,6 @@ struct undelivered link_undelivered(const struct link *link) {
         }
     }
     found.is_with_host = found.count && have_left && in_flight <= HOST_HOLDS &&
-                         link_condition(link) == CONVENE_PEER_SILENT;
+                         link_condition(link) == CONVENE_PEER_SILENT && !link_was_cut(link);
     return found;
 }

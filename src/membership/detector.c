@@ -26,9 +26,8 @@ static bool had_channel(const struct link *link) {
 static convene_fate fate_of_vanished(const struct membership *membership, const struct link *link) {
     const struct loop *loop = membership->links->loop;
     bool was_stalled = loop->stalled && loop->now - loop->resumed_at < 2 * loop->timing.dead_after;
-    bool was_cut = link->cut_at && loop->now - link->cut_at < 2 * loop->timing.grace;
     if (link->state == LINK_HUNG_UP) return CONVENE_DEAD;
-    if (was_stalled || was_cut) return CONVENE_UNKNOWN;
+    if (was_stalled || link_was_cut(link)) return CONVENE_UNKNOWN;
     return had_channel(link) || rankset_is_empty(&membership->table.left) ? CONVENE_DEAD
                                                                           : CONVENE_UNKNOWN;
 }

@@ -76,7 +76,11 @@ int gossip_on_message(struct membership *membership, struct link *link,
         status = membership_learn(membership, wire_bytes(entry->key, entry->size), &entry->ranks,
                                   link->rank);
     tally_clear(&records);
-    if (status == CONVENE_OK && arrival->head[0] == MESSAGE_GOODBYE && link->session == session)
-        link_end(link);
-    return status;
+    if (status != CONVENE_OK || arrival->head[0] != MESSAGE_GOODBYE || link->session != session)
+        return status;
+    /* It may have lacked the memory for its own record. */
+    if (!rankset_has(&membership->table.down, link->rank))
+        membership_mark(membership, link->rank, MEMBER_LEFT, CONVENE_UNKNOWN);
+    link_end(link);
+    return CONVENE_OK;
 }

@@ -61,19 +61,23 @@ static int next_fallback(struct overlay *overlay) {
     return distance < own->members ? (int)((own->rank + distance) % own->members) : -1;
 }
 
+/* In place of one that is down or has been told comes the next around the ring that is neither. */
 static bool tell_a_fallback(struct overlay *overlay) {
     struct leave *leave = &overlay->leave;
-    for (int rank; (rank = next_fallback(overlay)) >= 0;) {
-        if (rankset_has(&overlay->membership->table.down, rank) || rankset_has(&leave->told, rank))
-            continue;
-        struct link *link = membership_link(overlay->membership, rank);
-        if (!link) continue;
-        overlay_say_goodbye(overlay, link);
-        leave->next_fallback_at = overlay->loop->now + overlay->loop->timing.batch;
-        return true;
-    }
-    leave->next_fallback_at = CONVENE_NEVER;
-    return false;
+    struct rankset untold = {.pool = leave->told.pool};
+    int from = next_fallback(overlay);
+    if (from >= 0) rankset_add_range(&untold, 0, overlay->links->options.members - 1);
+    rankset_remove_all(&untold, &overlay->membership->table.down);
+    rankset_remove_all(&untold, &leave->told);
+    rankset_remove(&untold, overlay->links->options.rank);
+    int rank = rankset_next(&untold, from - 1);
+    if (rank < 0) rank = rankset_next(&untold, -1);
+    rankset_clear(&untold);
+    struct link *link = rank < 0 ? NULL : membership_link(overlay->membership, rank);
+    if (link) overlay_say_goodbye(overlay, link);
+    leave->next_fallback_at =
+        link ? overlay->loop->now + overlay->loop->timing.batch : CONVENE_NEVER;
+    return link;
 }
 
 int64_t overlay_leave_step(struct overlay *overlay) {
@@ -92,8 +96,9 @@ int64_t overlay_leave_step(struct overlay *overlay) {
     bool is_waiting = collect_answers(overlay);
     if (!leave->was_heard && (!is_waiting || now >= leave->next_fallback_at))
         is_waiting |= tell_a_fallback(overlay);
-    if (is_waiting && now < leave->since + timing->goodbye)
-        return MIN(now + timing->batch, leave->since + timing->goodbye);
+    bool was_stalled = overlay->loop->resumed_at > leave->since;
+    int64_t until = leave->since + timing->goodbye + (was_stalled ? timing->stall : 0);
+    if (is_waiting && now < until) return MIN(now + timing->batch, until);
     enter(overlay, LEAVE_LEFT);
     return 0;
 }

@@ -88,6 +88,8 @@ enum statement {
     KEY_STARVED = 17,   /* lacks descriptors */
     KEY_FORGOT = 18,    /* counts as finished, but freed the group too long ago to be sure */
     KEY_SHRINKING = 19, /* has not made the call, and has called a shrink of the group */
+    KEY_OVERDUE = 20,   /* its deadline has passed */
+    KEY_RECENT = 21,    /* has only just begun to wait, in this operation or else in another */
 
     /* What a member knows of others. */
     KEY_AWAITED = 24,

@@ -324,9 +324,10 @@ void actor_start(void *arg) {
 static void on_event(convene_event event, int rank, void *arg) {
     (void)rank;
     struct actor *actor = arg;
-    if (actor->starts > 1) return;
-    if (event == CONVENE_EVENT_JOINED) actor->joined = actor_now(actor);
-    if (event == CONVENE_EVENT_FAILED) actor->broke = actor_now(actor);
+    if (event == CONVENE_EVENT_JOINED && actor->starts == 1) actor->joined = actor_now(actor);
+    if (event == CONVENE_EVENT_FAILED &&
+        (actor->starts == 1 || lacked_memory(actor, CONVENE_ENOMEM)))
+        actor->broke = MIN(actor->broke, actor_now(actor));
 }
 
 /* Whoever takes the successor of a member that had joined for that member gets wrong data. */

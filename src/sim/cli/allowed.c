@@ -166,15 +166,16 @@ static bool must_be_named(const struct view *view, const struct actor *actor) {
     unsigned kinds = actor->joined == NEVER ? 0 : FAULT_BIT(CRASH);
     if (!is_early)
         kinds |= FAULT_BIT(CRASH) | FAULT_BIT(POWER_OFF) | FAULT_BIT(PAUSE) | FAULT_BIT(ABSENT);
+    if (!is_early && !is_service && !was_waiting(actor, view->wider) &&
+        actor->closing > view->span.until)
+        kinds |= FAULT_BIT(LATE);
     /* A member can finish a broadcast, a gather or a scatter by itself and go off to compute. One
      * that is silent looks the same, so it has to be named only where nobody else explains. */
     if (!scene->step->kind->synchronizes && !is_service && !scene->step->kind->shrinks) {
         if (play->plan->blind) return false;
-        kinds &= ~FAULT_BIT(PAUSE);
+        if (has_fault(actor, FAULT_BIT(PAUSE), view->wider))
+            kinds &= ~(FAULT_BIT(PAUSE) | FAULT_BIT(LATE));
     }
-    if (!is_early && !is_service && !was_waiting(actor, view->wider) &&
-        actor->closing > view->span.until)
-        kinds |= FAULT_BIT(LATE);
     if (actor->closing <= view->span.until && !has_left(view, actor)) return false;
     for (const struct injection *each = actor->injections; each; each = each->next)
         if (is_active(each, kinds, up_to(by)) && each->ended > view->span.until &&

@@ -91,6 +91,8 @@ static bool misbehave(const struct fault *fault, struct actor *actor) {
     return true;
 }
 
+static void close_when_running(void *actor) { actor_close(actor); }
+
 static void inject(void *arg) {
     struct injection *injection = arg;
     const struct fault *fault = injection->fault;
@@ -114,7 +116,12 @@ static void inject(void *arg) {
     case FAULT_RESET: convene_sim_reset(sim, rank, CONVENE_SIM_ANY); break;
     case FAULT_SLOW: convene_sim_delay(sim, rank, fault->by); break;
     case FAULT_NO_MEMORY: convene_sim_fail_allocation(sim, rank, (uint64_t)fault->nth); break;
-    case FAULT_LEAVE: actor_close(actor); break;
+    case FAULT_LEAVE:
+        if (is_under(actor, FAULT_BIT(PAUSE)))
+            play_after(actor->play, rank, 0, close_when_running, actor);
+        else
+            actor_close(actor);
+        break;
     case FAULT_LATE: actor->held = true; break;
     case FAULT_ABSENT:
     case FAULT_MISMATCH: break;
