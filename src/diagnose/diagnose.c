@@ -41,6 +41,14 @@ static bool blame(struct search *search, convene_fate fate, const struct rankset
     return rankset_overlaps(ranks, needed);
 }
 
+static void note_some(struct search *search, const struct rankset *ranks, const char *one,
+                      const char *many) {
+    if (rankset_is_empty(ranks)) return;
+    text_next(&search->note);
+    describe_ranks(ranks, &search->note);
+    text_add(&search->note, " %s", rankset_count(ranks) == 1 ? one : many);
+}
+
 void view_find_needed(const struct view *view, struct rankset *needed) {
     const struct tally_entry *call = signatures_compare(&view->tally, &view->members).most;
     if (view->id.series != SERIES_COLLECTIVE ||
@@ -91,25 +99,21 @@ static bool blame_leavers(struct search *search, const struct view *view,
     struct rankset some = left;
     rankset_add_common(&left, &absent->fates[CONVENE_LEFT], needed);
     rankset_add_common(&left, said(view, KEY_CLOSING), needed);
-    /* One that has finished may have owed nothing in the call that it made. */
-    if (!signatures_compare(&view->tally, &view->members).differ)
+    /* One that has finished may have owed nothing in the call that it made, or only what a culprit
+     * kept back. */
+    if (!signatures_compare(&view->tally, &view->members).differ &&
+        rankset_is_empty(&absent->fates[CONVENE_UNSEEN]) &&
+        rankset_is_empty(&absent->fates[CONVENE_UNKNOWN]) &&
+        rankset_is_empty(&absent->fates[CONVENE_UNREACHABLE]))
         rankset_add_common(&some, &left, said(view, KEY_MISSED));
     rankset_remove_all(&left, said(view, KEY_FINISHED));
     rankset_add_all(&left, &some);
     bool is_explained = !rankset_is_empty(&left);
     excuse(search, view, &left, "closed");
-    drop(search, &some);
-    rankset_add_common(&some, &left, said(view, KEY_FINISHED));
-    /* They may have owed only what a culprit kept back. */
-    if (!rankset_is_empty(&absent->fates[CONVENE_UNSEEN]) ||
-        !rankset_is_empty(&absent->fates[CONVENE_UNKNOWN]) ||
-        !rankset_is_empty(&absent->fates[CONVENE_UNREACHABLE])) {
-        rankset_remove_all(&left, &some);
-    } else if (!rankset_is_empty(&some)) {
-        text_next(&search->note);
-        describe_ranks(&some, &search->note);
-        text_add(&search->note, " finished, and closed before its data could be delivered");
-    }
+    rankset_keep_only(&some, &left);
+    rankset_keep_only(&some, said(view, KEY_FINISHED));
+    note_some(search, &some, "finished, and closed before its data could be delivered",
+              "finished, and closed before their data could be delivered");
     rankset_add_all(&search->fates[CONVENE_LEFT], &left);
     drop(search, &some);
     drop(search, &left);
@@ -244,8 +248,13 @@ static bool blame_cut_off(struct search *search, const struct view *view,
     struct rankset cut = {.pool = search->snapshot->pool};
     rankset_add_all(&cut, rankset_is_empty(starved) ? said(view, KEY_CUT) : starved);
     bool is_any = !rankset_is_empty(&cut);
-    blame(search, CONVENE_UNKNOWN, &absent->fates[CONVENE_UNKNOWN], &cut, false);
-    rankset_remove_all(&cut, &absent->fates[CONVENE_UNKNOWN]);
+    struct rankset unknown = {.pool = cut.pool};
+    rankset_add_all(&unknown, said(view, KEY_UNSURE));
+    rankset_remove_all(&unknown, &view->members);
+    rankset_add_all(&unknown, &absent->fates[CONVENE_UNKNOWN]);
+    blame(search, CONVENE_UNKNOWN, &unknown, &cut, false);
+    rankset_remove_all(&cut, &unknown);
+    drop(search, &unknown);
     rankset_add_common(&search->fates[CONVENE_UNREACHABLE], &cut, said(view, KEY_JOINED));
     rankset_remove_all(&cut, said(view, KEY_JOINED));
     rankset_add_all(&search->fates[CONVENE_UNSEEN], &cut);
@@ -285,14 +294,6 @@ static bool examine(struct search *search, int index) {
     return is_explained;
 }
 
-static void note_some_late(struct search *search, const struct rankset *ranks, const char *one,
-                           const char *many) {
-    if (rankset_is_empty(ranks)) return;
-    text_next(&search->note);
-    describe_ranks(ranks, &search->note);
-    text_add(&search->note, " %s", rankset_count(ranks) == 1 ? one : many);
-}
-
 /* A progress thread answers for a member that computes, so one that is silent does not run. */
 static void note_why_late(struct search *search) {
     const struct snapshot *snapshot = search->snapshot;
@@ -303,11 +304,20 @@ static void note_why_late(struct search *search) {
         rankset_add_common(&idle, &search->fates[CONVENE_LATE], said(snapshot->views[i], KEY_IDLE));
         rankset_remove_all(&silent, said(snapshot->views[i], KEY_ANSWERED));
     }
-    note_some_late(search, &idle, "runs, but has not called", "run, but have not called");
-    note_some_late(search, &silent, "is stopped, or has no progress thread",
-                   "are stopped, or have no progress thread");
+    note_some(search, &idle, "runs, but has not called", "run, but have not called");
+    note_some(search, &silent, "is stopped, or has no progress thread",
+              "are stopped, or have no progress thread");
     drop(search, &idle);
     drop(search, &silent);
+}
+
+/* One that has only just called, or is still held up, has yet to show what keeps it. */
+static bool is_unsettled(const struct view *view) {
+    TALLY_EACH (entry, &view->tally)
+        if ((entry->key[0] == KEY_RELEASED || entry->key[0] == KEY_BLOCKED) &&
+            rankset_overlaps(&entry->ranks, said(view, KEY_AWAITED)))
+            return true;
+    return rankset_overlaps(said(view, KEY_RECENT), said(view, KEY_PENDING));
 }
 
 /* Each of these two gives a status, or CONVENE_EPENDING if there is to be no report yet. */
@@ -348,12 +358,7 @@ static int diagnose_operation(struct search *search, const struct view *view, in
         signatures_minority(&view->tally, &calls, &search->fates[CONVENE_MISMATCHED]);
         return CONVENE_EMISMATCH;
     }
-    /* One that has only just called, or is still held up, has yet to show what keeps it. */
-    if (rankset_overlaps(said(view, KEY_RECENT), said(view, KEY_PENDING))) return CONVENE_EPENDING;
-    TALLY_EACH (entry, &view->tally)
-        if ((entry->key[0] == KEY_RELEASED || entry->key[0] == KEY_BLOCKED) &&
-            rankset_overlaps(&entry->ranks, said(view, KEY_AWAITED)))
-            return CONVENE_EPENDING;
+    if (!search->snapshot->is_final && is_unsettled(view)) return CONVENE_EPENDING;
     text_next(&search->note);
     text_add(&search->note, "the deadline passed, though nobody is stuck: it needed more time");
     return CONVENE_ETIMEDOUT;

@@ -30,8 +30,9 @@ struct snapshot {
     int world_size;
     struct view *views[VIEWS_MOST];
     int count;
-    bool is_last;      /* earlier snapshots have explained nothing, and there will be no other */
-    bool is_repeat;    /* an earlier round has found nothing */
+    /* For how long earlier snapshots have explained nothing: for a moment, for as long as a link
+     * takes to show a cut, and for as long as the operation can be kept waiting. */
+    bool is_repeat, is_last, is_final;
     bool has_thread;   /* this member has a progress thread, so the others are likely to */
     bool needs_quorum; /* for a shrink */
     /* Asks for a view that the snapshot lacks, after which the diagnosis is to be made again.

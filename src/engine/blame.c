@@ -78,7 +78,10 @@ static void on_timer(struct timer *timer) {
     bool is_last = loop->now - diagnosis->began_at >= 3 * loop->timing.patience;
     if (!diagnosis->report)
         diagnosis->round = round_new(diagnosis->context, is_last, on_round, diagnosis);
-    if (diagnosis->round) diagnosis->round->snapshot.is_repeat = diagnosis->is_repeat;
+    if (diagnosis->round) {
+        diagnosis->round->snapshot.is_repeat = diagnosis->is_repeat;
+        diagnosis->round->snapshot.is_final = loop->now - diagnosis->began_at >= loop->timing.round;
+    }
     if (!diagnosis->round ||
         !round_add_target(diagnosis->round, &diagnosis->id, RANKSET_OF(diagnosis->rank), true))
         discard(diagnosis);

@@ -10,6 +10,8 @@
 
 #include <assert.h>
 
+enum { FRUITLESS_MOST = 3 };
+
 struct diagnosis {
     struct op_id series; /* its index is 0 */
     UT_hash_handle hh;
@@ -32,6 +34,7 @@ struct diagnosis {
     int64_t next_at, gap;      /* the pace of messages upstream, and of rounds */
     int64_t served_at;         /* a query came, or there was nothing to wait for */
     int64_t unexplained_since; /* rounds have explained nothing that is overdue; 0 if they have */
+    int fruitless;             /* how many of those rounds were last ones */
 
     struct round *round;
     struct rankset answered; /* the latest round of a shrink */
@@ -215,6 +218,7 @@ static void on_round(void *arg) {
             add_unpublished(diagnosis, report);
         }
     }
+    diagnosis->fruitless = is_unexplained ? diagnosis->fruitless + round->snapshot.is_last : 0;
     if (!is_unexplained)
         diagnosis->unexplained_since = 0;
     else if (!diagnosis->unexplained_since || round->snapshot.is_last)
@@ -253,10 +257,12 @@ static void coordinate(struct diagnosis *diagnosis) {
     rankset_keep_only(overdue, all);
 
     int64_t unexplained = context->loop.now - diagnosis->unexplained_since;
-    if (unexplained > 2 * timing->round) diagnosis->unexplained_since = 0;
+    if (unexplained > 2 * timing->round) diagnosis->unexplained_since = diagnosis->fruitless = 0;
     bool is_last = diagnosis->unexplained_since && unexplained >= 2 * timing->patience;
     bool is_due = !rankset_is_empty(all) && (!diagnosis->refusal || diagnosis->insists);
     diagnosis->round = is_due ? round_new(context, is_last, on_round, diagnosis) : NULL;
+    if (diagnosis->round)
+        diagnosis->round->snapshot.is_final = diagnosis->fruitless >= FRUITLESS_MOST;
     struct op_id id = diagnosis->series;
     int most = id.series == SERIES_SHRINK ? 1 : TARGETS_MOST;
     while (diagnosis->round && diagnosis->round->targets < most &&

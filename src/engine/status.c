@@ -77,9 +77,11 @@ static bool say_cut_off(convene_context *context, const struct rankset *ranks,
         if (!rankset_has(ranks, link->rank)) continue;
         /* Under a one-way cut the peer is still heard, and only the transport knows. */
         convene_peer_condition condition = link_condition(link);
-        if (condition == CONVENE_PEER_NO_ANSWER ||
-            (condition != CONVENE_PEER_SILENT && carries_nothing(context, link)))
-            tally_say(tally, KEY_CUT, RANKSET_OF(link->rank));
+        bool is_cut = condition == CONVENE_PEER_NO_ANSWER;
+        bool is_unsure =
+            !is_cut && condition != CONVENE_PEER_SILENT && carries_nothing(context, link);
+        if (is_cut || is_unsure) tally_say(tally, KEY_CUT, RANKSET_OF(link->rank));
+        if (is_unsure) tally_say(tally, KEY_UNSURE, RANKSET_OF(link->rank));
     }
     return rankset_overlaps(ranks, tally_said(tally, KEY_CUT));
 }
@@ -173,6 +175,8 @@ void status_report(convene_context *context, const struct op_id *id, struct tall
             say(context, KEY_RECENT, tally);
         if (id->series == SERIES_COLLECTIVE)
             say_pending(context, (const struct collective *)op, tally);
+        else
+            say_cut_off(context, &group->members, tally);
     } else if (say_finished(context, group, id, tally)) {
         return;
     } else if (is_closing) {

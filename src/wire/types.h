@@ -101,6 +101,7 @@ enum statement {
     KEY_JOINED = 30,
     KEY_MISFIT = 31, /* was refused for its settings */
     KEY_NOTE = 32,   /* followed by a line on what went wrong with a connection */
+    KEY_UNSURE = 33, /* as KEY_CUT, and the transport cannot tell why */
 
     /* What the origin of a multicast adds from its membership table. These do not travel. */
     KEY_DOWN = 40, /* followed by a fate */
