@@ -267,9 +267,10 @@ static bool examine(struct search *search, int index) {
     const struct snapshot *snapshot = search->snapshot;
     const struct view *view = snapshot->views[index];
     search->marks[index] = UNEXPLAINED;
-    /* If a service's member answers, what it owes may be on its way, and gets a moment. */
-    bool is_hasty = view->id.series >= SERIES_GET && !snapshot->is_repeat &&
-                    rankset_includes(said(view, KEY_ANSWERED), &view->members);
+    /* A service's wait may be about to end, if its member answers or its owner has yet to look. */
+    bool is_hasty =
+        view->id.series >= SERIES_GET && !snapshot->is_repeat &&
+        (search->depth > 0 || rankset_includes(said(view, KEY_ANSWERED), &view->members));
     if (!view_is_pending(view) || is_hasty) return false;
     search->marks[index] = ON_PATH;
     struct rankset needed = {.pool = snapshot->pool};

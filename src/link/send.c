@@ -243,7 +243,10 @@ struct undelivered link_undelivered(const struct link *link) {
             have_left &= at->is_cut && !at->frames_out && !at->is_spoiled;
         }
     }
+    /* A channel that has only just been opened may not have carried them yet. */
+    const struct loop *loop = link->links->loop;
     found.is_with_host = found.count && have_left && in_flight <= HOST_HOLDS &&
+                         loop->now - link->paths[ROUTE_BASE].open->since >= loop->timing.grace &&
                          link_condition(link) == CONVENE_PEER_SILENT && !link_was_cut(link);
     return found;
 }

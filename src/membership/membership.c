@@ -287,7 +287,8 @@ void membership_mark(struct membership *membership, int rank, enum member_state 
 
 void membership_leave(struct membership *membership, convene_slice leave_record) {
     membership->links->is_leaving = true;
-    mark(membership, membership_rank(membership), MEMBER_LEFT, CONVENE_LEFT, leave_record);
+    mark(membership, membership_rank(membership), MEMBER_LEFT,
+         leave_record.size ? CONVENE_LEFT : CONVENE_UNKNOWN, leave_record);
     /* The goodbye carries the whole table. */
     tally_clear(&membership->fresh);
 }

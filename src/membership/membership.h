@@ -109,7 +109,8 @@ void membership_mark(struct membership *membership, int rank, enum member_state 
                      convene_fate fate);
 /* A peer says that this count belongs to an earlier process of this member's rank. */
 void membership_on_stale(struct membership *membership, uint32_t restarts);
-/* Enters this member's own leaving. From then on it refutes nothing. */
+/* Enters this member's own leaving. From then on it refutes nothing. Without a record, nobody can
+ * tell whether it was still needed. */
 void membership_leave(struct membership *membership, convene_slice leave_record);
 
 /* gossip.c */

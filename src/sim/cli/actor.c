@@ -42,7 +42,8 @@ static void finish(struct actor *actor) {
 
 void actor_close(struct actor *actor) {
     if (!context_of(actor)) return;
-    if (actor->starts == 1) actor->closing = MIN(actor->closing, actor_now(actor));
+    int64_t *when = actor->starts == 1 ? &actor->closing : &actor->broke;
+    *when = MIN(*when, actor_now(actor));
     actor->gave_up = true;
     convene_sim_close(actor->play->sim, actor->rank);
 }

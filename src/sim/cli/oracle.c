@@ -231,8 +231,7 @@ static bool may_lose_data(const struct actor *actor) {
     const unsigned waitable = FAULTS_STALLING | FAULT_BIT(LATE) | FAULT_BIT(RESET) |
                               FAULT_BIT(PARTITION) | FAULT_BIT(CUT) | FAULT_BIT(ABSENT);
     if (any_fault(play, ~waitable, up_to(actor->stopped))) return true;
-    for (const struct failure *failure = play->failures; failure; failure = failure->next)
-        if (failure->first->ended <= actor->stopped) return true;
+    if (play->first_failure <= actor->stopped) return true;
     bool is_held_up = any_fault(play, waitable & ~FAULT_BIT(RESET), up_to(actor->stopped));
     /* A reply has the deadline of its request. */
     for (int call = 0; call < play->calls && is_held_up; call++)

@@ -261,6 +261,7 @@ static int play_phases(struct play *play, convene_error *error) {
 
 int play_run(struct play *play, convene_error *error) {
     const struct plan *plan = play->plan;
+    play->first_failure = NEVER;
     if (!make_actors(play) || !make_noise(play) || !injections_make(play) ||
         convene_sim_new(plan->members, (uint64_t)plan->seed, &actor_program, play, &play->sim))
         return error_no_memory(error);

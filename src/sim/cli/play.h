@@ -83,7 +83,8 @@ struct actor {
     bool held;     /* late */
     bool finished; /* it will start nothing more in this round, and nothing is pending */
     bool gave_up;
-    int64_t started, joined, broke, closing, stopped; /* of its first process */
+    int64_t started, joined, closing, stopped; /* of its first process */
+    int64_t broke;  /* a context of it failed, or a later process closed */
     int64_t quit;   /* it came out of a shrink without a group, and makes no more calls */
     int64_t freed;  /* it first freed a group in this round */
     bool lost_data; /* its shutdown failed */
@@ -122,6 +123,7 @@ struct play {
     bool in_earnest;       /* the last round: it has the faults, and is measured */
     int unfinished;        /* actors */
     int64_t began, latest; /* the round's beginning; the latest thing that the plan did or will */
+    int64_t first_failure; /* in any round; NEVER until then */
     uint64_t events;
     int64_t show_at; /* real time at which progress is next shown */
 

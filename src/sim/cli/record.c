@@ -112,6 +112,7 @@ static void check_message(const struct outcome *outcome, const struct failure *f
 void record_failure(struct outcome *outcome, const convene_op *op) {
     struct play *play = outcome->actor->play;
     const struct team *team = outcome->team;
+    play->first_failure = MIN(play->first_failure, outcome->ended);
     struct failure read = {.call = call_of(outcome),
                            .status = outcome->status,
                            .first = outcome,
