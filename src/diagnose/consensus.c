@@ -79,7 +79,8 @@ int proposer_choose(const struct snapshot *snapshot, const struct tally *answers
         int status =
             report_decode(snapshot->pool, snapshot->world_size, wire_statement(entry), &report);
         if (status != CONVENE_OK) return status;
-        bool is_higher = !*chosen || report->ballot > (*chosen)->ballot;
+        bool is_higher = (!*chosen || report->ballot > (*chosen)->ballot) &&
+                         !is_of_other_side(snapshot->needs_quorum, report, snapshot->rank);
         report_unref(is_higher ? *chosen : report);
         if (is_higher) *chosen = report;
     }

@@ -15,6 +15,13 @@ bool is_quorum(const struct view *view, const struct rankset *ranks);
  * promises, and so has a restarted one. */
 void find_voters(const struct view *view, struct rankset *voters);
 
+/* Without a quorum each side of a partition decides for itself, also if that heals meanwhile. */
+static inline bool is_of_other_side(bool needs_quorum, const struct report *report, int rank) {
+    if (needs_quorum || report->status != CONVENE_OK) return false;
+    convene_fate fate = report_fate(report, rank);
+    return fate != CONVENE_PRESENT && fate != CONVENE_LATE;
+}
+
 /* Above `highest`, and this rank's alone. Within one round a lower rank outbids a higher. */
 uint64_t ballot_after(uint64_t highest, int rank);
 

@@ -380,6 +380,12 @@ static int diagnose_shrink(struct search *search, const struct view *view, int i
         for (int fate = 1; fate < FATES; fate++)
             if (fate != CONVENE_LATE) drop(search, &fates[fate]);
     }
+    /* Those have gone on with the other side of a partition. */
+    TALLY_EACH (entry, &view->tally) {
+        if (entry->key[0] != KEY_REPORT || search->snapshot->needs_quorum) continue;
+        rankset_add_common(&fates[CONVENE_LATE], &entry->ranks, said(view, KEY_ANSWERED));
+        rankset_remove_all(&rest, &entry->ranks);
+    }
     rankset_add_all(&absent.fates[CONVENE_DEAD], said(view, KEY_RESTARTED));
     rankset_add_all(&absent.fates[CONVENE_LEFT], said(view, KEY_CLOSING));
     rankset_remove_all(&rest, &absent.fates[CONVENE_DEAD]);

@@ -27,7 +27,7 @@ void view_find_needed(const struct view *view, struct rankset *needed);
 
 struct snapshot {
     struct pool *pool;
-    int world_size;
+    int world_size, rank; /* the second is of the member that collects it */
     struct view *views[VIEWS_MOST];
     int count;
     /* For how long earlier snapshots have explained nothing: for a moment, for as long as a link

@@ -468,9 +468,11 @@ static void take_report(convene_context *context, struct report *report, bool is
         take_refusal(context, report);
         return;
     }
-    struct report *kept = reports_adopt(context, report);
+    bool is_foreign = is_of_other_side(context->settings.quorum, report, context->settings.rank);
+    struct report *kept = is_foreign ? NULL : reports_adopt(context, report);
     if (kept) kept->is_published |= is_published && report_includes(report, kept);
     struct diagnosis *diagnosis = find(context, &(struct op_id){report->group, report->series, 0});
+    if (diagnosis && is_foreign) diagnosis->insists = true; /* its superiors may be on that side */
     if (!diagnosis) return;
     for (struct report_list *at = diagnosis->unpublished, *next; at; at = next) {
         next = at->next;

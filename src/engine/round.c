@@ -81,6 +81,7 @@ struct round *round_new_with(convene_context *context, round_query *query, void 
                             .query = query,
                             .snapshot = {.pool = context_pool(context),
                                          .world_size = context->settings.size,
+                                         .rank = context->settings.rank,
                                          .has_thread = context->settings.has_thread,
                                          .needs_quorum = context->settings.quorum,
                                          .want = want,

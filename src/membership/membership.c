@@ -209,10 +209,30 @@ static void tell_owner(const struct membership *membership, const struct member_
     owner->on_change(membership->arg, record->state != MEMBER_LEFT);
 }
 
+/* Groups tell processes apart by their restart counts. So a count that two processes have taken
+ * ends for both, and the living one raises its own. */
+static bool is_count_taken(const struct membership *membership, const struct member_record *record,
+                           const struct rankset *ranks) {
+    int rank = rankset_next(ranks, -1);
+    if (!record->restarts || record->incarnation == UINT64_MAX ||
+        rank == membership_rank(membership))
+        return false;
+    struct member_record known = table_get(&membership->table, rank);
+    return known.restarts == record->restarts && known.incarnation < record->incarnation;
+}
+
 int membership_learn(struct membership *membership, convene_slice bytes,
                      const struct rankset *ranks, int from) {
     struct member_record record;
     if (!record_decode(bytes, &record)) return CONVENE_EPROTOCOL;
+    if (is_count_taken(membership, &record, ranks)) {
+        membership_announce_all(membership, ranks,
+                                &(struct member_record){.restarts = record.restarts,
+                                                        .incarnation = UINT64_MAX,
+                                                        .state = MEMBER_ENDED,
+                                                        .fate = CONVENE_DEAD});
+        return CONVENE_OK;
+    }
     struct table *table = &membership->table;
     struct loop *loop = membership->links->loop;
     struct rankset news = {.pool = loop->pool};

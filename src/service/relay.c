@@ -85,11 +85,12 @@ static bool sort_out_restarts(struct relay *relay) {
     for (struct relayed *item = relay->lists[RELAYED_QUEUED], *next; item; item = next) {
         next = item->next;
         is_behind |= root_restarts_of(item) > known;
-        if (root_restarts_of(item) < known ||
-            (root_restarts_of(item) == known && current != CONVENE_PRESENT))
-            relayed_answer(item, root_restarts_of(item) == known && current == CONVENE_LEFT
-                                     ? OUTCOME_LEFT
-                                     : OUTCOME_DEAD);
+        if (root_restarts_of(item) < known)
+            relayed_answer(item, OUTCOME_DEAD);
+        else if (root_restarts_of(item) == known && current != CONVENE_PRESENT)
+            relayed_answer(item, current == CONVENE_DEAD   ? OUTCOME_DEAD
+                                 : current == CONVENE_LEFT ? OUTCOME_LEFT
+                                                           : OUTCOME_VANISHED);
     }
     return !is_behind;
 }

@@ -157,6 +157,14 @@ bool submissions_are_pending(const struct relay *relay) {
     return relay->backlog;
 }
 
+/* CONVENE_PRESENT unless the outcome says that it is down. */
+static convene_fate fate_of_root(unsigned outcome) {
+    return outcome == OUTCOME_DEAD       ? CONVENE_DEAD
+           : outcome == OUTCOME_LEFT     ? CONVENE_LEFT
+           : outcome == OUTCOME_VANISHED ? CONVENE_UNKNOWN
+                                         : CONVENE_PRESENT;
+}
+
 static void end_by(struct submission *submission, const struct relayed *item) {
     convene_op *op = &submission->op;
     int root = submission->relay->root;
@@ -183,8 +191,8 @@ static void end_by(struct submission *submission, const struct relayed *item) {
         break;
     case OUTCOME_DEAD:
     case OUTCOME_LEFT:
-        op_blame(op, CONVENE_EPEER, root,
-                 item->outcome == OUTCOME_LEFT ? CONVENE_LEFT : CONVENE_DEAD,
+    case OUTCOME_VANISHED:
+        op_blame(op, CONVENE_EPEER, root, fate_of_root(item->outcome),
                  item->was_sent ? unknown : "this was not sent");
         break;
     default: op_fail(op, CONVENE_EREFUSED, "rank %d takes it for a predecessor's", root);
@@ -196,8 +204,7 @@ void submission_on_answer(struct relay *relay, const struct relayed *item) {
     struct slot *slot = &relay->slots[item->ticket.slot];
     if (slot->serial != item->ticket.serial) return;
     struct submission *submission = slot->submission;
-    if (submission && relay->context->settings.rejoin &&
-        (item->outcome == OUTCOME_DEAD || item->outcome == OUTCOME_LEFT) &&
+    if (submission && relay->context->settings.rejoin && fate_of_root(item->outcome) &&
         relay->root != relay->context->settings.rank) {
         park(relay, submission);
         return;

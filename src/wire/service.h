@@ -58,6 +58,7 @@ enum outcome {
     OUTCOME_LEFT,
     OUTCOME_FULL,       /* the queue of waiting requests is */
     OUTCOME_INCOMPLETE, /* its data or an earlier call is still on the way */
+    OUTCOME_VANISHED,   /* the process that it was meant for is down, and nothing shows why */
     OUTCOMES
 };
 
