@@ -20,8 +20,11 @@ void collective_awaited(const struct collective *collective, struct rankset *ran
         return;
     }
     if (!collective->has_begun) {
+        const struct table *table = &op->context->membership.table;
+        rankset_add_all(ranks, &table->down);
+        /* Those may have finished, and owe this member nothing. */
+        if (!collective->synchronizes) rankset_remove_all(ranks, &table->left);
         bootstrap_awaited(&op->context->bootstrap, ranks);
-        rankset_add_all(ranks, &op->context->membership.table.down);
         return;
     }
     struct rankset own = {.pool = ranks->pool};

@@ -140,10 +140,38 @@ TEST(a_member_without_descriptors_names_its_own_cause) {
     cluster_end();
 }
 
+TEST(a_member_whose_answers_are_lost_diagnoses_for_itself) {
+    const struct play *play = simulate(
+        "bcast -n 5 --warmup 0 --set timeout=5s --fault cut:3:to=0 --fault mismatch:3:other=root");
+    assert_int_not_equal(outcome_of(play, 0, 3)->status, CONVENE_OK);
+    assert_in_range(longest(0), 0, 10 * SECOND);
+}
+
+TEST(a_cut_in_another_group_is_named_to_those_that_it_holds_up) {
+    simulate("allreduce:size=9k:fanout=2:on=0-4 allreduce_into -n 7 --warmup 0 --set timeout=5s "
+             "--fault partition:1,2:to=3,4");
+    expect_message(1, "0-4", "unreachable");
+}
+
+TEST(a_wait_whose_message_is_on_its_way_is_no_deadlock) {
+    for (int seed = 1; seed <= 20; seed++) {
+        const struct play *play =
+            simulate("receive:uneven:size=20k allgather:algorithm=tree bcast:root=1:overlap -n 2 "
+                     "--seed %d --warmup 0 --set timeout=5s --sim jitter=300us --sim "
+                     "completions=mixed --sim reset_every=100 --fault partition:0:for=5010ms",
+                     seed);
+        for (const struct failure *failure = play->failures; failure; failure = failure->next)
+            assert_null(strstr(failure->message, "deadlock"));
+    }
+}
+
 TEST_MAIN(CASE(a_mismatch_is_found_however_far_the_others_have_gone_on),
           CASE(a_cancel_reaches_a_slow_member_although_the_others_close),
           CASE(every_member_of_a_lost_rack_is_named_and_no_other_is_dropped),
           CASE(thousands_of_pending_operations_all_name_the_one_that_hangs),
           CASE(one_that_is_held_up_from_outside_the_group_is_present_and_the_culprit_is_named),
           CASE(groups_that_wait_for_each_other_are_reported_as_a_deadlock),
-          CASE(a_member_without_descriptors_names_its_own_cause))
+          CASE(a_member_without_descriptors_names_its_own_cause),
+          CASE(a_member_whose_answers_are_lost_diagnoses_for_itself),
+          CASE(a_cut_in_another_group_is_named_to_those_that_it_holds_up),
+          CASE(a_wait_whose_message_is_on_its_way_is_no_deadlock))

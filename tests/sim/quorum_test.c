@@ -105,6 +105,52 @@ TEST(a_firewall_that_rises_during_wire_up_makes_no_second_group) {
                  at);
 }
 
+TEST(a_cut_that_heals_at_the_deadline_costs_no_member_of_the_larger_side) {
+    for (int at = 160; at < 190; at++) {
+        const struct play *play = simulate("shrink -n 11 --seed %d --warmup 0 --per-host 2 --set "
+                                           "timeout=5s --fault partition:0:at=%dus:for=5200ms",
+                                           at, at);
+        assert_true(only_group(play, 0)->size >= 10);
+    }
+}
+
+TEST(members_that_a_firewall_made_look_dead_are_kept_when_it_falls) {
+    for (int seed = 1; seed <= 20; seed++) {
+        const struct play *play =
+            simulate("barrier:on=0,2-4 barrier shrink -n 5 --seed %d --warmup 0 --set timeout=5s "
+                     "--sim jitter=20us --fault firewall:0-1:for=7s",
+                     seed);
+        assert_true(
+            rankset_includes(&only_group(play, 2)->ranks,
+                             &(struct rankset){.ranges = &(struct range){2, 4}, .length = 1}));
+    }
+}
+
+TEST(a_coordinator_that_reaches_few_does_not_fail_a_quorum) {
+    for (int at = 10; at <= 100; at += 10) {
+        const struct play *play = simulate("shrink -n 6 --seed %d --warmup 0 --set timeout=5s "
+                                           "--fault cut:0,2,4:to=1,3 --fault crash:2:at=%dus",
+                                           at, at);
+        expect_group(only_group(play, 0), "0,4-5");
+    }
+}
+
+TEST(without_quorum_a_side_keeps_its_group_although_the_cut_heals) {
+    for (int us = 200; us < 500; us += 10) {
+        const struct play *play =
+            simulate("shrink -n 4 --seed %d --warmup 0 --set timeout=5s --set quorum=off --sim "
+                     "jitter=300us --fault partition:0:for=5200%dus",
+                     us, us);
+        for (int rank = 0; rank < 4; rank++) assert_non_null(outcome_of(play, 0, rank)->made);
+    }
+}
+
+TEST(one_that_cancels_a_shrink_is_late_whatever_failed_before) {
+    simulate("gather shrink -n 2 --set timeout=5s --sim jitter=300us --fault "
+             "mismatch:1:step=0:other=root --fault cancel:0:step=1:at=5us");
+    expect_report(1, "0", 1, CONVENE_EQUORUM, "late 0");
+}
+
 TEST_MAIN(CASE(a_firewall_that_rises_during_wire_up_makes_no_second_group),
           CASE(a_collective_that_waits_for_a_member_in_a_shrink_fails_and_all_survivors_go_on),
           CASE(a_broken_link_leaves_one_group_whenever_it_breaks),
@@ -112,4 +158,9 @@ TEST_MAIN(CASE(a_firewall_that_rises_during_wire_up_makes_no_second_group),
           CASE(a_one_way_cut_leaves_one_group), CASE(the_smaller_side_of_a_partition_has_no_quorum),
           CASE(of_two_halves_the_one_with_rank_0_goes_on), CASE(a_silent_majority_stops_the_rest),
           CASE(survivors_of_certain_deaths_go_on_however_few),
-          CASE(without_quorum_each_side_gets_its_own_group))
+          CASE(without_quorum_each_side_gets_its_own_group),
+          CASE(a_cut_that_heals_at_the_deadline_costs_no_member_of_the_larger_side),
+          CASE(members_that_a_firewall_made_look_dead_are_kept_when_it_falls),
+          CASE(a_coordinator_that_reaches_few_does_not_fail_a_quorum),
+          CASE(without_quorum_a_side_keeps_its_group_although_the_cut_heals),
+          CASE(one_that_cancels_a_shrink_is_late_whatever_failed_before))

@@ -111,10 +111,41 @@ TEST(each_allocation_of_a_failure_fails_in_turn) {
     }
 }
 
+TEST(a_close_after_a_suspension_loses_nothing) {
+    for (int at = 1; at <= 10; at++) {
+        simulate("bcast bcast -n 4 --warmup 0 --set timeout=5s --close eager --sim conditions=off "
+                 "--fault pause:0-3:at=%dus:for=10m",
+                 at);
+        expect_report(1, NULL, 4, CONVENE_OK, NOBODY);
+    }
+}
+
+TEST(a_close_waits_for_what_a_healed_cut_has_lost) {
+    for (int seed = 1; seed <= 20; seed++) {
+        simulate("gather gather -n 2 --seed %d --warmup 0 --set timeout=5s --close failure --sim "
+                 "jitter=300us --fault partition:0:for=2s --fault reset:1:step=0",
+                 seed);
+        expect_report(1, NULL, 2, CONVENE_OK, NOBODY);
+    }
+}
+
+TEST(an_allgather_that_begins_again_leaves_its_messages_intact) {
+    for (int seed = 1; seed <= 30; seed++) {
+        simulate("allgather_into:size=100:algorithm=tree:fanout=2:on=2-4,0 alltoall:on=2-4,0 "
+                 "allgather:size=20k:fanout=2:on=2-4,0:overlap -n 5 --seed %d --cold --sim "
+                 "jitter=20us --sim completions=late",
+                 seed);
+        expect_report(2, NULL, 4, CONVENE_OK, NOBODY);
+    }
+}
+
 TEST_MAIN(CASE(resets_lose_and_repeat_nothing), CASE(a_partition_that_heals_in_time_fails_nothing),
           CASE(after_a_timeout_the_group_serves_again), CASE(a_cancel_ends_the_call_everywhere),
           CASE(an_abort_reaches_every_member_with_its_reason),
           CASE(a_freed_operation_still_serves_its_peers), CASE(a_shrink_drops_exactly_the_culprits),
           CASE(a_shrink_agrees_although_its_coordinators_die),
           CASE(each_side_of_a_partition_shrinks_to_itself), CASE(each_allocation_fails_in_turn),
-          CASE(each_allocation_of_a_failure_fails_in_turn))
+          CASE(each_allocation_of_a_failure_fails_in_turn),
+          CASE(a_close_after_a_suspension_loses_nothing),
+          CASE(a_close_waits_for_what_a_healed_cut_has_lost),
+          CASE(an_allgather_that_begins_again_leaves_its_messages_intact))

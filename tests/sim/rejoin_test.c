@@ -70,6 +70,33 @@ TEST(a_group_that_is_new_or_was_never_used_serves) {
     cluster_end();
 }
 
+/* Rank 2 is stopped while the others start afresh, so it alone remembers the first rank 1. */
+TEST(a_successor_that_nobody_told_of_its_predecessor_gets_new_groups) {
+    for (uint64_t seed = 1; seed <= 8; seed++) {
+        cluster_new(3, seed, "elastic=on");
+        assert_ok(convene_sim_start(cluster, CONVENE_SIM_ANY, NULL));
+        for (int job = 0; job < 2; job++) {
+            convene_group *groups[2];
+            convene_op *ops[2];
+            cluster_run(30 * SECOND);
+            for (int i = 0; i < 2; i++) {
+                assert_ok(convene_subgroup(world_of(1 + i), "1-2", 7, &groups[i]));
+                ops[i] = barrier_on(groups[i]);
+            }
+            for (int i = 0; i < 2; i++) expect_end(ops[i], CONVENE_OK, "");
+            for (int i = 0; i < 2; i++) convene_group_free(groups[i]);
+            for (int rank = 0; rank < 2; rank++) assert_ok(convene_sim_close(cluster, rank));
+            cluster_run(10 * SECOND);
+            assert_ok(convene_sim_pause(cluster, 2, true));
+            for (int rank = 0; rank < 2; rank++) assert_ok(convene_sim_start(cluster, rank, NULL));
+            cluster_run(SECOND);
+            assert_ok(convene_sim_pause(cluster, 2, false));
+        }
+        cluster_end();
+    }
+}
+
 TEST_MAIN(CASE(a_group_that_the_predecessor_used_fails_at_once_and_says_why),
           CASE(a_collective_that_is_pending_does_not_wait_for_the_successor),
-          CASE(a_group_that_is_new_or_was_never_used_serves))
+          CASE(a_group_that_is_new_or_was_never_used_serves),
+          CASE(a_successor_that_nobody_told_of_its_predecessor_gets_new_groups))

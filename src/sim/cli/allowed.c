@@ -172,7 +172,7 @@ static bool must_be_named(const struct view *view, const struct actor *actor) {
     /* A member can finish a broadcast, a gather or a scatter by itself and go off to compute. One
      * that is silent looks the same, so it has to be named only where nobody else explains. */
     if (!scene->step->kind->synchronizes && !is_service && !scene->step->kind->shrinks) {
-        if (play->plan->blind) return false;
+        if (play->plan->blind || actor->closing <= by) return false;
         if (has_fault(actor, FAULT_BIT(PAUSE), view->wider))
             kinds &= ~(FAULT_BIT(PAUSE) | FAULT_BIT(LATE));
     }
