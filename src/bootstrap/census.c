@@ -94,6 +94,8 @@ static void ask_next(struct bootstrap *bootstrap) {
 }
 
 void census_ask(struct bootstrap *bootstrap, const struct rankset *members) {
+    /* Where no census is taken, nobody would ever answer as counted. */
+    if (!rankset_has(counted(bootstrap), bootstrap->links->options.rank)) return;
     rankset_add_all(&bootstrap->census.unasked, members);
     ask_next(bootstrap);
 }
