@@ -37,7 +37,7 @@ static convene_group *ghost_new(convene_context *context, const struct group_id 
 }
 
 static void forget_ghosts(struct timer *timer) {
-    convene_context *context = CONTAINER_OF(timer, convene_context, groups.sweep);
+    convene_context *context = CONTAINER_OF(timer, convene_context, groups.expiry);
     uint64_t span = (uint64_t)MAX(GROUP_MEMORY, 2 * context->settings.group.timeout);
     for (convene_group *group = context->groups.table, *next; group; group = next) {
         next = group->hh.next;
@@ -53,8 +53,8 @@ static void forget_ghosts_soon(convene_context *context) {
     if (!context->settings.rejoin || now - context->groups.swept_at < (uint64_t)GROUP_MEMORY / 8)
         return;
     context->groups.swept_at = now;
-    context->groups.sweep.fire = forget_ghosts;
-    loop_after(&context->loop, &context->groups.sweep, 0);
+    context->groups.expiry.fire = forget_ghosts;
+    loop_after(&context->loop, &context->groups.expiry, 0);
 }
 
 bool group_was_made(const convene_context *context, const struct group_id *id) {
@@ -146,7 +146,7 @@ void groups_close(convene_context *context) {
     if (context->groups.world) retire(context->groups.world);
     if (context->groups.world) timer_stop(&context->groups.world->watch);
     for (int i = 0; i < RECENT_GROUPS; i++) pool_free(context->groups.freed[i]);
-    timer_stop(&context->groups.sweep);
+    timer_stop(&context->groups.expiry);
     generations_free(context);
 }
 

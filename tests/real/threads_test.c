@@ -17,23 +17,23 @@ struct guest {
 struct poster {
     struct guest *guest;
     int next; /* the owner's */
-    struct parcel {
+    struct posting {
         struct poster *poster;
         int number;
-    } parcels[POSTS];
+    } postings[POSTS];
 };
 
-static void take_parcel(void *arg) {
-    struct parcel *parcel = arg;
-    parcel->poster->guest->posts_run++;
-    parcel->poster->guest->out_of_order += parcel->number != parcel->poster->next++;
+static void take_posting(void *arg) {
+    struct posting *posting = arg;
+    posting->poster->guest->posts_run++;
+    posting->poster->guest->out_of_order += posting->number != posting->poster->next++;
 }
 
 static void *post_all(void *arg) {
     struct poster *poster = arg;
     for (int i = 0; i < POSTS; i++) {
-        poster->parcels[i] = (struct parcel){poster, i};
-        convene_post(poster->guest->context, take_parcel, &poster->parcels[i]);
+        poster->postings[i] = (struct posting){poster, i};
+        convene_post(poster->guest->context, take_posting, &poster->postings[i]);
         if (i % 500 == 499) usleep(20000); /* so that the owner sleeps, and must be woken */
     }
     return NULL;

@@ -156,7 +156,7 @@ static void on_greeting(struct link *link, const struct arrival *arrival) {
     link->paths[ROUTE_BASE] = (struct path){.open = CHANNEL};
     link->state = LINK_OPEN;
     member.links.is_new = false;
-    detector_on_open(&member.membership, link);
+    detector_on_open(&member.membership, link, &greeting.ready.standing);
     gossip_compare(&member.membership, link, greeting.ready.standing.digest, false);
 }
 
