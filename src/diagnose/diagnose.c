@@ -15,6 +15,7 @@ struct search {
     struct rankset fates[FATES];
     struct text note;
     bool lacks_member; /* one that is needed is gone, which makes the status CONVENE_EPEER */
+    bool is_hasty;     /* a later snapshot may clear somebody */
     bool lacks_view, failed;
     enum mark marks[VIEWS_MOST];
     struct edge {
@@ -152,14 +153,12 @@ static bool blame_absent(struct search *search, const struct view *view,
     if (!search->is_overdue) return is_gone;
     is_explained |= blame(search, CONVENE_UNSEEN, &fates[CONVENE_UNSEEN], needed, all);
     is_explained |= blame(search, CONVENE_LATE, &fates[CONVENE_LATE], needed, false);
-    /* One that has only just begun another wait gets a moment. */
-    struct rankset idle = {.pool = needed->pool};
-    rankset_add_all(&idle, said(view, KEY_IDLE));
-    if (!search->snapshot->is_repeat) rankset_remove_all(&idle, said(view, KEY_RECENT));
-    is_explained |= blame(search, CONVENE_LATE, &idle, needed, all);
-    drop(search, &idle);
+    is_explained |= blame(search, CONVENE_LATE, said(view, KEY_IDLE), needed, all);
     for (convene_fate fate = 1; fate <= CONVENE_UNKNOWN; fate++)
         is_explained |= blame(search, fate, &absent->hinderers[fate], &absent->hinderers[fate], 1);
+    /* One that has only just begun another wait gets a moment. */
+    search->is_hasty |= !search->snapshot->is_repeat &&
+                        rankset_overlaps(said(view, KEY_IDLE), said(view, KEY_RECENT));
     return is_explained || is_gone;
 }
 
@@ -349,6 +348,7 @@ static int diagnose_operation(struct search *search, const struct view *view, in
          (calls.differ && rankset_includes(said(view, KEY_FINISHED), said(view, KEY_MISSED)))))
         return CONVENE_EPENDING;
     if (examine(search, index)) {
+        if (search->is_hasty && !search->lacks_member) return CONVENE_EPENDING;
         if (search->lacks_member) return CONVENE_EPEER;
         return rankset_is_empty(&search->fates[CONVENE_MISMATCHED]) ? CONVENE_ETIMEDOUT
                                                                     : CONVENE_EMISMATCH;

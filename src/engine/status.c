@@ -106,7 +106,9 @@ static void say_not_called(convene_context *context, struct tally *tally) {
         say(context, KEY_RELEASED, tally);
     } else {
         say(context, KEY_IDLE, tally);
-        if (context->ops.pending) say(context, KEY_RECENT, tally);
+        const convene_op *newest = context->ops.pending ? context->ops.pending->prev : NULL;
+        if (newest && context->loop.now - newest->started_at < context->loop.timing.patience)
+            say(context, KEY_RECENT, tally);
         absence_add_host(tally, context->settings.rank, context->settings.host);
     }
 }

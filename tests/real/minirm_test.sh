@@ -114,7 +114,8 @@ mpi_jobs_of_two_users_run_at_once() {
     await 'job 2 on [ab]: exit 0' 2
     await '^[0-3] of 4 with' 4
     await '^[01] of 2 with' 2
-    say 'run a,b 1 nobody ./mpich abort .'
+    mkdir -m 777 "$SCRATCH/resting"
+    say "run a,b 1 nobody ./mpich abort $SCRATCH/resting"
     await 'job 3 on b: task 1 aborts with code 7'
     await 'job 3 is over'
 }
