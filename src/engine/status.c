@@ -86,23 +86,29 @@ static bool say_cut_off(convene_context *context, const struct rankset *ranks,
     return rankset_overlaps(ranks, tally_said(tally, KEY_CUT));
 }
 
+/* False if that operation waits for nobody but this member. */
+static bool say_blocked(convene_context *context, const convene_op *op, struct tally *tally) {
+    const struct rankset *self = RANKSET_OF(context->settings.rank);
+    struct rankset members = {.pool = tally->pool};
+    struct blocker blocker = {.members = &members};
+    struct text name = text_in(blocker.name, sizeof blocker.name);
+    op->class->blocker(op, &blocker);
+    op_describe(op, &name);
+    bool is_blocked = rankset_count(&members) != 1 || !rankset_overlaps(&members, self);
+    /* Others would find such a member well, and take it for slow to answer. */
+    if (blocker.id.series >= SERIES_GET && say_cut_off(context, &members, tally))
+        say(context, KEY_RELEASED, tally);
+    else if (is_blocked)
+        wire_state(tally, KEY_BLOCKED, wire_blocker, &blocker, self);
+    rankset_clear(&members);
+    return is_blocked;
+}
+
 static void say_not_called(convene_context *context, struct tally *tally) {
     const convene_op *op = find_blocker(context);
     int64_t released_at = context->ops.released_at;
-    if (op) {
-        struct rankset members = {.pool = tally->pool};
-        struct blocker blocker = {.members = &members};
-        struct text name = text_in(blocker.name, sizeof blocker.name);
-        op->class->blocker(op, &blocker);
-        op_describe(op, &name);
-        /* Others would find such a member well, and take it for slow to answer. */
-        if (blocker.id.series >= SERIES_GET && say_cut_off(context, &members, tally))
-            say(context, KEY_RELEASED, tally);
-        else
-            wire_state(tally, KEY_BLOCKED, wire_blocker, &blocker,
-                       RANKSET_OF(context->settings.rank));
-        rankset_clear(&members);
-    } else if (released_at && context->loop.now - released_at < 2 * context->loop.timing.patience) {
+    if (op && say_blocked(context, op, tally)) return;
+    if (released_at && context->loop.now - released_at < 2 * context->loop.timing.patience) {
         say(context, KEY_RELEASED, tally);
     } else {
         say(context, KEY_IDLE, tally);

@@ -132,6 +132,9 @@ static void update_link(const struct membership *membership, struct link *link,
         link_expect(link, record->incarnation);
     }
     if (record->state == MEMBER_ALIVE) link->attempt.refused_since = 0;
+    /* Such a record names no process, and only this link may know that the rank had another. */
+    if (record->state == MEMBER_ALIVE && !record->restarts && membership->rejoin && link->asked_at)
+        link_probe(link);
     if (record->state >= MEMBER_ENDED) link_end_soon(link);
 }
 
