@@ -30,8 +30,8 @@ static int fail(const char *why) {
     return -1;
 }
 
-/* Slurm sends the environment in clear, so the key goes as a credential that only root can open.
- * Without one, only the steps that use PMI fail. */
+/* Slurm sends the environment in clear, so the key goes as a credential that only root can open. If
+ * none can be made, only the steps that use PMI fail. */
 static void pass_key(const char *key) {
     munge_ctx_t munge = munge_ctx_create();
     char *credential = NULL;

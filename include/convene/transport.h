@@ -120,7 +120,8 @@ enum {
     CONVENE_TRANSPORT_BORROWS = 2
 };
 
-/* A note has come, whose bytes last for the call. After a NULL one the library calls part. */
+/* Delivers a note that a peer has sent with tell. Its bytes last until this returns. A NULL note
+ * means that the peer has gone, and the library then calls part. */
 typedef void (*convene_heard_fn)(void *arg, void *peer, const convene_slice *note);
 
 typedef struct {
@@ -166,17 +167,18 @@ typedef struct {
      * both ends get alike, unless something relays between them. Without this function every
      * channel counts as leaving the host, and a job without a key admits any user. */
     convene_peer_origin (*origin)(void *self, void *connection, uint64_t *mark);
-    /* With all three, the members of a host check in with rank 0 together. The first process of
-     * this user and host to give that name gets NULL in `first`, and each later one gets a peer
-     * that stands for it. Heard is called like received, for each note of a peer and for its end.
-     */
+    /* If a transport has meet, tell and part, the members of a host check in with rank 0 together.
+     * Meet connects the processes of this user and host that give the same name. The first gets
+     * NULL in `first`, and each later one gets a peer that stands for the first. Call `heard` where
+     * `received` may be called, for each note of a peer and when the peer goes. */
     int (*meet)(void *self, uint64_t name, convene_heard_fn heard, void *arg, void **first);
-    /* A note of 1 to CONVENE_NOTE_MAX bytes. One that cannot be sent ends the peer at both ends. */
+    /* Sends a note of 1 to CONVENE_NOTE_MAX bytes. If that fails, both sides are told that the
+     * other has gone. */
     void (*tell)(void *self, void *peer, const convene_slice *note);
-    /* Hangs up on that peer; with NULL on all, and gives the name up, as close does too. */
+    /* Disconnects that peer. With NULL it disconnects all and gives the name up, as close does. */
     void (*part)(void *self, void *peer);
-    /* In place of disconnect, where the peer must not be told CONVENE_PEER_HUNG_UP. What has left
-     * may be lost. Without this function a hang-up proves nothing. */
+    /* Like disconnect, but the peer must not be told CONVENE_PEER_HUNG_UP, and frames on their way
+     * may be lost. Without this function a hang-up never counts toward a death. */
     void (*reset)(void *self, void *connection);
 } convene_transport;
 

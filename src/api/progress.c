@@ -155,7 +155,8 @@ static void make_way(convene_context *context, bool yields) {
     if (depth) lock_resume(context->lock, depth);
 }
 
-/* A look at shared memory costs less than one at the clock, so there it takes several. */
+/* Polls once for the operation. Polling shared memory costs less than reading the clock, so that is
+ * done several times in a row. */
 static void look(convene_op *op, bool is_alone) {
     convene_context *context = op->context;
     struct link *link = ++context->spin.looks % LOOKS_PER_TURN && op->class->next_link
@@ -171,7 +172,8 @@ static void look(convene_op *op, bool is_alone) {
 }
 
 /* Polls for as long as messages keep coming, and a little longer. Where members outnumber the
- * processors it yields after a look in vain, as the one it waits for may need this processor. */
+ * processors it yields after a poll that finds nothing, as the awaited member may need this
+ * processor. */
 static void spin(convene_op *op) {
     convene_context *context = op->context;
     struct loop *loop = &context->loop;

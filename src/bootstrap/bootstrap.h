@@ -45,7 +45,7 @@ struct joining {
 struct census {
     struct tally entries;
     struct rankset unasked; /* whose entries some collective waits for */
-    int asked, told;        /* the latest of those that was asked, and the uplink that was told */
+    int asked, told;        /* the member last asked, and the uplink last reported to */
     bool is_running;        /* the entries are on their way up and down the tree */
     struct timer review;
 };
@@ -71,8 +71,6 @@ static inline bool bootstrap_is_rendezvous(const struct bootstrap *bootstrap) {
     return bootstrap->options.root || bootstrap->options.source;
 }
 
-/* bootstrap.c. After init, the caller opens the routes of the links and starts it, or frees it.
- * If `keys` is empty and there is a source, that fills it. */
 /* Whether each rank of the span is one of `ranks` or down. */
 static inline bool bootstrap_accounts_for(struct bootstrap *bootstrap, const struct rankset *ranks,
                                           struct span span) {
@@ -86,6 +84,8 @@ static inline bool bootstrap_accounts_for(struct bootstrap *bootstrap, const str
     return is_complete;
 }
 
+/* bootstrap.c. After init, the caller opens the routes of the links and starts it, or frees it.
+ * If `keys` is empty and there is a source, that fills it. */
 void bootstrap_init(struct bootstrap *bootstrap, struct overlay *overlay,
                     const struct bootstrap_options *options, void (*on_settled)(void *arg),
                     void *arg);
@@ -129,14 +129,15 @@ int directory_on_fetch(struct bootstrap *bootstrap, struct link *link,
                        const struct arrival *arrival);
 void directory_free(struct directory *directory);
 
-/* check_in.c. It is started at once, and meets when rank 0's address and the key are known. */
+/* check_in.c. The first is called at the open, and the second once rank 0's address and the key are
+ * known. */
 int check_in_start(struct bootstrap *bootstrap, convene_error *error);
 void check_in_meet(struct bootstrap *bootstrap);
 /* Rank 0 has lost the addresses that are not in the table, so their owners check in again. */
 void check_in_again(struct bootstrap *bootstrap);
 /* Whether this member has no link to rank 0 so far, and will dial it when it has to. */
 bool check_in_is_relayed(const struct bootstrap *bootstrap);
-/* Sees to it that the address comes. False if the caller has to ask for it. */
+/* Has the delegate fetch that rank's address. False if the caller must ask rank 0 itself. */
 bool check_in_want(struct bootstrap *bootstrap, int rank);
 void check_in_on_root_open(struct bootstrap *bootstrap);
 void check_in_on_addresses(struct bootstrap *bootstrap);
@@ -144,16 +145,17 @@ int check_in_on_answer(struct bootstrap *bootstrap, struct link *link,
                        const struct arrival *arrival);
 void check_in_stop(struct bootstrap *bootstrap);
 
-/* census.c. A collective is told apart only by its number and the size of its group. */
+/* census.c. The census identifies a collective only by its number and the size of its group. */
 enum census_answer { CENSUS_UNKNOWN, CENSUS_SOME_EARLY, CENSUS_NONE_EARLY };
 void census_note_early(struct bootstrap *bootstrap, int members, uint64_t number);
 enum census_answer census_find(const struct bootstrap *bootstrap, const struct rankset *members,
                                int count, uint64_t number);
 void census_add_uncounted(const struct bootstrap *bootstrap, const struct rankset *members,
                           struct rankset *ranks);
-/* Asks one more of those members, and each answer leads to the next. */
+/* Asks one of those members for its entries. Each answer leads to a question to the next. */
 void census_ask(struct bootstrap *bootstrap, const struct rankset *members);
-/* For a leave record, and from one. */
+/* The first writes this member's entries for its leave record. The second takes in those from the
+ * leave record of `ranks`. */
 void census_write_own(const struct bootstrap *bootstrap, struct writer *writer);
 void census_count_leavers(struct bootstrap *bootstrap, const struct rankset *ranks,
                           convene_slice own);
@@ -165,7 +167,8 @@ int census_on_message(struct bootstrap *bootstrap, struct link *link,
 
 /* joining.c */
 void joining_start(struct bootstrap *bootstrap);
-/* Adds to what this member reports, and sends that at once if it is due. */
+/* Adds an entry to this member's JOINED message, and sends that at once if its subtree has
+ * joined. */
 void joining_report(struct bootstrap *bootstrap, const void *key, size_t size);
 /* `is_unsent` if the uplink lacks what this member has reported so far. */
 void joining_review_soon(struct bootstrap *bootstrap, bool is_unsent);

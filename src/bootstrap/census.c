@@ -78,7 +78,8 @@ void census_add_uncounted(const struct bootstrap *bootstrap, const struct rankse
     rankset_clear(&uncounted);
 }
 
-/* The next rank is often the head of a subtree, and then answers for all of that. */
+/* Asks the next member whose entries are missing. That is often the root of a subtree, whose answer
+ * then covers all of it. */
 static void ask_next(struct bootstrap *bootstrap) {
     struct census *census = &bootstrap->census;
     rankset_remove_all(&census->unasked, counted(bootstrap));

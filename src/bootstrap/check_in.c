@@ -93,7 +93,8 @@ static void on_heard(void *arg, void *peer, const convene_slice *note) {
     review_guest(check_in);
 }
 
-/* Members meet only if rank 0 would treat them alike. The name is public, and so has no key. */
+/* Hashes all that must be equal among the members that share a delegate. Any user can see the name,
+ * so the key is left out. */
 static uint64_t meeting_name(const struct bootstrap *bootstrap) {
     const struct link_options *own = &bootstrap->links->options;
     const uint64_t words[] = {PROTOCOL_HIGHEST,       hash_text(bootstrap->options.root),

@@ -10,7 +10,7 @@
 
 #include "bootstrap/bootstrap.h"
 
-/* So many check in at once, and the others follow at this pace. */
+/* This many members or hosts check in at once, and the others follow CHECK_IN_GAP apart. */
 enum { CHECK_INS_AT_ONCE = 256 };
 #define CHECK_IN_GAP (100 * MICROSECOND)
 
@@ -42,7 +42,8 @@ static inline struct link *check_in_root(const struct check_in *check_in) {
     return link_find(check_in->bootstrap->links, 0);
 }
 
-/* Without memory the note is lost, and the guest's timer stands in for it. */
+/* Sends a note to a guest or to the delegate. Without memory it is lost, and the guest checks in
+ * alone when its timer fires. */
 static inline void check_in_tell(const struct check_in *check_in, void *peer, wire_layout *layout,
                                  const void *message) {
     struct writer note = {.pool = check_in->wanted.pool};
@@ -52,7 +53,8 @@ static inline void check_in_tell(const struct check_in *check_in, void *peer, wi
 }
 
 /* delegate.c */
-/* What shows that the record is from a holder of the key; zeros without one. False on an error. */
+/* Computes the HMAC which shows that the record is from a holder of the key, or zeros if the job
+ * has none. False on an error. */
 bool delegate_proof(const struct links *links, const struct address_record *record,
                     unsigned char proof[KEY_SIZE]);
 void delegate_on_heard(struct check_in *check_in, void *peer, const convene_slice *note);

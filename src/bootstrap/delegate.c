@@ -85,8 +85,8 @@ static void serve(struct check_in *check_in, struct guest *guest) {
     }
 }
 
-/* Where this host comes in the order of check-ins, whether ranks are placed in blocks or dealt out
- * in turns. It is never behind the place that a member of it would have alone. */
+/* This host's place in the order of check-ins, whether ranks are placed in blocks or round robin.
+ * It is never later than the place that one of its members would have alone. */
 static int place_of_host(const struct check_in *check_in) {
     const struct link_options *own = &check_in->bootstrap->links->options;
     int lowest = own->rank, count = check_in->guest_count + 1;
@@ -95,8 +95,8 @@ static int place_of_host(const struct check_in *check_in) {
     return lowest < own->members / count ? lowest : lowest / count;
 }
 
-/* It redials more often than its guests do, so that it is the first to find a rank 0 that is late.
- */
+/* The delegate redials more often than its guests, so that it is the first to reach a late rank
+ * 0. */
 static void dial_root(struct check_in *check_in) {
     struct bootstrap *bootstrap = check_in->bootstrap;
     struct loop *loop = bootstrap->links->loop;

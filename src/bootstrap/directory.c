@@ -130,7 +130,8 @@ static void send_owed(struct timer *timer) {
     tally_clear(&bootstrap->directory.owed);
 }
 
-/* Rank 0 has kept the record, and so can send it later, with others. */
+/* Answers those who asked for this address. Rank 0 keeps the record, so it can send it later with
+ * others. */
 static void serve_waiters(struct bootstrap *bootstrap, const struct address_record *record) {
     struct directory *directory = &bootstrap->directory;
     int64_t window = own_rank(bootstrap) || bootstrap->layout ? 0 : directory_window(bootstrap);
@@ -164,7 +165,8 @@ void directory_on_admitted(struct bootstrap *bootstrap, int rank, const struct c
     serve_waiters(bootstrap, &record);
 }
 
-/* Any doubt about who has the rank is for the handshake to settle. */
+/* A rank that another process may hold is not accepted here. Its member then checks in alone, and
+ * the handshake decides. */
 static bool may_accept(const struct bootstrap *bootstrap, const struct address_record *record) {
     struct address_record known;
     if (record->rank == 0 || rankset_has(&bootstrap->membership->table.down, record->rank))

@@ -15,7 +15,8 @@ bool is_quorum(const struct view *view, const struct rankset *ranks);
  * promises, and so has a restarted one. */
 void find_voters(const struct view *view, struct rankset *voters);
 
-/* Without a quorum each side of a partition decides for itself, also if that heals meanwhile. */
+/* Whether the report is the decision of another side of a partition, which left this rank out. With
+ * quorum=off each side decides for itself, even if the partition heals meanwhile. */
 static inline bool is_of_other_side(bool needs_quorum, const struct report *report, int rank) {
     if (needs_quorum || report->status != CONVENE_OK) return false;
     convene_fate fate = report_fate(report, rank);

@@ -15,7 +15,7 @@ struct search {
     struct rankset fates[FATES];
     struct text note;
     bool lacks_member; /* one that is needed is gone, which makes the status CONVENE_EPEER */
-    bool is_hasty;     /* a later snapshot may clear somebody */
+    bool is_hasty;     /* a later snapshot may clear a member that this one blames */
     bool lacks_view, failed;
     enum mark marks[VIEWS_MOST];
     struct edge {
@@ -100,8 +100,8 @@ static bool blame_leavers(struct search *search, const struct view *view,
     struct rankset some = left;
     rankset_add_common(&left, &absent->fates[CONVENE_LEFT], needed);
     rankset_add_common(&left, said(view, KEY_CLOSING), needed);
-    /* One that has finished may have owed nothing in the call that it made, or only what a culprit
-     * kept back. */
+    /* A member that finished and left is blamed for undelivered data only if nothing else explains
+     * the gap. Its call may have differed, or an absent member may have held the data up. */
     if (!signatures_compare(&view->tally, &view->members).differ &&
         rankset_is_empty(&absent->fates[CONVENE_UNSEEN]) &&
         rankset_is_empty(&absent->fates[CONVENE_UNKNOWN]) &&
@@ -121,9 +121,9 @@ static bool blame_leavers(struct search *search, const struct view *view,
     return is_explained;
 }
 
-/* Those who are faulty beyond doubt are named even if nobody waits for them. While members finish
- * and leave and nobody is faulty, one that refuses connections may be among these. Where the
- * transport cannot tell, the dead are unknown. */
+/* Dead, unreachable and mismatched members are named even if nobody waits for them. So is one that
+ * refuses connections, unless it may just have finished and left like others. Other members of
+ * unknown fate are named only if they are needed. */
 static bool blame_faulty(struct search *search, const struct view *view,
                          const struct absentees *absent, const struct rankset *needed) {
     const struct rankset *fates = absent->fates;
@@ -156,7 +156,8 @@ static bool blame_absent(struct search *search, const struct view *view,
     is_explained |= blame(search, CONVENE_LATE, said(view, KEY_IDLE), needed, all);
     for (convene_fate fate = 1; fate <= CONVENE_UNKNOWN; fate++)
         is_explained |= blame(search, fate, &absent->hinderers[fate], &absent->hinderers[fate], 1);
-    /* One that has only just begun another wait gets a moment. */
+    /* A member that has only just begun another operation may be held up there, so the report waits
+     * for one more snapshot. */
     search->is_hasty |= !search->snapshot->is_repeat &&
                         rankset_overlaps(said(view, KEY_IDLE), said(view, KEY_RECENT));
     return is_explained || is_gone;
@@ -266,7 +267,8 @@ static bool examine(struct search *search, int index) {
     const struct snapshot *snapshot = search->snapshot;
     const struct view *view = snapshot->views[index];
     search->marks[index] = UNEXPLAINED;
-    /* A service's wait may be about to end, if its member answers or its owner has yet to look. */
+    /* A get or a call may be about to end if its target answers, or if its caller has yet to make
+     * progress. It is examined only in a repeated snapshot. */
     bool is_hasty =
         view->id.series >= SERIES_GET && !snapshot->is_repeat &&
         (search->depth > 0 || rankset_includes(said(view, KEY_ANSWERED), &view->members));
@@ -311,7 +313,8 @@ static void note_why_late(struct search *search) {
     drop(search, &silent);
 }
 
-/* One that has only just called, or is still held up, has yet to show what keeps it. */
+/* Whether some member has only just made the call, or is awaited and is or was just held up in
+ * another operation. A later snapshot may then show the cause. */
 static bool is_unsettled(const struct view *view) {
     TALLY_EACH (entry, &view->tally)
         if ((entry->key[0] == KEY_RELEASED || entry->key[0] == KEY_BLOCKED) &&
@@ -380,7 +383,8 @@ static int diagnose_shrink(struct search *search, const struct view *view, int i
         for (int fate = 1; fate < FATES; fate++)
             if (fate != CONVENE_LATE) drop(search, &fates[fate]);
     }
-    /* Those have gone on with the other side of a partition. */
+    /* With quorum=off, members that already have a report have gone on with the other side of a
+     * partition. */
     TALLY_EACH (entry, &view->tally) {
         if (entry->key[0] != KEY_REPORT || search->snapshot->needs_quorum) continue;
         rankset_add_common(&fates[CONVENE_LATE], &entry->ranks, said(view, KEY_ANSWERED));

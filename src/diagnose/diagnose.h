@@ -27,11 +27,11 @@ void view_find_needed(const struct view *view, struct rankset *needed);
 
 struct snapshot {
     struct pool *pool;
-    int world_size, rank; /* the second is of the member that collects it */
+    int world_size, rank; /* `rank` is the member that collects the snapshot */
     struct view *views[VIEWS_MOST];
     int count;
-    /* For how long earlier snapshots have explained nothing: for a moment, for as long as a link
-     * takes to show a cut, and for as long as the operation can be kept waiting. */
+    /* Earlier snapshots have found no cause: is_repeat for a moment, is_last for as long as a link
+     * takes to show a cut, and is_final for so long that the operation must now end. */
     bool is_repeat, is_last, is_final;
     bool has_thread;   /* this member has a progress thread, so the others are likely to */
     bool needs_quorum; /* for a shrink */

@@ -132,7 +132,7 @@ bool collective_wants(convene_context *context, const struct link *link, const u
 int collective_on_block(convene_context *context, struct link *link, const unsigned char *head,
                         const convene_slice *body, size_t size);
 
-/* False unless that entry of the membership table has one. */
+/* Decodes the leave record in an entry of the membership table. False if it has none. */
 static inline bool leave_record_in(const struct tally_entry *entry, struct leave_record *record) {
     struct member_record member;
     record_decode(wire_bytes(entry->key, entry->size), &member);
@@ -140,10 +140,12 @@ static inline bool leave_record_in(const struct tally_entry *entry, struct leave
            wire_decode(NULL, 0, member.detail, wire_leave_record, record) == CONVENE_OK;
 }
 
-/* hosts.c. The last needs the world's layout, and gives NULL without memory. */
+/* hosts.c */
 enum layout_use collective_layout_use(const struct collective *collective);
-/* Replaces LAYOUT_BY_CENSUS if that can be decided, after which the collective must begin. */
+/* Replaces LAYOUT_BY_CENSUS if the census allows a decision. The caller must then begin the
+ * collective. */
 void collective_decide_layout(struct collective *collective);
+/* Call it only once the world's layout is known. NULL without memory. */
 const struct layout *group_layout(convene_group *group);
 
 /* loan.c. Whether one that is complete should wait a moment before it ends. */

@@ -34,11 +34,11 @@ struct diagnosis {
     int64_t next_at, gap;      /* the pace of messages upstream, and of rounds */
     int64_t served_at;         /* a query came, or there was nothing to wait for */
     int64_t unexplained_since; /* rounds have explained nothing that is overdue; 0 if they have */
-    int fruitless;             /* how many of those rounds were last ones */
+    int fruitless;             /* how many of those rounds had is_last set */
 
     struct round *round;
-    struct rankset answered; /* the latest round of a shrink */
-    int64_t steady_at;       /* from then on, no more of the others are expected to */
+    struct rankset answered; /* who answered the latest round of a shrink */
+    int64_t steady_at;       /* after this time no further member is expected to answer */
     struct ballot ballot;
     struct report *refusal; /* of a shrink; it counts unless a ballot follows in time */
     int64_t refusal_at;
@@ -202,14 +202,16 @@ static void on_round(void *arg) {
         bool may_decide = view->id.series != SERIES_SHRINK || is_steady(diagnosis, view);
         is_unexplained |= !report && round->is_overdue[i];
         if (!report) {
-            /* That member's suspicion may go to another coordinator, which reaches fewer. */
+            /* Some member is past its deadline. Its own suspicion may go to a coordinator that
+             * reaches fewer members, so this one repeats the round as overdue. */
             if (!round->is_overdue[i] && tally_has_kind(&view->tally, KEY_OVERDUE))
                 repeat_target(diagnosis, view, true);
         } else if (report->status == CONVENE_OK && !report->ballot && !may_decide) {
             repeat_target(diagnosis, view, round->is_overdue[i]);
             diagnosis->next_at = diagnosis->steady_at;
         } else if (report->status == CONVENE_OK) {
-            /* A decision is taken before this member's own ballot can stand in its way. */
+            /* An earlier decision is adopted first, since the promise for this member's own ballot
+             * would forbid that. */
             if (report->ballot) reports_adopt(diagnosis->context, report);
             if (ballot_start(&diagnosis->ballot, round, on_ballot, diagnosis)) return;
         } else {
@@ -552,12 +554,13 @@ static void on_vote(convene_context *context, const struct op_id *id, int origin
     give_way(diagnosis, origin);
 }
 
-/* A member that is overdue is served only by a round on its oldest operation that knows so, and
- * hears its answer. */
+/* A member past its deadline counts a round as its diagnosis only if that is about its oldest
+ * operation, knows of the deadline, and can receive its answer. */
 static void on_query(convene_context *context, const struct query *query,
                      const struct multicast *multicast) {
     struct diagnosis *diagnosis = get(context, &query->id, NULL);
-    /* A higher rank's refusal of a shrink would not count here. */
+    /* A shrink's round by a higher rank is ignored, since this member would not accept its
+     * failure. */
     if (!diagnosis || (query->id.series == SERIES_SHRINK && multicast->origin > self_of(diagnosis)))
         return;
     bool is_waiting = !rankset_is_empty(&diagnosis->own[OVERDUE]);

@@ -85,8 +85,8 @@ struct ballot {
 bool ballot_start(struct ballot *ballot, struct round *round,
                   void (*done)(void *arg, struct report *decision), void *arg);
 void ballot_stop(struct ballot *ballot);
-/* Whether the report is a decision that a promise keeps this member from taking, while there is no
- * quorum for another ballot. */
+/* Whether the report is a shrink's decision that this member may not adopt, having promised a
+ * higher ballot, while too few can vote for a new ballot. */
 bool ballot_is_futile(convene_context *context, const struct view *view,
                       const struct report *report);
 /* Votes on a MULTICAST_PREPARE or a MULTICAST_ACCEPT. Gives the shrink's id, or false. */

@@ -1,7 +1,7 @@
-/* Which collectives follow the hosts. All members must agree on that, though each learns the
- * world's layout at its own time, once all have joined. So a collective either waits for the
- * layout, or never uses it, or is one whose machine can fall back if some member lacks it, or uses
- * it if the census shows that no member began without. */
+/* Which collectives use the layout, which says who shares a host. All members must agree on that,
+ * though each learns the layout at its own time, once all have joined. So a collective does one of
+ * four things: it waits for the layout, never uses it, falls back if some member lacks it, or uses
+ * it if the census shows that no member began without it. */
 #include "engine/collective.h"
 #include "engine/flow.h"
 #include "wire/block_body.h"
@@ -15,7 +15,7 @@ enum layout_use collective_layout_use(const struct collective *collective) {
     if (group->size <= 2 || collective->call[CALL_ALGORITHM] != COLL_AUTO) return LAYOUT_UNUSED;
     if (group->is_after_joining) return LAYOUT_AWAITED;
     if (collective->synchronizes) return LAYOUT_IF_KNOWN;
-    /* The census cannot speak for a process that has yet to be started. */
+    /* A process that is restarted later is not in the census. */
     if (settings->rejoin) return LAYOUT_UNUSED;
     /* The members of a gather may come and go one by one. */
     return is_whole && collective->call[CALL_KIND] != COLL_GATHER ? LAYOUT_AWAITED
@@ -36,7 +36,8 @@ static enum census_answer find_early(const struct collective *collective) {
     enum census_answer answer =
         census_find(bootstrap, &group->members, group->size, collective->number);
     if (answer != CENSUS_UNKNOWN) return answer;
-    /* The sender of a block has decided, and may make no more progress for long. */
+    /* A block that has come shows what its sender decided. That sender may not answer the census
+     * for long. */
     const struct unexpected *queue = unexpected_find(group, collective->number);
     for (const struct unexpected_block *at = queue ? queue->blocks : NULL; at; at = at->next)
         if (memcmp(at->head + HEAD_CALL, collective->call, CALL_SIZE) == 0)

@@ -92,7 +92,8 @@ static void apply(convene_group *group, struct report *report) {
     }
 }
 
-/* A decision that leaves this member out starts no group here, whatever was promised. */
+/* A decision that leaves this member out makes no group here, so it may be adopted despite any
+ * promise. */
 bool group_may_learn(convene_group *group, const struct report *decision) {
     const struct acceptor *acceptor =
         group_acceptor(group, rankset_next(&decision->ops, -1), false);

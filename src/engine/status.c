@@ -86,7 +86,7 @@ static bool say_cut_off(convene_context *context, const struct rankset *ranks,
     return rankset_overlaps(ranks, tally_said(tally, KEY_CUT));
 }
 
-/* False if that operation waits for nobody but this member. */
+/* Reports that this member waits in `op`. False if that waits for nobody but this member. */
 static bool say_blocked(convene_context *context, const convene_op *op, struct tally *tally) {
     const struct rankset *self = RANKSET_OF(context->settings.rank);
     struct rankset members = {.pool = tally->pool};
@@ -95,7 +95,8 @@ static bool say_blocked(convene_context *context, const convene_op *op, struct t
     op->class->blocker(op, &blocker);
     op_describe(op, &name);
     bool is_blocked = rankset_count(&members) != 1 || !rankset_overlaps(&members, self);
-    /* Others would find such a member well, and take it for slow to answer. */
+    /* If this member is cut off from the target of its get or call, others would find that target
+     * well and wrongly call it late. */
     if (blocker.id.series >= SERIES_GET && say_cut_off(context, &members, tally))
         say(context, KEY_RELEASED, tally);
     else if (is_blocked)
@@ -178,7 +179,7 @@ void status_report(convene_context *context, const struct op_id *id, struct tall
         const struct loop *loop = &context->loop;
         say(context, KEY_PENDING, tally);
         if (op->overdue_at) say(context, KEY_OVERDUE, tally);
-        /* It takes so long to see that a link carries nothing. */
+        /* Before this much time has passed, a link cannot show that it is cut. */
         if (loop->now - op->started_at < loop->timing.watch + loop->timing.patience)
             say(context, KEY_RECENT, tally);
         if (id->series == SERIES_COLLECTIVE)

@@ -22,7 +22,8 @@ void collective_awaited(const struct collective *collective, struct rankset *ran
     if (!collective->has_begun) {
         const struct table *table = &op->context->membership.table;
         rankset_add_all(ranks, &table->down);
-        /* Those may have finished, and owe this member nothing. */
+        /* Members that left may have finished a bcast, a gather or a scatter, and owe this member
+         * nothing. */
         if (!collective->synchronizes) rankset_remove_all(ranks, &table->left);
         bootstrap_awaited(&op->context->bootstrap, ranks);
         return;

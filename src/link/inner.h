@@ -50,7 +50,7 @@ struct convene_channel {
     int64_t greeted_at; /* with stalls counted */
     bool is_observer;
     bool has_last_word; /* the peer has been sent the reason for its end */
-    bool was_used;      /* since parking last passed it over */
+    bool was_used;      /* since the last search for idle channels */
 };
 
 /* One trip of a frame through a transport. */
@@ -79,8 +79,9 @@ void channel_unref(convene_channel *channel);
 /* `message`, if any, learns when the frame has left. False if memory ran out. */
 bool channel_send(convene_channel *channel, const unsigned char *head, size_t head_size,
                   const convene_slice *slices, size_t count, struct message *message);
-/* Disconnects, and takes it out of its list and its path. Takes NULL. Invariant: only the end of
- * the process closes a connection in order without a last word. */
+/* Disconnects, and takes it out of its list and its path. Takes NULL. Unless the peer has been sent
+ * the reason, the connection is reset. So an orderly end without a reason means that the process
+ * has ended. */
 void channel_drop(convene_channel *channel);
 /* Drops it, and has its link try again. */
 void channel_break(convene_channel *channel, convene_peer_condition condition, const char *cause);

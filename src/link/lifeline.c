@@ -18,7 +18,8 @@ bool lifeline_is_wanted(const struct link *link) {
            link->rank < links->options.rank && links->ports[ROUTE_BASE].port.transport.reset;
 }
 
-/* It shows that the peer lives, so whatever hung up before was something in between. */
+/* A new lifeline shows that the peer lives, so an earlier hang-up came from something in between,
+ * such as a proxy. */
 static void establish(convene_channel *channel) {
     struct link *link = channel->link;
     channel->state = CHANNEL_LIFELINE;

@@ -256,7 +256,7 @@ void link_probe(struct link *link);
 /* Pings the peer if a channel is open. Unlike a probe, that never makes it count as silent. */
 void link_time_round_trip(struct link *link);
 void link_pin(struct link *link, bool pinned);
-/* Takes the probes back from a link that was never open, unless something else needs it. */
+/* Stops dialing on a link that was never open, unless it is pinned or has messages to send. */
 void link_rest(struct link *link);
 /* Holds the first attempt back. */
 void link_defer(struct link *link, int64_t delay);
@@ -282,7 +282,8 @@ int64_t link_silence(const struct link *link);
 convene_peer_condition link_condition(const struct link *link);
 /* Remembers a cut, if the transport shows one now. */
 void link_note_condition(struct link *link);
-/* Lately. What was sent across a cut arrives only a while after it has healed, if at all. */
+/* Whether the link was cut lately. What was sent across a cut arrives only a while after it has
+ * healed, if at all. */
 static inline bool link_was_cut(const struct link *link) {
     const struct loop *loop = link->links->loop;
     return link->cut_at && loop->now - link->cut_at < 2 * loop->timing.grace;

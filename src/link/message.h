@@ -55,7 +55,8 @@ void message_unref(struct message *message);
 /* For a message that will never be sent. */
 void message_discard(struct message *message);
 
-/* Takes over a slice that holds the last bytes of its body, or all, in place of its own slices. */
+/* Replaces the message's slices by this one, which holds its whole body or the end of it. The
+ * message takes the slice over. */
 void message_set_body(struct message *message, convene_slice body);
 /* Makes its body, from that byte on, one slice of the library's own. False if memory ran out. */
 bool message_copy_body(struct message *message, struct pool *pool, uint64_t from);

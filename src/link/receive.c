@@ -162,8 +162,8 @@ static int on_frame(convene_channel *channel, const unsigned char *head, size_t 
     struct link *link = channel->link;
     if (head[0] < FRAME_DATA || head[0] > FRAME_PARK) return CONVENE_OK;
     if (head_size < SIGNAL_SIZE) return CONVENE_EPROTOCOL;
-    /* Across a one-way cut the peer's pings and control messages still come. Its answer may be
-     * queued behind its data. */
+    /* Pings and control messages also come across a one-way cut, so they do not show that the peer
+     * hears this member. Data counts, since the peer's answer may be queued behind it. */
     if (head[0] == FRAME_DATA ? head[DATA_LANE] == LANE_DATA : head[0] != FRAME_PING)
         link->asked_at = 0;
     for (enum lane lane = 0; lane < LANES; lane++)

@@ -5,7 +5,8 @@
 #define CHUNK (MIB + KIB)
 /* How much data a transport gets at once, which is all that a control message waits behind. */
 #define WINDOW CHUNK
-/* A sealed frame stays in the cache between its passes, and is opened while the next is sealed. */
+/* Sealed frames are smaller, so that one stays in the cache from the cipher to the send, and the
+ * peer decrypts it while the next is encrypted. */
 #define SEALED_CHUNK (256 * KIB + KIB)
 /* How much a peer's host is taken to hold for a process that does not read. */
 #define HOST_HOLDS (32 * KIB)

@@ -78,7 +78,7 @@ int gossip_on_message(struct membership *membership, struct link *link,
     tally_clear(&records);
     if (status != CONVENE_OK || arrival->head[0] != MESSAGE_GOODBYE || link->session != session)
         return status;
-    /* It may have lacked the memory for its own record. */
+    /* A GOODBYE lacks the sender's own leave record if the sender ran out of memory. */
     if (!rankset_has(&membership->table.down, link->rank))
         membership_mark(membership, link->rank, MEMBER_LEFT, CONVENE_UNKNOWN);
     link_end(link);

@@ -132,7 +132,8 @@ static void update_link(const struct membership *membership, struct link *link,
         link_expect(link, record->incarnation);
     }
     if (record->state == MEMBER_ALIVE) link->attempt.refused_since = 0;
-    /* Such a record names no process, and only this link may know that the rank had another. */
+    /* A record with restart count 0 has no incarnation, so only a new handshake can show that the
+     * rank now has another process. */
     if (record->state == MEMBER_ALIVE && !record->restarts && membership->rejoin && link->asked_at)
         link_probe(link);
     if (record->state >= MEMBER_ENDED) link_end_soon(link);
@@ -212,8 +213,8 @@ static void tell_owner(const struct membership *membership, const struct member_
     owner->on_change(membership->arg, record->state != MEMBER_LEFT);
 }
 
-/* Groups tell processes apart by their restart counts. So a count that two processes have taken
- * ends for both, and the living one raises its own. */
+/* Whether two processes of the rank have taken the same restart count. Groups tell processes apart
+ * by that count, so both are declared ended, and the living one raises its own. */
 static bool is_count_taken(const struct membership *membership, const struct member_record *record,
                            const struct rankset *ranks) {
     int rank = rankset_next(ranks, -1);

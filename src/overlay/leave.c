@@ -61,7 +61,8 @@ static int next_fallback(struct overlay *overlay) {
     return distance < own->members ? (int)((own->rank + distance) % own->members) : -1;
 }
 
-/* In place of one that is down or has been told comes the next around the ring that is neither. */
+/* If the next fallback is down or has been told, this takes the first rank after it that is
+ * neither. */
 static bool tell_a_fallback(struct overlay *overlay) {
     struct leave *leave = &overlay->leave;
     struct rankset untold = {.pool = leave->told.pool};

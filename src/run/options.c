@@ -26,7 +26,7 @@ static unsigned mpi_of(const char *text) {
     die(STATUS_USAGE, "--mpi takes pmi1, pmi2, pmix or none, not '%s'", text);
 }
 
-/* The two words in capitals are MPICH's. */
+/* SYSTEM and INFINITE are what MPICH's mpiexec takes. */
 static int universe_of(const char *option, const char *text) {
     bool is_all = !strcmp(text, "all") || !strcmp(text, "SYSTEM") || !strcmp(text, "INFINITE");
     return is_all ? ALL_SLOTS : count_of(option, text);

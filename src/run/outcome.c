@@ -66,8 +66,8 @@ void outcome_fail(struct outcome *outcome, int status, const char *format, ...) 
 }
 
 /* A killed process closes its sockets before its parent hears of it, so a peer that fails for that
- * reason can be reported first. The killed one is then already exiting, and misses the roll call,
- * which precedes any signal of ours. */
+ * reason can be reported first. The launcher therefore asks which tasks are alive (a roll call)
+ * before it sends any signal. The killed one is already exiting by then. */
 static void blame_task(struct outcome *outcome, int status, const char *text, bool crashed) {
     blame(outcome, status, text);
     outcome->is_in_doubt = !crashed;

@@ -10,7 +10,7 @@ bool tasks_start(struct daemon *daemon);
 bool tasks_start_world(struct daemon *daemon, int first);
 /* To the process group of each task that still runs. */
 void tasks_signal(struct daemon *daemon, int number);
-/* Reports those that have not begun to exit. */
+/* Tells the launcher which tasks have not begun to exit. */
 void tasks_call_roll(struct daemon *daemon, int number);
 /* Reports those that have ended, beginning with `first`. */
 void tasks_reap(struct daemon *daemon, pid_t first);

@@ -157,7 +157,7 @@ bool submissions_are_pending(const struct relay *relay) {
     return relay->backlog;
 }
 
-/* CONVENE_PRESENT unless the outcome says that it is down. */
+/* Rank 0's fate: CONVENE_PRESENT unless the outcome says that it is down. */
 static convene_fate fate_of_root(unsigned outcome) {
     return outcome == OUTCOME_DEAD       ? CONVENE_DEAD
            : outcome == OUTCOME_LEFT     ? CONVENE_LEFT

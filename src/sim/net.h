@@ -58,7 +58,7 @@ void net_drain_later(struct end *end);
 void net_close(struct end *end);
 /* The peer sees a reset, and loses a random tail of what is in flight. */
 void net_abort(struct end *end);
-/* The same for both ends. */
+/* Both ends see a reset, and lose a random tail of what is in flight. */
 void net_reset(struct end *end);
 /* Loses all that is in flight. */
 void net_reject(struct end *end);
@@ -71,7 +71,7 @@ void end_hold(struct end *end);
 void end_drop(struct end *end);
 /* For a packet that was taken out of an inbox. */
 void packet_done(struct packet *packet);
-/* meeting.c: as the functions of a transport, and for a packet to an end that carries notes. */
+/* meeting.c: a transport's meet, tell and part, and the delivery of their packets. */
 int sim_meet(void *self, uint64_t name, convene_heard_fn heard, void *arg, void **first);
 void sim_tell(void *self, void *peer, const convene_slice *note);
 void sim_part(void *self, void *peer);

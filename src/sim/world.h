@@ -165,20 +165,21 @@ void turn_init_machine(struct machine *machine);
 void turn_request(struct member *member);
 void turn_cancel(struct member *member);
 void turn_touch(struct member *member);
-/* Charges for its work on shared memory so far, and wakes those whom that has rung. */
+/* Charges the member for its work on shared memory so far, and wakes the members that it has
+ * signalled. */
 void turn_account(struct member *member);
 /* Asks the touched members when they are due. */
 void turn_plan(convene_sim *sim);
 int turn_wait(int milliseconds, void *arg);
 
-/* shared.c. The first is a poller's function. */
+/* shared.c. shared_watch is the `watch` of the members' poller. */
 int shared_watch(int fd, unsigned events, void *arg);
 void shared_close(struct member *member);
-/* One that has a descriptor ready, or NULL. It is not given again until it is rearmed. */
+/* A member that has a descriptor ready, or NULL. It is not given again until it is rearmed. */
 struct member *shared_next_woken(convene_sim *sim);
 void shared_rearm(struct member *member);
 void shared_deliver(struct member *member);
-/* For what the member has done since the last call. */
+/* Charges for the member's work on shared memory since the last call. */
 void shared_charge(struct member *member);
 
 /* member.c */

@@ -31,7 +31,7 @@ struct visit {
     char cause[300]; /* of its latest end */
 };
 
-/* The owner of a port whose channels are visits. */
+/* The callbacks by which a transport reports on the connections of visits. */
 extern const convene_transport_host visits_host;
 /* Opens a TCP transport that only dials. */
 int visits_open(struct port *port, struct loop *loop, convene_error *error);

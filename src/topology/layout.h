@@ -30,7 +30,7 @@ struct layout *layout_hold(const struct layout *layout);
 /* Hosts are numbered in the order of their lowest ranks. Positions number the members host by
  * host, and within a host by rank. */
 int layout_hosts(const struct layout *layout);
-/* Whether there are several hosts, and some of them is shared. */
+/* Whether there are several hosts, and at least one has several members. */
 bool layout_has_teams(const struct layout *layout);
 /* Whether every rank is its own position. */
 bool layout_is_in_order(const struct layout *layout);

@@ -15,7 +15,7 @@ struct tcp_options {
 extern const convene_transport tcp_transport;
 /* Between the processes of one user on one host. Its open takes a NULL argument. */
 extern const convene_transport shm_transport;
-/* Likewise, but it has only meet, tell and part. */
+/* Lets those processes check in together. It has only meet, tell and part, and no channels. */
 extern const convene_transport meeting_transport;
 
 /* The argument of its open is a convene_carrier. */

@@ -91,7 +91,7 @@ enum { JOINED_HOST = 'H' /* and a hash of its name */, JOINED_OFFERS = 'O' /* an
 /* A key of MESSAGE_JOINED and of the census: its ranks began a one-way collective without the
  * layout, on a group of so many members, and its number had at most so many bits. */
 enum { JOINED_EARLY = 'E', EARLY_MEMBERS = 1, EARLY_BITS = 5, EARLY_SIZE = 6 };
-/* The census's other key: it has all such entries of these ranks. */
+/* A key of the census: the tally has all JOINED_EARLY entries of its ranks. */
 enum { CENSUS_COUNTED = 'C' };
 
 /* MESSAGE_CENSUS */

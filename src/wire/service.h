@@ -1,4 +1,4 @@
-/* The messages of the services: convene-protocol(7). */
+/* The messages of the services: convene-services(7). */
 #ifndef WIRE_SERVICE_H
 #define WIRE_SERVICE_H
 

@@ -187,8 +187,8 @@ static int load(struct coll *coll, const struct send *send, struct load *load) {
     return CONVENE_OK;
 }
 
-/* Messages that are on their way still point to the record, and a new pass may announce it or no
- * longer do so. It therefore gets a copy. */
+/* Messages on their way still point to this member's record, and a new pass may change its
+ * announced bit. The new pass therefore gets a copy. */
 static int undo(struct coll *coll) {
     struct records *records = &coll->records;
     pool_free(records->index);

@@ -111,7 +111,7 @@ void host_send_written(struct message message, struct writer *data);
  * called back inside its own upcall. */
 void host_ask(struct question question, struct message message, struct writer *data);
 void host_settle(struct question question, enum outcome outcome);
-/* Keeps a copy that is never answered, for the sake of its reminder. */
+/* Keeps a copy of the question, which is never answered, so that its `remind` runs when due. */
 void host_keep(struct question question);
 /* For a question whose message needs the ticket. */
 uint64_t host_new_ticket(void);

@@ -50,7 +50,7 @@ static bool hand_procs(struct list *results, const char *key, struct writer *pro
     return count;
 }
 
-/* No name stands for all jobs. */
+/* An empty or missing name matches every job. */
 static bool is_meant(const struct job *job, const char *name) {
     return !name || !*name || strcmp(job->name, name) == 0;
 }

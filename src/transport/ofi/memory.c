@@ -103,7 +103,7 @@ struct operation *operation_take(struct ofi *ofi) {
     operation = host_zalloc(host, sizeof *operation);
     if (!operation) return NULL;
     if (host->buffer_new(host, ofi->packet_size, &operation->packet) == CONVENE_OK) {
-        /* In case the provider lets peers read it. */
+        /* The provider may let peers read the buffer, so it must hold no old data. */
         memset(operation->packet.data, 0, operation->packet.size);
         if (region_open(ofi, &operation->source, &operation->packet, packet_access(ofi)) == 0)
             return operation;

@@ -4,7 +4,7 @@
 
 enum { CLOSING_TURNS = 100, QUIET_TURNS = 10 };
 
-/* Without a provider it lists the offers. */
+/* With a NULL provider it only lists the providers that this member can offer. */
 static int open_provider(struct ofi *ofi, const char *provider, convene_error *error) {
     struct signals signals;
     unsigned added = variables_enter();

@@ -165,7 +165,8 @@ struct ofi {
     int64_t active_at, polled_at, audit_at;
 };
 
-/* variables.c. Leave takes what enter returned. One thread at a time is between them. */
+/* variables.c. The first sets libfabric's environment variables. The second takes its result and
+ * unsets them. Only one thread at a time is between the two. */
 unsigned variables_enter(void);
 void variables_leave(unsigned added);
 

@@ -7,7 +7,7 @@
 #include "base/util.h"
 #include "transport/shm/pull.h"
 
-/* In a pair, so much of the peer's block is fetched while the operation ends. */
+/* In a group of two, this much of the peer's block is prefetched while the operation ends. */
 #define PREFETCHED (2 * KIB)
 
 static bool is_by_reference(const struct board_op *op) {
@@ -36,7 +36,7 @@ static bool own_the_value(struct board_op *op) {
     return true;
 }
 
-/* On x86-64 the builtin does that only if the compiler is told the processor. */
+/* On x86-64 the builtin prefetches for writing only if the compiler is told the processor. */
 static void prefetch_to_write(const void *line) {
 #ifdef __x86_64__
     __asm__ volatile("prefetchw %0" : : "m"(*(const char *)line));

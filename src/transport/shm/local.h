@@ -22,7 +22,7 @@ bool local_send(int fd, const void *data, size_t size, int passed);
 ssize_t local_receive(int fd, void *data, size_t capacity, int *passed);
 /* The peer sees the end even if a forked child has a copy of the descriptor. */
 void local_hang_up(int fd);
-/* Both ends read the end, and the descriptor stays open. */
+/* Shuts the connection down, so that both sides read its end. The descriptor stays open. */
 void local_break(int fd);
 
 /* A doorbell is a datagram socket that any process can make readable, knowing only its name. */

@@ -9,7 +9,8 @@
 #include "transport/builtin.h"
 #include "transport/shm/local.h"
 
-/* The first may be between its bind and its listen, or may have just left. */
+/* A connect is retried, since the first member may be between its bind and its listen, or may have
+ * just left. */
 enum { TRIES = 3 };
 
 struct peer {

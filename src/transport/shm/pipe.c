@@ -92,7 +92,8 @@ static bool begin_frame(struct pipe *pipe, uint64_t written) {
                          prefix.body_size);
 }
 
-/* A writer that lacks room has written far beyond what it was told, so it is told again. */
+/* Tells the writer how much has been read. That need not happen for each frame: a writer that lacks
+ * room is so far ahead that reading its data leads here. */
 static void tell_read(struct pipe *pipe) {
     pipe->told = pipe->read;
     atomic_store_explicit(&pipe->own->read, pipe->read, memory_order_release);

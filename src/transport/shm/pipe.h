@@ -36,7 +36,7 @@ struct pipe {
     size_t body_written;
     bool is_in_frame; /* the head of the queue's first is written */
 
-    uint64_t read, told; /* the second is what the peer sees of the first */
+    uint64_t read, told; /* `told` is the value of `read` that the peer sees */
     struct arrival arrival;
 };
 

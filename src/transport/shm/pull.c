@@ -9,7 +9,7 @@
 #include "base/util.h"
 #include "transport/shm/local.h"
 
-/* A trial has two turns, since the first may pay for page faults. */
+/* A trial of the other way to read lasts two turns, since the first may pay for page faults. */
 enum { TRIAL_PERIOD = 64, TRIAL_START = 8, TRIAL_TURNS = 2 };
 
 void pull_prepare(struct board *board) {
