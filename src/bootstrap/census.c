@@ -5,6 +5,8 @@
  * have counted a group's members come to the same answer, by whichever way they heard. The entries
  * go up the tree and down again. A member that waits for them asks those that it lacks, so that
  * nobody outside its group holds it up. */
+#include <assert.h>
+
 #include "bootstrap/bootstrap.h"
 
 static const struct rankset *counted(const struct bootstrap *bootstrap) {
@@ -31,6 +33,7 @@ static bool is_early(const unsigned char *key, size_t size) {
 void census_note_early(struct bootstrap *bootstrap, int members, uint64_t number) {
     int rank = bootstrap->links->options.rank;
     unsigned char key[EARLY_SIZE] = {JOINED_EARLY};
+    assert(!bootstrap->layout);
     store32(key + EARLY_MEMBERS, (uint32_t)members);
     while (key[EARLY_BITS] < 63 && number >> key[EARLY_BITS]) key[EARLY_BITS]++;
     if (rankset_has(tally_get(&bootstrap->census.entries, key, sizeof key), rank)) return;

@@ -1,6 +1,8 @@
 /* A member's own check-in: through its host's delegate, or else with rank 0. */
 #include "bootstrap/check_in.h"
 
+#include <assert.h>
+
 static int parent_of(const struct link_options *own) {
     return span_superior(own->rank, own->members, 0);
 }
@@ -132,6 +134,7 @@ void check_in_meet(struct bootstrap *bootstrap) {
                 check_in_tell(check_in, check_in->delegate, wire_fetch, &rank);
         review_guest(check_in);
     }
+    assert(timer_is_armed(&check_in->timer));
 }
 
 /* Rank 0's children need a link to it anyway. Where members are restarted, rank 0 has to see each

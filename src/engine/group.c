@@ -1,4 +1,4 @@
-/* Groups: as ghosts, made and freed. */
+/* Groups: as placeholders, made and freed. */
 #include <stdlib.h>
 
 #include "engine/collective.h"
@@ -17,7 +17,7 @@ convene_group *group_find(const convene_context *context, const struct group_id 
     return group;
 }
 
-static convene_group *ghost_new(convene_context *context, const struct group_id *id) {
+static convene_group *placeholder_new(convene_context *context, const struct group_id *id) {
     struct pool *pool = context_pool(context);
     convene_group *group = pool_alloc(pool, sizeof *group);
     if (!group) return NULL;
@@ -36,7 +36,7 @@ static convene_group *ghost_new(convene_context *context, const struct group_id 
     return group;
 }
 
-static void forget_ghosts(struct timer *timer) {
+static void forget_placeholders(struct timer *timer) {
     convene_context *context = CONTAINER_OF(timer, convene_context, groups.expiry);
     uint64_t span = (uint64_t)MAX(GROUP_MEMORY, 2 * context->settings.group.timeout);
     for (convene_group *group = context->groups.table, *next; group; group = next) {
@@ -47,13 +47,13 @@ static void forget_ghosts(struct timer *timer) {
     }
 }
 
-/* Old ghosts go when new ones come, so that an idle member needs no timer for them. */
-static void forget_ghosts_soon(convene_context *context) {
+/* Old placeholders go when new ones come, so that an idle member needs no timer for them. */
+static void forget_placeholders_soon(convene_context *context) {
     uint64_t now = loop_stamp(&context->loop);
     if (!context->settings.rejoin || now - context->groups.swept_at < (uint64_t)GROUP_MEMORY / 8)
         return;
     context->groups.swept_at = now;
-    context->groups.expiry.fire = forget_ghosts;
+    context->groups.expiry.fire = forget_placeholders;
     loop_after(&context->loop, &context->groups.expiry, 0);
 }
 
@@ -64,10 +64,10 @@ bool group_was_made(const convene_context *context, const struct group_id *id) {
 int group_expect(convene_context *context, const struct group_id *id, convene_group **group) {
     *group = group_find(context, id);
     if (!*group && group_was_made(context, id)) return CONVENE_OK;
-    if (!*group && !(*group = ghost_new(context, id))) return CONVENE_ENOMEM;
+    if (!*group && !(*group = placeholder_new(context, id))) return CONVENE_ENOMEM;
     if (!(*group)->is_made) {
         (*group)->expected_at = loop_stamp(&context->loop);
-        forget_ghosts_soon(context);
+        forget_placeholders_soon(context);
     }
     return CONVENE_OK;
 }
@@ -238,7 +238,7 @@ static int make(convene_context *context, const convene_group *parent, const str
         struct group_id id =
             parent ? group_id_now(context, origin, tag, &draft.members) : (struct group_id){0};
         group = group_find(context, &id);
-        if (!group) group = ghost_new(context, &id);
+        if (!group) group = placeholder_new(context, &id);
         if (!group || (parent && generation_advance(context, id.base, tag) != CONVENE_OK))
             status = context_no_memory(context);
     }

@@ -11,14 +11,15 @@ enum { WAITS_KEPT = 64, GROUP_NAME_MAX = 255 };
  * that periodic work does not come back just as the members forget. */
 #define GROUP_MEMORY (2833 * SECOND)
 
-/* A group that only others have made yet is a ghost: it has an identity and what waits for it. */
+/* A group that only others have made yet is a placeholder: it has an identity and what waits for
+ * it. */
 struct convene_group {
     struct group_id id;
     UT_hash_handle hh;
     convene_context *context;
-    int references; /* the host's or the ghost's own, and one for each operation */
+    int references; /* the host's or the placeholder's own, and one for each operation */
     bool is_made, is_freed;
-    uint64_t expected_at; /* when a message for the ghost last came */
+    uint64_t expected_at; /* when a message for the placeholder last came */
     bool has_epoch;       /* its identity is final */
     uint64_t origin;      /* the base of its identity, without the epoch */
     char *name;           /* or NULL */
@@ -76,9 +77,10 @@ int group_make_part(convene_group *parent, const struct rankset *members, uint64
 /* Likewise of those ranks of the parent, in that order. */
 int group_make_listed(convene_group *parent, const int *ranks, int count, uint32_t tag,
                       uint64_t salt, convene_group **group);
-/* Made or a ghost; NULL if there is none. */
+/* Made or a placeholder; NULL if there is none. */
 convene_group *group_find(const convene_context *context, const struct group_id *id);
-/* Makes a ghost if need be. With CONVENE_OK, `group` is NULL if it was made here and is no more. */
+/* Makes a placeholder if need be. With CONVENE_OK, `group` is NULL if it was made here and is no
+ * more. */
 int group_expect(convene_context *context, const struct group_id *id, convene_group **group);
 void group_unref(convene_group *group);
 /* Whether this member has made it, be it freed by now. */

@@ -39,14 +39,14 @@ struct group_id group_id_now(const convene_context *context, uint64_t origin, ui
         (other) = kept;        \
     } while (0)
 
-/* The ghost is left with what was meant for the earlier epoch. */
-static void take_over(convene_group *group, convene_group *ghost) {
-    SWAP(struct unexpected *, group->unexpected, ghost->unexpected);
-    SWAP(struct offer *, group->offers, ghost->offers);
-    SWAP(struct report_list *, group->reports, ghost->reports);
-    SWAP(struct promise *, group->promises, ghost->promises);
-    if (!group->abort) SWAP(struct report *, group->abort, ghost->abort);
-    convene_group_free(ghost);
+/* The placeholder is left with what was meant for the earlier epoch. */
+static void take_over(convene_group *group, convene_group *placeholder) {
+    SWAP(struct unexpected *, group->unexpected, placeholder->unexpected);
+    SWAP(struct offer *, group->offers, placeholder->offers);
+    SWAP(struct report_list *, group->reports, placeholder->reports);
+    SWAP(struct promise *, group->promises, placeholder->promises);
+    if (!group->abort) SWAP(struct report *, group->abort, placeholder->abort);
+    convene_group_free(placeholder);
 }
 
 void group_fix_epoch(convene_group *group) {
@@ -56,8 +56,8 @@ void group_fix_epoch(convene_group *group) {
     if (!group->origin || !context->settings.rejoin) return;
     struct group_id id = group_id_now(context, group->origin, group->id.tag, &group->members);
     if (id.base == group->id.base) return;
-    convene_group *ghost = group_find(context, &id);
-    if (ghost) take_over(group, ghost);
+    convene_group *placeholder = group_find(context, &id);
+    if (placeholder) take_over(group, placeholder);
     HASH_DEL(context->groups.table, group);
     group->id = id;
     HASH_ADD(hh, context->groups.table, id, sizeof id, group);

@@ -52,7 +52,7 @@ void channel_drop(convene_channel *channel) {
     channel->seal = NULL;
     channel->proof = NULL;
     struct port *port = port_for(channel);
-    if (port->transport.reset && (!channel->has_last_word || channel->queued))
+    if (port->transport.reset && (!channel->is_end_announced || channel->queued))
         port->transport.reset(port->self, channel->connection);
     else
         port->transport.disconnect(port->self, channel->connection);

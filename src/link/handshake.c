@@ -60,7 +60,7 @@ static void send_refusal(convene_channel *channel, enum refusal refusal, uint32_
     if (refusal == REFUSAL_SIZE) detail = (uint32_t)channel->links->options.members;
     if (refusal == REFUSAL_ENCRYPT) detail = channel->links->options.encrypt;
     store32(head + REFUSE_DETAIL, detail);
-    channel->has_last_word = channel_send(channel, head, sizeof head, NULL, 0, NULL);
+    channel->is_end_announced = channel_send(channel, head, sizeof head, NULL, 0, NULL);
 }
 
 /* `theirs` is the peer's size, `encrypt` or highest version, if that is what differs. */

@@ -49,8 +49,8 @@ struct convene_channel {
     bool was_complete;  /* as in struct claim, when this end sent its greeting */
     int64_t greeted_at; /* with stalls counted */
     bool is_observer;
-    bool has_last_word; /* the peer has been sent the reason for its end */
-    bool was_used;      /* since the last search for idle channels */
+    bool is_end_announced; /* the peer has been sent the reason for its end */
+    bool was_used;         /* since the last search for idle channels */
 };
 
 /* One trip of a frame through a transport. */

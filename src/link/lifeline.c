@@ -35,7 +35,7 @@ void lifeline_on_connected(convene_channel *channel) {
 void lifeline_drop(struct link *link) {
     convene_channel *channel = link->lifeline;
     if (channel && channel->state == CHANNEL_LIFELINE && link->links->is_leaving)
-        channel->has_last_word = send_head(channel, FRAME_PARK);
+        channel->is_end_announced = send_head(channel, FRAME_PARK);
     channel_drop(channel);
 }
 

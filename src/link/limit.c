@@ -52,7 +52,7 @@ static bool can_park(const convene_channel *channel) {
 static void park(convene_channel *channel) {
     struct link *link = channel->link;
     link_signal(link, channel, FRAME_PARK);
-    channel->has_last_word = true;
+    channel->is_end_announced = true;
     channel->state = CHANNEL_PARKING;
     channel->since = link->links->loop->now;
     link->links->open_count--;

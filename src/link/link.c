@@ -143,7 +143,7 @@ static void tear_down(struct link *link) {
     for (int route = 0; route < ROUTES; route++) channel_drop(link->paths[route].dial);
     /* Either the peer is gone, or this member is leaving and its goodbye is the last message. */
     if (link_is_open(link))
-        link->paths[ROUTE_BASE].open->has_last_word = !link->streams[LANE_CONTROL].cursor;
+        link->paths[ROUTE_BASE].open->is_end_announced = !link->streams[LANE_CONTROL].cursor;
     drop_traffic(link);
     assert(!link_is_open(link) && link_is_flushed(link, LANE_CONTROL) &&
            link_is_flushed(link, LANE_DATA));

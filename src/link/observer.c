@@ -67,7 +67,7 @@ void observer_answer(convene_channel *channel, int status, const convene_slice *
     const unsigned char head[DOCUMENT_SIZE] = {FRAME_DOCUMENT, (unsigned char)-status};
     if (channel->state == CHANNEL_QUESTIONED) {
         channel->state = CHANNEL_ANSWERED;
-        channel->has_last_word = true;
+        channel->is_end_announced = true;
         channel->since = channel->links->loop->now;
         if (body->size > CONVENE_BODY_MAX - DOCUMENT_SIZE ||
             !channel_send(channel, head, sizeof head, body, body->size ? 1 : 0, NULL))

@@ -18,7 +18,8 @@ static enum refusal contest(struct link *link) {
     return link_silence(link) >= loop->timing.grace ? REFUSAL_NONE : REFUSAL_RETRY;
 }
 
-/* One that has never opened a channel, or was started after all had joined, is none of those. */
+/* Whether the peer differs from the process that has held its rank. Where that one's incarnation is
+ * not known, a peer differs if it has met nobody or was started after all had joined. */
 static bool is_another_process(const struct membership *membership, const struct link *link,
                                const struct member_record *known, const struct claim *claim) {
     uint64_t incarnation = known->restarts ? known->incarnation : link->incarnation;
@@ -56,7 +57,7 @@ enum refusal membership_admit(struct membership *membership, struct link *link,
     bool is_another = is_another_process(membership, link, &known, claim);
     bool is_successor = standing->restarts > known.restarts;
     if (!is_successor && !is_another && known.state < MEMBER_ENDED) return REFUSAL_NONE;
-    /* The newcomer may be meant for this member's own successor. */
+    /* A member that is leaving admits nobody new, who would then miss its successor. */
     if (membership->links->is_leaving) return REFUSAL_RETRY;
     if (is_successor) return admit_successor(membership, link, claim);
 

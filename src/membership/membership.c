@@ -95,7 +95,7 @@ bool membership_address(const struct membership *membership, int rank,
            wire_decode(NULL, rank + 1, record.detail, wire_address_record, address) == CONVENE_OK;
 }
 
-/* The job may have formed without an older one, by holding it lost. */
+/* A process older than `dead_after` is not new, since the job may have formed while it was lost. */
 bool membership_is_new(const struct membership *membership) {
     const struct loop *loop = membership->links->loop;
     return membership->links->is_new && loop->now - membership->opened_at < loop->timing.dead_after;

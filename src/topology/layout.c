@@ -1,16 +1,16 @@
-/* A layout is a list of deals that hand out the ranks in order, as a launcher does. Blocks of one
- * size are one deal, and so is a round robin; at worst each rank is a deal of its own.
- * Questions are answered by walking the deals, or from tables if there are many. */
+/* A layout is a list of mappings that hand out the ranks in order, as a launcher does. Blocks of
+ * one size are one mapping, and so is a round robin; at worst each rank is a mapping of its own.
+ * Questions are answered by walking the mappings, or from tables if there are many. */
 #include "topology/layout.h"
 
 #include <stdlib.h>
 
 #include "base/util.h"
 
-enum { FEW_DEALS = 256 };
+enum { FEW_MAPPINGS = 256 };
 
 /* `laps` times over, `each` ranks go to each of the `hosts` hosts from `host` on. */
-struct deal {
+struct mapping {
     int host, hosts, each, laps;
 };
 
@@ -23,16 +23,20 @@ struct layout {
     convene_slice memory; /* its own */
     int hosts;
     bool in_order, is_part;
-    int deal_count, band_count;
-    struct band *bands;     /* behind the deals */
-    int *positions, *ranks; /* behind the bands; NULL with few deals, or if it is in order */
-    struct deal deals[];
+    int mapping_count, band_count;
+    struct band *bands;     /* behind the mappings */
+    int *positions, *ranks; /* behind the bands; NULL with few mappings, or if it is in order */
+    struct mapping mappings[];
 };
 
-static int ranks_in(const struct deal *deal) { return deal->hosts * deal->each * deal->laps; }
+static int ranks_in(const struct mapping *mapping) {
+    return mapping->hosts * mapping->each * mapping->laps;
+}
 
-static int share_of(const struct deal *deal, int host) {
-    return host >= deal->host && host < deal->host + deal->hosts ? deal->each * deal->laps : 0;
+static int share_of(const struct mapping *mapping, int host) {
+    return host >= mapping->host && host < mapping->host + mapping->hosts
+               ? mapping->each * mapping->laps
+               : 0;
 }
 
 /* Each rank's host, numbered by first appearance; for pool_free. */
@@ -57,25 +61,25 @@ static int run_length(const int *numbers, int left) {
     return length;
 }
 
-static struct deal longest_deal(const int *numbers, int left) {
-    struct deal deal = {numbers[0], 1, run_length(numbers, left), 1};
-    int lap = deal.each;
-    while (lap < left && numbers[lap] == deal.host + deal.hosts &&
-           run_length(numbers + lap, left - lap) == deal.each) {
-        deal.hosts++;
-        lap += deal.each;
+static struct mapping longest_mapping(const int *numbers, int left) {
+    struct mapping mapping = {numbers[0], 1, run_length(numbers, left), 1};
+    int lap = mapping.each;
+    while (lap < left && numbers[lap] == mapping.host + mapping.hosts &&
+           run_length(numbers + lap, left - lap) == mapping.each) {
+        mapping.hosts++;
+        lap += mapping.each;
     }
-    while ((deal.laps + 1) * lap <= left &&
-           memcmp(numbers, numbers + deal.laps * lap, (size_t)lap * sizeof *numbers) == 0)
-        deal.laps++;
-    return deal;
+    while ((mapping.laps + 1) * lap <= left &&
+           memcmp(numbers, numbers + mapping.laps * lap, (size_t)lap * sizeof *numbers) == 0)
+        mapping.laps++;
+    return mapping;
 }
 
-static void write_deal(struct writer *writer, const struct deal *deal) {
-    write_u32(writer, (uint32_t)deal->host);
-    write_u32(writer, (uint32_t)deal->hosts);
-    write_u32(writer, (uint32_t)deal->each);
-    write_u32(writer, (uint32_t)deal->laps);
+static void write_mapping(struct writer *writer, const struct mapping *mapping) {
+    write_u32(writer, (uint32_t)mapping->host);
+    write_u32(writer, (uint32_t)mapping->hosts);
+    write_u32(writer, (uint32_t)mapping->each);
+    write_u32(writer, (uint32_t)mapping->laps);
 }
 
 void write_layout(struct writer *writer, const uint64_t *hosts, int members) {
@@ -85,38 +89,39 @@ void write_layout(struct writer *writer, const uint64_t *hosts, int members) {
     writer->failed |= !numbers;
     write_u32(writer, count);
     for (int rank = 0; rank < members && !writer->failed; count++) {
-        struct deal deal = longest_deal(numbers + rank, members - rank);
-        write_deal(writer, &deal);
-        rank += ranks_in(&deal);
+        struct mapping mapping = longest_mapping(numbers + rank, members - rank);
+        write_mapping(writer, &mapping);
+        rank += ranks_in(&mapping);
     }
     if (!writer->failed) store32(writer->bytes.data + start, count);
     pool_free(numbers);
 }
 
 /* The limits keep every product within `left` ranks, and let no host be skipped. */
-static struct deal read_deal(struct reader *reader, int hosts_so_far, int left) {
-    struct deal deal;
-    deal.host = read_below(reader, hosts_so_far + 1);
-    deal.hosts = read_below(reader, left + 1);
-    deal.each = read_below(reader, left / MAX(deal.hosts, 1) + 1);
-    deal.laps = read_below(reader, left / MAX(deal.hosts * deal.each, 1) + 1);
-    if (ranks_in(&deal) == 0) reader->failed = true;
-    return deal;
+static struct mapping read_mapping(struct reader *reader, int hosts_so_far, int left) {
+    struct mapping mapping;
+    mapping.host = read_below(reader, hosts_so_far + 1);
+    mapping.hosts = read_below(reader, left + 1);
+    mapping.each = read_below(reader, left / MAX(mapping.hosts, 1) + 1);
+    mapping.laps = read_below(reader, left / MAX(mapping.hosts * mapping.each, 1) + 1);
+    if (ranks_in(&mapping) == 0) reader->failed = true;
+    return mapping;
 }
 
 static int by_host(const void *one, const void *other) {
     return ((const struct band *)one)->host - ((const struct band *)other)->host;
 }
 
-/* A band ends wherever some deal's hosts begin or end. The bands first hold these edges, with the
- * change in size at each. */
+/* A band ends wherever some mapping's hosts begin or end. The bands first hold these edges, with
+ * the change in size at each. */
 static void find_bands(struct layout *layout) {
     struct band *edges = layout->bands, band = {0};
     int count = 0;
-    for (int i = 0; i < layout->deal_count; i++) {
-        const struct deal *deal = &layout->deals[i];
-        edges[count++] = (struct band){deal->host, 0, deal->each * deal->laps};
-        edges[count++] = (struct band){deal->host + deal->hosts, 0, -deal->each * deal->laps};
+    for (int i = 0; i < layout->mapping_count; i++) {
+        const struct mapping *mapping = &layout->mappings[i];
+        edges[count++] = (struct band){mapping->host, 0, mapping->each * mapping->laps};
+        edges[count++] =
+            (struct band){mapping->host + mapping->hosts, 0, -mapping->each * mapping->laps};
     }
     qsort(edges, (size_t)count, sizeof *edges, by_host);
     for (int i = 0; i < count; i++) {
@@ -132,25 +137,26 @@ static void fill_tables(struct layout *layout, int members) {
     layout->positions = (int *)(layout->bands + layout->band_count);
     int *ranks = layout->ranks = layout->positions + members;
     for (int host = 0; host < layout->hosts; host++) ranks[host] = layout_host_start(layout, host);
-    for (int rank = 0, i = 0; i < layout->deal_count; i++) {
-        const struct deal *deal = &layout->deals[i];
-        for (int at = 0; at < ranks_in(deal); at++)
-            layout->positions[rank++] = ranks[deal->host + at / deal->each % deal->hosts]++;
+    for (int rank = 0, i = 0; i < layout->mapping_count; i++) {
+        const struct mapping *mapping = &layout->mappings[i];
+        for (int at = 0; at < ranks_in(mapping); at++)
+            layout->positions[rank++] =
+                ranks[mapping->host + at / mapping->each % mapping->hosts]++;
     }
     for (int rank = 0; rank < members; rank++) ranks[layout->positions[rank]] = rank;
 }
 
-/* Checks the deals, and keeps them if `deals` is not NULL. */
-static void read_deals(struct reader *reader, int members, struct layout *layout,
-                       struct deal *deals) {
-    *layout = (struct layout){.in_order = true, .deal_count = read_below(reader, members + 1)};
-    for (int i = 0; i < layout->deal_count && !reader->failed; i++) {
-        struct deal deal = read_deal(reader, layout->hosts, members);
-        if (deals) deals[i] = deal;
-        if (deal.host < layout->hosts - 1 || (deal.laps > 1 && deal.hosts > 1))
+/* Checks the mappings, and keeps them if `mappings` is not NULL. */
+static void read_mappings(struct reader *reader, int members, struct layout *layout,
+                          struct mapping *mappings) {
+    *layout = (struct layout){.in_order = true, .mapping_count = read_below(reader, members + 1)};
+    for (int i = 0; i < layout->mapping_count && !reader->failed; i++) {
+        struct mapping mapping = read_mapping(reader, layout->hosts, members);
+        if (mappings) mappings[i] = mapping;
+        if (mapping.host < layout->hosts - 1 || (mapping.laps > 1 && mapping.hosts > 1))
             layout->in_order = false;
-        layout->hosts = MAX(layout->hosts, deal.host + deal.hosts);
-        members -= ranks_in(&deal);
+        layout->hosts = MAX(layout->hosts, mapping.host + mapping.hosts);
+        members -= ranks_in(&mapping);
     }
     if (members != 0) reader->failed = true;
 }
@@ -158,18 +164,18 @@ static void read_deals(struct reader *reader, int members, struct layout *layout
 struct layout *read_layout(struct reader *reader, struct pool *pool, int members) {
     struct reader again = *reader;
     struct layout shape;
-    read_deals(reader, members, &shape, NULL);
+    read_mappings(reader, members, &shape, NULL);
     if (reader->failed) return NULL;
-    bool has_tables = shape.deal_count > FEW_DEALS && !shape.in_order;
-    size_t size = sizeof shape + (size_t)shape.deal_count * sizeof(struct deal) +
-                  2 * (size_t)shape.deal_count * sizeof(struct band) +
+    bool has_tables = shape.mapping_count > FEW_MAPPINGS && !shape.in_order;
+    size_t size = sizeof shape + (size_t)shape.mapping_count * sizeof(struct mapping) +
+                  2 * (size_t)shape.mapping_count * sizeof(struct band) +
                   (has_tables ? 2 * (size_t)members * sizeof(int) : 0);
     convene_slice memory;
     if (slice_new(pool, size, &memory) != CONVENE_OK) return NULL;
     struct layout *layout = (void *)memory.data;
-    read_deals(&again, members, layout, layout->deals);
+    read_mappings(&again, members, layout, layout->mappings);
     layout->memory = memory;
-    layout->bands = (struct band *)(layout->deals + layout->deal_count);
+    layout->bands = (struct band *)(layout->mappings + layout->mapping_count);
     find_bands(layout);
     if (has_tables) fill_tables(layout, members);
     return layout;
@@ -219,14 +225,14 @@ int layout_host_start(const struct layout *layout, int host) {
 int layout_position(const struct layout *layout, int rank) {
     if (layout->in_order) return rank;
     if (layout->positions) return layout->positions[rank];
-    const struct deal *deal = layout->deals;
-    while (rank >= ranks_in(deal)) rank -= ranks_in(deal++);
-    int turn = rank / deal->each;
-    int host = deal->host + turn % deal->hosts;
-    int position = layout_host_start(layout, host) + turn / deal->hosts * deal->each;
-    for (const struct deal *earlier = layout->deals; earlier < deal; earlier++)
+    const struct mapping *mapping = layout->mappings;
+    while (rank >= ranks_in(mapping)) rank -= ranks_in(mapping++);
+    int turn = rank / mapping->each;
+    int host = mapping->host + turn % mapping->hosts;
+    int position = layout_host_start(layout, host) + turn / mapping->hosts * mapping->each;
+    for (const struct mapping *earlier = layout->mappings; earlier < mapping; earlier++)
         position += share_of(earlier, host);
-    return position + rank % deal->each;
+    return position + rank % mapping->each;
 }
 
 int layout_rank(const struct layout *layout, int position) {
@@ -235,47 +241,47 @@ int layout_rank(const struct layout *layout, int position) {
     int host = layout_host_at(layout, position);
     int index = position - layout_host_start(layout, host);
     int rank = 0;
-    const struct deal *deal = layout->deals;
-    for (; index >= share_of(deal, host); deal++) {
-        index -= share_of(deal, host);
-        rank += ranks_in(deal);
+    const struct mapping *mapping = layout->mappings;
+    for (; index >= share_of(mapping, host); mapping++) {
+        index -= share_of(mapping, host);
+        rank += ranks_in(mapping);
     }
-    int turn = index / deal->each * deal->hosts + host - deal->host;
-    return rank + turn * deal->each + index % deal->each;
+    int turn = index / mapping->each * mapping->hosts + host - mapping->host;
+    return rank + turn * mapping->each + index % mapping->each;
 }
 
 int layout_sharing(const struct layout *layout, int rank) {
     return band_at(layout, layout->hosts, layout_position(layout, rank))->size;
 }
 
-/* Deals in the making, for ranks whose hosts never come back. */
-struct dealer {
-    struct deal deals[FEW_DEALS];
+/* Mappings in the making, for ranks whose hosts never come back. */
+struct mapper {
+    struct mapping mappings[FEW_MAPPINGS];
     int count, hosts;
     int last; /* the whole's number for the latest host */
     bool is_full;
 };
 
 /* The next ranks are `each` on each of `hosts` hosts, the first of which the whole calls `host`. */
-static void deal_out(struct dealer *dealer, int host, int hosts, int each) {
-    struct deal *last = dealer->count ? &dealer->deals[dealer->count - 1] : NULL;
-    int first = dealer->hosts - (last && host == dealer->last);
-    if (last && first < dealer->hosts && hosts == 1 && last->hosts == 1)
+static void map_hosts(struct mapper *mapper, int host, int hosts, int each) {
+    struct mapping *last = mapper->count ? &mapper->mappings[mapper->count - 1] : NULL;
+    int first = mapper->hosts - (last && host == mapper->last);
+    if (last && first < mapper->hosts && hosts == 1 && last->hosts == 1)
         last->each += each;
-    else if (last && first == dealer->hosts && each == last->each)
+    else if (last && first == mapper->hosts && each == last->each)
         last->hosts += hosts;
-    else if (dealer->count < FEW_DEALS)
-        dealer->deals[dealer->count++] = (struct deal){first, hosts, each, 1};
+    else if (mapper->count < FEW_MAPPINGS)
+        mapper->mappings[mapper->count++] = (struct mapping){first, hosts, each, 1};
     else
-        dealer->is_full = true;
-    dealer->hosts = first + hosts;
-    dealer->last = host + hosts - 1;
+        mapper->is_full = true;
+    mapper->hosts = first + hosts;
+    mapper->last = host + hosts - 1;
 }
 
 /* Takes time by the runs and not by the ranks. False if that is not possible. */
 static bool write_ascending(struct writer *writer, const struct layout *whole,
                             const struct rank_run *runs, int count) {
-    struct dealer dealer = {.count = 0};
+    struct mapper mapper = {.count = 0};
     for (int i = 0; i < count; i++) {
         if (!whole->in_order || (i > 0 && runs[i].world < runs[i - 1].world)) return false;
         for (int at = runs[i].world, end = at + runs[i].count; at < end;) {
@@ -284,13 +290,13 @@ static bool write_ascending(struct writer *writer, const struct layout *whole,
             int stop =
                 band + 1 < whole->bands + whole->band_count ? MIN(end, band[1].position) : end;
             int each = MIN(room, end - at), hosts = each == band->size ? (stop - at) / each : 1;
-            deal_out(&dealer, host, hosts, each);
-            if (dealer.is_full) return false;
+            map_hosts(&mapper, host, hosts, each);
+            if (mapper.is_full) return false;
             at += hosts * each;
         }
     }
-    write_u32(writer, (uint32_t)dealer.count);
-    for (int i = 0; i < dealer.count; i++) write_deal(writer, &dealer.deals[i]);
+    write_u32(writer, (uint32_t)mapper.count);
+    for (int i = 0; i < mapper.count; i++) write_mapping(writer, &mapper.mappings[i]);
     return true;
 }
 
@@ -324,15 +330,15 @@ bool layout_is_part(const struct layout *layout) { return layout->is_part; }
 
 static void add_hosts(const struct layout *layout, int first, int end, struct rankset *ranks) {
     int rank = 0;
-    for (int i = 0; i < layout->deal_count; i++) {
-        const struct deal *deal = &layout->deals[i];
-        int from = (MAX(first, deal->host) - deal->host) * deal->each;
-        int to = (MIN(end, deal->host + deal->hosts) - deal->host) * deal->each;
-        for (int lap = 0; lap < deal->laps && from < to; lap++) {
-            int base = rank + lap * deal->hosts * deal->each;
+    for (int i = 0; i < layout->mapping_count; i++) {
+        const struct mapping *mapping = &layout->mappings[i];
+        int from = (MAX(first, mapping->host) - mapping->host) * mapping->each;
+        int to = (MIN(end, mapping->host + mapping->hosts) - mapping->host) * mapping->each;
+        for (int lap = 0; lap < mapping->laps && from < to; lap++) {
+            int base = rank + lap * mapping->hosts * mapping->each;
             rankset_add_range(ranks, base + from, base + to - 1);
         }
-        rank += ranks_in(deal);
+        rank += ranks_in(mapping);
     }
 }
 
