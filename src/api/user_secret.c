@@ -12,6 +12,7 @@
 
 #include "api/key.h"
 #include "base/hex.h"
+#include "base/user.h"
 
 static bool write_secret(int fd) {
     unsigned char secret[KEY_SIZE];
@@ -40,8 +41,11 @@ static int make_file(const char *path) {
 
 static int check_private(const char *path, const struct stat *facts, mode_t forbidden,
                          convene_error *error) {
-    if (facts->st_uid != geteuid())
-        return error_set(error, CONVENE_EINVAL, "%s belongs to another user", path);
+    if (!user_is(facts->st_uid, geteuid()))
+        return error_set(error, CONVENE_EINVAL, "%s %s", path,
+                         facts->st_uid == geteuid()
+                             ? "has an owner whom this user namespace does not map"
+                             : "belongs to another user");
     if (facts->st_mode & forbidden)
         return error_set(error, CONVENE_EINVAL, "%s is open to other users; run: chmod go-rwx %s",
                          path, path);

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/user.h"
 #include "base/util.h"
 
 enum { BATCH = 64, LAST_READS = 256 };
@@ -125,6 +126,8 @@ int convene_pmi_attach(convene_pmi *server, int rank, int fd, convene_error *err
                              setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) != 0))
         return error_set(error, CONVENE_EINVAL,
                          "descriptor %d is no Unix socket, so its user cannot be known", fd);
+    if (server->has_user && user_is_ambiguous(server->user))
+        return error_set(error, CONVENE_EINVAL, USER_AMBIGUOUS, server->user);
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = task};
     if (epoll_ctl(server->epoll, EPOLL_CTL_ADD, fd, &event) != 0)
         return error_set_errno(error, CONVENE_ESYSTEM, errno, "cannot watch task %d", rank);

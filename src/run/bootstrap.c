@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/user.h"
 #include "base/util.h"
 #include "run/pmix_host.h"
 
@@ -155,6 +156,8 @@ static bool open_servers(struct bootstrap *bootstrap, convene_pmi_spawn_fn spawn
     struct daemon *daemon = bootstrap->daemon;
     char *here = getcwd(NULL, 0);
     convene_pmi_program *programs = list_programs(&daemon->job, here);
+    /* Where users cannot be told apart, a PMI socket still reaches only those who inherit it. */
+    convene_pmi_user user = {getuid(), getgid()};
     convene_pmi_job job = {.size = sizeof job,
                            .name = daemon->job.name,
                            .tasks = daemon->job.tasks,
@@ -163,7 +166,7 @@ static bool open_servers(struct bootstrap *bootstrap, convene_pmi_spawn_fn spawn
                            .arg = daemon,
                            .programs = programs,
                            .program_count = daemon->job.app_count,
-                           .user = &(convene_pmi_user){getuid(), getgid()},
+                           .user = user_is_ambiguous(user.uid) ? NULL : &user,
                            .universe = daemon->job.universe,
                            .spawn = spawn};
     convene_error error;

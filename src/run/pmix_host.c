@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/peer.h"
+#include "base/user.h"
 #include "base/util.h"
 #include "run/pmix_library.h"
 
@@ -30,6 +31,7 @@ struct pmix_host {
     __typeof__(convene_pmix_add) *add;
     __typeof__(convene_pmix_spawned) *spawned;
 
+    bool has_warned;
     convene_error why_not;
     int decoy, caller;
     unsigned port;
@@ -154,8 +156,15 @@ static void on_caller(void *owner, void *token, unsigned events) {
     (void)token, (void)events;
     struct pmix_host *host = owner;
     host->caller = accept4(host->decoy, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (host->caller >= 0 && !host->has_warned && user_is_ambiguous(geteuid())) {
+        char *note = format_text("a PMIx client is turned away, and may run alone: " USER_AMBIGUOUS,
+                                 geteuid());
+        daemon_send(host->daemon, &(struct frame){UP_NOTE, .bytes = note, .size = strlen(note)});
+        free(note);
+        host->has_warned = true;
+    }
     uid_t user;
-    if (host->caller >= 0 && !(peer_user(host->caller, &user) && user == geteuid()))
+    if (host->caller >= 0 && !(peer_user(host->caller, &user) && user_is(user, geteuid())))
         unwatch_and_close(&host->daemon->loop, &host->caller);
     if (host->caller < 0) return;
     watch(&host->daemon->loop, host->decoy, 0, NULL, NULL);

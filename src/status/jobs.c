@@ -11,6 +11,7 @@
 #include "api/id.h"
 #include "api/key.h"
 #include "base/run_folder.h"
+#include "base/user.h"
 #include "link/observer.h"
 
 static int add_address(struct pool *pool, struct job *job, const char *address,
@@ -67,7 +68,8 @@ int jobs_from_settings(struct pool *pool, const convene_config *config, const ch
 
 static bool is_own(int fd, mode_t type) {
     struct stat facts;
-    return fstat(fd, &facts) == 0 && (facts.st_mode & S_IFMT) == type && facts.st_uid == geteuid();
+    return fstat(fd, &facts) == 0 && (facts.st_mode & S_IFMT) == type &&
+           user_is(facts.st_uid, geteuid());
 }
 
 /* False also for one that is still being written. */

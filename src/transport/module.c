@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "base/user.h"
 #include "base/util.h"
 #include "transport/builtin.h"
 #include "transport/signals.h"
@@ -39,7 +40,8 @@ static bool look_near(struct search *search, const char *file, const char *below
     if (!realpath(file, folder) || stat(folder, &neighbour) != 0) return false;
     *strrchr(folder, '/') = '\0';
     return look_in(search, folder, below, &found) &&
-           (found.st_uid == neighbour.st_uid || found.st_uid == geteuid() || found.st_uid == 0);
+           (user_is(found.st_uid, neighbour.st_uid) || user_is(found.st_uid, geteuid()) ||
+            found.st_uid == 0);
 }
 
 /* The shared object that holds this code, or NULL if the program itself does. */

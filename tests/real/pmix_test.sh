@@ -182,6 +182,16 @@ another_user_cannot_use_a_pmi_socket() {
     assert_report "user 61001 wrote to the socket, and the job is user 0's"
 }
 
+pmix_is_not_served_to_an_unmapped_user() {
+    [[ -x $CLIENT ]] || skip "this build has no libpmix"
+    unshare --user true 2>/dev/null || skip "there are no user namespaces"
+    expect_status 0 unshare --user convene-run -n 2 true
+    expect_status 125 unshare --user convene-run -n 1 --mpi pmix "$CLIENT" place
+    [[ $OUTPUT == *"cannot serve PMIx: user "*" does not map"* ]]
+    OUTPUT=$(unshare --user convene-run -n 1 --time-limit 100 "$CLIENT" place 2>&1) || true
+    [[ $OUTPUT == *"a PMIx client is turned away"* ]]
+}
+
 run_cases clients_learn_their_place fences_collect fences_over_subsets_overlap \
     data_is_fetched_without_a_fence what_is_not_offered_is_refused \
     a_client_that_leaves_badly_ends_the_job a_fence_with_a_node_that_has_finished_fails \
@@ -192,4 +202,4 @@ run_cases clients_learn_their_place fences_collect fences_over_subsets_overlap \
     one_daemon_serves_jobs_at_once_and_in_turn a_host_starts_what_a_client_spawns \
     a_daemon_that_is_root_keeps_users_apart another_user_cannot_use_a_pmi_socket \
     a_client_spawns_across_nodes one_task_may_have_a_second_session a_program_is_a_process_set \
-    a_server_that_is_stopped_or_killed_holds_nothing_up
+    a_server_that_is_stopped_or_killed_holds_nothing_up pmix_is_not_served_to_an_unmapped_user

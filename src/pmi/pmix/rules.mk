@@ -20,7 +20,7 @@ PMIX_SHARED_SOURCES := $(addprefix src/base/,codec.c error.c pool.c rankset.c te
 	$(addprefix src/pmi/,name_codec.c spawn.c)
 
 # It may be run with another libpmix, and then fails at once if that lacks a call.
-$(PMIXD): $(call objects_of,$(wildcard src/pmi/pmixd/*.c) src/base/peer.c \
+$(PMIXD): $(call objects_of,$(wildcard src/pmi/pmixd/*.c) src/base/peer.c src/base/user.c \
 		src/pmi/withheld.c $(PMIX_SHARED_SOURCES))
 	@mkdir -p $(@D)
 	$(BRIEFLY) $(LINK) -Wl,-z,now,--enable-new-dtags -o $@ $^ $(PMIX_LIBS)

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/user.h"
 #include "pmi/pmixd/pmixd.h"
 
 enum { NOBODY = 65534 };
@@ -55,6 +56,7 @@ static void read_setup(void) {
 /* The host waits for the start. Until that is over the real user is nobody, so that the job's user
  * cannot stop this process, and libpmix reads no file in that user's home. */
 static void become_user(void) {
+    if (user_is_ambiguous(setup.uid)) fail(USER_AMBIGUOUS, setup.uid);
     if (setup.uid == geteuid() && setup.gid == getegid()) return;
     if (setgroups(0, NULL) != 0 || setresgid(setup.gid, setup.gid, setup.gid) != 0 ||
         setresuid(NOBODY, setup.uid, NOBODY) != 0)

@@ -10,6 +10,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/user.h"
+
 enum { FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC };
 
 union one_descriptor {
@@ -54,7 +56,7 @@ static int only_same_user(int fd) {
     struct ucred peer;
     socklen_t size = sizeof peer;
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return give_up(fd, errno);
-    return peer.uid == geteuid() ? fd : give_up(fd, EACCES);
+    return user_is(peer.uid, geteuid()) ? fd : give_up(fd, EACCES);
 }
 
 int local_connect(uint64_t name) {

@@ -1,0 +1,16 @@
+/* Whether a user that the kernel names is really that user. A user namespace shows everybody whom
+ * it does not map as one user, normally 65534, and there that number proves nothing. */
+#ifndef BASE_USER_H
+#define BASE_USER_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#define USER_AMBIGUOUS "user %u stands for everybody whom this user namespace does not map"
+
+/* Whether that number may stand for several users here. */
+bool user_is_ambiguous(uid_t user);
+/* `seen` is the owner of a socket or a file. */
+bool user_is(uid_t seen, uid_t wanted);
+
+#endif
