@@ -16,11 +16,15 @@ struct page {
     struct text line;
 };
 
+/* Whether that byte belongs to the same character as the one before it. */
+static bool continues(const char *text, size_t at) {
+    return at > 0 && (text[at] & 0xc0) == 0x80 && text[at - 1] & 0x80;
+}
+
 void print_safely(FILE *out, const char *text, size_t size) {
     for (size_t i = 0; i < size; i++) {
         unsigned char c = (unsigned char)text[i];
-        bool continues = i > 0 && (c & 0xc0) == 0x80 && text[i - 1] & 0x80;
-        if (!continues) fputc(c < ' ' || c > '~' ? '?' : c, out);
+        if (!continues(text, i)) fputc(c < ' ' || c > '~' ? '?' : c, out);
     }
 }
 
@@ -178,7 +182,10 @@ static void add_bytes(struct page *page, long long bytes) {
 
 static void show_link(struct page *page, const json_t *link) {
     const json_t *round_trip = json_object_get(link, "round_trip_us");
-    text_add(&page->line, "%7lld %-12.12s %-10.10s", number_at(link, "rank"), text_at(link, "host"),
+    const char *host = text_at(link, "host");
+    int width = 12;
+    for (int i = 0; i < width && host[i]; i++) width += continues(host, (size_t)i);
+    text_add(&page->line, "%7lld %-*.*s %-10.10s", number_at(link, "rank"), width, width, host,
              text_at(link, "state"));
     add_bytes(page, number_at(link, "bytes_sent"));
     add_bytes(page, number_at(link, "bytes_received"));

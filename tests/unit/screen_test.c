@@ -75,5 +75,15 @@ TEST(a_document_of_another_shape_is_no_harm) {
     }
 }
 
+TEST(a_name_beyond_ascii_keeps_the_columns) {
+    char *text;
+    json_t *document = json_pack("{s{s[{ss ss}]}}", "member", "links", "host",
+                                 "n\xc5\x93ud\xe2\x82\xac", "state", "open");
+    show(document, (struct screen){NULL, 24, 80, true}, &text);
+    assert_contains(text, " n?ud?        open");
+    free(text);
+    json_decref(document);
+}
+
 TEST_MAIN(CASE(the_largest_document_fits_every_screen),
-          CASE(a_document_of_another_shape_is_no_harm))
+          CASE(a_document_of_another_shape_is_no_harm), CASE(a_name_beyond_ascii_keeps_the_columns))
