@@ -154,6 +154,7 @@ int overlay_on_attach(struct overlay *overlay, struct link *link, const struct a
 void overlay_free(struct overlay *overlay) {
     timer_stop(&overlay->review);
     timer_stop(&overlay->heartbeat.timer);
+    rankset_clear(&overlay->heartbeat.suspects);
     slice_drop(&overlay->leave.record);
     rankset_clear(&overlay->leave.told);
     rankset_clear(&overlay->leave.unanswered);

@@ -8,9 +8,11 @@ enum { WIDENING = 4, SILENT_MOST = 256 };
 /* A member that has just been stalled has yet to read its answers. */
 static void suspect_if_silent(struct overlay *overlay, const struct link *link) {
     const struct loop *loop = overlay->loop;
+    struct heartbeat *heartbeat = &overlay->heartbeat;
     int64_t period = loop->timing.heartbeat;
+    bool is_again = rankset_has(&heartbeat->suspects, link->rank);
     if (link_silence(link) < period || loop->now - loop->resumed_at < period ||
-        loop->now < overlay->heartbeat.suspect_at)
+        (is_again && loop->now < heartbeat->suspect_at))
         return;
     convene_peer_condition condition = link_condition(link);
     membership_mark(overlay->membership, link->rank, MEMBER_SUSPECTED,
@@ -18,9 +20,8 @@ static void suspect_if_silent(struct overlay *overlay, const struct link *link) 
                     : condition == CONVENE_PEER_NO_ANSWER ? CONVENE_UNREACHABLE
                                                           : CONVENE_UNKNOWN);
     /* If only this link is cut, the member refutes each suspicion, and all hear of both. */
-    struct heartbeat *heartbeat = &overlay->heartbeat;
-    if (heartbeat->suspect == link->rank) heartbeat->suspect_at = loop->now + link_silence(link);
-    heartbeat->suspect = link->rank;
+    if (is_again) heartbeat->suspect_at = loop->now + link_silence(link);
+    rankset_add(&heartbeat->suspects, link->rank);
 }
 
 /* Returns whether the next rank has answered. */
@@ -81,11 +82,13 @@ static void beat(struct timer *timer) {
         return;
     }
     heartbeat->suspect_at = 0;
+    rankset_clear(&heartbeat->suspects);
     timer_set(&loop->timers, timer, heartbeat->due);
 }
 
 void heartbeat_start(struct overlay *overlay) {
-    overlay->heartbeat = (struct heartbeat){.timer.fire = beat, .suspect = -1};
+    overlay->heartbeat =
+        (struct heartbeat){.timer.fire = beat, .suspects.pool = overlay->loop->pool};
     if (overlay->loop->timing.heartbeat)
         loop_after(overlay->loop, &overlay->heartbeat.timer, overlay->loop->timing.heartbeat);
 }

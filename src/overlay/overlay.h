@@ -49,9 +49,9 @@ struct leave {
 
 struct heartbeat {
     struct timer timer;
-    int64_t due;        /* of the next beat */
-    int suspect;        /* the latest */
-    int64_t suspect_at; /* it suspects nobody before then */
+    int64_t due;             /* of the next beat */
+    struct rankset suspects; /* since all last answered */
+    int64_t suspect_at;      /* it suspects none of those again before then */
 };
 
 /* The uplink, the nearest superior that may return, rank 0, and those that are being looked for. */

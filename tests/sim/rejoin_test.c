@@ -70,9 +70,9 @@ TEST(a_group_that_is_new_or_was_never_used_serves) {
     cluster_end();
 }
 
-/* Rank 2 is stopped while the others start afresh, so it alone remembers the first rank 1. */
+/* Ranks 0 and 1 start afresh together, and only rank 2 remembers the first rank 1. */
 TEST(a_successor_that_nobody_told_of_its_predecessor_gets_new_groups) {
-    for (uint64_t seed = 1; seed <= 8; seed++) {
+    for (uint64_t seed = 1; seed <= 20; seed++) {
         cluster_new(3, seed, "elastic=on");
         assert_ok(convene_sim_start(cluster, CONVENE_SIM_ANY, NULL));
         for (int job = 0; job < 2; job++) {
@@ -87,10 +87,7 @@ TEST(a_successor_that_nobody_told_of_its_predecessor_gets_new_groups) {
             for (int i = 0; i < 2; i++) convene_group_free(groups[i]);
             for (int rank = 0; rank < 2; rank++) assert_ok(convene_sim_close(cluster, rank));
             cluster_run(10 * SECOND);
-            assert_ok(convene_sim_pause(cluster, 2, true));
             for (int rank = 0; rank < 2; rank++) assert_ok(convene_sim_start(cluster, rank, NULL));
-            cluster_run(SECOND);
-            assert_ok(convene_sim_pause(cluster, 2, false));
         }
         cluster_end();
     }
