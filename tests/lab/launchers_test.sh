@@ -12,7 +12,7 @@ MPIEXEC=(timeout 120 mpiexec.mpich -launcher fork)
 MPIRUN_OPTIONS=(--allow-run-as-root --oversubscribe)
 TORCHRUN=$TORCH/bin/torchrun
 # With no such folder, a job on several hosts can get its key only from the launcher.
-export HOME=/nonexistent OMP_NUM_THREADS=1 OMPI_MCA_mpi_yield_when_idle=1
+export HOME=/proc/nohome OMP_NUM_THREADS=1 OMPI_MCA_mpi_yield_when_idle=1
 
 # assert_job SIZE COMMAND...
 assert_job() {
@@ -51,7 +51,7 @@ srun_with_pmix_needs_no_setting() { assert_contexts 6 step --mpi=pmix; }
 
 plain_srun_takes_the_secret_from_the_home_folder() {
     expect_status 2 step --mpi=none "$MEMBER"
-    assert_equal "$(grep -c 'set key_file.*cannot make /nonexistent/.convene' <<<"$OUTPUT")" 6
+    assert_equal "$(grep -c 'set key_file.*cannot make /proc/nohome/.convene' <<<"$OUTPUT")" 6
     CONVENE_KEY=secret assert_job 6 step --mpi=none "$MEMBER"
     CONVENE_ROOT=n1:7000 CONVENE_KEY=secret assert_contexts 6 step --mpi=none
     export HOME=$SCRATCH

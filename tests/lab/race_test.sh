@@ -30,7 +30,7 @@ every_contestant_finishes_and_is_published() {
     python3 -B bench/race/publish.py --results "$SCRATCH" --most 16 "$SCRATCH/page"
     if grep -E '^(stale|Not measured)' "$SCRATCH/page"; then fail "a table was not written"; fi
     if grep -E '^\|.{100}' "$SCRATCH/page"; then fail "a table is too wide"; fi
-    assert_contains "$(cat "$SCRATCH/page")" 'The median error is'
+    assert_contains "$(cat "$SCRATCH/page")" 'the median error is'
     for plot in host tcp simulated; do
         python3 -c 'import sys, xml.dom.minidom as x; x.parse(sys.argv[1])' "$SCRATCH/$plot.svg"
         grep -q '<circle' "$SCRATCH/$plot.svg"
