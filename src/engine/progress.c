@@ -70,6 +70,9 @@ static void list_reports(const convene_context *context, struct writer *list) {
     const struct diagnoses *diagnoses = &context->diagnoses;
     for (int i = 0; i < RECENT_DECISIONS && diagnoses->decisions[i]; i++)
         wire_list_add(list, wire_report, diagnoses->decisions[i]);
+    /* Members that the world's shrink left out may ask long after the others' later ones. */
+    if (context->groups.world->decision)
+        wire_list_add(list, wire_report, context->groups.world->decision);
     for (int i = 0; i < FAILURES_LEFT && diagnoses->failures[i]; i++)
         wire_list_add(list, wire_report, diagnoses->failures[i]);
 }

@@ -129,6 +129,16 @@ static void check_quorums(const struct scene *scene, bool has_group) {
     rankset_clear(&steady);
 }
 
+/* A group does not go on once all who had it have been killed. */
+static bool was_wiped_out(const struct scene *scene, const struct team *group, int64_t time) {
+    RANKSET_EACH (rank, &scene->team->ranks) {
+        const struct outcome *outcome = scene_outcome(scene, rank);
+        if (outcome->made == group && !has_fault(outcome->actor, FAULTS_KILLING, up_to(time)))
+            return false;
+    }
+    return true;
+}
+
 void check_shrink(const struct history *history, const struct scene *scene) {
     const struct outcome *first = NULL;
     bool can_agree = !any_fault(scene->play, FAULT_BIT(ABORT), up_to(scene->last_end));
@@ -136,7 +146,9 @@ void check_shrink(const struct history *history, const struct scene *scene) {
         const struct outcome *outcome = scene_outcome(scene, rank);
         if (outcome->failure && view_of(history, scene, outcome).lacks_addresses) can_agree = false;
         if (!outcome->made || (first && outcome->made == first->made)) continue;
-        if (first && scene->play->plan->quorum)
+        if (first && scene->play->plan->quorum &&
+            !was_wiped_out(scene, first->made, outcome->ended) &&
+            !was_wiped_out(scene, outcome->made, first->ended))
             broke(outcome, PROMISE_ONE_GROUP, "gave another group than on rank %d",
                   first->actor->rank);
         check_group(history, scene, outcome);
