@@ -34,6 +34,10 @@ static void try_at_deadline(const char *fault, const char *options, const char *
 
 TEST(the_dead_are_named_at_once) { try_at_once("crash", "", CONVENE_EPEER, "dead"); }
 TEST(the_restarted_count_as_dead) { try_at_once("restart", "", CONVENE_EPEER, "dead"); }
+TEST(successors_that_have_met_each_other_still_show_the_deaths) {
+    simulate("shrink -n 4 --warmup 0 --set timeout=5s --fault restart:0-1:at=22us:for=4990ms");
+    expect_report(0, "0-1", 2, CONVENE_OK, NOBODY);
+}
 TEST(those_who_left_are_named_at_once) { try_at_once("leave", ":step=0", CONVENE_EPEER, "left"); }
 TEST(the_busy_are_late) { try_at_deadline("late", "", "late"); }
 TEST(the_stopped_are_late) { try_at_deadline("pause", "", "late"); }
@@ -122,6 +126,7 @@ TEST(the_busiest_member_has_no_more_to_do_in_a_larger_job) {
 }
 
 TEST_MAIN(CASE(the_dead_are_named_at_once), CASE(the_restarted_count_as_dead),
+          CASE(successors_that_have_met_each_other_still_show_the_deaths),
           CASE(those_who_left_are_named_at_once), CASE(the_busy_are_late),
           CASE(the_stopped_are_late), CASE(those_without_power_are_unreachable),
           CASE(those_cut_off_are_unreachable), CASE(those_who_cannot_answer_are_unreachable),
