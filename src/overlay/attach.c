@@ -72,6 +72,13 @@ static struct link *choose_uplink(struct overlay *overlay) {
                             .patience = passes_over ? overlay->loop->timing.grace : INT64_MAX,
                             .is_exhaustive = true};
     struct link *uplink = overlay_upstream(overlay, &tree);
+    /* That search ends after many silent ranks, but one that was sought in its turn will do. */
+    for (int i = 0; i < KEPT_OPEN && !uplink; i++) {
+        struct link *link = link_find(overlay->links, overlay->kept[i]);
+        if (!link || !link_is_open(link) || membership_is_down(membership, link->rank)) continue;
+        if (link_silence(link) < tree.patience) uplink = link;
+        link_probe(link);
+    }
     if (uplink && passes_over && !link_is_open(uplink))
         overlay_review_within(overlay, tree.patience);
     return uplink;

@@ -135,9 +135,21 @@ TEST(a_name_tells_groups_apart_and_shows_in_messages) {
     cluster_end();
 }
 
+TEST(the_highest_ranks_find_each_other_above_hundreds_of_stopped_ones) {
+    enum { ALL = 700, STOPPED = 533 };
+    cluster_start(ALL, "rejoin=on");
+    for (int rank = 0; rank < STOPPED; rank++) assert_ok(convene_sim_pause(cluster, rank, true));
+    cluster_run(30 * SECOND);
+    for (int rank = STOPPED; rank < ALL; rank++)
+        assert_int_not_equal(convene_member_fate(convene_sim_context(cluster, rank), 2),
+                             CONVENE_PRESENT);
+    cluster_end();
+}
+
 TEST_MAIN(CASE(whoever_is_up_works_and_a_node_joins_a_week_later),
           CASE(heartbeats_find_a_hung_and_a_powerless_node_while_nothing_is_pending),
           CASE(a_member_that_was_cut_off_misleads_nobody),
           CASE(a_heartbeat_costs_a_member_no_more_in_a_larger_job),
           CASE(calls_on_a_subgroup_reach_a_restarted_member),
-          CASE(a_name_tells_groups_apart_and_shows_in_messages))
+          CASE(a_name_tells_groups_apart_and_shows_in_messages),
+          CASE(the_highest_ranks_find_each_other_above_hundreds_of_stopped_ones))
