@@ -123,11 +123,13 @@ static void end(int rank, bool is_clean) {
 /* Waits until all who run have had the right view for a while, or have finished the latest job. */
 static void await_all(int running, bool has_job) {
     int64_t began = milliseconds_now(), wrong_at = began;
-    for (; milliseconds_now() <= wrong_at + (has_job ? 30 : CALM_MS); usleep(10000)) {
+    for (bool is_right = false; !is_right; usleep(10000)) {
+        is_right = has_job || milliseconds_now() > wrong_at + CALM_MS;
         for (int rank = 0; rank < cluster.size; rank++) {
             if (!(running >> rank & 1) || (has_job ? board->daemons[rank].jobs == board->jobs
                                                    : board->daemons[rank].present == running))
                 continue;
+            is_right = false;
             wrong_at = milliseconds_now();
             if (wrong_at > began + PATIENCE_MS || waitpid(cluster.pids[rank], NULL, WNOHANG))
                 fail_msg("rank %d %s, and sees 0x%x of 0x%x", rank,
