@@ -128,8 +128,10 @@ void handshake_on_refuse(convene_channel *channel, const unsigned char *head) {
 static void settle_sealing(convene_channel *channel, const struct ready *ready) {
     const struct link_options *own = &channel->links->options;
     bool stays_here = channel->mark && channel->mark == ready->mark;
-    if (channel->seal) channel->seal->uses_ocb = ready->favours_ocb && aead_ocb_is_faster();
-    if (own->encrypt == ENCRYPT_ON || (own->encrypt == ENCRYPT_AUTO && !stays_here)) return;
+    if (own->encrypt == ENCRYPT_ON || (own->encrypt == ENCRYPT_AUTO && !stays_here)) {
+        if (channel->seal) channel->seal->uses_ocb = ready->favours_ocb && aead_ocb_is_faster();
+        return;
+    }
     seal_free(channel->seal);
     channel->seal = NULL;
 }
