@@ -351,8 +351,8 @@ static int diagnose_operation(struct search *search, const struct view *view, in
          (calls.differ && rankset_includes(said(view, KEY_FINISHED), said(view, KEY_MISSED)))))
         return CONVENE_EPENDING;
     if (examine(search, index)) {
-        if (search->is_hasty && !search->lacks_member) return CONVENE_EPENDING;
         if (search->lacks_member) return CONVENE_EPEER;
+        if (search->is_hasty) return CONVENE_EPENDING;
         return rankset_is_empty(&search->fates[CONVENE_MISMATCHED]) ? CONVENE_ETIMEDOUT
                                                                     : CONVENE_EMISMATCH;
     }

@@ -46,6 +46,12 @@ static struct op_id id_of_service(enum series series, const struct rankset *rank
     return (struct op_id){.group.base = hash, .series = series};
 }
 
+void blocker_of_op(struct blocker *blocker, const convene_op *op) {
+    struct text name = text_in(blocker->name, sizeof blocker->name);
+    op->class->blocker(op, blocker);
+    op_describe(op, &name);
+}
+
 void blocker_of_service(struct blocker *blocker, enum series series) {
     blocker->id = id_of_service(series, blocker->members);
 }

@@ -474,8 +474,8 @@ static void take_report(convene_context *context, struct report *report, bool is
     struct report *kept = is_foreign ? NULL : reports_adopt(context, report);
     if (kept) kept->is_published |= is_published && report_includes(report, kept);
     struct diagnosis *diagnosis = find(context, &(struct op_id){report->group, report->series, 0});
-    if (diagnosis && is_foreign) diagnosis->insists = true; /* its superiors may be on that side */
     if (!diagnosis) return;
+    if (is_foreign) diagnosis->insists = true; /* its superiors may be on that side */
     for (struct report_list *at = diagnosis->unpublished, *next; at; at = next) {
         next = at->next;
         if (report_includes(report, at->report)) report_list_drop(&diagnosis->unpublished, at);

@@ -114,6 +114,8 @@ void op_blame_all(convene_op *op, int status, const struct rankset fates[FATES],
  * acted, and then fails it. `if_late` is the note if that member answers, and is to blame. */
 void op_blame_overdue(convene_op *op, enum series series, int rank, const char *note,
                       const char *if_late);
+/* Fills in all of it, for an operation whose class has a `blocker`. */
+void blocker_of_op(struct blocker *blocker, const convene_op *op);
 /* For the `blocker` of an operation that waits for those ranks. */
 void blocker_of_service(struct blocker *blocker, enum series series);
 void blame_close(convene_context *context);

@@ -110,8 +110,8 @@ struct report *reports_adopt(convene_context *context, struct report *report) {
     convene_group *group;
     if (group_expect(context, &report->group, &group) != CONVENE_OK) return NULL;
     if (report->status == CONVENE_OK) {
-        if (group && !group_may_learn(group, report)) return NULL;
         if (group) {
+            if (!group_may_learn(group, report)) return NULL;
             report_unref(group->decision);
             group->decision = report_hold(report);
         }

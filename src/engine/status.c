@@ -91,9 +91,7 @@ static bool say_blocked(convene_context *context, const convene_op *op, struct t
     const struct rankset *self = RANKSET_OF(context->settings.rank);
     struct rankset members = {.pool = tally->pool};
     struct blocker blocker = {.members = &members};
-    struct text name = text_in(blocker.name, sizeof blocker.name);
-    op->class->blocker(op, &blocker);
-    op_describe(op, &name);
+    blocker_of_op(&blocker, op);
     bool is_blocked = rankset_count(&members) != 1 || !rankset_overlaps(&members, self);
     /* If this member is cut off from the target of its get or call, others would find that target
      * well and wrongly call it late. */

@@ -27,9 +27,7 @@ static void say_operation(const convene_op *op, bool is_chosen, struct tally *ta
     const struct rankset *self = RANKSET_OF(context->settings.rank);
     struct rankset members = {.pool = tally->pool};
     struct blocker blocker = {.members = &members};
-    struct text name = text_in(blocker.name, sizeof blocker.name);
-    op->class->blocker(op, &blocker);
-    op_describe(op, &name);
+    blocker_of_op(&blocker, op);
     wire_state(tally, KEY_OPERATION, wire_blocker, &blocker, self);
     wire_state(tally, KEY_AGE, wire_op_age,
                &(struct op_age){blocker.id, round_age(context->loop.now - op->started_at)},

@@ -44,8 +44,8 @@ enum fault_kind {
     "crash|restart|poweroff|pause|partition|cut|firewall|reset|slow|nomem|absent|leave|late|" \
     "mismatch|cancel|detach|abort"
 #define FAULT_BIT(name) (1u << FAULT_##name)
-/* Those that stand between `ranks` and `to`. */
 #define FAULTS_ALL (~0u)
+/* Those that stand between `ranks` and `to`. */
 #define FAULTS_OF_LINKS (FAULT_BIT(PARTITION) | FAULT_BIT(CUT) | FAULT_BIT(FIREWALL))
 
 enum { OTHER_KIND, OTHER_ROOT, OTHER_ALGORITHM, OTHER_FANOUT, OTHERS };
