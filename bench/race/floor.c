@@ -144,7 +144,7 @@ static void connect_all(const struct sockaddr_in *addresses, int listener) {
     for (int i = own_rank + 1; i < member_count; i++) {
         int rank = -1, accepted = must(accept(listener, NULL, NULL), "accept");
         exchange(NO_MESSAGE, (struct message){accepted, {{&rank, sizeof rank}, {NULL, 0}}});
-        if (rank <= own_rank || rank >= member_count) die("a stranger connected");
+        if (rank <= own_rank || rank >= member_count) die("an unknown rank connected");
         sockets[rank] = accepted;
     }
     for (int rank = 0, on = 1; rank < member_count; rank++)

@@ -9,7 +9,7 @@ uint64_t convene_count(const convene_context *context, convene_counter counter) 
     switch (counter) {
     case CONVENE_COUNT_ALLOCATIONS: return pool->allocations;
     case CONVENE_COUNT_BYTES_COPIED: return counted + pool->copied;
-    case CONVENE_COUNT_EARLY_BYTES: return pool->early;
+    case CONVENE_COUNT_EARLY_BYTES: return pool->unexpected;
     case CONVENE_COUNT_USED_BYTES: return pool->used;
     case CONVENE_COUNT_IDLE_BYTES: return pool->idle;
     default: return counted;

@@ -10,7 +10,7 @@ enum { TIMERS_AT_ONCE = 256, CALLBACKS_AT_ONCE = 256 };
 /* The scheduler may have put the peer on this very processor, though another is free. */
 #define SPIN_ALONE (10 * MICROSECOND)
 /* With more members to a processor, a turn among them all costs more than a wake-up. */
-enum { CROWDING_MOST = 8 };
+enum { PER_CPU_MOST = 8 };
 /* Of so many looks while spinning, all but one are at a single connection. */
 enum { LOOKS_PER_TURN = 32, LOOKS_AT_PIPE = 32 };
 /* On a busy host one yield can outlast the time to spin, and sleeping would cost a wake-up. */
@@ -178,14 +178,14 @@ static void spin(convene_op *op) {
     convene_context *context = op->context;
     struct loop *loop = &context->loop;
     int64_t time = context->settings.spin;
-    if (time < 0) time = context->spin.crowding > CROWDING_MOST ? 0 : SPIN_AUTO;
+    if (time < 0) time = context->spin.per_cpu > PER_CPU_MOST ? 0 : SPIN_AUTO;
     if (time == 0 || loop->epoll < 0 || !context->bootstrap.layout) return;
-    bool is_crowded = context->spin.crowding > 1, has_news = false;
-    int least = is_crowded && context->settings.spin < 0 ? YIELDS_LEAST : 0;
+    bool is_oversubscribed = context->spin.per_cpu > 1, has_news = false;
+    int least = is_oversubscribed && context->settings.spin < 0 ? YIELDS_LEAST : 0;
     int64_t since = loop->now;
     for (int misses = 0; must_wait(op) && (loop->now - since < time || misses < least);) {
         uint64_t received = loop->counters[CONVENE_COUNT_MESSAGES_RECEIVED];
-        bool is_alone = !is_crowded && loop->now - since <= SPIN_ALONE;
+        bool is_alone = !is_oversubscribed && loop->now - since <= SPIN_ALONE;
         make_way(context, !is_alone && !has_news);
         if (!must_wait(op)) return;
         look(op, is_alone);
@@ -200,8 +200,8 @@ static void spin(convene_op *op) {
 static void spin_on_board(convene_op *op) {
     convene_context *context = op->context;
     struct loop *loop = &context->loop;
-    int crowding = loop->epoll < 0 ? 0 : MIN(context->spin.crowding, CROWDING_MOST);
-    int64_t time = context->settings.spin < 0 ? SPIN_AUTO * crowding : context->settings.spin;
+    int per_cpu = loop->epoll < 0 ? 0 : MIN(context->spin.per_cpu, PER_CPU_MOST);
+    int64_t time = context->settings.spin < 0 ? SPIN_AUTO * per_cpu : context->settings.spin;
     int64_t since = loop->now;
     for (unsigned looks = 1; must_wait(op) && sharing_is_busy(op->group); looks++) {
         if (sharing_progress(context)) {
@@ -211,13 +211,13 @@ static void spin_on_board(convene_op *op) {
             if (is_turn_due(context)) turn(context, 0);
             continue;
         }
-        if (time == 0 || crowding == 0) return;
-        if (crowding == 1 && looks % LOOKS_PER_TICK) continue;
+        if (time == 0 || per_cpu == 0) return;
+        if (per_cpu == 1 && looks % LOOKS_PER_TICK) continue;
         int64_t waited = (looks > 1 ? loop_tick(loop) : loop->now) - since;
         if (waited >= time) return;
         /* On a busy host, a yield that helps no member gives a whole time slice away. */
-        bool yields = crowding > 1 || board_shares_cpu(op->group->share->board);
-        if (crowding > 1 ? looks > BOARD_PAUSE_YIELDS : waited >= BOARD_PAUSE) turn(context, 0);
+        bool yields = per_cpu > 1 || board_shares_cpu(op->group->share->board);
+        if (per_cpu > 1 ? looks > BOARD_PAUSE_YIELDS : waited >= BOARD_PAUSE) turn(context, 0);
         if (must_wait(op)) make_way(context, yields);
     }
 }

@@ -268,24 +268,23 @@ void hostlist_free(struct hostlist *list) {
 
 int hostlist_count(const struct hostlist *list) { return list->count; }
 
-/* The span or pattern that holds `index`. Both begin with their `before`. */
-static const void *find(const void *items, int count, size_t size, int index) {
-    const char *low = items;
-    while (count > 1) {
-        int half = count / 2;
-        const void *middle = low + (size_t)half * size;
-        bool above = *(const int *)middle <= index;
-        if (above) low = middle;
-        count = above ? count - half : half;
-    }
-    return low;
+static const struct pattern *pattern_of(const struct hostlist *list, int index) {
+    const struct pattern *patterns = list->patterns.items;
+    int at;
+    BINARY_SEARCH(at, list->patterns.length - 1, patterns[at + 1].before > index);
+    return &patterns[at];
+}
+
+static const struct span *span_of(const struct hostlist *list, const struct part *part, int place) {
+    const struct span *spans = (const struct span *)list->spans.items + part->first_span;
+    int at;
+    BINARY_SEARCH(at, part->spans - 1, spans[at + 1].before > place);
+    return &spans[at];
 }
 
 void hostlist_nth(const struct hostlist *list, int index, struct text *text) {
-    const struct pattern *pattern =
-        find(list->patterns.items, list->patterns.length, sizeof *pattern, index);
+    const struct pattern *pattern = pattern_of(list, index);
     const struct part *part = (const struct part *)list->parts.items + pattern->first_part;
-    const struct span *spans = list->spans.items;
     int after = 1, before = 1, last = 1; /* how many entries the other brackets make */
     for (const struct part *each = part; each->spans; each++) after *= last = each->count;
     for (index -= pattern->before;; part++) {
@@ -294,7 +293,7 @@ void hostlist_nth(const struct hostlist *list, int index, struct text *text) {
         after /= part->count;
         int stride = list->of_addresses || !part[1].spans ? after : before * last;
         int place = index / stride % part->count;
-        const struct span *span = find(spans + part->first_span, part->spans, sizeof *span, place);
+        const struct span *span = span_of(list, part, place);
         text_add(text, "%0*" PRIu64, span->width, span->first + (uint64_t)(place - span->before));
         before *= part->count;
     }

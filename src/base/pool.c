@@ -107,7 +107,7 @@ static void trim(struct pool *pool, size_t keep) {
 }
 
 static size_t idle_limit(const struct pool *pool) {
-    return pool->limit - MIN(pool->limit, pool->stats.early);
+    return pool->limit - MIN(pool->limit, pool->stats.unexpected);
 }
 
 static void end_if_unused(struct pool *pool) {
@@ -134,11 +134,11 @@ const struct pool_stats *pool_stats(const struct pool *pool) { return &pool->sta
 void pool_trim(struct pool *pool) { trim(pool, 0); }
 
 void pool_charge(struct pool *pool, size_t size) {
-    pool->stats.early += size;
+    pool->stats.unexpected += size;
     trim(pool, idle_limit(pool));
 }
 
-void pool_refund(struct pool *pool, size_t size) { pool->stats.early -= size; }
+void pool_refund(struct pool *pool, size_t size) { pool->stats.unexpected -= size; }
 
 void pool_on_forget(struct pool *pool, void (*forget)(void *arg, void *word), void *arg) {
     pool->forget = forget;
@@ -252,7 +252,7 @@ static __attribute__((noinline)) void return_to_pool(convene_buffer *buffer) {
     struct pool *pool = buffer->pool;
     size_t footprint = buffer->footprint;
     pool->stats.used -= footprint;
-    if (pool->stats.idle + footprint + pool->stats.early > pool->limit)
+    if (pool->stats.idle + footprint + pool->stats.unexpected > pool->limit)
         return_to_full_pool(pool, buffer);
     else
         make_idle(pool, buffer);

@@ -18,7 +18,7 @@ struct pool_stats {
     uint64_t copied;      /* bytes, by those who call pool_copy */
     size_t used;
     size_t idle;
-    size_t early; /* see pool_charge */
+    size_t unexpected; /* see pool_charge */
 };
 
 /* Where `allocator` or its functions are NULL, malloc and free. */

@@ -11,15 +11,9 @@ void rankset_clear(struct rankset *set) {
 
 /* The index of the first range that ends at or above `rank`. */
 static int first_reaching(const struct rankset *set, int rank) {
-    int low = 0;
-    for (int high = set->length; low < high;) {
-        int middle = low + (high - low) / 2;
-        if (set->ranges[middle].last < rank)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    int at;
+    BINARY_SEARCH(at, set->length, set->ranges[at].last >= rank);
+    return at;
 }
 
 /* Replaces the ranges from `begin` up to `end`. */

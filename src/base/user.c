@@ -10,13 +10,16 @@
 
 enum { USUAL_OVERFLOW_USER = 65534 };
 
-static uid_t overflow_user(void) {
+static uid_t overflow_user(struct user_cache *cache) {
+    if (cache->is_filled) return cache->overflow;
     char text[16] = {0};
     int fd = open("/proc/sys/kernel/overflowuid", O_RDONLY | O_CLOEXEC);
     if (fd < 0) return USUAL_OVERFLOW_USER;
     ssize_t size = read(fd, text, sizeof text - 1);
     close(fd);
-    return size > 0 ? (uid_t)strtoul(text, NULL, 10) : USUAL_OVERFLOW_USER;
+    if (size <= 0) return USUAL_OVERFLOW_USER;
+    *cache = (struct user_cache){true, (uid_t)strtoul(text, NULL, 10)};
+    return cache->overflow;
 }
 
 /* Only a namespace that maps all users has the highest. The kernel calls credentials with an
@@ -38,6 +41,14 @@ static bool maps_all_users(void) {
     return is_mapped;
 }
 
-bool user_is_ambiguous(uid_t user) { return user == overflow_user() && !maps_all_users(); }
+static bool is_ambiguous(struct user_cache *cache, uid_t user) {
+    return user == overflow_user(cache) && !maps_all_users();
+}
+
+bool user_is_ambiguous(uid_t user) { return is_ambiguous(&(struct user_cache){0}, user); }
 
 bool user_is(uid_t seen, uid_t wanted) { return seen == wanted && !user_is_ambiguous(seen); }
+
+bool user_is_own(struct user_cache *cache, uid_t seen) {
+    return seen == geteuid() && !is_ambiguous(cache, seen);
+}

@@ -13,4 +13,12 @@ bool user_is_ambiguous(uid_t user);
 /* `seen` is the owner of a socket or a file. */
 bool user_is(uid_t seen, uid_t wanted);
 
+/* This spares a transport a read of /proc for each connection. It starts zeroed. */
+struct user_cache {
+    bool is_filled;
+    uid_t overflow;
+};
+/* Tells whether `seen` is certainly this process's effective user. */
+bool user_is_own(struct user_cache *cache, uid_t seen);
+
 #endif

@@ -10,6 +10,21 @@
 #define CONTAINER_OF(pointer, type, member) \
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 
+/* Sets `index` to the first of 0 to count - 1 for which `condition` holds, or to `count`. The
+ * condition is an expression of `index`, and must also hold for every higher one. */
+#define BINARY_SEARCH(index, count, condition)       \
+    do {                                             \
+        __typeof__(index) low_ = 0, high_ = (count); \
+        while (low_ < high_) {                       \
+            (index) = low_ + (high_ - low_) / 2;     \
+            if (condition)                           \
+                high_ = (index);                     \
+            else                                     \
+                low_ = (index) + 1;                  \
+        }                                            \
+        (index) = low_;                              \
+    } while (0)
+
 /* Times and durations are int64_t nanoseconds. */
 #define MICROSECOND INT64_C(1000)
 #define MILLISECOND INT64_C(1000000)

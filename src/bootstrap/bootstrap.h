@@ -113,7 +113,6 @@ void directory_on_admitted(struct bootstrap *bootstrap, int rank, const struct c
 enum directory_state directory_state(struct bootstrap *bootstrap);
 /* For how long check-ins and their answers are collected, so that they travel together. */
 int64_t directory_window(const struct bootstrap *bootstrap);
-void directory_own_record(const struct bootstrap *bootstrap, struct address_record *record);
 bool directory_find(const struct bootstrap *bootstrap, int rank, struct address_record *record);
 void directory_learn(struct bootstrap *bootstrap, const struct address_record *record);
 /* A delegate says that rank 0, of that incarnation, has this member's record. */

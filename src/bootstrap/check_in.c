@@ -114,7 +114,7 @@ void check_in_meet(struct bootstrap *bootstrap) {
     if (!check_in || check_in->role != CHECK_IN_WAITING) return;
     const struct port *port = check_in->port;
     struct introduction own;
-    directory_own_record(bootstrap, &own.record);
+    links_own_record(bootstrap->links, &own.record);
     check_in->met_at = links->loop->now;
     if (!delegate_proof(links, &own.record, own.proof) ||
         port->transport.meet(port->self, meeting_name(bootstrap), on_heard, check_in,

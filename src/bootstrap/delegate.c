@@ -77,7 +77,7 @@ static void serve(struct check_in *check_in, struct guest *guest) {
     struct address_record record;
     RANKSET_EACH (rank, &guest->wanted) {
         if (rank == check_in->bootstrap->links->options.rank)
-            directory_own_record(check_in->bootstrap, &record);
+            links_own_record(check_in->bootstrap->links, &record);
         else if (!directory_find(check_in->bootstrap, rank, &record))
             continue;
         check_in_tell(check_in, guest->peer, wire_address_record, &record);

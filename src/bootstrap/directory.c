@@ -41,13 +41,6 @@ bool directory_find(const struct bootstrap *bootstrap, int rank, struct address_
            find_kept(&bootstrap->directory, rank, record);
 }
 
-void directory_own_record(const struct bootstrap *bootstrap, struct address_record *record) {
-    const struct links *links = bootstrap->links;
-    *record = (struct address_record){links->options.rank, links->incarnation, "", ""};
-    snprintf(record->host, sizeof record->host, "%s", links->options.host);
-    snprintf(record->address, sizeof record->address, "%s", links_address(links, ROUTE_BASE));
-}
-
 static bool make_room(struct directory *directory) {
     if (2 * directory->count < directory->capacity) return true;
     struct directory_place *old = directory->places;

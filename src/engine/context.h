@@ -120,7 +120,7 @@ struct sharing {
 struct spin {
     int64_t turned_at; /* when it last took in what had arrived */
     unsigned looks;
-    int crowding; /* members for each processor of this host, rounded up */
+    int per_cpu; /* members for each processor of this host, rounded up */
 };
 
 struct convene_context {

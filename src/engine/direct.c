@@ -175,7 +175,7 @@ int collective_call(convene_group *group, const struct coll_call *call, struct c
                                    .data = input->data,
                                    .size = input->size,
                                    .is_lent = input->into != NULL,
-                                   .is_crowded = group->context->spin.crowding > 1,
+                                   .is_oversubscribed = group->context->spin.per_cpu > 1,
                                    .into = input->into,
                                    .reduce = call->kind == COLL_ALLREDUCE ? reduce : NULL,
                                    .type = call->type,

@@ -98,7 +98,7 @@ static void on_question(void *arg, convene_channel *channel, int rank) {
 
 /* A launcher may have bound this process to its own share of the processors that the launcher has.
  */
-static int crowding(const convene_context *context) {
+static int members_per_cpu(const convene_context *context) {
     cpu_set_t cpus, parents;
     if (context->loop.epoll < 0 || sched_getaffinity(0, sizeof cpus, &cpus) != 0) return INT32_MAX;
     if (sched_getaffinity(getppid(), sizeof parents, &parents) == 0) CPU_OR(&cpus, &cpus, &parents);
@@ -108,7 +108,7 @@ static int crowding(const convene_context *context) {
 
 static void on_settled(void *arg) {
     convene_context *context = arg;
-    context->spin.crowding = crowding(context);
+    context->spin.per_cpu = members_per_cpu(context);
     context_notify(context, CONVENE_EVENT_JOINED, NULL);
     review_soon(context, &context->review.has_settled);
 }

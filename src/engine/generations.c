@@ -35,15 +35,9 @@ static struct generation_block *find_block(const convene_context *context, uint6
 
 /* The index of the first run that is not wholly below that tag. */
 static size_t first_reaching(const struct generation_block *block, uint32_t tag) {
-    size_t low = 0;
-    for (size_t high = block->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (block->runs[middle].last < tag)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    size_t at;
+    BINARY_SEARCH(at, block->count, block->runs[at].last >= tag);
+    return at;
 }
 
 static bool holds(const struct generation_block *block, size_t index, uint32_t tag) {

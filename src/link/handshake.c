@@ -123,13 +123,21 @@ void handshake_on_refuse(convene_channel *channel, const unsigned char *head) {
     if (refusal == REFUSAL_STALE && is_authentic) links->owner->on_stale(links->arg, detail);
 }
 
+/* The first sealed channel asks libcrypto, so a job without a key never starts it. */
+static bool favours_ocb(struct links *links) {
+    if (!links->has_chosen_cipher) links->favours_ocb = aead_ocb_is_faster();
+    links->has_chosen_cipher = true;
+    return links->favours_ocb;
+}
+
 /* Both ends decide alike, from what the two READYs say. Equal marks show one connection between two
  * sockets of this user on this host, with nothing in between. */
 static void settle_sealing(convene_channel *channel, const struct ready *ready) {
     const struct link_options *own = &channel->links->options;
     bool stays_here = channel->mark && channel->mark == ready->mark;
     if (own->encrypt == ENCRYPT_ON || (own->encrypt == ENCRYPT_AUTO && !stays_here)) {
-        if (channel->seal) channel->seal->uses_ocb = ready->favours_ocb && aead_ocb_is_faster();
+        if (channel->seal)
+            channel->seal->uses_ocb = ready->favours_ocb && favours_ocb(channel->links);
         return;
     }
     seal_free(channel->seal);
@@ -143,7 +151,7 @@ static bool send_ready(convene_channel *channel, const struct link *link) {
                           .epoch = channel->epoch,
                           .encrypt = (uint8_t)links->options.encrypt,
                           .mark = channel->mark,
-                          .favours_ocb = channel->seal && aead_ocb_is_faster(),
+                          .favours_ocb = channel->seal && favours_ocb(links),
                           .direct_only = links->options.direct_only,
                           .standing = links->owner->standing(links->arg),
                           .session = link->session,

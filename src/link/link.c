@@ -1,5 +1,7 @@
 /* The table of links, and the beginning and end of each. */
 
+#include <stdio.h>
+
 #include "link/inner.h"
 
 void replace_text(struct pool *pool, char **text, const char *with) {
@@ -27,6 +29,12 @@ const char *links_address(const struct links *links, enum route route) {
     const char *address =
         port->is_open && port->transport.address ? port->transport.address(port->self) : NULL;
     return address ? address : "";
+}
+
+void links_own_record(const struct links *links, struct address_record *record) {
+    *record = (struct address_record){links->options.rank, links->incarnation, "", ""};
+    snprintf(record->host, sizeof record->host, "%s", links->options.host);
+    snprintf(record->address, sizeof record->address, "%s", links_address(links, ROUTE_BASE));
 }
 
 static void review_all(struct links *links) {

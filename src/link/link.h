@@ -13,6 +13,7 @@
 #include "link/keyring.h"
 #include "link/message.h"
 #include "wire/frame.h"
+#include "wire/members.h"
 
 enum lane { LANE_CONTROL, LANE_DATA, LANES };
 enum route { ROUTE_BASE, ROUTE_DIRECT, ROUTE_SHARED, ROUTES };
@@ -186,6 +187,7 @@ struct links {
     bool is_leaving;
     bool is_new;                /* no channel has opened yet */
     const struct keyring *keys; /* NULL until they are known */
+    bool has_chosen_cipher, favours_ocb;
     uint64_t incarnation;
     uint64_t sessions; /* the latest that was given to a link */
     struct link *table;
@@ -223,6 +225,7 @@ void links_stop(struct links *links);
 void links_close(struct links *links);
 /* "" where the transport has none. */
 const char *links_address(const struct links *links, enum route route);
+void links_own_record(const struct links *links, struct address_record *record);
 
 /* What a transport lacks at present, or NULL. */
 static inline const char *links_starvation(const struct links *links) {

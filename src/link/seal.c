@@ -57,7 +57,7 @@ static struct aead *ocb_of(struct direction *direction, bool encrypts) {
 /* Gives the frame's cipher, or NULL. */
 static struct aead *begin(struct direction *direction, bool encrypts, const unsigned char *head,
                           size_t size) {
-    if (direction->bytes >= SEAL_KEY_LIFE && !replace_key(direction)) return NULL;
+    if (direction->bytes >= SEAL_KEY_BYTES_MAX && !replace_key(direction)) return NULL;
     struct aead *aead = head[SEALED_BY_OCB] ? ocb_of(direction, encrypts) : direction->gcm;
     if (!aead) return NULL;
     direction->bytes += size + TAG_SIZE;

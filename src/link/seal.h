@@ -8,7 +8,7 @@
 #include "base/pool.h"
 
 /* Both ends replace a key after this many bytes, far within what GCM allows for one. */
-#define SEAL_KEY_LIFE (UINT64_C(1) << 34)
+#define SEAL_KEY_BYTES_MAX (UINT64_C(1) << 34)
 
 struct seal {
     struct direction {

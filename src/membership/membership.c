@@ -2,7 +2,6 @@
 #include "membership/membership.h"
 
 #include <assert.h>
-#include <stdio.h>
 
 /* Two living processes of one rank would outbid each other for ever. */
 enum { SUCCESSIONS_MOST = 32 };
@@ -150,10 +149,8 @@ static void update_links(const struct membership *membership, const struct membe
 }
 
 static void announce_self(struct membership *membership, const struct member_record *own) {
-    const struct links *links = membership->links;
-    struct address_record address = {links->options.rank, links->incarnation, "", ""};
-    snprintf(address.host, sizeof address.host, "%s", links->options.host);
-    snprintf(address.address, sizeof address.address, "%s", links_address(links, ROUTE_BASE));
+    struct address_record address;
+    links_own_record(membership->links, &address);
     assert(own->restarts >= membership->restarts);
     membership->restarts = own->restarts;
     if (own->restarts)

@@ -166,15 +166,9 @@ struct frame job_receive(struct job *job, struct queue *inbox, int fd) {
 }
 
 int job_app_of(const struct job *job, int rank) {
-    int low = 0;
-    for (int high = job->app_count - 1; low < high;) {
-        int middle = (low + high + 1) / 2;
-        if (job->apps[middle].first <= rank)
-            low = middle;
-        else
-            high = middle - 1;
-    }
-    return low;
+    int app;
+    BINARY_SEARCH(app, job->app_count - 1, job->apps[app + 1].first > rank);
+    return app;
 }
 
 struct world job_world_of(const struct job *job, int rank) {

@@ -27,7 +27,7 @@ static void on_answers(void *arg, struct multicast *multicast) {
     struct call *call = arg;
     const struct loop *loop = multicast->overlay->loop;
     answers_absorb(call, multicast);
-    multicast_list_sweep(&call->multicasts);
+    multicast_list_prune(&call->multicasts);
     if (!goes_on(call) || rankset_is_empty(&call->unsent)) return;
     int64_t gap = MIN((loop->now - call->op.started_at) / 4, loop->timing.patience);
     /* Of calls that are due together, the earlier goes first. */

@@ -27,7 +27,7 @@ static inline bool multicast_list_reserve(struct multicast_list *list, struct po
 }
 
 /* Lets go of those that are over. */
-static inline void multicast_list_sweep(struct multicast_list *list) {
+static inline void multicast_list_prune(struct multicast_list *list) {
     size_t kept = 0;
     for (size_t i = 0; i < list->count; i++)
         if (list->items[i]->is_over)

@@ -314,7 +314,7 @@ static struct visit *visit_for(convene_context *context, const struct multicast 
 
 static bool keep_multicast(struct visit *visit, struct multicast *multicast) {
     struct multicast_list *list = &visit->multicasts;
-    multicast_list_sweep(list);
+    multicast_list_prune(list);
     for (size_t i = 0; i < list->count; i++)
         if (list->items[i] == multicast) return true;
     if (!multicast_list_reserve(list, context_pool(visit->context))) return false;

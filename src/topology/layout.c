@@ -187,15 +187,10 @@ struct layout *layout_hold(const struct layout *layout) {
 
 /* The last band that starts at or before both. */
 static const struct band *band_at(const struct layout *layout, int host, int position) {
-    int low = 0, high = layout->band_count - 1;
-    while (low < high) {
-        int middle = (low + high + 1) >> 1;
-        if (layout->bands[middle].host <= host && layout->bands[middle].position <= position)
-            low = middle;
-        else
-            high = middle - 1;
-    }
-    return &layout->bands[low];
+    const struct band *next = layout->bands + 1;
+    int at;
+    BINARY_SEARCH(at, layout->band_count - 1, next[at].host > host || next[at].position > position);
+    return &layout->bands[at];
 }
 
 int layout_hosts(const struct layout *layout) { return layout->hosts; }

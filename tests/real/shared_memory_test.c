@@ -139,14 +139,16 @@ TEST(members_of_two_users_keep_to_the_network) {
 TEST(both_ends_of_a_socket_refuse_another_user) {
     if (geteuid() != 0) skip();
     uint64_t name;
+    struct user_cache users = {0};
     int listener = local_listen(&name), status;
     pid_t child = fork();
-    if (child == 0) _exit(setuid(NOBODY) != 0 || local_connect(name) != -1 || errno != EACCES);
+    if (child == 0)
+        _exit(setuid(NOBODY) != 0 || local_connect(&users, name) != -1 || errno != EACCES);
     assert_int_equal(waitpid(child, &status, 0), child);
     assert_int_equal(status, 0);
-    assert_int_equal(local_accept(listener), -1);
+    assert_int_equal(local_accept(&users, listener), -1);
     assert_int_equal(errno, EACCES);
-    int own = local_connect(name), accepted = local_accept(listener);
+    int own = local_connect(&users, name), accepted = local_accept(&users, listener);
     assert_true(own >= 0 && accepted >= 0);
     close(own);
     close(accepted);

@@ -17,7 +17,7 @@ struct courier {
     bool hoards; /* neither delivers nor completes */
     int outcome[COURIER_RANKS]; /* unless CONVENE_OK, the end of every send to that rank */
 
-    long sends, held; /* calls, and parcels not yet completed */
+    long sends, held; /* calls, and messages not yet completed */
     size_t largest;
     struct courier_stop {
         struct courier *courier;

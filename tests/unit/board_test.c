@@ -27,7 +27,7 @@ struct player {
 
 static struct plan {
     enum board_op_kind kind;
-    bool is_lent, in_place, is_crowded;
+    bool is_lent, in_place, is_oversubscribed;
     int root;
     size_t size;
     int done, by_messages; /* members */
@@ -142,7 +142,7 @@ static struct board_op *begin(int rank) {
     struct board_op_call call = {
         plan->kind, plan->root, {(uint8_t)plan->kind}, .is_lent = plan->is_lent, .reduce = mix};
     bool gives = plan->kind != BOARD_OP_BCAST || rank == plan->root;
-    call.is_crowded = plan->is_crowded;
+    call.is_oversubscribed = plan->is_oversubscribed;
     call.size = gives || plan->is_lent ? size_of(number, rank) : 0;
     unsigned char *data = turn->data = malloc(call.size + 1);
     if (plan->is_lent) call.into = turn->into = malloc(call.size * (size_t)members + 1);
@@ -191,7 +191,7 @@ static void draw_plans(void) {
         if (plan->kind == BOARD_OP_BARRIER) continue;
         plan->is_lent = test_random(&seed, 2);
         plan->in_place = test_random(&seed, 2);
-        plan->is_crowded = (plan - plans) % 2;
+        plan->is_oversubscribed = (plan - plans) % 2;
         plan->size = (size_t)test_random(&seed, 1 << test_random(&seed, 19));
         if (test_random(&seed, 40) == 0) plan->size += 2 * MIB;
     }
@@ -351,9 +351,11 @@ TEST(a_pair_reads_a_large_block_without_a_copy_in_between) {
 }
 
 /* Returns how many bytes went through a window, or -1 if the kernel refuses to pull. */
-static long long broadcast_among_four(bool is_crowded, bool one_cannot_pull, bool root_detaches) {
+static long long broadcast_among_four(bool is_oversubscribed, bool one_cannot_pull,
+                                      bool root_detaches) {
     open_boards(4, 4 * MIB);
-    plans[0] = (struct plan){BOARD_OP_BCAST, true, .is_crowded = is_crowded, .size = 2 * MIB + 5};
+    plans[0] = (struct plan){BOARD_OP_BCAST, true, .is_oversubscribed = is_oversubscribed,
+                             .size = 2 * MIB + 5};
     players[2].board->cannot_pull = one_cannot_pull;
     begin(0);
     begin(3);
@@ -368,7 +370,7 @@ static long long broadcast_among_four(bool is_crowded, bool one_cannot_pull, boo
     return copied;
 }
 
-TEST(on_a_crowded_host_all_who_can_read_a_large_broadcast_from_its_root) {
+TEST(on_an_oversubscribed_host_all_who_can_read_a_large_broadcast_from_its_root) {
     const long long size = 2 * MIB + 5;
     if (broadcast_among_four(true, false, false) < 0) skip();
     assert_int_equal(broadcast_among_four(true, false, false), 0);
@@ -429,7 +431,7 @@ TEST_MAIN(CASE(any_order_of_steps_gives_the_right_results),
           CASE(a_result_that_is_kept_for_long_costs_only_its_own_room),
           CASE(a_block_whose_loan_has_ended_is_not_taken),
           CASE(a_pair_reads_a_large_block_without_a_copy_in_between),
-          CASE(on_a_crowded_host_all_who_can_read_a_large_broadcast_from_its_root),
+          CASE(on_an_oversubscribed_host_all_who_can_read_a_large_broadcast_from_its_root),
           CASE(a_pair_takes_the_cheaper_way_and_keeps_trying_the_other),
           CASE(small_blocks_lie_side_by_side_while_cells_are_free),
           CASE(with_an_empty_seat_nothing_runs_on_the_board))

@@ -136,13 +136,13 @@ TEST(the_same_key_and_greetings_give_each_channel_its_own_keys) {
 }
 
 TEST(both_ends_replace_a_worn_key_at_the_same_frame) {
-    dialer->out.bytes = acceptor->in.bytes = SEAL_KEY_LIFE - 100;
+    dialer->out.bytes = acceptor->in.bytes = SEAL_KEY_BYTES_MAX - 100;
     for (int round = 0; round < 4; round++) {
         seal_small(dialer, &first);
         assert_true(opens(acceptor, &first));
     }
     assert_true(dialer->out.bytes < KIB);
-    dialer->out.bytes = SEAL_KEY_LIFE;
+    dialer->out.bytes = SEAL_KEY_BYTES_MAX;
     seal_small(dialer, &first);
     assert_false(opens(acceptor, &first));
 }
@@ -166,10 +166,10 @@ TEST(the_key_of_ocb_is_replaced_with_that_of_gcm) {
     if (!has_ocb()) skip();
     seal_by_ocb(&first);
     assert_true(opens(acceptor, &first));
-    dialer->out.bytes = acceptor->in.bytes = SEAL_KEY_LIFE;
+    dialer->out.bytes = acceptor->in.bytes = SEAL_KEY_BYTES_MAX;
     seal_by_ocb(&first);
     assert_true(opens(acceptor, &first));
-    dialer->out.bytes = SEAL_KEY_LIFE;
+    dialer->out.bytes = SEAL_KEY_BYTES_MAX;
     seal_by_ocb(&first);
     assert_false(opens(acceptor, &first));
 }

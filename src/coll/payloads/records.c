@@ -152,15 +152,9 @@ static inline void load_part(const struct coll *coll, struct load *load, const c
 
 /* The last receive that begins at or before the offset, or else the first. */
 static int receive_at(const struct schedule *schedule, int offset) {
-    int low = 0, high = offset ? schedule->receive_count - 1 : 0;
-    while (low < high) {
-        int middle = (low + high + 1) >> 1;
-        if (schedule->receives[middle].data.first <= offset)
-            low = middle;
-        else
-            high = middle - 1;
-    }
-    return low;
+    int at, last = offset ? schedule->receive_count - 1 : 0;
+    BINARY_SEARCH(at, last, schedule->receives[at + 1].data.first > offset);
+    return at;
 }
 
 static void load_offsets(const struct coll *coll, struct load *load, int first, int end) {

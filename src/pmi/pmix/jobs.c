@@ -5,8 +5,8 @@
 #include "pmi/spawn.h"
 
 /* PMIx counts a node's tasks in 16 bits. */
-static int check_crowding(const convene_pmix *server, const struct pmi_layout *layout,
-                          convene_error *error) {
+static int check_task_counts(const convene_pmix *server, const struct pmi_layout *layout,
+                             convene_error *error) {
     int *counts = pool_zalloc(server->pool, (size_t)convene_size(server->group) * sizeof *counts);
     if (!counts) return error_no_memory(error);
     int status = CONVENE_OK;
@@ -63,7 +63,7 @@ int jobs_add(convene_pmix *server, const struct pmi_layout *layout, int parent,
     if (parent >= first)
         return error_set(error, CONVENE_EINVAL, "there is no task %d to spawn", parent);
     int status = pmi_layout_check(layout, first, server->group, error);
-    if (status == CONVENE_OK) status = check_crowding(server, layout, error);
+    if (status == CONVENE_OK) status = check_task_counts(server, layout, error);
     if (status == CONVENE_OK) status = name_job(server, server->job_count, name, error);
     if (status != CONVENE_OK) return status;
     struct task *tasks =

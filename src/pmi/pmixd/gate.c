@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "base/peer.h"
-#include "base/user.h"
 #include "pmi/pmixd/pmixd.h"
 
 enum { PAUSE_MICROSECONDS = 200, PAUSES_MAX = 2500 };
@@ -32,7 +31,8 @@ int admit(int listener, void *address, socklen_t *size, int flags) {
     int fd = (int)syscall(SYS_accept4, listener, address, size, flags | SOCK_CLOEXEC);
     uid_t user;
     if (fd < 0) return fd;
-    if (peer_user(fd, &user) && user_is(user, setup.uid)) {
+    /* The server does not start if the job's user may stand for several. */
+    if (peer_user(fd, &user) && user == setup.uid) {
         latest = fd;
         return fd;
     }

@@ -77,7 +77,7 @@ struct peer {
 };
 
 /* A packet that came before its turn. */
-struct early {
+struct held_packet {
     size_t size;
     unsigned char bytes[];
 };
@@ -113,12 +113,12 @@ struct channel {
 
     /* Receiving. */
     uint16_t consumed, told; /* packets, and how many of them the peer has been told of */
-    struct early *early[WINDOW];
+    struct held_packet *held[WINDOW];
     struct arrival arrival;
-    struct early *offer; /* the packet whose body is being read */
-    size_t extent_at;    /* in `offer`: the first extent that is not wholly requested */
-    size_t extent_done;  /* how much of that extent is */
-    int reads;           /* pending */
+    struct held_packet *offer; /* the packet whose body is being read */
+    size_t extent_at;          /* in `offer`: the first extent that is not wholly requested */
+    size_t extent_done;        /* how much of that extent is */
+    int reads;                 /* pending */
     bool peer_closed;
     bool peer_is_done;   /* and needs no CLOSE from here */
     uint16_t peer_total; /* packets, as its CLOSE says */

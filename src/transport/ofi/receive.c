@@ -3,16 +3,16 @@
 
 #include "transport/ofi/ofi.h"
 
-static struct early *keep(struct ofi *ofi, struct channel *channel, const unsigned char *packet,
-                          size_t size) {
-    struct early *early = ofi->host->allocate(ofi->host, sizeof *early + size);
-    if (!early) {
+static struct held_packet *keep(struct ofi *ofi, struct channel *channel,
+                                const unsigned char *packet, size_t size) {
+    struct held_packet *held = ofi->host->allocate(ofi->host, sizeof *held + size);
+    if (!held) {
         channel_break(ofi, channel, "out of memory");
         return NULL;
     }
-    early->size = size;
-    memcpy(early->bytes, packet, size);
-    return early;
+    held->size = size;
+    memcpy(held->bytes, packet, size);
+    return held;
 }
 
 static void count_consumed(struct ofi *ofi, struct channel *channel) {
@@ -129,11 +129,11 @@ void receive_resume(struct ofi *ofi, struct channel *channel) {
             if (read_body(ofi, channel)) continue;
             break;
         }
-        struct early **slot = &channel->early[channel->consumed % WINDOW], *early = *slot;
-        if (!early) break;
+        struct held_packet **slot = &channel->held[channel->consumed % WINDOW], *held = *slot;
+        if (!held) break;
         *slot = NULL;
-        consume(ofi, channel, early->bytes, early->size);
-        ofi->host->release(early);
+        consume(ofi, channel, held->bytes, held->size);
+        ofi->host->release(held);
     }
     if (channel->peer_closed && channel->state < CHANNEL_BROKEN &&
         (channel->offer || channel->consumed == channel->peer_total))
@@ -143,7 +143,7 @@ void receive_resume(struct ofi *ofi, struct channel *channel) {
 static void receive_numbered(struct ofi *ofi, struct channel *channel, uint16_t number,
                              const unsigned char *packet, size_t size) {
     unsigned ahead = distance(channel->consumed, number);
-    struct early **slot = &channel->early[number % WINDOW];
+    struct held_packet **slot = &channel->held[number % WINDOW];
     if (ahead >= WINDOW || *slot || (ahead == 0 && channel->offer))
         channel_break(ofi, channel, "the peer sent a packet out of turn");
     else if (ahead == 0)
@@ -177,8 +177,8 @@ void receive_packet(struct ofi *ofi, const unsigned char *packet, size_t size) {
 
 void receive_free(struct ofi *ofi, struct channel *channel) {
     for (size_t i = 0; i < WINDOW; i++) {
-        ofi->host->release(channel->early[i]);
-        channel->early[i] = NULL;
+        ofi->host->release(channel->held[i]);
+        channel->held[i] = NULL;
     }
     ofi->host->release(channel->offer);
     channel->offer = NULL;

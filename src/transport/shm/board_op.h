@@ -39,8 +39,8 @@ struct board_op_call {
     unsigned char signature[SIGNATURE_SIZE];
     const void *data;
     size_t size;
-    bool is_lent;    /* `data` and `into` are the caller's, until the operation stops */
-    bool is_crowded; /* the host has more members than processors */
+    bool is_lent;           /* `data` and `into` are the caller's, until the operation stops */
+    bool is_oversubscribed; /* the host has more members than processors */
     unsigned char *into;
     board_op_reduce_fn *reduce;
     convene_type type;

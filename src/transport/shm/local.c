@@ -10,8 +10,6 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "base/user.h"
-
 enum { FLAGS = SOCK_NONBLOCK | SOCK_CLOEXEC };
 
 union one_descriptor {
@@ -52,24 +50,24 @@ int local_listen_as(uint64_t name) {
     return fd >= 0 && listen(fd, SOMAXCONN) == 0 ? fd : give_up(fd, errno);
 }
 
-static int only_same_user(int fd) {
+static int only_same_user(struct user_cache *users, int fd) {
     struct ucred peer;
     socklen_t size = sizeof peer;
     if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return give_up(fd, errno);
-    return user_is(peer.uid, geteuid()) ? fd : give_up(fd, EACCES);
+    return user_is_own(users, peer.uid) ? fd : give_up(fd, EACCES);
 }
 
-int local_connect(uint64_t name) {
+int local_connect(struct user_cache *users, uint64_t name) {
     struct sockaddr_un address;
     socklen_t size = address_of(name, &address);
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | FLAGS, 0);
     if (fd < 0 || connect(fd, (struct sockaddr *)&address, size) != 0) return give_up(fd, errno);
-    return only_same_user(fd);
+    return only_same_user(users, fd);
 }
 
-int local_accept(int listener) {
+int local_accept(struct user_cache *users, int listener) {
     int fd = accept4(listener, NULL, NULL, FLAGS);
-    return fd < 0 ? -1 : only_same_user(fd);
+    return fd < 0 ? -1 : only_same_user(users, fd);
 }
 
 bool local_send(int fd, const void *data, size_t size, int passed) {

@@ -8,14 +8,16 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "base/user.h"
+
 /* From the kernel, since a host's own generator may give two processes the same numbers. */
 uint64_t local_random(void);
 
 int local_listen(uint64_t *name);
 int local_listen_as(uint64_t name);
 /* Both fail with EACCES if the kernel says that the other end is another user's. */
-int local_connect(uint64_t name);
-int local_accept(int listener);
+int local_connect(struct user_cache *users, uint64_t name);
+int local_accept(struct user_cache *users, int listener);
 /* One whole packet. `passed` is a descriptor that goes with it, or -1. */
 bool local_send(int fd, const void *data, size_t size, int passed);
 /* As recv. Unless `passed` is NULL it gets the descriptor that came along, or -1. */

@@ -24,6 +24,7 @@ struct meeting {
     struct peer *peers;
     convene_heard_fn heard;
     void *arg;
+    struct user_cache users;
 };
 
 static int meeting_open(const convene_transport_host *host, void *arg, void **self,
@@ -96,7 +97,7 @@ static int meeting_meet(void *self, uint64_t name, convene_heard_fn heard, void 
             if (status != CONVENE_OK) stop_listening(meeting);
             return status;
         }
-        int fd = errno == EADDRINUSE ? local_connect(name) : -1;
+        int fd = errno == EADDRINUSE ? local_connect(&meeting->users, name) : -1;
         if (fd >= 0) return (*first = peer_new(meeting, fd)) ? CONVENE_OK : CONVENE_ENOMEM;
         if (errno != ECONNREFUSED) break;
     }
@@ -110,7 +111,7 @@ static void meeting_tell(void *self, void *handle, const convene_slice *note) {
 }
 
 static void accept_one(struct meeting *meeting) {
-    int fd = local_accept(meeting->listener);
+    int fd = local_accept(&meeting->users, meeting->listener);
     if (fd >= 0)
         peer_new(meeting, fd);
     else if (errno == EACCES)

@@ -75,7 +75,7 @@ static void on_listener(void *owner, void *socket, unsigned events) {
     (void)events;
     struct seating *seating = owner;
     convene_error error;
-    int fd = local_accept(*(int *)socket);
+    int fd = local_accept(&seating->users, *(int *)socket);
     if (would_block(fd) || (fd < 0 && errno == EACCES)) return;
     if (fd >= 0 && seating->socket_count == seating->members)
         close(fd);
@@ -124,7 +124,8 @@ int seating_accept(struct seating *seating, const struct invitation *invitation,
                    convene_error *error) {
     int status = prepare(seating, 1, error);
     if (status == CONVENE_OK)
-        status = add_socket(seating, local_connect(invitation->name), on_rank_0, error);
+        status =
+            add_socket(seating, local_connect(&seating->users, invitation->name), on_rank_0, error);
     /* If this fails, the socket has ended. */
     if (status == CONVENE_OK)
         local_send(*seating->sockets, &invitation->token, sizeof invitation->token, -1);

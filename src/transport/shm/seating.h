@@ -8,6 +8,7 @@
 #define TRANSPORT_SHM_SEATING_H
 
 #include "base/loop.h"
+#include "base/user.h"
 #include "transport/shm/board.h"
 
 struct invitation {
@@ -33,6 +34,7 @@ struct seating {
     int seated;
     int socket_count; /* 0 unless it is under way */
     int *sockets;     /* on rank 0 the listener comes first; -1 for one that has ended */
+    struct user_cache users;
 };
 
 /* The members up to `members` are set. Neither calls on_end. */

@@ -19,6 +19,7 @@ struct shm {
     int64_t paused_until; /* 0 while the listener is watched */
     struct pipe *pipes;   /* a disconnected one stays until the next progress, for its callers */
     char address[17];
+    struct user_cache users;
 };
 
 static int shm_open_transport(const convene_transport_host *host, void *arg, void **self,
@@ -100,11 +101,12 @@ static int offer_segment(struct pipe *pipe, convene_error *error) {
 
 static int shm_connect(void *self, int rank, const char *address, convene_channel *channel,
                        void **connection, convene_error *error) {
+    struct shm *shm = self;
     char *end;
     uint64_t name = strtoull(address, &end, 16);
     if (*end || end == address)
         return error_set(error, CONVENE_EINVAL, "rank %d offers no shared memory", rank);
-    int fd = local_connect(name);
+    int fd = local_connect(&shm->users, name);
     if (fd < 0 && errno == EACCES)
         return error_set(error, CONVENE_EINVAL, "rank %d runs as another user", rank);
     if (fd < 0 && errno == ECONNREFUSED)
@@ -132,7 +134,7 @@ static void shm_send(void *self, void *connection, convene_frame *frame) {
 
 static void accept_one(struct shm *shm) {
     const convene_transport_host *host = shm->host;
-    int fd = local_accept(shm->listener);
+    int fd = local_accept(&shm->users, shm->listener);
     if (fd < 0 && errno == EACCES) {
         host->count(host, CONVENE_COUNT_STRANGERS, 1);
     } else if (fd < 0 && errno != EAGAIN) {

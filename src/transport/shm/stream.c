@@ -55,7 +55,7 @@ static bool suits_loan(const struct board_op *op) {
     if (call->kind == BOARD_OP_ALLREDUCE || call->size < LOAN_LEAST) return false;
     if (op->board->members == 2) return true;
     return call->kind == BOARD_OP_BCAST && op->chunks > op->window &&
-           (call->is_crowded || call->root != op->board->rank);
+           (call->is_oversubscribed || call->root != op->board->rank);
 }
 
 void stream_post(struct board_op *op, struct slot_on_board *slot) {

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "base/peer.h"
-#include "base/user.h"
 #include "transport/tcp/candidates.h"
 
 static void on_ready(struct watcher *watcher, unsigned events) {
@@ -131,6 +130,6 @@ convene_peer_origin connection_origin(const struct connection *connection, uint6
     char text[ADDRESS_TEXT_SIZE];
     *mark = hash_text(address_text(&own, text));
     *mark += hash_text(address_text(&connection->peer, text));
-    if (user_is(user, geteuid())) return CONVENE_ORIGIN_OWN_USER;
+    if (user_is_own(&connection->tcp->users, user)) return CONVENE_ORIGIN_OWN_USER;
     return user == geteuid() ? CONVENE_ORIGIN_UNKNOWN : CONVENE_ORIGIN_OTHER_USER;
 }

@@ -6,6 +6,7 @@
 #define TCP_TCP_H
 
 #include "base/timer.h"
+#include "base/user.h"
 #include "base/util.h"
 #include "transport/builtin.h"
 #include "transport/tcp/interfaces.h"
@@ -82,6 +83,7 @@ struct tcp {
     int leaver_count;
     uint64_t proven[PROVEN_HOSTS]; /* hashes of the addresses of the latest connections */
     unsigned proven_next;
+    struct user_cache users;
 };
 
 static inline void tcp_after(struct tcp *tcp, struct timer *timer, int64_t delay) {
