@@ -8,6 +8,11 @@
 
 #include "base/pool.h"
 
+static inline void store16(void *at, uint16_t value) {
+    value = htole16(value);
+    memcpy(at, &value, sizeof value);
+}
+
 static inline void store32(void *at, uint32_t value) {
     value = htole32(value);
     memcpy(at, &value, sizeof value);
@@ -16,6 +21,12 @@ static inline void store32(void *at, uint32_t value) {
 static inline void store64(void *at, uint64_t value) {
     value = htole64(value);
     memcpy(at, &value, sizeof value);
+}
+
+static inline uint16_t load16(const void *at) {
+    uint16_t value;
+    memcpy(&value, at, sizeof value);
+    return le16toh(value);
 }
 
 static inline uint32_t load32(const void *at) {

@@ -153,11 +153,8 @@ void census_add_uncounted(const struct bootstrap *bootstrap, const struct rankse
                           struct rankset *ranks);
 /* Asks one of those members for its entries. Each answer leads to a question to the next. */
 void census_ask(struct bootstrap *bootstrap, const struct rankset *members);
-/* The first writes this member's entries for its leave record. The second takes in those from the
- * leave record of `ranks`. */
-void census_write_own(const struct bootstrap *bootstrap, struct writer *writer);
-void census_count_leavers(struct bootstrap *bootstrap, const struct rankset *ranks,
-                          convene_slice own);
+/* Takes in the entries that those members have in the membership table. Due before census_find. */
+void census_read_records(struct bootstrap *bootstrap, const struct rankset *members);
 void census_start(struct bootstrap *bootstrap);
 void census_merge(struct bootstrap *bootstrap, const struct tally *entries);
 void census_review_soon(struct bootstrap *bootstrap);

@@ -4,7 +4,10 @@
  * A member is counted once it has the layout, and its entries never change after that. So all who
  * have counted a group's members come to the same answer, by whichever way they heard. The entries
  * go up the tree and down again. A member that waits for them asks those that it lacks, so that
- * nobody outside its group holds it up. */
+ * nobody outside its group holds it up.
+ *
+ * The entries of a process that was restarted or has left are also in its record of the membership
+ * table. Those count instead, since what goes round the tree may be its predecessor's. */
 #include <assert.h>
 
 #include "bootstrap/bootstrap.h"
@@ -15,8 +18,9 @@ static const struct rankset *counted(const struct bootstrap *bootstrap) {
 
 static void check_memory(struct bootstrap *bootstrap) {
     const struct census *census = &bootstrap->census;
-    membership_check_memory(bootstrap->membership,
-                            census->entries.failed || census->unasked.failed);
+    membership_check_memory(bootstrap->membership, census->entries.failed ||
+                                                       census->unasked.failed ||
+                                                       bootstrap->membership->early.failed);
 }
 
 static void send(struct bootstrap *bootstrap, int rank, enum census_purpose purpose) {
@@ -36,27 +40,36 @@ void census_note_early(struct bootstrap *bootstrap, int members, uint64_t number
     assert(!bootstrap->layout);
     store32(key + EARLY_MEMBERS, (uint32_t)members);
     while (key[EARLY_BITS] < 63 && number >> key[EARLY_BITS]) key[EARLY_BITS]++;
-    if (rankset_has(tally_get(&bootstrap->census.entries, key, sizeof key), rank)) return;
+    struct writer *own = &bootstrap->membership->early;
+    for (size_t at = 0; at < own->bytes.size; at += EARLY_SIZE)
+        if (memcmp(own->bytes.data + at, key, sizeof key) == 0) return;
+    write_raw(own, key, sizeof key);
     tally_add(&bootstrap->census.entries, key, sizeof key, rank);
     check_memory(bootstrap);
+    membership_announce_census(bootstrap->membership);
     /* The settlement is likely to spread it, even if this member makes no more progress. */
     joining_report(bootstrap, key, sizeof key);
 }
 
-void census_write_own(const struct bootstrap *bootstrap, struct writer *writer) {
-    TALLY_EACH (entry, &bootstrap->census.entries)
-        if (is_early(entry->key, entry->size) &&
-            rankset_has(&entry->ranks, bootstrap->links->options.rank))
-            write_raw(writer, entry->key, entry->size);
+static void take_record(struct tally *entries, const struct member_record *record,
+                        const struct rankset *ranks) {
+    for (struct tally_entry *entry = entries->entries, *next; entry; entry = next) {
+        next = entry->hh.next;
+        tally_take(entries, entry, ranks);
+    }
+    for (size_t at = 0; at + EARLY_SIZE <= record->early.size; at += EARLY_SIZE)
+        tally_add_all(entries, record->early.data + at, EARLY_SIZE, ranks);
+    if (record->is_counted) tally_say(entries, CENSUS_COUNTED, ranks);
 }
 
-void census_count_leavers(struct bootstrap *bootstrap, const struct rankset *ranks,
-                          convene_slice own) {
-    for (size_t at = 0; at + EARLY_SIZE <= own.size; at += EARLY_SIZE)
-        tally_add_all(&bootstrap->census.entries, own.data + at, EARLY_SIZE, ranks);
-    check_memory(bootstrap);
-    if (!bootstrap->census.entries.failed)
-        tally_say(&bootstrap->census.entries, CENSUS_COUNTED, ranks);
+void census_read_records(struct bootstrap *bootstrap, const struct rankset *members) {
+    TALLY_EACH (entry, &bootstrap->membership->table.records) {
+        struct member_record record;
+        if (rankset_overlaps(&entry->ranks, members) &&
+            record_decode(wire_bytes(entry->key, entry->size), &record) &&
+            (record.restarts || record.is_counted))
+            take_record(&bootstrap->census.entries, &record, &entry->ranks);
+    }
     check_memory(bootstrap);
 }
 
@@ -128,7 +141,7 @@ void census_review_soon(struct bootstrap *bootstrap) {
 void census_start(struct bootstrap *bootstrap) {
     struct census *census = &bootstrap->census;
     const struct link_options *own = &bootstrap->links->options;
-    if (own->rejoin || !layout_has_teams(bootstrap->layout)) {
+    if (!layout_has_teams(bootstrap->layout)) {
         tally_clear(&census->entries);
         return;
     }
@@ -137,6 +150,7 @@ void census_start(struct bootstrap *bootstrap) {
             tally_add_all(&census->entries, report->key, report->size, &report->ranks);
     tally_add(&census->entries, &(uint8_t){CENSUS_COUNTED}, 1, own->rank);
     check_memory(bootstrap);
+    membership_announce_census(bootstrap->membership);
     census->is_running = true;
     census->told = -1;
     census->asked = own->rank;

@@ -20,10 +20,7 @@ static void review(struct timer *timer);
 void joining_start(struct bootstrap *bootstrap) {
     struct joining *joining = &bootstrap->joining;
     unsigned char host[1 + sizeof(uint64_t)] = {JOINED_HOST};
-    const struct link_options *options = &bootstrap->links->options;
-    /* The members of one host must agree on the order of a reduction, which follows this setting.
-     */
-    store64(host + 1, hash_mix(hash_text(options->host), options->shared_memory));
+    store64(host + 1, membership_own_host(bootstrap->membership));
     tally_add(&joining->reports, host, sizeof host, bootstrap->links->options.rank);
     rankset_add(&joining->reported, bootstrap->links->options.rank);
     rankset_add(&bootstrap->membership->joined, bootstrap->links->options.rank);

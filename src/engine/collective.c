@@ -41,6 +41,7 @@ static void on_send(void *arg, const struct coll_send *send) {
     unsigned char head[HEAD_SIZE];
     collective_head(collective, MESSAGE_BLOCK, head);
     head[HEAD_IS_EXPECTED] = send->expected;
+    store16(head + HEAD_HOSTS, collective->hosts);
     for (size_t i = 0; i < LENGTH_OF(send->tag.words); i++)
         store32(head + HEAD_TAG + 4 * i, send->tag.words[i]);
     collective->last_receiver = group_to_world(collective->op.group, send->to);
@@ -85,6 +86,8 @@ static void take_block(struct collective *collective, int from, const unsigned c
         collective_suspect(collective);
         return;
     }
+    /* The two began on either side of a restart, whose news will fail the collective. */
+    if (load16(head + HEAD_HOSTS) != collective->hosts) return;
     struct coll_tag tag = tag_of(head);
     int rank = group_from_world(group, from);
     struct coll_actions out = {on_send, collective};
@@ -97,8 +100,10 @@ static void take_block(struct collective *collective, int from, const unsigned c
 
 int collective_start_machine(struct collective *collective, const struct coll_actions *out) {
     const convene_op *op = &collective->op;
-    bool follows = collective->layout_use != LAYOUT_UNUSED && op->context->bootstrap.layout;
+    bool follows = collective->layout_use != LAYOUT_UNUSED && group_knows_hosts(op->group);
     const struct layout *layout = follows ? group_layout(op->group) : NULL;
+    if (layout && op->context->settings.rejoin && collective->layout_use == LAYOUT_AWAITED)
+        collective->hosts = (uint16_t)(layout_digest(layout) % UINT16_MAX + 1);
     return follows && !layout ? CONVENE_ENOMEM
                               : collective->class->start(collective->machine, layout, out);
 }
@@ -127,12 +132,8 @@ static void begin(struct collective *collective) {
 }
 
 void collective_begin_if_due(struct collective *collective) {
-    const convene_context *context = collective->op.context;
-    if (collective->has_begun || collective_is_held(collective)) return;
-    if (collective->layout_use == LAYOUT_BY_CENSUS) collective_decide_layout(collective);
-    if (collective->layout_use != LAYOUT_BY_CENSUS &&
-        (context->bootstrap.layout ||
-         (collective->layout_use != LAYOUT_AWAITED && knows_restarts(context))))
+    if (!collective->has_begun && !collective_is_held(collective) &&
+        collective_settle_hosts(collective))
         begin(collective);
 }
 
@@ -222,7 +223,7 @@ static const void *result(const convene_op *op, int rank, size_t *size) {
 static const char *inspect(const convene_op *op, struct rankset *awaited) {
     const struct collective *collective = collective_of(op);
     if (collective_is_held(collective)) return "setting up shared memory";
-    if (collective->layout_use == LAYOUT_BY_CENSUS) return "until all know the hosts";
+    if (collective_awaits_census(collective)) return "until all know the hosts";
     if (!collective->has_begun) return "until all members have joined";
     collective_awaited(collective, awaited);
     return collective->class->is_done(collective->machine)
@@ -344,7 +345,8 @@ bool collective_place(convene_context *context, const struct link *link, const u
     const struct collective *collective =
         group ? collective_find(group, load64(head + HEAD_NUMBER)) : NULL;
     if (!collective || !collective->has_begun || !collective->class->place ||
-        memcmp(head + HEAD_CALL, collective->call, CALL_SIZE) != 0)
+        memcmp(head + HEAD_CALL, collective->call, CALL_SIZE) != 0 ||
+        load16(head + HEAD_HOSTS) != collective->hosts)
         return false;
     struct coll_tag tag = tag_of(head);
     return collective->class->place(collective->machine, group_from_world(group, link->rank), &tag,

@@ -33,7 +33,7 @@ struct machine_class {
 /* The class whose machine is a struct coll. */
 extern const struct machine_class coll_machine;
 
-/* What a collective does about the world's layout, which is known once all have joined. */
+/* What a collective does about the layout of hosts. hosts.c explains it. */
 enum layout_use { LAYOUT_UNUSED, LAYOUT_AWAITED, LAYOUT_IF_KNOWN, LAYOUT_BY_CENSUS };
 
 struct collective {
@@ -46,6 +46,7 @@ struct collective {
     struct send_record *record;
     int last_receiver; /* a world rank */
     enum layout_use layout_use;
+    uint16_t hosts; /* its HEAD_HOSTS */
     bool synchronizes, has_begun, is_stepping, is_short_of_memory, has_lingered;
     struct timer linger;
 };
@@ -107,6 +108,10 @@ static inline bool collective_is_held(const struct collective *collective) {
     return collective->op.group->held == collective->number + 1;
 }
 
+static inline bool collective_awaits_census(const struct collective *collective) {
+    return collective->layout_use == LAYOUT_BY_CENSUS && collective->op.context->bootstrap.layout;
+}
+
 static inline struct op_id collective_id(const struct collective *collective) {
     return (struct op_id){collective->op.group->id, SERIES_COLLECTIVE,
                           index_of(collective->number)};
@@ -132,20 +137,13 @@ bool collective_wants(convene_context *context, const struct link *link, const u
 int collective_on_block(convene_context *context, struct link *link, const unsigned char *head,
                         const convene_slice *body, size_t size);
 
-/* Decodes the leave record in an entry of the membership table. False if it has none. */
-static inline bool leave_record_in(const struct tally_entry *entry, struct leave_record *record) {
-    struct member_record member;
-    record_decode(wire_bytes(entry->key, entry->size), &member);
-    return member.state == MEMBER_LEFT &&
-           wire_decode(NULL, 0, member.detail, wire_leave_record, record) == CONVENE_OK;
-}
-
 /* hosts.c */
 enum layout_use collective_layout_use(const struct collective *collective);
-/* Replaces LAYOUT_BY_CENSUS if the census allows a decision. The caller must then begin the
- * collective. */
-void collective_decide_layout(struct collective *collective);
-/* Call it only once the world's layout is known. NULL without memory. */
+/* Whether it is now certain what the collective does about the hosts. The caller must then begin
+ * it. */
+bool collective_settle_hosts(struct collective *collective);
+bool group_knows_hosts(const convene_group *group);
+/* Call it only once the group knows its hosts. NULL without memory. */
 const struct layout *group_layout(convene_group *group);
 
 /* loan.c. Whether one that is complete should wait a moment before it ends. */

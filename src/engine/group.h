@@ -30,8 +30,9 @@ struct convene_group {
     struct rankset members;   /* world ranks */
     struct rankset restarted; /* since its first collective, so that they count them differently */
     struct group_settings settings;
-    struct layout *layout; /* of a part of the world, once it has been needed */
+    struct layout *layout; /* once it has been needed, unless it is the bootstrap's */
     bool is_after_joining; /* every member has it only once all of the world has joined */
+    bool is_past_census;   /* no member began any of its further collectives without the layout */
 
     uint64_t started, shrinks; /* how many collectives, which are numbered from 0 */
     uint64_t cut_short;        /* the first that the context's end cut short, or UINT64_MAX */

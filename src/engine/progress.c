@@ -38,6 +38,14 @@ static void report_leave_record(convene_context *context, struct view *view,
         wire_state(&view->tally, KEY_EXCUSED, wire_encoded, &bytes, ranks);
 }
 
+/* Decodes the leave record in an entry of the membership table. False if it has none. */
+static bool leave_record_in(const struct tally_entry *entry, struct leave_record *record) {
+    struct member_record member;
+    record_decode(wire_bytes(entry->key, entry->size), &member);
+    return member.state == MEMBER_LEFT &&
+           wire_decode(NULL, 0, member.detail, wire_leave_record, record) == CONVENE_OK;
+}
+
 void leave_records_report(convene_context *context, struct view *view) {
     TALLY_EACH (entry, &context->membership.table.records) {
         struct leave_record record;
@@ -79,19 +87,16 @@ static void list_reports(const convene_context *context, struct writer *list) {
 
 convene_slice leave_record_make(convene_context *context) {
     struct writer empty = {.pool = context_pool(context)};
-    struct writer groups = empty, reports = empty, excuse = empty, early = empty, whole = empty;
+    struct writer groups = empty, reports = empty, excuse = empty, whole = empty;
     list_groups(&context->groups, &groups);
     list_reports(context, &reports);
     if (context->ops.excuse && !context->errors.failure)
         wire_list_add(&excuse, wire_report, context->ops.excuse);
-    census_write_own(&context->bootstrap, &early);
     wire_encode(&whole, wire_leave_record,
-                &(struct leave_record){groups.bytes, reports.bytes, excuse.bytes, early.bytes});
-    if (groups.failed || reports.failed || excuse.failed || early.failed || whole.failed)
-        slice_drop(&whole.bytes);
+                &(struct leave_record){groups.bytes, reports.bytes, excuse.bytes});
+    if (groups.failed || reports.failed || excuse.failed || whole.failed) slice_drop(&whole.bytes);
     slice_drop(&groups.bytes);
     slice_drop(&reports.bytes);
     slice_drop(&excuse.bytes);
-    slice_drop(&early.bytes);
     return whole.bytes;
 }

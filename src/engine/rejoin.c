@@ -80,8 +80,11 @@ static void note_restarts(convene_group *group, const struct rankset *ranks) {
     bool is_complete = group->context->membership.is_complete;
     /* Until all have joined, such news may be from before this member's time. */
     if (!(group->has_epoch && knows_restarts(group->context)) &&
-        !(is_complete && (group->started || group->promises)))
+        !(is_complete && (group->started || group->promises))) {
+        pool_free(group->layout); /* the new processes may be on other hosts */
+        group->layout = NULL;
         return;
+    }
     rankset_add_all(&group->restarted, ranks);
     rankset_keep_only(&group->restarted, &group->members);
     rankset_remove(&group->restarted, group->context->settings.rank);

@@ -112,7 +112,7 @@ static struct share *share_new(convene_group *group) {
 
 static bool may_share(convene_group *group) {
     const convene_context *context = group->context;
-    if (!context->settings.shared_memory || !context->bootstrap.layout || group->share ||
+    if (!context->settings.shared_memory || !group_knows_hosts(group) || group->share ||
         group->size < 2 || group->size > BOARD_MEMBERS_MAX ||
         !rankset_is_empty(&group->restarted) ||
         rankset_overlaps(&context->membership.table.down, &group->members))

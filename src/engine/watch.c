@@ -15,7 +15,7 @@ void collective_awaited(const struct collective *collective, struct rankset *ran
                 rankset_add(ranks, group_to_world(op->group, rank));
         return;
     }
-    if (collective->layout_use == LAYOUT_BY_CENSUS) {
+    if (collective_awaits_census(collective)) {
         census_add_uncounted(&op->context->bootstrap, &op->group->members, ranks);
         return;
     }
@@ -25,7 +25,10 @@ void collective_awaited(const struct collective *collective, struct rankset *ran
         /* Members that left may have finished a bcast, a gather or a scatter, and owe this member
          * nothing. */
         if (!collective->synchronizes) rankset_remove_all(ranks, &table->left);
-        bootstrap_awaited(&op->context->bootstrap, ranks);
+        if (op->context->settings.elastic && knows_restarts(op->context))
+            rankset_keep_only(ranks, &op->group->members);
+        else
+            bootstrap_awaited(&op->context->bootstrap, ranks);
         return;
     }
     struct rankset own = {.pool = ranks->pool};
@@ -60,7 +63,7 @@ void collective_on_change(convene_op *op) {
         report_unref(report);
         return;
     }
-    if (collective->layout_use == LAYOUT_BY_CENSUS) collective_begin_if_due(collective);
+    collective_begin_if_due(collective);
     if (!op_is_pending(op) || op->suspicions & 1 << SUSPECTED ||
         !rankset_overlaps(&membership->table.down, &op->group->members))
         return;
@@ -87,7 +90,7 @@ static void probe(const struct collective *collective, bool with_check) {
     struct rankset awaited = {.pool = context_pool(context)};
     unsigned char head[HEAD_SIZE] = {0};
     int count = 0;
-    if (collective->layout_use == LAYOUT_BY_CENSUS) {
+    if (collective_awaits_census(collective)) {
         census_ask(&context->bootstrap, &collective->op.group->members);
         return;
     }

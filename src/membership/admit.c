@@ -38,7 +38,10 @@ static enum refusal admit_successor(struct membership *membership, const struct 
     struct address_record address = {.rank = link->rank, .incarnation = claim->incarnation};
     memcpy(address.host, claim->ready->host, sizeof address.host);
     memcpy(address.address, claim->ready->address, sizeof address.address);
-    membership_announce_successor(membership, claim->ready->standing.restarts, 0, &address);
+    const struct standing *standing = &claim->ready->standing;
+    membership_announce_successor(
+        membership, (struct member_record){.restarts = standing->restarts, .host = standing->host},
+        &address);
     return REFUSAL_NONE;
 }
 

@@ -18,6 +18,7 @@ void membership_init(struct membership *membership, struct links *links, bool re
                                       .arg = arg,
                                       .rejoin = rejoin,
                                       .opened_at = links->loop->now,
+                                      .early.pool = pool,
                                       .joined.pool = pool,
                                       .unseen.pool = pool,
                                       .misfits.pool = pool,
@@ -31,6 +32,7 @@ void membership_free(struct membership *membership) {
     timer_stop(&membership->spread);
     table_free(&membership->table);
     tally_clear(&membership->fresh);
+    slice_drop(&membership->early.bytes);
     rankset_clear(&membership->joined);
     rankset_clear(&membership->unseen);
     rankset_clear(&membership->misfits);
@@ -110,7 +112,8 @@ struct standing membership_standing(struct membership *membership) {
                              membership_is_new(membership),
                              membership->is_complete,
                              loop_stamp(loop),
-                             membership->founder};
+                             membership->founder,
+                             membership_own_host(membership)};
 }
 
 void membership_complete(struct membership *membership) {
@@ -154,14 +157,27 @@ static void announce_self(struct membership *membership, const struct member_rec
     assert(own->restarts >= membership->restarts);
     membership->restarts = own->restarts;
     if (own->restarts)
-        membership_announce_successor(membership, own->restarts, own->version, &address);
+        membership_announce_successor(
+            membership,
+            (struct member_record){.restarts = own->restarts,
+                                   .version = own->version,
+                                   .host = membership_own_host(membership),
+                                   .early = membership->early.bytes,
+                                   .is_counted = membership->is_complete},
+            &address);
     else
         membership_announce(membership, address.rank,
                             &(struct member_record){.version = own->version});
 }
 
+void membership_announce_census(struct membership *membership) {
+    struct member_record own = table_get(&membership->table, membership_rank(membership));
+    if (own.restarts && own.state == MEMBER_ALIVE) announce_self(membership, &own);
+}
+
 static void react(struct membership *membership, const struct member_record *heard) {
-    struct member_record own = {membership->restarts, membership->links->incarnation, 0, 0, 0, {0}};
+    struct member_record own = {.restarts = membership->restarts,
+                                .incarnation = membership->links->incarnation};
     enum reaction reaction = record_react(heard, &own);
     if (reaction == REACTION_NONE || membership->links->is_leaving) return;
     /* Until a process has been told that all have joined, a word may be of its predecessor. */
@@ -280,11 +296,12 @@ void membership_announce_all(struct membership *membership, const struct rankset
     slice_drop(&bytes.bytes);
 }
 
-void membership_announce_successor(struct membership *membership, uint32_t restarts,
-                                   uint32_t version, const struct address_record *address) {
+void membership_announce_successor(struct membership *membership, struct member_record record,
+                                   const struct address_record *address) {
     struct writer detail = {.pool = pool_of(membership)};
     wire_encode(&detail, wire_address_record, address);
-    struct member_record record = {restarts, address->incarnation, version, .detail = detail.bytes};
+    record.incarnation = address->incarnation;
+    record.detail = detail.bytes;
     membership_check_memory(membership, detail.failed);
     if (!detail.failed) membership_announce(membership, address->rank, &record);
     slice_drop(&detail.bytes);
@@ -298,6 +315,10 @@ static void mark(struct membership *membership, int rank, enum member_state stat
     record.fate = (uint8_t)fate;
     if (state >= MEMBER_ENDED) record.version = 0;
     if (state == MEMBER_LEFT) record.detail = leave_record;
+    if (rank == membership_rank(membership) && state == MEMBER_LEFT) {
+        record.early = membership->early.bytes;
+        record.is_counted = !membership->early.failed;
+    }
     membership_announce(membership, rank, &record);
 }
 

@@ -41,6 +41,7 @@ struct membership {
     int64_t opened_at;
     int64_t completed_at; /* with stalls counted */
     int successions;      /* how often it has raised that count */
+    struct writer early;  /* as in its record; the census writes it */
 
     bool is_complete;       /* every member has joined, or is down */
     struct rankset joined;  /* known to have listened; every rank once it is complete */
@@ -60,6 +61,12 @@ static inline int membership_rank(const struct membership *membership) {
 /* The restart count of a rank's first process. */
 static inline uint32_t membership_first_count(const struct membership *membership) {
     return membership->is_elastic;
+}
+
+/* The members of one host must agree on the order of a reduction, which follows `shared_memory`. */
+static inline uint64_t membership_own_host(const struct membership *membership) {
+    const struct link_options *options = &membership->links->options;
+    return hash_mix(hash_text(options->host), options->shared_memory);
 }
 
 /* membership.c */
@@ -102,8 +109,10 @@ static inline void membership_announce(struct membership *membership, int rank,
     membership_announce_all(membership, RANKSET_OF(rank), record);
 }
 /* The same for a restarted process that is alive. */
-void membership_announce_successor(struct membership *membership, uint32_t restarts,
-                                   uint32_t version, const struct address_record *address);
+void membership_announce_successor(struct membership *membership, struct member_record record,
+                                   const struct address_record *address);
+/* Brings the census entries in this process's record up to date, if it was restarted. */
+void membership_announce_census(struct membership *membership);
 /* Merges the word that the rank's present process is in that state. */
 void membership_mark(struct membership *membership, int rank, enum member_state state,
                      convene_fate fate);

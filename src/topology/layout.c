@@ -21,6 +21,7 @@ struct band {
 
 struct layout {
     convene_slice memory; /* its own */
+    uint64_t digest;
     int hosts;
     bool in_order, is_part;
     int mapping_count, band_count;
@@ -156,6 +157,10 @@ static void read_mappings(struct reader *reader, int members, struct layout *lay
         if (mapping.host < layout->hosts - 1 || (mapping.laps > 1 && mapping.hosts > 1))
             layout->in_order = false;
         layout->hosts = MAX(layout->hosts, mapping.host + mapping.hosts);
+        layout->digest =
+            hash_mix(layout->digest, (uint64_t)mapping.host << 32 | (uint32_t)mapping.hosts);
+        layout->digest =
+            hash_mix(layout->digest, (uint64_t)mapping.each << 32 | (uint32_t)mapping.laps);
         members -= ranks_in(&mapping);
     }
     if (members != 0) reader->failed = true;
@@ -192,6 +197,8 @@ static const struct band *band_at(const struct layout *layout, int host, int pos
     BINARY_SEARCH(at, layout->band_count - 1, next[at].host > host || next[at].position > position);
     return &layout->bands[at];
 }
+
+uint64_t layout_digest(const struct layout *layout) { return layout->digest; }
 
 int layout_hosts(const struct layout *layout) { return layout->hosts; }
 
@@ -308,17 +315,29 @@ static void write_any_order(struct writer *writer, const struct layout *whole,
     pool_free(hosts);
 }
 
+/* Drops the writer's bytes. */
+static struct layout *read_written(struct writer *writer, int members) {
+    struct reader reader = reader_of(writer->bytes.data, writer->bytes.size);
+    struct layout *layout = writer->failed ? NULL : read_layout(&reader, writer->pool, members);
+    slice_drop(&writer->bytes);
+    return layout;
+}
+
 struct layout *layout_of_part(struct pool *pool, const struct layout *whole,
                               const struct rank_run *runs, int count) {
     int members = runs[count - 1].rank + runs[count - 1].count;
     struct writer writer = {.pool = pool};
     if (!write_ascending(&writer, whole, runs, count))
         write_any_order(&writer, whole, runs, count, members);
-    struct reader reader = reader_of(writer.bytes.data, writer.bytes.size);
-    struct layout *layout = writer.failed ? NULL : read_layout(&reader, pool, members);
-    slice_drop(&writer.bytes);
+    struct layout *layout = read_written(&writer, members);
     if (layout) layout->is_part = true;
     return layout;
+}
+
+struct layout *layout_of_hosts(struct pool *pool, const uint64_t *hosts, int members) {
+    struct writer writer = {.pool = pool};
+    write_layout(&writer, hosts, members);
+    return read_written(&writer, members);
 }
 
 bool layout_is_part(const struct layout *layout) { return layout->is_part; }

@@ -77,5 +77,4 @@ void wire_leave_record(struct codec *codec, void *message) {
     wire_blob(codec, &record->groups);
     wire_blob(codec, &record->reports);
     wire_blob(codec, &record->excuse);
-    wire_blob(codec, &record->early);
 }

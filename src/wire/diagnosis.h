@@ -106,7 +106,6 @@ struct leave_record {
     convene_slice groups;  /* a list of struct progress */
     convene_slice reports; /* a list of the latest that it had */
     convene_slice excuse;  /* a list of one report, if it closed after a failure */
-    convene_slice early;   /* its keys of JOINED_EARLY, one after the other */
 };
 wire_layout wire_leave_record;
 

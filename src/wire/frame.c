@@ -36,6 +36,7 @@ void wire_ready(struct codec *codec, void *message) {
     wire_u64(codec, &ready->standing.clock);
     wire_u64(codec, &ready->standing.founder);
     wire_bool(codec, &ready->favours_ocb);
+    wire_u64(codec, &ready->standing.host);
 }
 
 void wire_direct_address(struct codec *codec, void *message) {

@@ -96,6 +96,7 @@ struct standing {
     bool is_complete; /* it knows that all members have joined */
     uint64_t clock;   /* its loop_stamp as it says this */
     uint64_t founder; /* the incarnation of its job's rank 0; 0 if unknown, or with rejoin */
+    uint64_t host;    /* equal for the members that count as sharing a host */
 };
 
 struct ready {

@@ -24,6 +24,10 @@ struct member_record {
     uint8_t state;
     uint8_t fate;         /* a convene_fate */
     convene_slice detail; /* a leave record; or else the address record of a restarted process */
+    uint64_t host;        /* as in struct standing; 0 for the first process */
+    /* The entries in the census of a process that was restarted or has left. */
+    convene_slice early; /* its keys of JOINED_EARLY, one after the other */
+    bool is_counted;     /* it will add none */
 };
 wire_layout wire_member_record;
 
@@ -86,7 +90,7 @@ struct answer {
 wire_layout wire_answer;
 
 /* The first byte of a key of MESSAGE_JOINED. Other keys are passed on unread. */
-enum { JOINED_HOST = 'H' /* and a hash of its name */, JOINED_OFFERS = 'O' /* and providers */ };
+enum { JOINED_HOST = 'H' /* as in its standing */, JOINED_OFFERS = 'O' /* and providers */ };
 
 /* A key of MESSAGE_JOINED and of the census: its ranks began a one-way collective without the
  * layout, on a group of so many members, and its number had at most so many bits. */

@@ -72,10 +72,13 @@ static uint64_t warm_crossings(enum kind kind) {
     return crossings(kind);
 }
 
+static const char *mode; /* a setting that is switched on, or NULL */
+
 static void new_cluster(int members, int per_host, const char *placement) {
     char text[16];
     snprintf(text, sizeof text, "%d", per_host);
-    cluster_new(members, 1, "timeout=20");
+    cluster_new(members, 1, "timeout=20 heartbeat=0");
+    if (mode) assert_ok(convene_sim_configure(cluster, mode, "on", NULL));
     assert_ok(convene_sim_set(cluster, "per_host", text, NULL));
     assert_ok(convene_sim_set(cluster, "placement", placement, NULL));
 }
@@ -222,8 +225,133 @@ TEST(a_stopped_member_holds_up_no_gather_of_others) {
     end_with_group();
 }
 
+static const char *const restart_modes[] = {"rejoin", "elastic"};
+
+TEST(groups_follow_the_hosts_before_and_after_restarts) {
+    find_least();
+    for (size_t i = 0; i < LENGTH_OF(restart_modes); i++) {
+        mode = restart_modes[i];
+        start_world(8, "cyclic");
+        check_kinds(0, KINDS - 1);
+        for (int rank = 0; rank < group_size; rank += 7) cluster_restart(rank);
+        make_shuffled_subgroup(5);
+        check_kinds(0, KINDS - 1);
+        end_with_group();
+    }
+    mode = NULL;
+}
+
+TEST(a_process_does_not_inherit_an_early_begin) {
+    find_least();
+    mode = "rejoin";
+    start_all_but_one();
+    cluster_run(SECOND);
+    assert_true(crossings(GATHER) > HOSTS - 1);
+    for (int rank = 0; rank < group_size; rank++) convene_group_free(groups[rank]);
+    for (int rank = 0; rank < group_size; rank++) cluster_restart(early_ranks[rank]);
+    assert_ok(convene_sim_start(cluster, LATECOMER, NULL));
+    cluster_run(SECOND);
+    make_subgroup(early_ranks, LENGTH_OF(early_ranks));
+    check_kinds(GATHER, GATHER);
+    end_with_group();
+    mode = NULL;
+}
+
+TEST(a_restarted_member_may_begin_early) {
+    find_least();
+    mode = "rejoin";
+    start_all_but_one();
+    for (int rank = 0; rank < group_size; rank++) convene_group_free(groups[rank]);
+    cluster_restart(early_ranks[EARLY]);
+    make_subgroup(early_ranks, LENGTH_OF(early_ranks));
+    expect_end(call(GATHER, EARLY), CONVENE_OK, "");
+    convene_sim_pause(cluster, early_ranks[EARLY], true);
+    assert_ok(convene_sim_start(cluster, LATECOMER, NULL));
+    cluster_run(SECOND);
+    gather_without(EARLY);
+    convene_sim_pause(cluster, early_ranks[EARLY], false);
+    check_kinds(0, KINDS - 1);
+    end_with_group();
+    mode = NULL;
+}
+
+static void start_on(int rank, int host) {
+    char name[16];
+    snprintf(name, sizeof name, "node%d", host);
+    assert_ok(convene_sim_configure(cluster, "host", name, NULL));
+    assert_ok(convene_sim_start(cluster, rank, NULL));
+}
+
+/* An elastic world in which `moving` first runs on the host after its own. */
+static void start_with_one_elsewhere(int moving) {
+    mode = "elastic";
+    new_cluster(group_size = EARLY_WORLD, EARLY_WORLD / HOSTS, "cyclic");
+    mode = NULL;
+    for (int rank = 0; rank < group_size; rank++) start_on(rank, (rank + (rank == moving)) % HOSTS);
+    cluster_run(3 * SECOND);
+    for (int rank = 0; rank < group_size; rank++) groups[rank] = world_of(rank);
+}
+
+static void move_home(int rank) {
+    convene_sim_crash(cluster, rank);
+    start_on(rank, rank % HOSTS);
+    cluster_run(3 * SECOND);
+    groups[rank] = world_of(rank);
+}
+
+TEST(an_elastic_group_follows_a_member_to_another_host) {
+    find_least();
+    start_with_one_elsewhere(5);
+    move_home(5);
+    check_kinds(0, KINDS - 1);
+    cluster_end();
+}
+
+/* The world has no epoch that would keep the two layouts apart. */
+TEST(blocks_sent_by_an_earlier_layout_are_not_taken) {
+    for (int early = 0; early < EARLY_WORLD; early++) {
+        convene_op *ops[EARLY_WORLD];
+        if (early == 2 || early == 5) continue;
+        start_with_one_elsewhere(5);
+        ops[early] = call(GATHER, early);
+        cluster_run(10 * MILLISECOND);
+        move_home(5);
+        for (int rank = 0; rank < group_size; rank++)
+            if (rank != early) ops[rank] = call(GATHER, rank);
+        op_expect(ops[2], CONVENE_EPEER);
+        assert_blames(ops[2], group_size, 5, CONVENE_DEAD);
+        for (int rank = 0; rank < group_size; rank++) convene_op_free(ops[rank]);
+        cluster_end();
+    }
+}
+
+TEST(an_elastic_group_waits_only_for_its_own_members_to_join) {
+    convene_op *ops[LENGTH_OF(early_ranks)];
+    find_least();
+    mode = "elastic";
+    new_cluster(EARLY_WORLD, EARLY_WORLD / HOSTS, "cyclic");
+    mode = NULL;
+    group_size = LENGTH_OF(early_ranks);
+    assert_ok(convene_sim_start(cluster, 0, NULL));
+    for (int rank = 0; rank < group_size; rank++) {
+        assert_ok(convene_sim_start(cluster, early_ranks[rank], NULL));
+        assert_ok(convene_subgroup_of(world_of(early_ranks[rank]), early_ranks, group_size, 1,
+                                      &groups[rank]));
+        ops[rank] = call(GATHER, rank);
+        cluster_run(SECOND);
+    }
+    for (int rank = 0; rank < group_size; rank++) expect_end(ops[rank], CONVENE_OK, "");
+    check_kinds(0, KINDS - 1);
+    end_with_group();
+}
+
 TEST_MAIN(CASE(the_world_follows_the_hosts), CASE(a_subgroup_in_any_order_follows_the_hosts),
           CASE(a_shrunk_group_follows_the_hosts),
           CASE(a_group_that_began_before_all_had_joined_follows_the_hosts_later),
           CASE(a_member_that_began_early_may_be_busy_or_gone_when_the_others_begin),
-          CASE(a_stopped_member_holds_up_no_gather_of_others))
+          CASE(a_stopped_member_holds_up_no_gather_of_others),
+          CASE(groups_follow_the_hosts_before_and_after_restarts),
+          CASE(a_process_does_not_inherit_an_early_begin), CASE(a_restarted_member_may_begin_early),
+          CASE(an_elastic_group_follows_a_member_to_another_host),
+          CASE(blocks_sent_by_an_earlier_layout_are_not_taken),
+          CASE(an_elastic_group_waits_only_for_its_own_members_to_join))

@@ -38,7 +38,11 @@ static void on_event(convene_event event, int rank, void *context) {
 }
 
 static void start(int rank) {
-    if (convene_sim_context(cluster, rank) || convene_sim_start(cluster, rank, NULL)) return;
+    if (convene_sim_context(cluster, rank)) return;
+    /* In two histories of three, members share hosts and come back on any of them. */
+    char host[2] = {(char)('a' + hash_mix(history.random, (uint64_t)rank) % 3)};
+    if (history.seed % 3) assert_ok(convene_sim_configure(cluster, "host", host, NULL));
+    if (convene_sim_start(cluster, rank, NULL)) return;
     history.is_stopped[rank] = history.is_closing[rank] = false;
     convene_context *context = convene_sim_context(cluster, rank);
     assert_ok(convene_on_event(context, on_event, context));
@@ -68,10 +72,16 @@ static void run_job(void) {
     static convene_op *ops[MEMBERS_MOST];
     int ranks[MEMBERS_MOST];
     int count = list_running(ranks);
+    if (count == 0) return;
     for (int i = 0; i < count; i++) {
         assert_ok(convene_subgroup_of(world_of(ranks[i]), ranks, count, 7, &groups[i]));
-        assert_ok(convene_barrier(groups[i], &ops[i]));
+        assert_ok(convene_gather(groups[i], count / 2, &ranks[i], sizeof *ranks, &ops[i]));
     }
+    convene_wait(ops[count / 2]);
+    for (int i = 0; i < count && convene_op_status(ops[count / 2]) == CONVENE_OK; i++)
+        assert_memory_equal(convene_result(ops[count / 2], i, NULL), &ranks[i], sizeof *ranks);
+    for (int i = 0; i < count; i++) expect_success(ops[i], ranks[i]);
+    for (int i = 0; i < count; i++) assert_ok(convene_barrier(groups[i], &ops[i]));
     for (int i = 0; i < count; i++) expect_success(ops[i], ranks[i]);
     for (int i = 0; i < count; i++) convene_group_free(groups[i]);
 }

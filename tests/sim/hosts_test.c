@@ -40,6 +40,11 @@ static void check_placement(const char *placement) {
     assert_int_equal(bytes_between_hosts("barrier:on=1-20,22-29:reverse", PER_HOST, placement),
                      bytes_between_hosts("barrier", 1, placement));
 
+    /* Each large block of an all-to-all crosses once if it has to, and else not at all. */
+    uint64_t apart = 8 * KIB * MEMBERS * (MEMBERS - PER_HOST);
+    assert_in_range(bytes_between_hosts("alltoall:size=8k", PER_HOST, placement), apart,
+                    apart + apart / 20);
+
     /* Through the leaders, in stripes, and around the ring. */
     for (uint64_t size = KIB / 2; size <= 32 * KIB; size *= 8) {
         char operation[64];
