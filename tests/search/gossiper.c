@@ -75,9 +75,8 @@ int64_t link_silence(const struct link *link) {
 
 void link_probe(struct link *link) { (void)link; }
 
-const char *links_address(const struct links *links, enum route route) {
-    (void)links, (void)route;
-    return "";
+void links_own_record(const struct links *links, struct address_record *record) {
+    *record = (struct address_record){links->options.rank, links->incarnation, "", ""};
 }
 
 const char *refusal_text(enum refusal refusal) {
