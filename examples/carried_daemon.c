@@ -36,7 +36,7 @@ static struct sockaddr_un address_of(const struct daemon *daemon, int rank) {
     return address;
 }
 
-/* A peer that has not started yet, or whose queue is full, is convene's to try again. */
+/* If a peer has not started yet or its queue is full, convene tries again later. */
 static void carry(int rank, const void *data, size_t size, convene_parcel *parcel, void *arg) {
     struct daemon *daemon = arg;
     struct sockaddr_un to = address_of(daemon, rank);
@@ -57,7 +57,7 @@ static void receive(struct daemon *daemon) {
         convene_carrier_deliver(daemon->carrier, atoi(name + 1), message, (size_t)size);
 }
 
-/* The daemon's own loop. convene_wait would not do: nobody would read the socket meanwhile. */
+/* The daemon runs its own loop, since nobody would read the socket during convene_wait. */
 static void run_until_ended(struct daemon *daemon, convene_op *op) {
     while (convene_op_status(op) == CONVENE_EPENDING) {
         struct pollfd fds[] = {{daemon->socket, POLLIN, 0},
@@ -119,7 +119,7 @@ int main(int argc, char **argv) {
 
     int status = exchange_pids(&daemon);
 
-    /* The goodbye needs the loop too, so it comes before the close. */
+    /* Leaving needs the loop too, so the shutdown comes before the close. */
     convene_op *goodbye;
     if (convene_shutdown(daemon.context, &goodbye) == CONVENE_OK) {
         run_until_ended(&daemon, goodbye);
@@ -127,6 +127,6 @@ int main(int argc, char **argv) {
     }
     convene_close(daemon.context);
     convene_carrier_free(daemon.carrier);
-    close(daemon.socket); /* its name stays, and refuses whoever still sends */
+    close(daemon.socket); /* the socket's file stays, so later senders are refused */
     return status != CONVENE_OK;
 }

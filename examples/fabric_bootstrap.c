@@ -58,7 +58,7 @@ static void close_endpoint(void) {
     fi_freeinfo(info);
 }
 
-/* The whole bootstrap. Names may differ in size. A table gives rank N the address N. */
+/* This is the whole bootstrap. Names may differ in size. In a table, rank N gets address N. */
 static void exchange_names(convene_context *context) {
     convene_group *world = convene_world(context);
     char name[256];
@@ -83,7 +83,8 @@ static int poll_queue(void) {
     return count == 1;
 }
 
-/* Polls both libraries until all have heard, since a peer's send may need this process. */
+/* Polls both libraries until all ranks have their message, since a peer's send may need this
+ * process. */
 static int pass_around(convene_context *context) {
     convene_group *world = convene_world(context);
     int rank = convene_rank(world), heard = -1, completed = 0;

@@ -10,7 +10,7 @@ enum { MEMBERS = 4 };
 
 /* One end of a channel. A frame waits with its sender until the other end has taken it. */
 struct end {
-    struct end *next, *other; /* `other` is NULL once that has disconnected */
+    struct end *next, *other; /* `other` is NULL once the other end has disconnected */
     enum { DIALED, CALLED, UP, CLOSED, GONE } state;
     convene_channel *channel;
     convene_frame *first, *last;
@@ -18,7 +18,7 @@ struct end {
 };
 
 static struct member {
-    const convene_transport_host *host; /* NULL unless it is open */
+    const convene_transport_host *host; /* is NULL unless the member is open */
     struct end *ends;
 } members[MEMBERS];
 

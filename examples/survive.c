@@ -13,7 +13,7 @@ static int barrier(convene_group *group) {
     return status;
 }
 
-/* NULL if this member was left out. */
+/* Returns NULL if this member was left out. */
 static convene_group *shrink(convene_group *group) {
     convene_op *op;
     if (convene_shrink(group, &op) == CONVENE_OK) convene_wait(op);

@@ -42,8 +42,8 @@ enum {
     CONVENE_ECLOSED = -10,      /* the context is shut down */
     CONVENE_EREFUSED = -11,     /* the job does not admit this member */
     CONVENE_EPROTOCOL = -12,    /* a peer sent something malformed */
-    CONVENE_ECALLBACK = -13,    /* waiting or progress inside a callback */
-    CONVENE_ELIMIT = -14,       /* past a limit that the manual states */
+    CONVENE_ECALLBACK = -13,    /* a callback waited or made progress */
+    CONVENE_ELIMIT = -14,       /* a limit in the manual was exceeded */
     CONVENE_ENOTFOUND = -15,    /* no such key, reply or address */
     CONVENE_EUNSUPPORTED = -16, /* left out of this build, or not offered */
     CONVENE_EQUORUM = -17       /* too few members took part in a shrink */
@@ -54,13 +54,13 @@ typedef enum {
     CONVENE_UNSEEN = 1,      /* never joined */
     CONVENE_LATE = 2,        /* can be reached, but has not made the call */
     CONVENE_UNREACHABLE = 3, /* gives no answer */
-    CONVENE_DEAD = 4,        /* joined, and went without a goodbye */
+    CONVENE_DEAD = 4,        /* joined, and ended without a close */
     CONVENE_LEFT = 5,        /* closed while it was still needed */
     CONVENE_MISMATCHED = 6,  /* made another call than most did, or has other settings */
-    CONVENE_UNKNOWN = 7      /* silent, and the transport cannot tell why */
+    CONVENE_UNKNOWN = 7      /* is silent, and the transport cannot tell why */
 } convene_fate;
 
-/* Optional wherever it is taken. */
+/* Every call that takes a convene_error also accepts NULL. */
 typedef struct {
     int status;
     char text[1020];
@@ -76,7 +76,7 @@ int convene_config_set(convene_config *config, const char *key, const char *valu
                        convene_error *error);
 int convene_config_from_env(convene_config *config, convene_error *error);
 void convene_config_free(convene_config *config);
-/* The key of the index-th setting and a line about it, or NULL past the last. */
+/* These return the key and a line of help for the index-th setting, or NULL past the last. */
 const char *convene_setting_name(int index);
 const char *convene_setting_help(int index);
 
@@ -84,27 +84,27 @@ const char *convene_setting_help(int index);
 int convene_open(const convene_config *config, convene_context **context, convene_error *error);
 int convene_shutdown(convene_context *context, convene_op **op);
 void convene_close(convene_context *context);
-/* Where this member listens, with the port that was really bound. */
+/* Returns where this member listens, with the port that was really bound. */
 const char *convene_address(const convene_context *context);
-/* For a context with the setting `id`: what the other members set it to. It holds the job's key. */
+/* Gives the text that the other members need for their setting `id`. It holds the job's key. */
 int convene_id(const convene_context *context, char id[CONVENE_ID_SIZE]);
-/* Why the latest call on this context, its groups or its operations was refused. */
+/* Returns why the latest call on this context, its groups or its operations was refused. */
 const char *convene_last_error(const convene_context *context);
 
-/* The host's loop: poll the descriptor for reading, that many ms (or -1), then make progress. */
+/* A host polls the descriptor for reading, for at most the timeout in ms (-1 is no limit), and then
+ * makes progress. */
 int convene_fd(const convene_context *context);
 int convene_poll_timeout(const convene_context *context);
 int convene_progress(convene_context *context);
-/* Any thread may call this, whoever owns the context: runs `work` inside a later convene_progress.
- */
+/* Runs `work` inside a later convene_progress. Any thread may call this. */
 int convene_post(convene_context *context, void (*work)(void *arg), void *arg);
 
-/* Groups. Making one is local; it is known by its parent, its members and its tag. */
+/* Groups. Making a group is local. Its parent, its members and its tag identify it. */
 convene_group *convene_world(convene_context *context);
 int convene_subgroup(convene_group *parent, const char *ranks, uint32_t tag, convene_group **group);
 int convene_subgroup_of(convene_group *parent, const int *ranks, int count, uint32_t tag,
                         convene_group **group);
-/* The same, with a name such as "job.1234.0" in place of the tag. */
+/* This takes a name such as "job.1234.0" in place of the tag. */
 int convene_subgroup_named(convene_group *parent, const char *name, const int *ranks, int count,
                            convene_group **group);
 /* Sets `algorithm`, `fanout` or `timeout` for the operations that start from now on. */
@@ -142,10 +142,11 @@ typedef enum {
     CONVENE_LOGICAL_OR = 8
 } convene_reduction;
 
-/* Sets `left` to left combined with right. Must be associative; lower ranks stand on the left. */
+/* Sets `left` to left combined with right. It must be associative. `left` is from the lower
+ * ranks. */
 typedef void (*convene_combine_fn)(void *left, const void *right, size_t size, void *arg);
 
-/* Collectives. Each starts an operation and returns, and the input is the caller's again. */
+/* Collectives. Each starts an operation and returns. The caller may then reuse its input. */
 int convene_barrier(convene_group *group, convene_op **op);
 int convene_bcast(convene_group *group, int root, const void *data, size_t size, convene_op **op);
 int convene_gather(convene_group *group, int root, const void *data, size_t size, convene_op **op);
@@ -157,7 +158,7 @@ int convene_allreduce(convene_group *group, const void *data, size_t count, conv
                       convene_reduction reduction, convene_op **op);
 int convene_allreduce_with(convene_group *group, const void *data, size_t size,
                            convene_combine_fn combine, void *arg, convene_op **op);
-/* A block and a size for each rank; convene_result gives the block from each. */
+/* Every member gives a block and a size for each rank. convene_result gives the block from each. */
 int convene_alltoall(convene_group *group, const void *const *blocks, const size_t *sizes,
                      convene_op **op);
 
@@ -186,22 +187,23 @@ const char *convene_op_message(const convene_op *op);
 convene_fate convene_op_fate(const convene_op *op, int rank);
 convene_group *convene_op_group(convene_op *op);
 void convene_op_free(convene_op *op);
-/* That rank's block, aligned to 8 bytes and valid until convene_op_free; NULL if absent. */
+/* Returns that rank's block, or NULL. It is aligned to 8 bytes and valid until convene_op_free. */
 const void *convene_result(const convene_op *op, int rank, size_t *size);
 /* Copies all blocks, in rank order without padding. Sets `total` also when they do not fit. */
 int convene_result_copy(const convene_op *op, void *into, size_t capacity, size_t *total);
-/* One line on its state and whom it waits for. Returns the length, as snprintf does. */
+/* Writes a line on its state and whom it waits for. Returns the length, as snprintf does. */
 int convene_op_dump(const convene_op *op, char *text, size_t capacity);
-/* Any member alone may call this. Its own rank's result is the whole job's state, as JSON. */
+/* This is not a collective. The result for the caller's own rank is the job's state, as JSON. */
 int convene_inspect(convene_context *context, convene_op **op);
 
-/* Fails the group's operations on every member, from now on; on the world, every group's. */
+/* Fails the group's pending and future operations on every member. On the world, it fails all
+ * groups. */
 int convene_abort(convene_group *group, int code, const char *reason);
-/* Whether the group was aborted, and if so by which world rank, with what code and reason. */
+/* Tells whether the group was aborted, and if so by which world rank, with what code and reason. */
 bool convene_aborted(const convene_group *group, int *rank, int *code, const char **reason);
-/* What this member knows of that world rank at present. */
+/* Returns what this member now knows of that world rank. */
 convene_fate convene_member_fate(const convene_context *context, int world_rank);
-/* For a host that knows better, such as a resource manager: that world rank is dead. */
+/* Declares that world rank dead. It is for a host that is sure, such as a resource manager. */
 int convene_declare_dead(convene_context *context, int rank);
 
 typedef enum {
@@ -212,7 +214,7 @@ typedef enum {
     CONVENE_EVENT_ABORTED = 4,   /* that world rank aborted a group; ask convene_aborted of each */
     CONVENE_EVENT_FAILED = 5,    /* this member cannot go on; convene_last_error says why */
     CONVENE_EVENT_SUSPECTED = 6, /* that world rank misses its heartbeats */
-    CONVENE_EVENT_RECOVERED = 7  /* it answers again */
+    CONVENE_EVENT_RECOVERED = 7  /* that world rank answers again */
 } convene_event;
 
 /* Tells the host of such events, also while no operation is pending. NULL stops it. */
@@ -251,16 +253,16 @@ typedef enum {
     CONVENE_COUNT_REGISTRATIONS = 16,
     CONVENE_COUNT_ALLOCATIONS = 17, /* calls to the allocator */
     CONVENE_COUNT_BYTES_COPIED = 18,
-    CONVENE_COUNT_EARLY_BYTES = 19,   /* now: held for operations that have not started */
-    CONVENE_COUNT_USED_BYTES = 20,    /* now: taken from the pool */
-    CONVENE_COUNT_IDLE_BYTES = 21,    /* now: resting in the pool */
-    CONVENE_COUNT_CHANNELS = 22,      /* now: open connections */
+    CONVENE_COUNT_EARLY_BYTES = 19,   /* are now held as unexpected messages */
+    CONVENE_COUNT_USED_BYTES = 20,    /* are now in use from the buffer pool */
+    CONVENE_COUNT_IDLE_BYTES = 21,    /* are now idle in the buffer pool */
+    CONVENE_COUNT_CHANNELS = 22,      /* are now open */
     CONVENE_COUNT_SHARED_FRAMES = 23, /* frames sent through shared memory */
     CONVENE_COUNT_SHARED_OPS = 24     /* collectives that ran directly in shared memory */
 } convene_counter;
 
 uint64_t convene_count(const convene_context *context, convene_counter counter);
-/* NULL past the last counter. */
+/* Returns NULL past the last counter. */
 const char *convene_counter_name(convene_counter counter);
 
 #ifdef __cplusplus

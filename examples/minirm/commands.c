@@ -21,7 +21,7 @@ static const char *next_word(char **line) {
     return *line ? strsep(line, " \t") : "";
 }
 
-/* 0 unless it is a number from 1 to `most`. */
+/* Returns the next word as a number from 1 to `most`, or else 0. */
 static int next_number(char **line, int most) {
     char *end;
     long number = strtol(next_word(line), &end, 10);

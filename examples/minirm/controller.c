@@ -30,7 +30,7 @@ void end_call(convene_op *op) {
     cluster.calls--;
 }
 
-/* Calls arrive in order, so this needs no wait for the launch. */
+/* Calls arrive in order, so this need not wait for the launch. */
 static void tell(const int *ranks, int count, const char *topic, int job) {
     check(convene_call_of(cluster.world, ranks, count, topic, &job, sizeof job, NULL));
 }
@@ -55,7 +55,7 @@ static void end_job_on(int number, int rank, int status) {
     }
 }
 
-/* Gives up on the node's jobs up to `last`, but for those that it still has. */
+/* Marks the node's jobs up to `last` as lost, except those that it still has. */
 static void lose_jobs(int rank, int last, const int *kept, size_t count) {
     for (const struct job *job = jobs, *next; job; job = next) {
         next = job->next;
@@ -91,8 +91,8 @@ static void on_jobs(convene_op *op, void *arg) {
     end_call(op);
 }
 
-/* Sets right whatever a restart of either side has lost. The call comes after every launch so far,
- * so a job that the node does not list will never run there. */
+/* Recovers from a restart of either side. The call arrives after every earlier launch, so a job
+ * that the node does not list will never run there. */
 static void ask_for_jobs(int rank) {
     struct query *query = must(malloc(sizeof *query));
     *query = (struct query){rank, last_job};
@@ -139,7 +139,7 @@ void launch_job(struct launch *launch) {
     check(convene_op_on_reply(op, on_launch_reply, number));
 }
 
-/* The reply comes after the journal has the report. A successor may be sent it again. */
+/* Replies only once the journal has the report, since a restarted controller may get it again. */
 static void on_report(convene_request *request, void *arg) {
     (void)arg;
     size_t size;

@@ -9,7 +9,7 @@ struct cluster {
     convene_group *world;
     char **hosts; /* by rank, from 1 */
     int size;
-    int calls; /* that have not ended */
+    int calls; /* counts the calls that have not ended */
 };
 
 extern struct cluster cluster;
@@ -17,12 +17,12 @@ extern struct cluster cluster;
 /* Makes a call, and has `done` called with `arg` when it ends. */
 convene_op *call_nodes(const int *ranks, int count, const char *topic, const void *data,
                        size_t size, void (*done)(convene_op *op, void *arg), void *arg);
-/* Every `done` ends with this. */
+/* Every `done` function must call this last. */
 void end_call(convene_op *op);
 void launch_job(struct launch *launch);
 void kill_job(const struct job *job);
 
-/* False if no more lines are to be read until all jobs and calls have ended. */
+/* Runs a command. Returns false if the next must wait until all jobs and calls have ended. */
 bool obey(char *line);
 
 #endif

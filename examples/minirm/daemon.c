@@ -36,7 +36,7 @@ static void set_timer(uv_prepare_t *handle) {
         uv_timer_start(&due, on_due, (uint64_t)timeout, 0);
 }
 
-/* Each of these serves a topic, and gives NULL or the reason why it failed. */
+/* Each of these serves a topic, and returns NULL or the reason why it failed. */
 static const char *launch(const void *data, size_t size) {
     static convene_error error;
     const struct launch *launch = data;
@@ -72,7 +72,7 @@ static const char *release(const void *data, size_t size) {
     return NULL;
 }
 
-/* A task sees the old file or the new one, never a part. */
+/* The rename ensures that a task never sees half of a file. */
 static const char *store_file(const void *data, size_t size) {
     size_t start = strnlen(data, size) + 1;
     if (start > size || strchr(data, '/')) return "the file's name is malformed";

@@ -12,13 +12,13 @@
 
 enum { STATUS_LOST = -1 };
 
-/* It is kept until it is over on all nodes. */
+/* A job is kept until it is over on all nodes. */
 struct job {
     int number;
     bool is_killed;
     int node_count, running_count;
     int *nodes;
-    bool *is_running; /* as `nodes` */
+    bool *is_running; /* has a flag for each of `nodes` */
     convene_request_identity *failures;
     size_t failure_count;
     struct job *next;

@@ -6,20 +6,20 @@
 #include <err.h>
 #include <stdint.h>
 
-/* Calls from the controller. A code other than 0 comes with the reason. */
-#define TOPIC_LAUNCH "launch"   /* a struct launch */
-#define TOPIC_KILL "kill"       /* a job's number */
-#define TOPIC_RELEASE "release" /* the same: it is over on all nodes, so forget it */
-#define TOPIC_JOBS "jobs"       /* the reply has the numbers of those that are not released */
-#define TOPIC_FILE "file"       /* a name, a NUL, and the contents */
+/* The controller calls these topics. A reply with a code other than 0 holds the reason. */
+#define TOPIC_LAUNCH "launch"   /* takes a struct launch */
+#define TOPIC_KILL "kill"       /* takes a job's number */
+#define TOPIC_RELEASE "release" /* takes the number of a job that is over on all nodes */
+#define TOPIC_JOBS "jobs"       /* replies with the numbers of the unreleased jobs */
+#define TOPIC_FILE "file"       /* takes a name, a NUL, and the contents */
 #define TOPIC_QUIT "quit"
 
-/* The daemons' submission: a struct report. */
+/* The daemons submit a struct report under this topic. */
 #define TOPIC_REPORT "report"
 
 enum { NODES_MAX = 4096, TASKS_MAX = 256, TEXT_MAX = 4096 };
 
-/* Sent up to the last node. */
+/* The unused end of `nodes` is not sent. */
 struct launch {
     int job;
     int tasks; /* on each node */
@@ -29,10 +29,10 @@ struct launch {
     int nodes[NODES_MAX]; /* their ranks */
 };
 
-/* Sent up to the text's NUL. */
+/* The unused end of `text` is not sent. */
 struct report {
     int job;
-    int status; /* once all tasks of the node have exited; before that, -1 and a failure's text */
+    int status; /* is -1 if this reports a failure before all of the node's tasks have exited */
     char text[256];
 };
 

@@ -10,14 +10,14 @@
 
 struct task {
     uv_process_t process;
-    struct job *job; /* NULL once that is freed */
+    struct job *job; /* is NULL once the job is freed */
     int rank;
     struct task *next;
 };
 
 enum { PMI_FD = 3 };
 
-/* Without an operation, it is kept for as long as the controller is away. */
+/* A submission without an operation stays queued for as long as the controller is down. */
 static void report(const struct job *job, int status, const char *text) {
     struct report report = {job->number, status, ""};
     snprintf(report.text, sizeof report.text, "%s", text);
@@ -83,7 +83,7 @@ static size_t count_of(const char *const *list) {
     return count;
 }
 
-/* The daemon's own variables, its key among them, stay out. */
+/* A task must not inherit the daemon's own settings, such as its key. */
 static const char **environment_of(const char *const *pmix, const char *rank, const char *size) {
     const char *const *inherited = (const char *const *)environ;
     const char **list = must(calloc(count_of(inherited) + count_of(pmix) + 4, sizeof *list));
@@ -137,7 +137,7 @@ static bool start_task(struct job *job, const struct launch *launch, int rank,
     return status == 0 || fail(error, "cannot start a task", uv_strerror(status));
 }
 
-/* Tasks may reach MPI_Finalize hours apart. */
+/* The timeout is long, since tasks may reach MPI_Finalize hours apart. */
 static bool make_group(struct job *job, const struct launch *launch, const char *name,
                        convene_group **group, convene_error *error) {
     if (convene_subgroup_named(convene_world(job->context), name, launch->nodes, launch->node_count,
@@ -198,7 +198,7 @@ void job_kill(struct job *job) {
         uv_kill(-task->process.pid, SIGKILL);
 }
 
-/* The folder is the user's, so the user empties it. */
+/* The user controls what is in the folder, so rm runs as that user and not as root. */
 static void remove_folder(const struct job *job) {
     struct stat status;
     if (!*job->folder || rmdir(job->folder) == 0 || lstat(job->folder, &status)) return;

@@ -15,16 +15,16 @@ struct job {
     convene_pmix *pmix;
     uv_poll_t *pmi_poll, *pmix_poll;
     char folder[TEXT_MAX];
-    struct task *tasks; /* that have not exited */
-    int status;         /* the first that was not 0 */
+    struct task *tasks; /* lists the tasks that have not exited */
+    int status;         /* is the first exit status that was not 0 */
     bool is_killed;
     struct job *next;
 };
 
-/* NULL if it did not start. The job submits a report when its last task has exited. */
+/* Returns NULL if the job did not start. The job submits a report when its last task has exited. */
 struct job *job_start(convene_context *context, const struct launch *launch, convene_error *error);
 void job_kill(struct job *job);
-/* Kills what is left of it, without a report. */
+/* Kills the job's remaining tasks, and sends no report. */
 void job_free(struct job *job);
 
 #endif

@@ -20,7 +20,7 @@ SPANK_PLUGIN(convene, 1)
 #define KEY_VARIABLE "SLURM_CONVENE_KEY"
 enum { KEY_BYTES = 32, CREDENTIAL_MAX = 1024 };
 
-/* Slurm passes no argument from hook to hook; a slurmstepd has one step. */
+/* These are global, since Slurm passes nothing from hook to hook. A slurmstepd has one step. */
 static struct step step;
 static uint32_t forked;
 static bool is_serving;
@@ -44,8 +44,8 @@ static void pass_key(const char *key) {
     if (munge) munge_ctx_destroy(munge);
 }
 
-/* Leaves "" if there is none. MUNGE also opens a credential that is old, as after a long wait in
- * the queue, or that it has seen before. */
+/* Leaves "" if there is no key. MUNGE also decodes a credential that has expired, as after a long
+ * wait in the queue, or that it has seen before. */
 static void take_key(spank_t spank, char key[2 * KEY_BYTES + 1]) {
     char credential[CREDENTIAL_MAX];
     void *opened = NULL;
@@ -112,7 +112,7 @@ static int read_arguments(spank_t spank, int argc, char **argv) {
             return fail("ports must be a range such as 20000-29999");
         }
     }
-    /* The lower half is for roots, whose ports cannot give way, and the upper for the rest. */
+    /* Rank 0 needs a fixed port, which comes from the lower half. The others use the upper half. */
     unsigned middle = first + (last - first) / 2;
     char rest[16];
     snprintf(rest, sizeof rest, "%u-%u", middle + (middle < last), last);
@@ -148,7 +148,7 @@ static int make_sockets(spank_t spank) {
 int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv) {
     if (spank_context() == S_CTX_LOCAL) return make_key(argc, argv);
     if (spank_context() != S_CTX_REMOTE) return 0;
-    /* A step without any key is served too: it must fail, and not run as worlds of one. */
+    /* A step without a key is served too. It must fail, or each task would run as a job of one. */
     char key[2 * KEY_BYTES + 1];
     take_key(spank, key);
     if (spank_get_item(spank, S_JOB_STEPID, &step.id) || step.id >= SLURM_MAX_NORMAL_STEP_ID)
@@ -158,7 +158,7 @@ int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv) {
     return status ? status : make_sockets(spank);
 }
 
-/* In slurmstepd. The thread starts only after the last fork. */
+/* Runs in slurmstepd. The thread starts only after the last fork. */
 int slurm_spank_task_post_fork(spank_t spank, int argc, char **argv) {
     (void)argc, (void)argv;
     int task;
@@ -183,7 +183,8 @@ static int set_variable(spank_t spank, const char *name, uint32_t value) {
     return spank_setenv(spank, name, text, 1) ? fail("cannot set the PMI variables") : 0;
 }
 
-/* In the task, just before exec. Where one of Slurm's MPI plugins serves it, this one stays out. */
+/* Runs in the task just before exec. It does nothing if one of Slurm's MPI plugins serves the
+ * task. */
 int slurm_spank_task_init(spank_t spank, int argc, char **argv) {
     (void)argc, (void)argv;
     if (!step.local_tasks || has_variable(spank, "PMI_JOBID") || has_variable(spank, "PMIX_RANK"))

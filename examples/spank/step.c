@@ -26,7 +26,7 @@ static void end_step(struct step *step, const char *why) {
 #endif
 }
 
-/* The timeout is for starting up: tasks may reach MPI_Finalize hours apart. */
+/* The short timeout covers only the start, since tasks may reach MPI_Finalize hours apart. */
 static void on_fence(struct step *step) {
     if (step->has_fenced) convene_group_set(step->nodes, "timeout", "365d", NULL);
     step->has_fenced = true;
@@ -67,7 +67,7 @@ static bool await_first_request(const struct step *step) {
     return spoke;
 }
 
-/* One turn of the loop; false once the step is over. `server` may be NULL. */
+/* Runs one turn of the loop, and returns false once the step is over. `server` may be NULL. */
 static bool turn(const struct step *step, convene_context *context, convene_pmi *server) {
     struct pollfd fds[] = {{.fd = step->stop, .events = POLLIN},
                            {.fd = convene_fd(context), .events = POLLIN},
@@ -144,7 +144,7 @@ static void *run(void *arg) {
     return NULL;
 }
 
-/* Signals are for slurmstepd's own threads. */
+/* The thread blocks all signals, which are meant for slurmstepd's own threads. */
 bool step_start(struct step *step) {
     step->stop = eventfd(0, EFD_CLOEXEC);
     if (step->stop < 0) return false;

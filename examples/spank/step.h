@@ -8,18 +8,18 @@
 struct step {
     uint32_t job, id;
     uint32_t tasks, local_tasks;
-    uint32_t *ranks;   /* of the local tasks */
-    int (*sockets)[2]; /* for each of them, the server's end and the task's */
+    uint32_t *ranks;   /* holds the local tasks' ranks */
+    int (*sockets)[2]; /* holds the server's and the task's end for each local task */
     convene_config *config;
 
-    /* The rest is step.c's. */
+    /* Only step.c uses the rest. */
     pthread_t thread;
     int stop; /* an eventfd */
     convene_group *nodes;
     bool has_fenced, failed;
 };
 
-/* Hidden, or a name of slurmstepd's own could take their place. */
+/* These are hidden, or a symbol of slurmstepd with the same name could replace them. */
 #pragma GCC visibility push(hidden)
 bool step_start(struct step *step);
 void step_stop(struct step *step);

@@ -1,5 +1,5 @@
-/* What a context takes from its surroundings, each part replaceable: convene_config_set_clock(3).
- * A NULL function restores the default. */
+/* A host can replace a context's clock, random numbers, allocator, poller and resolver. A NULL
+ * function restores the default. See convene_config_set_clock(3). */
 #ifndef CONVENE_PLATFORM_H
 #define CONVENE_PLATFORM_H
 
@@ -9,16 +9,17 @@
 extern "C" {
 #endif
 
-/* Nanoseconds that never go back and are never negative. */
+/* Returns nanoseconds that never go back and are never negative. */
 typedef int64_t (*convene_clock_fn)(void *arg);
 int convene_config_set_clock(convene_config *config, convene_clock_fn now, void *arg);
 
-/* Outside a simulation it must be unpredictable: handshakes take their nonces from it. */
+/* Outside a simulation the bytes must be unpredictable, since handshakes make their keys from
+ * them. */
 typedef void (*convene_random_fn)(void *bytes, size_t size, void *arg);
 int convene_config_set_random(convene_config *config, convene_random_fn fill, void *arg);
 
-/* Memory aligned as by malloc, or NULL. It must work until the context's last handle is freed,
- * and from every thread that calls convene_post. */
+/* Returns memory aligned as by malloc, or NULL. It must work until the context's last handle is
+ * freed, and from every thread that calls convene_post. */
 typedef void *(*convene_allocate_fn)(size_t size, void *arg);
 typedef void (*convene_release_fn)(void *memory, size_t size, void *arg);
 int convene_config_set_allocator(convene_config *config, convene_allocate_fn allocate,
@@ -29,25 +30,27 @@ enum { CONVENE_READABLE = 1, CONVENE_WRITABLE = 2 };
 /* With a poller of the host's, a context opens no descriptor of its own and convene_fd is -1. */
 typedef struct {
     size_t size; /* sizeof (convene_poller) */
-    /* Level-triggered; no events means forget it. The host reports with convene_fd_ready. */
+    /* Watches `fd`, level-triggered, or forgets it if `events` is 0. The host reports events with
+     * convene_fd_ready. */
     int (*watch)(int fd, unsigned events, void *arg);
-    /* For convene_wait and convene_close: return once something happened, or after that many ms
-     * (-1: no limit). Nonzero gives the wait up. If NULL, they do not wait. */
+    /* convene_wait and convene_close block here until something happens, or for that many ms (-1 is
+     * no limit). A result other than 0 ends their wait. If this is NULL, they do not wait. */
     int (*wait)(int milliseconds, void *arg);
-    /* From any thread, after convene_post: see that convene_progress is called. May be NULL. */
+    /* Any thread may call this after convene_post. It must make the host call convene_progress. It
+     * may be NULL. */
     void (*wake)(void *arg);
 } convene_poller;
 int convene_config_set_poller(convene_config *config, const convene_poller *poller, void *arg);
 /* Notes the events for the next convene_progress. */
 int convene_fd_ready(convene_context *context, int fd, unsigned events);
 
-/* Whether the context waits for no time but that of its next heartbeat. */
+/* Tells whether no timer is running other than the heartbeat. */
 bool convene_is_idle(const convene_context *context);
 
 #define CONVENE_ADDRESS_MAX 512
 
-/* Instead of `root` or `peers`: writes where a world rank listens, as convene_address gives it
- * there, and returns CONVENE_OK. After any other result it is asked again, with backoff.
+/* A resolver replaces `root` and `peers`. It writes where a world rank listens, as convene_address
+ * gives it there, and returns CONVENE_OK. After any other result it is asked again, with backoff.
  * It must not block or call convene. */
 typedef int (*convene_resolve_fn)(int rank, char *address, size_t capacity, void *arg);
 int convene_config_set_resolver(convene_config *config, convene_resolve_fn resolve, void *arg);

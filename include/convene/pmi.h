@@ -20,7 +20,7 @@ typedef enum {
     CONVENE_PMI_WAITING = 2,   /* the task is the first of this node in a fence or a ring */
     CONVENE_PMI_ABORT = 3,     /* the task asks to end the job; `code` is its exit status */
     CONVENE_PMI_LOST = 4,      /* the task went without finalize, or while others wait for it */
-    CONVENE_PMI_MALFORMED = 5, /* the task broke the protocol, and was hung up on */
+    CONVENE_PMI_MALFORMED = 5, /* the task broke the protocol, and its socket was closed */
     CONVENE_PMI_FAILED = 6     /* a fence or the server failed; no rank; `code` is the status */
 } convene_pmi_event;
 
@@ -36,9 +36,9 @@ typedef struct {
     const char *directory;      /* where its tasks start */
     const char *set;            /* a process set that its tasks belong to */
 
-    /* What a spawn asks for besides. */
-    const char *hosts;            /* to choose from, with commas between */
-    const char *path;             /* the folders to find the program in, with colons between */
+    /* Only a spawn uses the rest. */
+    const char *hosts;            /* lists the hosts to choose from, with commas */
+    const char *path;             /* lists the folders to search for the program, with colons */
     const char *const *variables; /* NAME=VALUE */
 } convene_pmi_program;
 
@@ -51,38 +51,39 @@ typedef struct {
  * every member, and lives until this returns. It runs where notify does. */
 typedef void (*convene_pmi_spawn_fn)(const void *request, size_t size, void *arg);
 
-/* Copied by convene_pmi_open. `name`, `tasks`, `members`, `programs` and `universe` must be the
+/* convene_pmi_open copies this. `name`, `tasks`, `members`, `programs` and `universe` must be the
  * same on every member. */
 typedef struct {
     size_t size;        /* sizeof (convene_pmi_job) */
     const char *name;   /* unique to the job: 1 to 255 printable bytes, without ' ', '=' or ';' */
-    int tasks;          /* in the whole job */
+    int tasks;          /* counts the tasks of the whole job */
     const int *members; /* for each task, the group's rank that serves it */
     convene_pmi_notify_fn notify;
-    void *arg; /* for every callback */
+    void *arg; /* is passed to every callback */
 
     /* The rest may be 0. */
-    size_t memory_limit; /* past it, puts are refused; the default is 1 GiB */
+    size_t memory_limit; /* puts are refused past it; the default is 1 GiB */
     convene_allocate_fn allocate;
     convene_release_fn release;
     const convene_pmi_program *programs; /* the default is one program */
     int program_count;
     int universe;                 /* how many tasks there is room for; the default is `tasks` */
     const convene_pmi_user *user; /* a request that another user wrote is MALFORMED */
-    convene_pmi_spawn_fn spawn;   /* without it, spawns are refused */
+    convene_pmi_spawn_fn spawn;   /* spawns are refused without it */
 } convene_pmi_job;
 
-/* Local. Fences run on `group`, under its timeout; the host starts no collective of its own there,
- * and keeps it and its context until the close. */
+/* This call is local. Fences run on `group`, under its timeout. The host starts no collective of
+ * its own there, and keeps the group and its context until the close. */
 int convene_pmi_open(convene_group *group, const convene_pmi_job *job, convene_pmi **server,
                      convene_error *error);
-/* Hangs up on the tasks. Takes NULL, and may be called inside notify. */
+/* Closes the tasks' sockets. It accepts NULL, and may be called inside notify. */
 void convene_pmi_close(convene_pmi *server);
 
 /* On success the server owns `fd`, a stream socket. The task gets the other end, and the variables
  * PMI_FD, PMI_RANK and PMI_SIZE. */
 int convene_pmi_attach(convene_pmi *server, int rank, int fd, convene_error *error);
-/* The task has exited: serves what it still sent, such as an abort, and hangs up. */
+/* Call this when the task has exited. It serves what the task still sent, such as an abort, and
+ * closes the socket. */
 int convene_pmi_detach(convene_pmi *server, int rank);
 
 /* Poll the descriptor for reading, beside the context's; it is level-triggered. Progress never
@@ -90,17 +91,17 @@ int convene_pmi_detach(convene_pmi *server, int rank);
 int convene_pmi_fd(const convene_pmi *server);
 int convene_pmi_progress(convene_pmi *server);
 
-/* Whether other tasks of this node are in a fence or a ring that this one has not entered. */
+/* Tells whether other tasks of this node are in a fence or a ring that this one has not entered. */
 bool convene_pmi_awaits(const convene_pmi *server, int rank);
 
-/* Whether that NAME=VALUE of the host's own environment tells a process's place in some job, such
- * as PMI_RANK or SLURM_PROCID, so that no task may inherit it. */
+/* Tells whether that NAME=VALUE gives a process its place in some job, as PMI_RANK and SLURM_PROCID
+ * do. A task must not inherit such a variable from the host. */
 bool convene_pmi_withholds(const char *variable);
 
-/* A request to spawn, decoded. Only convene_pmi_spawn_read makes one. */
+/* This is a decoded request to spawn. Only convene_pmi_spawn_read makes one. */
 typedef struct {
     int parent; /* the task that asked */
-    int tasks;  /* of all programs */
+    int tasks;  /* counts the tasks of all programs */
     const convene_pmi_program *programs;
     int program_count;
 } convene_pmi_spawn;
@@ -108,8 +109,9 @@ typedef struct {
 int convene_pmi_spawn_read(const void *request, size_t size, convene_pmi_spawn **spawn,
                            convene_error *error);
 void convene_pmi_spawn_free(convene_pmi_spawn *spawn);
-/* Local. Every member adds the same jobs in the same order. Returns the number by which calls and
- * events know the new job's rank 0; its other tasks follow. They also get PMI_SPAWNED=1. */
+/* This call is local, and every member adds the same jobs in the same order. It returns the number
+ * by which calls and events know the new job's rank 0, whose other tasks follow. The host gives
+ * them PMI_SPAWNED=1. */
 int convene_pmi_add(convene_pmi *server, const convene_pmi_spawn *spawn, const int *members,
                     convene_error *error);
 /* Answers the parent: `first` is what convene_pmi_add returned, or negative if the job did not

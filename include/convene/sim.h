@@ -13,14 +13,15 @@ extern "C" {
 
 typedef struct convene_sim convene_sim;
 
-/* Instead of a rank, where a call allows it: every member, or none in particular. */
+/* Where a call accepts this as a rank, it means every member, or none in particular. */
 #define CONVENE_SIM_ANY (-1)
 #define CONVENE_SIM_FOREVER INT64_MAX
 
-/* What each member runs. Every function may be NULL. */
+/* Each member runs this program. Every function may be NULL. */
 typedef struct {
     size_t size; /* sizeof (convene_sim_program) */
-    /* The last word on a member's settings. Any result but CONVENE_OK fails its start. */
+    /* Adjusts a member's settings just before the open. Any result but CONVENE_OK fails the
+     * start. */
     int (*configure)(int rank, convene_config *config, void *arg);
     void (*started)(int rank, convene_context *context, void *arg);
     /* The simulator is about to close the context: free the member's handles. */
@@ -30,21 +31,21 @@ typedef struct {
 /* No member runs until it is started. `program` may be NULL. */
 int convene_sim_new(int members, uint64_t seed, const convene_sim_program *program, void *arg,
                     convene_sim **made);
-/* Crashes whoever still runs. Not from a callback. */
+/* Crashes the members that still run. A callback must not call this. */
 void convene_sim_free(convene_sim *sim);
-/* The cluster and its cost model: convene-sim(1) lists the keys. */
+/* Describes the cluster and its cost model. convene-sim(1) lists the keys. */
 int convene_sim_set(convene_sim *sim, const char *key, const char *value, convene_error *error);
-/* A setting of convene-settings(7), for every member that starts from now on. */
+/* Gives a setting of convene-settings(7) to every member that starts from now on. */
 int convene_sim_configure(convene_sim *sim, const char *key, const char *value,
                           convene_error *error);
 
-/* Opens the context of a member that has none, or of each such. */
+/* Opens the context of a member that has none, or of all such members. */
 int convene_sim_start(convene_sim *sim, int rank, convene_error *error);
-/* Shuts a member down, or each, and closes it once that has ended. */
+/* Shuts one member or all down, and closes each once its shutdown has ended. */
 int convene_sim_close(convene_sim *sim, int rank);
-/* NULL unless the member runs. */
+/* Returns NULL unless the member runs. */
 convene_context *convene_sim_context(convene_sim *sim, int rank);
-/* The number of its host, whose name is "node" and that number. */
+/* Returns the number of the member's host, whose name is "node" and that number. */
 int convene_sim_host(const convene_sim *sim, int rank);
 
 /* Both return CONVENE_OK if nothing is left to happen, else CONVENE_EPENDING. */
@@ -62,8 +63,8 @@ int convene_sim_power_off(convene_sim *sim, int rank);
 int convene_sim_pause(convene_sim *sim, int rank, bool paused);
 /* Breaks a member's connections to a peer, or to any. Frames in flight may be lost. */
 int convene_sim_reset(convene_sim *sim, int rank, int peer);
-/* Holds up all that the one set of ranks sends to the other. A NULL `to` is everybody else, and
- * likewise `from`. A heal undoes one cut that was made with the same sets. */
+/* Holds up all that the ranks `from` send to the ranks `to`. NULL for either means everybody else.
+ * A heal undoes one cut that was made with the same sets. */
 int convene_sim_cut(convene_sim *sim, const char *from, const char *to, convene_error *error);
 int convene_sim_heal(convene_sim *sim, const char *from, const char *to, convene_error *error);
 /* Raises or lowers a firewall between two sets of ranks, given as for a cut. It resets their
@@ -74,29 +75,29 @@ int convene_sim_firewall(convene_sim *sim, const char *one, const char *other, b
 int convene_sim_delay(convene_sim *sim, int rank, int64_t delay);
 /* While it is starved, a member has no descriptor for a new connection, its own or a peer's. */
 int convene_sim_starve(convene_sim *sim, int rank, bool starved);
-/* Fails the member's nth allocation from now, counting from 1; 0 takes that back. */
+/* Fails the member's nth allocation from now, counting from 1. An `nth` of 0 cancels that. */
 int convene_sim_fail_allocation(convene_sim *sim, int rank, uint64_t nth);
 
 typedef enum {
     CONVENE_SIM_FRAMES_SENT = 0,
     CONVENE_SIM_FRAMES_RECEIVED = 1,
     CONVENE_SIM_BYTES_SENT = 2,
-    CONVENE_SIM_REMOTE_BYTES = 3, /* those sent to other hosts */
+    CONVENE_SIM_REMOTE_BYTES = 3, /* counts the bytes sent to other hosts */
     CONVENE_SIM_CPU_TIME = 4,
     CONVENE_SIM_ALLOCATIONS = 5,
     CONVENE_SIM_FAILED_ALLOCATIONS = 6,
-    CONVENE_SIM_MEMORY = 7, /* now: once all are closed and all handles freed, it has leaked */
+    CONVENE_SIM_MEMORY = 7, /* is held now; what remains after the last close and free has leaked */
     CONVENE_SIM_PEAK_MEMORY = 8,
-    CONVENE_SIM_FAILED_SHUTDOWNS = 9, /* of those that convene_sim_close began */
+    CONVENE_SIM_FAILED_SHUTDOWNS = 9, /* counts among the shutdowns that convene_sim_close began */
     CONVENE_SIM_REMOTE_FRAMES = 10
 } convene_sim_counter;
 
-/* Of a member, over all its restarts, or the sum of all members'. */
+/* Returns a member's count over all its restarts, or the sum for all members. */
 uint64_t convene_sim_count(const convene_sim *sim, int rank, convene_sim_counter counter);
-/* A hash of every frame so far and of its time, for comparing runs. */
+/* Returns a hash of every frame so far and of its time, for comparing runs. */
 uint64_t convene_sim_digest(const convene_sim *sim);
 
-/* Writes a timeline as JSON for Perfetto, piece by piece. NULL, or the free, ends it. */
+/* Writes a timeline as JSON for Perfetto, piece by piece. NULL or convene_sim_free ends it. */
 int convene_sim_trace(convene_sim *sim, void (*write)(const char *text, size_t size, void *arg),
                       void *arg);
 /* Adds to the timeline something that a member has been doing from `since` until now. */

@@ -19,7 +19,7 @@ extern "C" {
 
 #define CONVENE_HEAD_MAX 128               /* a head is 8 to this many bytes, a multiple of 8 */
 #define CONVENE_BODY_MAX (2 * 1024 * 1024) /* a body is 0 to this many bytes */
-#define CONVENE_SLICES_MAX 64              /* in at most this many slices */
+#define CONVENE_SLICES_MAX 64              /* a body has at most this many slices */
 #define CONVENE_NOTE_MAX 1024              /* see meet */
 #define CONVENE_NEVER INT64_MAX
 
@@ -34,8 +34,8 @@ typedef struct {
 
 /* The frame and all that it points to stay valid and unchanged until the transport calls sent. */
 typedef struct convene_frame {
-    struct convene_frame *next; /* the transport's, for its queue */
-    uint64_t scratch[2];        /* the transport's */
+    struct convene_frame *next; /* the transport may queue the frame by this */
+    uint64_t scratch[2];        /* the transport may use this freely */
     const void *head;
     size_t head_size;
     const convene_slice *slices;
@@ -47,9 +47,9 @@ typedef struct convene_frame {
 typedef enum {
     CONVENE_PEER_CANNOT_TELL = 0,
     CONVENE_PEER_REFUSED = 1,   /* its host, or a firewall, says that nobody listens there */
-    CONVENE_PEER_SILENT = 2,    /* its host takes what is sent */
+    CONVENE_PEER_SILENT = 2,    /* its host accepts data, but the process does not answer */
     CONVENE_PEER_NO_ANSWER = 3, /* nothing comes back from its host */
-    CONVENE_PEER_HUNG_UP = 4,   /* for closed: the peer's end was closed in order, between frames */
+    CONVENE_PEER_HUNG_UP = 4,   /* the peer closed in order, between frames; only for `closed` */
     CONVENE_PEER_GONE = 5       /* nobody listens there, and no firewall can be the cause */
 } convene_peer_condition;
 
@@ -60,57 +60,62 @@ typedef enum {
     CONVENE_ORIGIN_OTHER_USER = 2
 } convene_peer_origin;
 
-/* What the library offers a transport, from open until close returns. */
+/* The library offers this to a transport, from open until close returns. */
 typedef struct convene_transport_host convene_transport_host;
 struct convene_transport_host {
-    size_t size; /* of this structure, which grows at its end */
+    size_t size; /* tells which fields exist; later releases add to the end */
     int rank;
     int members;
     bool loopback_only; /* the job has no key */
 
-    /* The text of a setting, or NULL if it is unset or secret. */
+    /* Returns the text of a setting, or NULL if it is unset or secret. */
     const char *(*setting)(const convene_transport_host *host, const char *key);
     int64_t (*now)(const convene_transport_host *host); /* nanoseconds */
     void (*log)(const convene_transport_host *host, convene_log_level level, const char *line);
     void (*count)(const convene_transport_host *host, convene_counter counter, uint64_t amount);
-    /* Asks for ready to be called; level-triggered. Watch for no events before closing it. */
+    /* Has `ready` called for those events, level-triggered. Set `events` to 0 before closing
+     * `fd`. */
     int (*watch)(const convene_transport_host *host, int fd, unsigned events, void *token);
 
-    /* Pooled memory, aligned to 16 bytes, or NULL. Release, hold and drop outlive the context. */
+    /* Returns pooled memory aligned to 16 bytes, or NULL. release, hold and drop still work after
+     * the context's close. */
     void *(*allocate)(const convene_transport_host *host, size_t size);
     void (*release)(void *memory);
-    /* A buffer with one reference. */
+    /* Makes a buffer with one reference. */
     int (*buffer_new)(const convene_transport_host *host, size_t size, convene_slice *slice);
     void (*buffer_hold)(convene_buffer *buffer);
     void (*buffer_drop)(convene_buffer *buffer);
     bool (*buffer_is_shared)(const convene_buffer *buffer);
-    /* For registering memory once: the buffer's whole extent, and a word of the transport's that
-     * starts as NULL and survives reuse. Close must set every word back to NULL. */
+    /* Lets a transport register a buffer's memory only once. It gives the buffer's whole extent,
+     * and a word for the transport's use, which starts as NULL and survives reuse of the buffer.
+     * `close` must set every such word back to NULL. */
     void **(*buffer_region)(convene_buffer *buffer, convene_slice *whole);
 
-    /* A peer has connected. NULL refuses it: the transport then drops the connection. */
+    /* Reports that a peer has connected. If it returns NULL, the transport drops the connection. */
     convene_channel *(*accepted)(const convene_transport_host *host, void *connection);
-    /* A channel that connect began is up. */
+    /* Reports that a channel which `connect` began is up. */
     void (*connected)(convene_channel *channel);
-    /* Where a body belongs, so that it can land there without a copy. Ask before trusting a
-     * body's size. The transport gets one reference, and drops it after received. It need not ask
-     * for an empty body. On an error the library has disconnected the channel. */
+    /* Asks where a body belongs, so that it can be received there without a copy. Ask before
+     * trusting a body's size, unless that is 0. The transport gets one reference, and drops it
+     * after `received`. After an error the library has disconnected the channel. */
     int (*place)(convene_channel *channel, const void *head, size_t head_size, size_t body_size,
                  convene_slice *body);
-    /* A whole frame. The body is the slice from place or one of a buffer of this host's, best
-     * aligned to 8 bytes. The library may change those bytes and keep a reference to them. */
+    /* Delivers a whole frame. The body is the slice from `place`, or part of a buffer from
+     * `buffer_new`, preferably aligned to 8 bytes. The library may change those bytes and keep a
+     * reference to them. */
     void (*received)(convene_channel *channel, const void *head, size_t head_size,
                      const convene_slice *body);
-    /* Exactly once for each frame, in any order: inside send, or later, at the latest in close.
-     * `left` says that the frame needs no more of this process to arrive. */
+    /* Call this exactly once for each frame, in any order, inside `send` or later, and at the
+     * latest in `close`. `left` says that the frame will arrive without further help from this
+     * process. */
     void (*sent)(convene_frame *frame, bool left);
-    /* The channel broke or could not be made, after all that did arrive was received. The
-     * library calls disconnect in turn. */
+    /* Reports that the channel broke or could not be made. Deliver all that did arrive first. The
+     * library then calls `disconnect`. */
     void (*closed)(convene_channel *channel, convene_peer_condition condition, const char *cause);
-    /* The transport cannot go on, through no fault of a peer. */
+    /* Reports that the transport cannot go on, through no fault of a peer. */
     void (*failed)(const convene_transport_host *host, int status, const char *cause);
-    /* It lacks descriptors for now. The library closes idle channels soon, and names the cause if
-     * an operation fails meanwhile. Also from inside connect. */
+    /* Reports that descriptors have run out, which is also allowed inside `connect`. The library
+     * closes idle channels soon, and names the cause if an operation fails meanwhile. */
     void (*starved)(const convene_transport_host *host, const char *cause);
 };
 
@@ -130,42 +135,49 @@ typedef struct {
     unsigned flags;
 
     int (*open)(const convene_transport_host *host, void *arg, void **self, convene_error *error);
-    /* Every channel has been disconnected. */
+    /* Every channel has been disconnected before this is called. */
     void (*close)(void *self);
-    /* What peers give to connect: text, shorter than CONVENE_ADDRESS_MAX. NULL if BY_RANK. */
+    /* Returns the text that peers give to `connect`, shorter than CONVENE_ADDRESS_MAX. A transport
+     * that is BY_RANK needs no such function. */
     const char *(*address)(void *self);
     /* Begins a channel; connected or closed follows. CONVENE_EINVAL means that this address can
      * never work; after any other error the library tries again later. */
     int (*connect)(void *self, int rank, const char *address, convene_channel *channel,
                    void **connection, convene_error *error);
-    /* Only after connected or accepted. Never blocks and never refuses: it queues. */
+    /* Queues a frame, and never blocks or refuses. It is called only after `connected` or
+     * `accepted`. */
     void (*send)(void *self, void *connection, convene_frame *frame);
-    /* Once for each connection; nothing but sent follows. Frames that have left still arrive,
-     * and then the peer is told closed, as far as the transport can do either. */
+    /* This is called once for each connection, and only `sent` may follow. As far as the transport
+     * can ensure it, frames that have left still arrive, and then the peer gets `closed`. */
     void (*disconnect)(void *self, void *connection);
 
     /* The rest may be NULL. */
 
     /* A watched descriptor may be ready. Does a bounded amount of work. */
     void (*ready)(void *self, void *token, unsigned events);
-    /* In every convene_progress. Does a bounded amount of work. */
+    /* Runs in every convene_progress. It must do a bounded amount of work. */
     void (*progress)(void *self);
-    /* The last call before the host sleeps: when progress is due. 0 is now. */
+    /* Returns when `progress` is next due, or 0 for now. It is the last call before the host
+     * sleeps. */
     int64_t (*deadline)(void *self);
-    /* While convene_wait spins: look for a frame on this connection, without the poller. */
+    /* Looks for a frame on this connection without the poller, while convene_wait spins. */
     void (*poll)(void *self, void *connection);
-    /* Of a connection, up or not, on which the peer has not answered for a while. */
+    /* Tells what is known of a peer that has not answered for a while. The connection may not be
+     * up. */
     convene_peer_condition (*condition)(void *self, void *connection);
-    /* A buffer whose word (see buffer_region) is not NULL goes back to the allocator. */
+    /* Reports that a buffer whose word (see buffer_region) is not NULL goes back to the
+     * allocator. */
     void (*forget)(void *self, void *word);
-    /* For a direct transport whose members must agree on a variant: those that work here, best
-     * first and separated by commas, or NULL if there is nothing to agree on. Choose then gets
-     * the best that all members have, before address or connect is called. */
+    /* These are for a direct transport whose members must agree on a variant. `offers` lists those
+     * that work here, best first and separated by commas, or returns NULL if there is no choice.
+     * `choose` then gets the best that all members have, before `address` or `connect` is
+     * called. */
     const char *(*offers)(void *self);
     int (*choose)(void *self, const char *variant, convene_error *error);
-    /* Of a connection from which a frame has come. For OWN_USER it also gives a mark: a number that
-     * both ends get alike, unless something relays between them. Without this function every
-     * channel counts as leaving the host, and a job without a key admits any user. */
+    /* Tells who has the other end of a connection from which a frame has come. For OWN_USER it also
+     * gives a mark, a number that is equal at both ends unless something relays between them.
+     * Without this function every channel counts as leaving the host, and a job without a key
+     * admits any user. */
     convene_peer_origin (*origin)(void *self, void *connection, uint64_t *mark);
     /* If a transport has meet, tell and part, the members of a host check in with rank 0 together.
      * Meet connects the processes of this user and host that give the same name. The first gets

@@ -24,14 +24,14 @@ static int check_blocks(convene_group *group, const char *name, const struct col
     return status;
 }
 
-/* The input lies in its place in the result, or apart from the result. */
+/* The input must lie in its own place in the result, or not overlap the result at all. */
 static int check_into(convene_group *group, const char *name, const struct coll_call *call,
                       struct coll_input *input) {
     size_t size = input->size, blocks = call->kind == COLL_ALLGATHER_INTO ? (size_t)group->size : 1;
     if (size > BLOCK_SIZE_MAX / blocks)
         return context_refuse(group->context, CONVENE_ELIMIT, "%s: the result's size is above %zu",
                               name, BLOCK_SIZE_MAX);
-    if (size == 0) input->into = group; /* anything but NULL, since no byte is written */
+    if (size == 0) input->into = group; /* any pointer but NULL will do, since no byte is written */
     if (!input->into)
         return context_refuse(group->context, CONVENE_EINVAL, "%s: the result's buffer is NULL",
                               name);

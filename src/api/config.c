@@ -11,7 +11,7 @@
 
 convene_config *convene_config_new(void) { return calloc(1, sizeof(convene_config)); }
 
-/* An id holds a key. */
+/* Wipes the text, since an id holds a key. */
 static void free_text(char *text) {
     if (text) explicit_bzero(text, strlen(text));
     free(text);
@@ -35,7 +35,8 @@ static int set_key(convene_config *config, struct value value, convene_error *er
     return status;
 }
 
-/* Files wait for convene_open, and so does the form of an address, which rests on the transport. */
+/* Only convene_open reads a file, and checks the form of an address, which depends on the
+ * transport. */
 static int check_peers(const char *text, convene_error *error) {
     if (*text == '@') return CONVENE_OK;
     struct pool *pool = pool_new(NULL, 0);
@@ -88,7 +89,7 @@ static bool is_told_by_own_launcher(int setting) {
            setting == SETTING_JOB || setting == SETTING_KEY || setting == SETTING_HOST;
 }
 
-/* What convene-run told a task is not meant for the tasks of a launcher inside it. */
+/* The tasks of a launcher that runs inside convene-run ignore the place that convene-run set. */
 int convene_config_from_env(convene_config *config, convene_error *error) {
     if (!config) return error_set(error, CONVENE_EINVAL, "the config is NULL");
     enum launcher_kind innermost = LAUNCHER_OWN;
@@ -147,7 +148,7 @@ int convene_config_set_resolver(convene_config *config, convene_resolve_fn resol
     return CONVENE_OK;
 }
 
-/* Copies a table that an older or a newer header laid out, over one that is zeroed. */
+/* Copies a table of functions from an older or a newer header. `into` is zeroed already. */
 static bool copy_table(void *into, size_t capacity, const void *table, size_t size, size_t least) {
     if (size < least || size % sizeof(void *) || size > 4 * KIB) return false;
     memcpy(into, table, MIN(size, capacity));

@@ -1,4 +1,4 @@
-/* A config: settings that were checked one by one, and the host's replacements. */
+/* A config holds the settings, each checked by itself, and the host's own functions. */
 #ifndef API_CONFIG_H
 #define API_CONFIG_H
 
@@ -8,8 +8,8 @@
 enum key_state { KEY_UNSET, KEY_NONE, KEY_GIVEN };
 
 struct convene_config {
-    char *texts[SETTING_COUNT];     /* NULL if unset, and always for the key */
-    int64_t numbers[SETTING_COUNT]; /* of those that have a text */
+    char *texts[SETTING_COUNT];     /* is NULL if unset, and always for the key */
+    int64_t numbers[SETTING_COUNT]; /* is valid where there is a text */
     bool is_from_environment[SETTING_COUNT];
     enum key_state key_state;
     unsigned char key[KEY_SIZE]; /* only its hash is kept */

@@ -1,4 +1,4 @@
-/* Opening a context, and taking it apart. */
+/* Opens a context, and takes it apart. */
 #include "api/context.h"
 
 #include "engine/diagnosis.h"
@@ -64,7 +64,7 @@ static int open_routes(convene_context *context, convene_error *error) {
     return status == CONVENE_OK ? links_open_route(links, ROUTE_DIRECT, ofi, NULL, error) : status;
 }
 
-/* Without it, the members of a host use the network. */
+/* If this fails, the members of a host use the network. */
 static void open_shared_route(convene_context *context) {
     convene_error error;
     if (context->settings.shared_memory && context->settings.size > 1 &&

@@ -4,12 +4,12 @@
 
 #include "engine/lock.h"
 
-/* Frees all but the handles. */
+/* Frees everything except the handles that the host still holds. */
 void context_destroy(convene_context *context);
 /* Serves descriptors, transports and timers, and runs no callback of the host's. */
 void context_turn(convene_context *context, int milliseconds);
 
-/* thread.c. The second lets go of the lock while the thread ends. */
+/* These are in thread.c. thread_stop releases the lock while the thread ends. */
 int thread_start(convene_context *context, convene_error *error);
 void thread_stop(struct lock *lock);
 

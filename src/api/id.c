@@ -11,7 +11,7 @@
 #include "base/util.h"
 #include "engine/lock.h"
 
-/* The check finds an id that was cut short or changed on its way. */
+/* The check digits reveal an id that was cut short or changed on its way. */
 enum { CHECK_DIGITS = 4, AT_SIGN = CHECK_DIGITS + 2 * ID_SECRET_SIZE, ROOT_AT = AT_SIGN + 1 };
 
 static void write_check(char check[CHECK_DIGITS + 1], const char *id) {
@@ -61,7 +61,8 @@ int id_apply(struct settings *settings, const char *text, char *job, size_t capa
     return CONVENE_OK;
 }
 
-/* Of a list of addresses, the best come first. A transport of the host's has a single one. */
+/* A list is cut at a comma, which keeps the best addresses. The address of a host's own transport
+ * cannot be cut. */
 static size_t length_that_fits(const struct settings *settings, const char *root) {
     size_t room = CONVENE_ID_SIZE - 1 - ROOT_AT;
     if (strlen(root) <= room) return strlen(root);

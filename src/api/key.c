@@ -27,7 +27,8 @@ int key_from_text(const char *text, size_t size, unsigned char key[KEY_SIZE],
     return status;
 }
 
-/* base64 and openssl break a long key at these widths, and its short end is easy to guess. */
+/* base64 and openssl wrap a long key at these widths. Its short last line would be a weak second
+ * key. */
 static bool is_wrapped(size_t previous, size_t length) {
     return (previous == 64 || previous == 76) && length < 16;
 }

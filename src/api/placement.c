@@ -14,7 +14,7 @@
 /* The n-th context that each process takes from one launch belongs to the n-th job. */
 static struct {
     pthread_mutex_t lock;
-    uint64_t launch; /* the latest that a context came from */
+    uint64_t launch; /* is the launch that the latest context came from */
     int made, open;
 } contexts = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -31,7 +31,7 @@ static int load_peers(struct settings *settings, const char *text, struct pool *
     return CONVENE_OK;
 }
 
-/* The transport reads the rest, but by then it could not name the setting. */
+/* The transport parses the address later, but its error could not name the setting. */
 static int check_root(const char *root, convene_error *error) {
     const char *colon = strrchr(root, ':');
     size_t digits = colon ? strspn(colon + 1, "0123456789") : 0;
@@ -96,7 +96,7 @@ static int find_launcher(struct launcher *launcher, convene_error *error) {
     return status == CONVENE_OK ? launcher_read(kind, launcher, error) : status;
 }
 
-/* A store needs no file that the hosts share, so it comes first. */
+/* The launcher's store is preferred, since it needs no file that the hosts share. */
 static void use_launcher(struct settings *settings, const struct launcher *launcher) {
     const struct launcher_store *store;
     bool can_use_store = source_can_use_store();
@@ -138,8 +138,8 @@ static bool has_given_address(const struct settings *settings) {
            (settings->source == WIREUP_ROOT || settings->source == WIREUP_PEERS);
 }
 
-/* Settings that are complete still take the launcher's job name, which keeps out the leftovers of
- * an earlier job. A member that may be restarted by other means could not. */
+/* Even complete settings take the launcher's job name, which keeps out members of an earlier job.
+ * With `rejoin` they do not, since a member may be restarted outside the launcher. */
 static int place(struct settings *settings, const convene_config *config, struct pool *pool,
                  struct launcher *launcher, convene_error *error) {
     int status = choose_source(settings, config, pool, error);
@@ -183,7 +183,8 @@ static bool is_from_environment(const convene_config *config, enum setting setti
     return !config->texts[setting] || config->is_from_environment[setting];
 }
 
-/* A program that sets a rank or an address itself keeps its contexts apart itself. */
+/* Tells whether this context is one of several from the same launch. It is not if the program set a
+ * rank or an address itself. */
 static bool shares_launch(const struct settings *settings, const convene_config *config) {
     if (settings->source == WIREUP_SOURCE) return true;
     return has_given_address(settings) && !settings->rejoin &&
@@ -191,8 +192,8 @@ static bool shares_launch(const struct settings *settings, const convene_config 
            is_from_environment(config, SETTING_PEERS);
 }
 
-/* Without a launcher a process may be started again by itself, and then counts from 0. So the
- * others do that too whenever all their contexts are closed. */
+/* Numbers this process's contexts. A process without a launcher may be restarted alone and count
+ * from 0 again, so every such process starts over when all its contexts are closed. */
 static int take_ordinal(uint64_t launch, bool has_launcher) {
     pthread_mutex_lock(&contexts.lock);
     if (launch != contexts.launch || (!has_launcher && !contexts.open)) contexts.made = 0;
@@ -220,7 +221,8 @@ static void count_context(struct settings *settings, const convene_config *confi
     if (settings->source == WIREUP_ROOT) text_add(&root, "%s", config->texts[SETTING_ROOT]);
     if (settings->source == WIREUP_PEERS) hostlist_nth(settings->peers, 0, &root);
     const char *port = strrchr(origin->root, ':');
-    /* A process has one store, though the launcher's job name may go with MPI_Finalize. */
+    /* A process has only one store. The launcher's job name cannot identify it, since MPI_Finalize
+     * may remove that name. */
     bool has_store = settings->source == WIREUP_SOURCE && origin->kind != SOURCE_DISCOVERY;
     uint64_t launch =
         has_store ? 0 : hash_mix(hash_text(launcher->job), hash_text(port ? port : ""));

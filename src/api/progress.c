@@ -1,23 +1,24 @@
-/* Turns of the loop: descriptors, transports, timers, and last the host's callbacks. */
+/* A turn of the loop serves descriptors, transports, timers, and last the host's callbacks. */
 #include <sched.h>
 
 #include "api/context.h"
 #include "engine/sharing.h"
 
-/* The bounds on one turn's work. */
+/* These bound the work of one turn. */
 enum { TIMERS_AT_ONCE = 256, CALLBACKS_AT_ONCE = 256 };
 #define SPIN_AUTO (200 * MICROSECOND)
-/* The scheduler may have put the peer on this very processor, though another is free. */
+/* After this long a spinning member yields, since the scheduler may have put the peer on the same
+ * processor. */
 #define SPIN_ALONE (10 * MICROSECOND)
-/* With more members to a processor, a turn among them all costs more than a wake-up. */
+/* With more members for each processor, yielding to them all costs more than sleeping. */
 enum { PER_CPU_MOST = 8 };
-/* Of so many looks while spinning, all but one are at a single connection. */
+/* While spinning, one poll in LOOKS_PER_TURN is a whole turn. The others check one connection. */
 enum { LOOKS_PER_TURN = 32, LOOKS_AT_PIPE = 32 };
-/* On a busy host one yield can outlast the time to spin, and sleeping would cost a wake-up. */
+/* On a busy host one yield can use up the time to spin, so a member yields at least this often. */
 enum { YIELDS_LEAST = 8 };
 
-/* On a board, a wait of this long or of so many yields is taken for a pause, during which the
- * descriptor is served too. The clock is read once in so many looks. */
+/* After this long or so many yields, a member that waits on shared memory also serves its
+ * descriptor. It reads the clock once in LOOKS_PER_TICK polls. */
 #define BOARD_PAUSE (3 * MICROSECOND)
 enum { BOARD_PAUSE_YIELDS = 3, LOOKS_PER_TICK = 128 };
 
@@ -43,7 +44,8 @@ static void run_callbacks(convene_context *context) {
     context->callbacks.is_inside = false;
 }
 
-/* What has arrived comes before the timers, so that being away makes nobody else look silent. */
+/* Input is handled before the timers, so that a member that was away does not find others
+ * silent. */
 void context_turn(convene_context *context, int milliseconds) {
     context_take_in(context, milliseconds);
     if (context->sharing.shares) sharing_progress(context);
@@ -89,7 +91,8 @@ bool convene_is_idle(const convene_context *context) {
     return !first->child && convene_poll_timeout(context) > 0;
 }
 
-/* Waits for something to happen, and serves it. False if the host's poller gave the wait up. */
+/* Waits for something to happen, and serves it. Returns false if the host's poller ended the
+ * wait. */
 static bool wait_turn(convene_context *context) {
     const struct platform *platform = &context->loop.platform;
     if (context->lock && context->lock->has_thread) {
@@ -148,7 +151,7 @@ static bool is_turn_due(const convene_context *context) {
     return context->loop.now - context->spin.turned_at >= MILLISECOND;
 }
 
-/* For the context's other threads, and perhaps for other processes. */
+/* Lets the context's other threads run, and with `yields` other processes too. */
 static void make_way(convene_context *context, bool yields) {
     int depth = context->lock ? lock_suspend(context->lock) : 0;
     if (yields) sched_yield();
@@ -195,8 +198,8 @@ static void spin(convene_op *op) {
     }
 }
 
-/* Likewise for a collective on a board. A look costs so little there that yielding beats sleeping
- * on the most crowded host, and each member needs its turn before the time is up. */
+/* Spins for a collective in shared memory. Polling is so cheap there that yielding beats sleeping
+ * on any host. The time grows with the members for each processor, so that each gets to run. */
 static void spin_on_board(convene_op *op) {
     convene_context *context = op->context;
     struct loop *loop = &context->loop;
@@ -215,7 +218,7 @@ static void spin_on_board(convene_op *op) {
         if (per_cpu == 1 && looks % LOOKS_PER_TICK) continue;
         int64_t waited = (looks > 1 ? loop_tick(loop) : loop->now) - since;
         if (waited >= time) return;
-        /* On a busy host, a yield that helps no member gives a whole time slice away. */
+        /* On a busy host, a needless yield gives a whole time slice to another program. */
         bool yields = per_cpu > 1 || board_shares_cpu(op->group->share->board);
         if (per_cpu > 1 ? looks > BOARD_PAUSE_YIELDS : waited >= BOARD_PAUSE) turn(context, 0);
         if (must_wait(op)) make_way(context, yields);

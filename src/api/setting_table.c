@@ -20,7 +20,7 @@ struct word {
 
 struct row;
 
-/* One way to write values. */
+/* A kind is one syntax for values. */
 struct kind {
     const char *expected;
     bool (*parse)(const struct row *row, struct value value, int64_t *number);
@@ -31,8 +31,8 @@ struct kind {
 struct row {
     const char *key;
     const struct kind *kind;
-    int64_t least, most;  /* of the number, or of a text's length */
-    const char *fallback; /* the default; where it is "auto", so may the value be */
+    int64_t least, most;  /* these bound the number, or the length of a text */
+    const char *fallback; /* is the default; "auto" is a valid value only where it is the default */
     const char *help;
 };
 
@@ -82,7 +82,7 @@ static bool parse_ports(const struct row *row, struct value value, int64_t *numb
     return copy_short(value, text) && port_range_parse(text, &(struct port_range){0});
 }
 
-/* The host list's own parser has better words for what is wrong with one. */
+/* Only the length is checked here, since the host list's parser gives better messages. */
 static bool parse_list(const struct row *row, struct value value, int64_t *number) {
     *number = (int64_t)value.size;
     return *number >= row->least;

@@ -45,7 +45,7 @@ enum setting {
     SETTING_COUNT
 };
 
-/* What a value comes to: a count, nanoseconds, bytes, 0 or 1, a choice's place, or one of these. */
+/* A value becomes a count, nanoseconds, bytes, 0 or 1, the index of a choice, or one of these. */
 enum { SETTING_AUTO = -1, SETTING_UNSET = -2 };
 enum { TRANSPORT_TCP, TRANSPORT_OFI };
 
@@ -55,10 +55,10 @@ struct value {
     size_t size;
 };
 struct value value_of(const char *text);
-/* In any letter case. */
+/* Compares in any letter case. */
 bool value_is(struct value value, const char *word);
 
-/* The setting of that key, in any letter case, or else CONVENE_EINVAL. */
+/* Returns the setting of that key, in any letter case, or else CONVENE_EINVAL. */
 int setting_find(const char *key, convene_error *error);
 int setting_parse(enum setting setting, struct value value, int64_t *number, convene_error *error);
 int64_t setting_default(enum setting setting);

@@ -25,7 +25,7 @@ static const char *text_of(const struct settings *settings, const char *key) {
     return setting < 0 ? NULL : find_text(settings->texts, setting + 1);
 }
 
-/* An address that serves as the host name stays whole. */
+/* Cuts the host name at its first dot, unless it is an IP address. */
 static void find_host_name(char *name, size_t capacity) {
     if (gethostname(name, capacity) != 0 || !*name) error_printable(name, capacity, "localhost", 9);
     name[capacity - 1] = '\0';

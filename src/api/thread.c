@@ -1,5 +1,6 @@
-/* The thread of progress=thread. It sleeps on the context's descriptor without the lock, and takes
- * turns like any host, but runs no callback. Other threads take turns too while they spin. */
+/* This is the thread of progress=thread. It sleeps on the context's descriptor without the lock,
+ * and turns the loop as a host would, but runs no callback. Other threads turn it too while they
+ * spin. */
 #include <poll.h>
 #include <signal.h>
 #include <sys/eventfd.h>

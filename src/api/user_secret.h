@@ -1,4 +1,4 @@
-/* The secret that all jobs of a user share, for launchers that cannot carry one. */
+/* All jobs of a user share this secret, under launchers that cannot pass a key on. */
 #ifndef API_USER_SECRET_H
 #define API_USER_SECRET_H
 
@@ -8,8 +8,8 @@
 
 #define USER_SECRET ".convene/secret"
 
-/* Reads it from the home folder, and first makes it if it is not there. A job on one host can also
- * do with a folder in /tmp. */
+/* Reads the secret from the home folder, and first makes it if it is missing. A job on one host
+ * falls back to a folder in /tmp. */
 int user_secret_load(struct pool *pool, bool is_local, unsigned char secret[KEY_SIZE],
                      convene_error *error);
 

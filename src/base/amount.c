@@ -18,7 +18,7 @@ bool is_word(const char *text, const char *word) {
     return !*word;
 }
 
-/* Only what has a unit to divide may have a fraction. */
+/* Only an amount whose unit is larger than 1 may have a fraction. */
 static bool parse_amount(const char *text, const struct unit *unit, int64_t *amount) {
     size_t whole = strspn(text, DIGITS);
     bool has_point = text[whole] == '.';

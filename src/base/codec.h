@@ -41,7 +41,7 @@ static inline uint64_t load64(const void *at) {
     return le64toh(value);
 }
 
-/* Starts as {.pool = pool}; `bytes` owns a reference, which slice_drop gives up. */
+/* A writer starts as {.pool = pool}. `bytes` owns a reference, which slice_drop gives up. */
 struct writer {
     struct pool *pool;
     convene_slice bytes;
@@ -52,14 +52,14 @@ void write_raw(struct writer *writer, const void *data, size_t size);
 void write_u8(struct writer *writer, uint8_t value);
 void write_u32(struct writer *writer, uint32_t value);
 void write_u64(struct writer *writer, uint64_t value);
-/* A 64-bit size, then the bytes. */
+/* Writes a 64-bit size, and then the bytes. */
 void write_blob(struct writer *writer, const void *data, size_t size);
 void write_text(struct writer *writer, const char *text);
 
 struct reader {
     const unsigned char *at;
     size_t left;
-    bool failed; /* from then on, reads give 0 or NULL */
+    bool failed; /* once it is set, reads give 0 or NULL */
 };
 
 static inline struct reader reader_of(const void *data, size_t size) {
@@ -70,10 +70,10 @@ const void *read_raw(struct reader *reader, size_t size);
 uint8_t read_u8(struct reader *reader);
 uint32_t read_u32(struct reader *reader);
 uint64_t read_u64(struct reader *reader);
-/* A 32-bit number that must be below `limit`, such as a rank. */
+/* Reads a 32-bit number that must be below `limit`, such as a rank. */
 int read_below(struct reader *reader, int limit);
 const void *read_blob(struct reader *reader, size_t *size);
-/* As error_printable leaves it. */
+/* Cuts the text to fit, and replaces control characters, as error_printable does. */
 void read_text(struct reader *reader, char *text, size_t capacity);
 
 #endif

@@ -7,10 +7,10 @@
 #include <openssl/evp.h>
 #include <string.h>
 
-/* Without its exit handler libcrypto still works when the host closes a context from one. */
+/* libcrypto gets no exit handler, so it still works if the host closes a context in its own. */
 static bool start(void) { return OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL) == 1; }
 
-/* An error that stayed queued would be taken for that of the host's next TLS call. */
+/* The host would take an error that stayed queued for that of its next TLS call. */
 static bool checked(bool succeeded) {
     if (!succeeded) ERR_clear_error();
     return succeeded;
@@ -58,7 +58,7 @@ void keypair_free(struct keypair *keypair) { EVP_PKEY_free((EVP_PKEY *)keypair);
 
 struct aead {
     EVP_CIPHER_CTX *cipher;
-    unsigned char *rest; /* where the output goes on: OCB holds a partial block back */
+    unsigned char *rest; /* is where the output continues, since OCB holds a partial block back */
 };
 
 static EVP_CIPHER *fetch_ocb(void) {

@@ -8,12 +8,13 @@
 
 /* Fills `error` unless it is NULL, and returns `status`. */
 int error_set(convene_error *error, int status, const char *format, ...) PRINTF_LIKE(3);
-/* The same, followed by ": " and the text of the errno value `number`. */
+/* Also appends ": " and the text of the errno value `number`. */
 int error_set_errno(convene_error *error, int status, int number, const char *format, ...)
     PRINTF_LIKE(4);
 int error_no_memory(convene_error *error);
 
-/* Copies text from a user or a peer: cut to fit, ended by NUL, control characters as '?'. */
+/* Copies text from a user or a peer. It cuts it to fit, adds a NUL, and turns control characters
+ * into '?'. */
 void error_printable(char *into, size_t capacity, const void *text, size_t size);
 
 #endif

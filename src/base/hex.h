@@ -7,7 +7,7 @@
 
 /* Writes two digits for each byte, and a NUL. */
 void hex_write(char *text, const void *bytes, size_t size);
-/* False unless the text begins with two digits for each byte, in either case. */
+/* Returns false unless the text begins with two digits for each byte, in either letter case. */
 bool hex_read(void *bytes, const char *text, size_t size);
 
 #endif

@@ -11,7 +11,7 @@
 
 #define FILE_MAX (256 * MIB)
 #define DIGITS "0123456789"
-/* Spreadsheets add the semicolons and the quotes. */
+/* Lists that are pasted from a spreadsheet have semicolons and quotes. */
 #define SEPARATORS ",; \t\r\n\"'"
 enum { NUMBER_DIGITS_MAX = 18, PORT_MAX = 65535 };
 
@@ -22,9 +22,9 @@ struct span {
 };
 
 struct part {
-    int text, length; /* within the list's `letters` */
+    int text, length; /* these locate its text in the list's `letters` */
     int first_span, spans;
-    int count; /* of numbers in the bracket */
+    int count; /* counts the numbers in the bracket */
 };
 
 struct pattern {
@@ -50,12 +50,12 @@ struct parser {
     bool addresses;
     convene_error *error;
 
-    /* Of the pattern at hand. */
+    /* The rest describes the pattern that is being parsed. */
     const char *start, *at;
     int64_t count;
     size_t longest;
-    uint64_t lowest, highest; /* in its latest bracket, */
-    int widest;               /* and the most digits there */
+    uint64_t lowest, highest; /* these bound the numbers of its latest bracket */
+    int widest;               /* is the most digits of a number there */
 };
 
 static int append(struct parser *parser, struct array *array, const void *items, size_t count,
@@ -141,7 +141,7 @@ static size_t literal_length(const char *text) {
     }
 }
 
-/* What follows '%' is the name of an interface, where case matters. */
+/* The text after '%' names an interface, so it keeps its case. */
 static void lower_case(char *text, size_t size) {
     for (size_t i = 0; i < size && text[i] != '%'; i++)
         if (text[i] >= 'A' && text[i] <= 'Z') text[i] += 'a' - 'A';
@@ -163,7 +163,8 @@ static int parse_part(struct parser *parser, struct part *part) {
     return status == CONVENE_OK ? append(parser, &list->parts, part, 1, sizeof *part) : status;
 }
 
-/* The port is digits with at most one bracket among them; its two extremes are checked. */
+/* The port is digits with at most one bracket among them. Its lowest and highest values are
+ * checked. */
 static bool ends_in_port(const struct parser *parser) {
     const char *colon = memrchr(parser->start, ':', (size_t)(parser->at - parser->start));
     if (!colon || colon == parser->start) return false;
@@ -219,7 +220,8 @@ static int parse_file(struct parser *parser, const char *path) {
     struct textfile file;
     int status = textfile_open(&file, parser->pool, path, FILE_MAX, parser->error);
     for (char *line; status == CONVENE_OK && (line = textfile_next(&file));) {
-        line[strcspn(line, "#")] = '\0'; /* no name has one, so it needs no blank before it */
+        /* No name has a '#', so a comment needs no blank before it. */
+        line[strcspn(line, "#")] = '\0';
         status = parse_line(parser, line);
         if (status != CONVENE_OK) textfile_blame(&file, status, parser->error);
     }

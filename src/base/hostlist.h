@@ -11,7 +11,7 @@ struct hostlist;
 /* `text` is a list, or "@" and the name of a file of lists. More than `most` entries is refused. */
 int hostlist_parse(struct pool *pool, const char *text, int most, struct hostlist **list,
                    convene_error *error);
-/* The same for entries that must each be "host:port". Host names become lower case. */
+/* Also requires each entry to be "host:port". Host names become lower case. */
 int hostlist_parse_addresses(struct pool *pool, const char *text, int most, struct hostlist **list,
                              convene_error *error);
 /* Takes NULL. */
@@ -20,9 +20,10 @@ int hostlist_count(const struct hostlist *list);
 /* Every entry fits in CONVENE_ADDRESS_MAX bytes. */
 void hostlist_nth(const struct hostlist *list, int index, struct text *text);
 
-/* The reverse, as in "node[15-16],login": each name once, in order of first mention. */
+/* Folds names into a list such as "node[15-16],login". Each appears once, in order of first
+ * mention. */
 void hostlist_fold(const char *const *names, int count, struct text *text);
-/* The same in linear time, for names of which no two are equal. */
+/* Does the same in linear time, for names of which no two are equal. */
 void hostlist_fold_distinct(const char *const *names, int count, struct text *text);
 
 #endif

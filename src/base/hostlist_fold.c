@@ -1,4 +1,4 @@
-/* Folds names for a message, without memory of its own. */
+/* Folds host names for a message, without allocating. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 
 enum { FOLDED_DIGITS_MAX = 18 };
 
-/* A name around its last number. */
+/* This is a name, split at its last number. */
 struct name {
     const char *text, *suffix;
     int prefix, digits;
@@ -30,7 +30,7 @@ static bool are_alike(const struct name *a, const struct name *b) {
            strncmp(a->text, b->text, (size_t)a->prefix) == 0 && strcmp(a->suffix, b->suffix) == 0;
 }
 
-/* Whether a range that begins as `first` spells its next number as `next` does. */
+/* Tells whether `next` continues the range from `first` to `last`, with the same zero padding. */
 static bool continues(const struct name *first, uint64_t last, const struct name *next) {
     bool padded = next->text[next->prefix] == '0';
     return next->number == last + 1 &&

@@ -4,7 +4,7 @@
 
 #include "base/codec.h"
 
-/* Starts as {.out.pool = pool}. */
+/* It starts as {.out.pool = pool}. */
 struct json {
     struct writer out;
     bool needs_comma;

@@ -16,7 +16,7 @@ enum { BATCH = 128 };
 struct watch {
     int fd;
     unsigned events;
-    unsigned noted; /* nonzero exactly while it is in the loop's `noted` */
+    unsigned noted; /* is nonzero exactly while the watch is in the loop's `noted` */
     loop_ready_fn *ready;
     void *owner, *token;
     struct watch *prev, *next;
@@ -75,7 +75,7 @@ void loop_random(struct loop *loop, void *bytes, size_t size) {
     if (loop->platform.random)
         loop->platform.random(bytes, size, loop->platform.random_arg);
     else
-        system_random(bytes, size); /* it worked in loop_open, and then never fails */
+        system_random(bytes, size); /* this cannot fail, since it worked in loop_open */
 }
 
 int64_t loop_backoff(struct loop *loop, int64_t first, int attempt, int64_t cap) {
@@ -162,7 +162,7 @@ int loop_poll(struct loop *loop, int milliseconds) {
     int count = epoll_wait(loop->epoll, batch, BATCH, milliseconds);
     loop_tick(loop);
     for (int i = 0; i < count; i++) {
-        /* Looked up only now, since serving one descriptor may close another. */
+        /* The watch is looked up only now, since serving one descriptor may close another. */
         struct watch *watch = find(loop, batch[i].data.fd);
         if (!watch) continue;
         unsigned events = batch[i].events & (EPOLLERR | EPOLLHUP) ? watch->events : 0;

@@ -48,8 +48,8 @@ bool peer_user(int fd, uid_t *user) {
                        recv(kernel, &reply, sizeof reply, MSG_DONTWAIT) == sizeof reply &&
                        reply.header.nlmsg_type == SOCK_DIAG_BY_FAMILY;
     close(kernel);
-    /* The lookup falls back on a listener, and a closed socket shows as root's, without an inode.
-     */
+    /* The kernel answers with a listener if it finds no such connection. It shows a closed socket
+     * as root's, without an inode. */
     if (!is_answered || reply.body.idiag_state == TCP_LISTEN || !reply.body.idiag_inode)
         return false;
     *user = reply.body.idiag_uid;

@@ -17,22 +17,22 @@
 #define ASAN_UNPOISON_MEMORY_REGION(memory, size) ((void)0)
 #endif
 
-/* Four classes to each doubling, from 64 bytes to 64 TiB: at most a fifth is wasted. */
+/* Each doubling from 64 bytes to 64 TiB has four size classes, so at most a fifth is wasted. */
 enum { SMALLEST_LOG = 6, LARGEST_LOG = 46, CLASSES = 4 * (LARGEST_LOG - SMALLEST_LOG) + 1 };
 
-/* From 256 KiB on a class has some bytes more, so that a block whose size is a power of two does
- * not take the next class for what describes it. Its buffers also come in steps, so that at most
- * 3% is wasted; an idle one that proves too small is replaced. */
+/* From 256 KiB on, a class has SLACK extra bytes, so that a block whose size is a power of two
+ * still fits with its header. Such buffers are allocated in finer steps, so that at most 3% is
+ * wasted. An idle one that proves too small is replaced. */
 enum { STEPS_IN_CLASS = 8 };
 enum { ROOMY_LOG = 18, ROOMY_CLASS = 4 * (ROOMY_LOG - SMALLEST_LOG), SLACK = 2048 };
 
-/* Stands right before its bytes. */
+/* This header lies just before the buffer's bytes. */
 struct convene_buffer {
     union {
         struct pool *pool;
         convene_buffer *next_idle;
     };
-    size_t footprint; /* with this head */
+    size_t footprint; /* includes this header */
     void *word;
     uint32_t references;
     uint16_t size_class;
@@ -100,7 +100,7 @@ static convene_buffer *take_idle(struct pool *pool, uint32_t size_class) {
     return buffer;
 }
 
-/* The largest go first: one of them makes the most room. */
+/* Frees the largest buffers first, since each makes the most room. */
 static void trim(struct pool *pool, size_t keep) {
     for (uint32_t c = CLASSES; c-- > 0 && pool->stats.idle > keep;)
         while (pool->idle[c] && pool->stats.idle > keep) give_back(pool, take_idle(pool, c));
@@ -147,13 +147,13 @@ void pool_on_forget(struct pool *pool, void (*forget)(void *arg, void *word), vo
 
 static __attribute__((noinline)) void copy_in_pieces(char *into, const char *from, size_t size,
                                                      volatile size_t piece) {
-    /* With a piece of known size, the compiler would use the string instruction itself. */
+    /* `piece` is volatile, or the compiler would emit the string instruction itself. */
     for (size_t at = 0; at < size; at += piece) memcpy(into + at, from + at, MIN(piece, size - at));
 }
 
-/* From just above 2 KiB memcpy uses the string instruction. On AMD processors that is ten times
- * slower if the target is under 32 bytes further into its page than the source, as memory from
- * malloc is against a mapping. */
+/* Above 2 KiB, memcpy uses the string instruction. On AMD processors that is ten times slower if
+ * the target's offset in its page is 1 to 31 bytes past the source's. That happens in a copy from a
+ * mapping to memory from malloc, so such a copy goes in pieces. */
 void pool_copy(struct pool *pool, void *into, const void *from, size_t size) {
     enum { PAGE = 4096, SLOW_DISTANCE = 32, PIECE = 2048 };
     pool->stats.copied += size;
@@ -163,7 +163,7 @@ void pool_copy(struct pool *pool, void *into, const void *from, size_t size) {
         memcpy(into, from, size);
 }
 
-/* The rare paths stand apart, so that the common ones need to save no registers. */
+/* The rare paths are not inlined, so that the common ones need not save registers. */
 static __attribute__((noinline)) void *allocate(struct pool *pool, size_t capacity,
                                                 uint32_t size_class) {
     if (pool->idle[size_class]) give_back(pool, take_idle(pool, size_class));

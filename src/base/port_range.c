@@ -8,7 +8,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-/* 0 if there is none. */
+/* Returns 0 if there is no valid port. */
 static int read_port(const char **at) {
     int port = 0;
     while (**at >= '0' && **at <= '9' && port <= UINT16_MAX) port = 10 * port + *(*at)++ - '0';

@@ -9,7 +9,7 @@ void rankset_clear(struct rankset *set) {
     *set = (struct rankset){.pool = set->pool};
 }
 
-/* The index of the first range that ends at or above `rank`. */
+/* Returns the index of the first range that ends at or above `rank`. */
 static int first_reaching(const struct rankset *set, int rank) {
     int at;
     BINARY_SEARCH(at, set->length, set->ranges[at].last >= rank);
@@ -140,7 +140,7 @@ int rankset_index(const struct rankset *set, int rank) {
     return -1;
 }
 
-/* A number between optional blanks, capped at INT32_MAX; -1 if there is none. */
+/* Reads a number between optional blanks, capped at INT32_MAX. Returns -1 if there is none. */
 static int parse_rank(const char **at) {
     *at += strspn(*at, " \t");
     if (!isdigit((unsigned char)**at)) return -1;

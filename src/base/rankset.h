@@ -1,4 +1,4 @@
-/* Sets of ranks, kept as sorted ranges that do not touch. */
+/* A rank set is a sorted array of ranges that do not touch. */
 #ifndef BASE_RANKSET_H
 #define BASE_RANKSET_H
 
@@ -9,8 +9,8 @@ struct range {
     int first, last;
 };
 
-/* Starts as {.pool = pool}. When memory runs out, `failed` is set and stays set, and the set
- * lacks that change. */
+/* A set starts as {.pool = pool}. When memory runs out, the change is lost and `failed` stays
+ * set. */
 struct rankset {
     struct pool *pool;
     struct range *ranges;
@@ -18,14 +18,14 @@ struct rankset {
     bool failed;
 };
 
-/* Leaves it empty and usable. */
+/* Frees the set's memory, and leaves it empty and usable. */
 void rankset_clear(struct rankset *set);
 void rankset_add_range(struct rankset *set, int first, int last);
 void rankset_remove_range(struct rankset *set, int first, int last);
 void rankset_add_all(struct rankset *set, const struct rankset *other);
 void rankset_remove_all(struct rankset *set, const struct rankset *other);
 void rankset_keep_only(struct rankset *set, const struct rankset *other);
-/* Adds those that are in both of two other sets. */
+/* Adds the ranks that are in both `one` and `other`. */
 void rankset_add_common(struct rankset *set, const struct rankset *one,
                         const struct rankset *other);
 
@@ -35,7 +35,7 @@ static inline void rankset_add(struct rankset *set, int rank) {
 static inline void rankset_remove(struct rankset *set, int rank) {
     rankset_remove_range(set, rank, rank);
 }
-/* A constant set of one rank, which lasts until the end of the enclosing block. */
+/* Makes a constant set of one rank, which lasts until the end of the enclosing block. */
 #define RANKSET_OF(rank) \
     (&(const struct rankset){.ranges = &(struct range){rank, rank}, .length = 1})
 
@@ -45,9 +45,10 @@ bool rankset_has(const struct rankset *set, int rank);
 bool rankset_overlaps(const struct rankset *set, const struct rankset *other);
 bool rankset_includes(const struct rankset *set, const struct rankset *other);
 int rankset_count(const struct rankset *set);
-/* The lowest rank above `rank`, or -1. */
+/* Returns the lowest rank above `rank`, or -1. */
 int rankset_next(const struct rankset *set, int rank);
-/* The rank with `index` lower ones in the set, or -1; and the reverse. */
+/* rankset_nth returns the rank with `index` lower ones in the set, or -1. rankset_index inverts
+ * it. */
 int rankset_nth(const struct rankset *set, int index);
 int rankset_index(const struct rankset *set, int rank);
 
@@ -56,7 +57,7 @@ int rankset_index(const struct rankset *set, int rank);
 
 /* Adds the ranks of a text such as "0-3,7", which must all be below `limit`. */
 int rankset_parse(struct rankset *set, const char *text, int limit, convene_error *error);
-/* At most `most` ranges, then how many ranks were left out. */
+/* Writes at most `most` ranges, and then how many ranks were left out. */
 void rankset_format(const struct rankset *set, int most, struct text *text);
 
 void write_rankset(struct writer *writer, const struct rankset *set);

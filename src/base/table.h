@@ -1,5 +1,5 @@
-/* uthash and utlist, with memory from a pool and without exit. HASH_ADD needs a variable named
- * `pool` in scope, and is followed by TABLE_ADD_FAILED. */
+/* Makes uthash and utlist take their memory from a pool, and never exit. HASH_ADD needs a variable
+ * named `pool` in scope. Check TABLE_ADD_FAILED after it. */
 #ifndef BASE_TABLE_H
 #define BASE_TABLE_H
 

@@ -1,5 +1,6 @@
-/* A tally says which ranks said what: a rank set for each byte string. Equal statements merge, so
- * a tally of many members is as small as their disagreement. Entries keep their order. */
+/* A tally records which ranks said what, as a rank set for each byte string. Equal statements
+ * merge, so its size depends on the number of different statements and not of members. Entries keep
+ * their order. */
 #ifndef BASE_TALLY_H
 #define BASE_TALLY_H
 
@@ -13,7 +14,7 @@ struct tally_entry {
     _Alignas(8) unsigned char key[];
 };
 
-/* Starts as {.pool = pool}. When memory runs out, `failed` is set and stays set. */
+/* A tally starts as {.pool = pool}. When memory runs out, `failed` is set and stays set. */
 struct tally {
     struct pool *pool;
     struct tally_entry *entries;
@@ -23,7 +24,7 @@ struct tally {
 #define TALLY_EACH(entry, tally) \
     for (struct tally_entry *entry = (tally)->entries; (entry); (entry) = (entry)->hh.next)
 
-/* Leaves it empty and usable. */
+/* Frees the tally's memory, and leaves it empty and usable. */
 void tally_clear(struct tally *tally);
 /* A key is 1 byte to 1 GiB. */
 void tally_add(struct tally *tally, const void *key, size_t size, int rank);
@@ -32,10 +33,10 @@ void tally_merge(struct tally *tally, const struct tally *other);
 /* Takes the ranks out of the entry, and frees it if that leaves it empty. */
 void tally_take(struct tally *tally, struct tally_entry *entry, const struct rankset *ranks);
 void tally_remove(struct tally *tally, const void *key, size_t size);
-/* Never NULL: empty if nobody said that. */
+/* Returns the ranks that said this. The set may be empty, but is never NULL. */
 const struct rankset *tally_get(const struct tally *tally, const void *key, size_t size);
 
-/* The same for keys of one byte. */
+/* These two take a key of one byte. */
 static inline void tally_say(struct tally *tally, uint8_t key, const struct rankset *ranks) {
     tally_add_all(tally, &key, 1, ranks);
 }

@@ -7,7 +7,7 @@
 struct text {
     char *data;
     size_t capacity;
-    size_t length; /* of all that was added, also what did not fit */
+    size_t length; /* counts all that was added, also what did not fit */
 };
 
 struct text text_in(char *data, size_t capacity);

@@ -23,7 +23,7 @@ static void replace_data(struct textfile *file, char *data, size_t size) {
     file->size = size;
 }
 
-/* Pipes tell no size, so the buffer grows. pool_grow would leave unwiped copies behind. */
+/* The buffer grows, since a pipe tells no size. pool_grow would leave unwiped copies behind. */
 static int read_all(struct textfile *file, struct pool *pool, int fd, size_t most,
                     convene_error *error) {
     for (size_t capacity = 0; file->size <= most;) {
@@ -93,7 +93,7 @@ static size_t text_end(const struct textfile *file) {
 static bool is_control(unsigned char c) { return (c < ' ' && c != '\t') || c == 0x7f; }
 
 bool textfile_is_binary(const struct textfile *file) {
-    int owed = 0; /* continuation bytes */
+    int owed = 0; /* counts the continuation bytes still to come */
     for (size_t i = 0; i < text_end(file); i++) {
         unsigned char c = (unsigned char)file->data[i];
         if (((c & 0xc0) == 0x80) != (owed > 0)) return true;
@@ -103,7 +103,7 @@ bool textfile_is_binary(const struct textfile *file) {
     return owed > 0;
 }
 
-/* Byte order marks come mid-file from cat, and the other two from pasting. */
+/* cat leaves byte order marks in mid-file, and pasting leaves no-break and zero-width spaces. */
 static void blank_out_invisibles(char *at) {
     static const char *const invisibles[] = {"\xef\xbb\xbf", "\xc2\xa0", "\xe2\x80\x8b"};
     for (size_t i = 0; i < LENGTH_OF(invisibles); i++)

@@ -12,9 +12,9 @@
 struct textfile {
     char name[256]; /* printable */
     mode_t mode;
-    char *data; /* as UTF-8, with a NUL after it; textfile_next cuts it up */
+    char *data; /* is UTF-8 and ends with a NUL; textfile_next cuts it up */
     size_t size, at;
-    int line; /* of the latest textfile_next, from 1 */
+    int line; /* numbers the latest line of textfile_next, from 1 */
 };
 
 /* Refuses a file of more than `most` bytes. Close it whatever the result. */
@@ -22,10 +22,10 @@ int textfile_open(struct textfile *file, struct pool *pool, const char *path, si
                   convene_error *error);
 /* Wipes the contents, which may be a secret. */
 void textfile_close(struct textfile *file);
-/* Whether it is anything but UTF-8 text. Ask before the first textfile_next. */
+/* Tells whether it is anything but UTF-8 text. Call it before the first textfile_next. */
 bool textfile_is_binary(const struct textfile *file);
-/* The next line that says something, trimmed, with '?' for each control character but the tab.
- * NULL at the end. The caller may change it, and it lives until the close. */
+/* Returns the next line that is not blank or a comment, or NULL at the end. The line is trimmed,
+ * and has '?' for each control character but the tab. The caller may change it until the close. */
 char *textfile_next(struct textfile *file);
 /* Puts "NAME:LINE: " before the text in `error`, which may be NULL. Returns `status`. */
 int textfile_blame(const struct textfile *file, int status, convene_error *error);

@@ -7,7 +7,7 @@ static void put(struct timer **slot, struct timer *timer) {
     if (timer) timer->slot = slot;
 }
 
-/* Of two heaps without siblings. On a tie the first stays on top. */
+/* Merges two heaps that have no siblings. On a tie the first stays on top. */
 static struct timer *meld(struct timer *one, struct timer *other) {
     if (!one || !other) return one ? one : other;
     struct timer *top = other->due < one->due ? other : one;
@@ -25,7 +25,8 @@ static struct timer *take(struct timer **list) {
     return timer;
 }
 
-/* In pairs from the left, then the pairs from the right: that keeps removal logarithmic. */
+/* Merges pairs from the left, and then the results from the right. That keeps removal
+ * logarithmic. */
 static struct timer *meld_siblings(struct timer *list) {
     struct timer *pairs = NULL;
     while (list) {

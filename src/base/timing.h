@@ -11,18 +11,19 @@ struct timing {
     int64_t timeout;    /* how long a link keeps trying when nothing new asks for it */
     int64_t heartbeat;  /* how often an idle member probes its neighbours; 0 is never */
     int64_t patience;   /* how long a forwarder may be silent before it is routed around */
-    int64_t round;      /* how long a member waits for its superiors to start a diagnosis */
-    int64_t stall;      /* a timer that fires later than this shows that the process did not run */
+    int64_t round; /* how long a member waits for those above it in the tree to start a diagnosis */
+    int64_t stall; /* a timer that fires later than this shows that the process did not run */
 
     /* These follow `grace` only up to its default, so that a long grace delays no healthy job. */
     int64_t watch;     /* how long an operation waits before it probes the members that it needs */
     int64_t in_flight; /* how long a member's last messages may take once it is known to be down */
-    int64_t claim;     /* how long a process must outlast a newcomer to keep its rank */
-    int64_t goodbye;   /* how long a leaving member waits for its goodbye to be acknowledged */
-    int64_t batch;     /* how long leave records are collected before they are passed on */
+    /* How long a second process that claims a rank waits for the first to answer. */
+    int64_t claim;
+    int64_t goodbye; /* how long a leaving member waits for its goodbye to be acknowledged */
+    int64_t batch;   /* how long leave records are collected before they are passed on */
 };
 
-/* The times of a single link rest on the network and not on the job. */
+/* These times of a single link depend on the network, and not on the job's settings. */
 #define ACK_DELAY (20 * MILLISECOND)
 #define PING_GAP (50 * MILLISECOND)
 #define RETRY_FIRST (2 * MILLISECOND)
@@ -30,10 +31,10 @@ struct timing {
 #define RETRY_FOR_MEMORY (10 * MILLISECOND)
 #define DIAL_FIRST (500 * MILLISECOND) /* how long a dial without an answer gets */
 #define DIAL_MOST (4 * SECOND)
-#define LONG_SILENCE (600 * SECOND) /* after it, what can be done without is not queued */
+#define LONG_SILENCE (600 * SECOND) /* after this silence, optional messages are not queued */
 #define STALE_AFTER SECOND /* a channel that is silent for so long may have broken unnoticed */
 
-/* The most grace that an inspection gives, since somebody is waiting to see it. */
+/* An inspection gives members at most this long, since a person is waiting for it. */
 #define INSPECT_GRACE (500 * MILLISECOND)
 
 static inline struct timing timing_of(int64_t grace, int64_t dead_after, int64_t timeout) {

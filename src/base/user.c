@@ -22,9 +22,9 @@ static uid_t overflow_user(struct user_cache *cache) {
     return cache->overflow;
 }
 
-/* Only a namespace that maps all users has the highest. The kernel calls credentials with an
- * unmapped user invalid before it finds that the socket has no peer, so nothing is sent. Unlike
- * uid_map, this also works without /proc. */
+/* Tests whether the highest user is mapped, which it is only if all are. The kernel rejects
+ * credentials of an unmapped user before it finds that the socket has no peer, so nothing is sent.
+ * Unlike reading uid_map, this works without /proc. */
 static bool maps_all_users(void) {
     alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred))] = {0};
     struct msghdr message = {.msg_control = control, .msg_controllen = sizeof control};

@@ -1,5 +1,5 @@
-/* Whether a user that the kernel names is really that user. A user namespace shows everybody whom
- * it does not map as one user, normally 65534, and there that number proves nothing. */
+/* Checks that a user whom the kernel names is really that user. A user namespace shows all users
+ * that it does not map as one, normally 65534, so that number may prove nothing. */
 #ifndef BASE_USER_H
 #define BASE_USER_H
 
@@ -8,9 +8,9 @@
 
 #define USER_AMBIGUOUS "user %u stands for everybody whom this user namespace does not map"
 
-/* Whether that number may stand for several users here. */
+/* Tells whether that number may stand for several users here. */
 bool user_is_ambiguous(uid_t user);
-/* `seen` is the owner of a socket or a file. */
+/* Tells whether `seen`, the owner of a socket or a file, is certainly `wanted`. */
 bool user_is(uid_t seen, uid_t wanted);
 
 /* This spares a transport a read of /proc for each connection. It starts zeroed. */

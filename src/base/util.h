@@ -36,7 +36,7 @@
 static inline size_t align8(size_t size) { return (size + 7) & ~(size_t)7; }
 static inline size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
 
-/* Folds a word into a running hash. For names and identities, never for secrets. */
+/* Folds a word into a running hash. It suits names and identities, but never secrets. */
 static inline uint64_t hash_mix(uint64_t hash, uint64_t word) {
     hash = (hash ^ word) + UINT64_C(0x9e3779b97f4a7c15);
     hash = (hash ^ (hash >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);

@@ -27,7 +27,7 @@ static const char *entries_next(struct entries *entries, char end) {
     return has_one ? entries->entry : NULL;
 }
 
-/* An environment may hold a key. */
+/* Wipes the entry, since an environment may hold a key. */
 static void entries_close(struct entries *entries) {
     if (entries->file) fclose(entries->file);
     if (entries->entry) explicit_bzero(entries->entry, entries->capacity);
@@ -61,8 +61,8 @@ bool process_shares_variables(pid_t pid, const char *const *names) {
     return !differs && missing <= 0;
 }
 
-/* The link is the better name, since a program may be started through a link of another name. Only
- * the short name can be read of another user's process. */
+/* /proc/PID/exe gives the true name, even if the program was started through a link. Of another
+ * user's process, only the short name in `comm` can be read. */
 void process_program(pid_t pid, char *name, size_t capacity) {
     char path[64], target[PATH_MAX] = {0};
     snprintf(path, sizeof path, "/proc/%d/exe", (int)pid);

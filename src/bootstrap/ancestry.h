@@ -1,4 +1,4 @@
-/* What /proc tells of the processes that started this one. */
+/* Reads from /proc about the processes that started this one. */
 #ifndef BOOTSTRAP_ANCESTRY_H
 #define BOOTSTRAP_ANCESTRY_H
 
@@ -6,14 +6,14 @@
 #include <stddef.h>
 #include <sys/types.h>
 
-/* 0 if there is none, or it cannot be told. */
+/* Returns 0 if there is no parent, or if it cannot be read. */
 pid_t process_parent(pid_t pid);
-/* Whether it started with the values that this process has now for all of these variables. False
- * also if its environment cannot be read. The names end with NULL. */
+/* Tells whether that process started with the values that this one now has for all these variables.
+ * It is false if its environment cannot be read. `names` ends with NULL. */
 bool process_shares_variables(pid_t pid, const char *const *names);
-/* The file name of its program, or "". */
+/* Writes the file name of its program, or "". */
 void process_program(pid_t pid, char *name, size_t capacity);
-/* The argument that follows `option` on its command line, made printable. */
+/* Writes the argument that follows `option` on its command line, made printable. */
 bool process_option(pid_t pid, const char *option, char *value, size_t capacity);
 
 #endif

@@ -1,4 +1,4 @@
-/* The beginning and the end of wire-up, and its messages. */
+/* Starts and ends wire-up, and routes its messages. */
 #include "bootstrap/bootstrap.h"
 
 void bootstrap_init(struct bootstrap *bootstrap, struct overlay *overlay,
@@ -82,7 +82,7 @@ void bootstrap_on_open(struct bootstrap *bootstrap, struct link *link,
         directory_on_root_open(bootstrap);
         check_in_on_root_open(bootstrap);
     }
-    /* A restarted superior learns from below that all have joined. */
+    /* A restarted member learns from those below it in the tree that all have joined. */
     if (link->is_pinned && link->rank < link->links->options.rank && !standing->is_complete)
         joining_tell_settled(bootstrap, link);
 }

@@ -1,7 +1,7 @@
-/* Wire-up: learning the other members' addresses, and that all have joined.
+/* In wire-up, a member learns the others' addresses, and that all have joined.
  *
- * Reports of joining go up the overlay's tree, and the settlement comes down it. Ranks here are the
- * world's. */
+ * Reports of joining go up the overlay's tree. Then the settlement comes down, which holds the
+ * layout of hosts and the chosen provider. Ranks here are the world's. */
 #ifndef BOOTSTRAP_BOOTSTRAP_H
 #define BOOTSTRAP_BOOTSTRAP_H
 
@@ -10,41 +10,42 @@
 #include "overlay/overlay.h"
 #include "topology/layout.h"
 
-/* At most one of root, source, peers and resolve. All that it points to outlives the wire-up. */
+/* At most one of root, source, peers and resolve is set. All pointers must outlast the wire-up. */
 struct bootstrap_options {
     const char *root;
     const struct source_options *source;
     const struct hostlist *peers;
     convene_resolve_fn resolve;
     void *resolve_arg;
-    const convene_transport *meeting; /* NULL to meet by the base transport, if that can */
+    /* This is NULL to use the base transport's `meet`, if it has one. */
+    const convene_transport *meeting;
     bool is_elastic;
 };
 
-/* Addresses that were learned rather than given. */
+/* The directory holds the addresses that were learned, and not given by the settings. */
 struct directory {
     struct writer records;          /* a list, which only grows */
     struct directory_place *places; /* a hash table by rank, at most half full */
     int count, capacity;
-    struct tally waiters; /* who asked for which rank's address */
-    struct tally owed;    /* to whom which addresses have yet to be sent */
+    struct tally waiters; /* says who has asked for which rank's address */
+    struct tally owed;    /* says which addresses have yet to be sent to whom */
     struct timer send;
-    int64_t serving_since; /* rank 0 has answered since then, ... */
-    bool was_relayed;      /* ... and so far only through a delegate */
-    int64_t broken_at;     /* of the channel to rank 0, until the next is open; else 0 */
+    int64_t serving_since; /* is the time since which rank 0 has answered */
+    bool was_relayed;      /* rank 0 has answered only through a delegate so far */
+    int64_t broken_at;     /* is when the channel to rank 0 broke, or 0 once another is open */
 };
 
 struct joining {
     struct tally reports;
     struct rankset reported;
     bool has_unsent;
-    convene_slice settlement; /* empty until all have joined */
+    convene_slice settlement; /* is empty until all have joined */
     struct timer review;
 };
 
 struct census {
     struct tally entries;
-    struct rankset unasked; /* whose entries some collective waits for */
+    struct rankset unasked; /* are those whose entries some collective waits for */
     int asked, told;        /* the member last asked, and the uplink last reported to */
     bool is_running;        /* the entries are on their way up and down the tree */
     struct timer review;
@@ -59,19 +60,20 @@ struct bootstrap {
     void (*on_settled)(void *arg);
     void *arg;
     struct source *source;
-    char *root; /* as the source told it */
+    char *root; /* is the address that the source gave */
     struct directory directory;
-    struct check_in *check_in; /* until all have joined, on a member that meets those of its host */
+    /* This exists until all have joined, if this member meets the others of its host. */
+    struct check_in *check_in;
     struct joining joining;
     struct census census;
-    struct layout *layout; /* NULL until all have joined */
+    struct layout *layout; /* is NULL until all have joined */
 };
 
 static inline bool bootstrap_is_rendezvous(const struct bootstrap *bootstrap) {
     return bootstrap->options.root || bootstrap->options.source;
 }
 
-/* Whether each rank of the span is one of `ranks` or down. */
+/* Tells whether each rank of the span is in `ranks` or is down. */
 static inline bool bootstrap_accounts_for(struct bootstrap *bootstrap, const struct rankset *ranks,
                                           struct span span) {
     struct rankset missing = {.pool = bootstrap->links->loop->pool};
@@ -84,8 +86,8 @@ static inline bool bootstrap_accounts_for(struct bootstrap *bootstrap, const str
     return is_complete;
 }
 
-/* bootstrap.c. After init, the caller opens the routes of the links and starts it, or frees it.
- * If `keys` is empty and there is a source, that fills it. */
+/* These are in bootstrap.c. After bootstrap_init, the caller either opens the links' routes and
+ * starts the wire-up, or frees it. If `keys` is empty, the source fills it. */
 void bootstrap_init(struct bootstrap *bootstrap, struct overlay *overlay,
                     const struct bootstrap_options *options, void (*on_settled)(void *arg),
                     void *arg);
@@ -95,23 +97,24 @@ int bootstrap_on_message(struct bootstrap *bootstrap, struct link *link,
                          const struct arrival *arrival);
 void bootstrap_on_open(struct bootstrap *bootstrap, struct link *link,
                        const struct standing *standing);
-/* Adds the members that this one needs something of before all can have joined. */
+/* Adds the members for which this one's wire-up is waiting. */
 void bootstrap_awaited(const struct bootstrap *bootstrap, struct rankset *ranks);
-/* Ends what runs by itself. */
+/* Closes the source and the check-in, and stops the timers. */
 void bootstrap_stop(struct bootstrap *bootstrap);
 void bootstrap_free(struct bootstrap *bootstrap);
 
-/* directory.c. The address that the settings or the resolver give; false if they give none. */
+/* These are in directory.c. The first gives the address from the settings or the resolver, if
+ * any. */
 bool bootstrap_given_address(const struct bootstrap_options *options, int rank, char *address);
-/* Its host's name, or else its address's; false if neither is known. */
+/* Gives the rank's host name, or else the host part of its address. Fails if neither is known. */
 bool bootstrap_host(const struct bootstrap *bootstrap, int rank, char host[WIRE_HOST_MAX]);
-/* Gives the link its peer's address and incarnation, as far as that takes no asking. */
+/* Gives the link its peer's address and incarnation, if they are known without asking. */
 bool directory_fill(struct bootstrap *bootstrap, struct link *link);
 /* Asks for the address of a link that lacks it. */
 void directory_fetch(struct bootstrap *bootstrap, struct link *link);
 void directory_on_admitted(struct bootstrap *bootstrap, int rank, const struct claim *claim);
 enum directory_state directory_state(struct bootstrap *bootstrap);
-/* For how long check-ins and their answers are collected, so that they travel together. */
+/* Returns for how long check-ins and their answers are collected, so that they travel together. */
 int64_t directory_window(const struct bootstrap *bootstrap);
 bool directory_find(const struct bootstrap *bootstrap, int rank, struct address_record *record);
 void directory_learn(struct bootstrap *bootstrap, const struct address_record *record);
@@ -119,7 +122,8 @@ void directory_learn(struct bootstrap *bootstrap, const struct address_record *r
 void directory_on_accepted(struct bootstrap *bootstrap, uint64_t incarnation);
 void directory_on_root_open(struct bootstrap *bootstrap);
 void directory_on_broken(struct bootstrap *bootstrap, const struct link *link);
-/* The list of address records that `rank` is to keep, for slice_drop. False without memory. */
+/* Lists the address records that `rank` is to keep. The caller drops the slice. Returns false if
+ * memory runs out. */
 bool directory_list_for(const struct bootstrap *bootstrap, int rank, convene_slice *list);
 int directory_on_check_in(struct bootstrap *bootstrap, struct link *link,
                           const struct arrival *arrival);
@@ -128,15 +132,17 @@ int directory_on_fetch(struct bootstrap *bootstrap, struct link *link,
                        const struct arrival *arrival);
 void directory_free(struct directory *directory);
 
-/* check_in.c. The first is called at the open, and the second once rank 0's address and the key are
- * known. */
+/* These are in check_in.c. check_in_start is called at the open, and check_in_meet once rank 0's
+ * address and the key are known. */
 int check_in_start(struct bootstrap *bootstrap, convene_error *error);
 void check_in_meet(struct bootstrap *bootstrap);
-/* Rank 0 has lost the addresses that are not in the table, so their owners check in again. */
+/* A restarted rank 0 lacks the addresses that are not in the membership table, so their owners
+ * check in again. */
 void check_in_again(struct bootstrap *bootstrap);
-/* Whether this member has no link to rank 0 so far, and will dial it when it has to. */
+/* Tells whether this member relies on its delegate, and dials rank 0 only if it has to. */
 bool check_in_is_relayed(const struct bootstrap *bootstrap);
-/* Has the delegate fetch that rank's address. False if the caller must ask rank 0 itself. */
+/* Has the delegate fetch that rank's address. Returns false if the caller must ask rank 0
+ * itself. */
 bool check_in_want(struct bootstrap *bootstrap, int rank);
 void check_in_on_root_open(struct bootstrap *bootstrap);
 void check_in_on_addresses(struct bootstrap *bootstrap);
@@ -166,7 +172,7 @@ void joining_start(struct bootstrap *bootstrap);
 /* Adds an entry to this member's JOINED message, and sends that at once if its subtree has
  * joined. */
 void joining_report(struct bootstrap *bootstrap, const void *key, size_t size);
-/* `is_unsent` if the uplink lacks what this member has reported so far. */
+/* `is_unsent` says that the uplink lacks what this member has reported so far. */
 void joining_review_soon(struct bootstrap *bootstrap, bool is_unsent);
 void joining_tell_settled(struct bootstrap *bootstrap, struct link *link);
 int joining_on_joined(struct bootstrap *bootstrap, struct link *link,

@@ -1,8 +1,9 @@
-/* The census: who began a bcast, a gather or a scatter before it knew the layout. Such a member
- * does not follow the hosts, and may have finished before the others begin, so they must find out.
+/* The census records who began a bcast, a gather or a scatter before it knew the layout of hosts.
+ * Such a member runs a schedule that ignores hosts, and may finish before the others begin. They
+ * must find that out, to choose the same schedule.
  *
  * A member is counted once it has the layout, and its entries never change after that. So all who
- * have counted a group's members come to the same answer, by whichever way they heard. The entries
+ * have counted a group's members reach the same answer. The entries
  * go up the tree and down again. A member that waits for them asks those that it lacks, so that
  * nobody outside its group holds it up.
  *
@@ -111,7 +112,7 @@ static void ask_next(struct bootstrap *bootstrap) {
 }
 
 void census_ask(struct bootstrap *bootstrap, const struct rankset *members) {
-    /* Where no census is taken, nobody would ever answer as counted. */
+    /* In a job that takes no census, the answers would never count anybody. */
     if (!rankset_has(counted(bootstrap), bootstrap->links->options.rank)) return;
     rankset_add_all(&bootstrap->census.unasked, members);
     ask_next(bootstrap);

@@ -1,4 +1,4 @@
-/* A member's own check-in: through its host's delegate, or else with rank 0. */
+/* A member checks in through its host's delegate, or else directly with rank 0. */
 #include "bootstrap/check_in.h"
 
 #include <assert.h>
@@ -137,8 +137,8 @@ void check_in_meet(struct bootstrap *bootstrap) {
     assert(timer_is_armed(&check_in->timer));
 }
 
-/* Rank 0's children need a link to it anyway. Where members are restarted, rank 0 has to see each
- * process for itself. */
+/* Rank 0's children need a link to it anyway. With `rejoin`, rank 0 must see each process
+ * itself. */
 static bool may_meet(const struct bootstrap *bootstrap) {
     const struct links *links = bootstrap->links;
     const convene_transport *base = &links->ports[ROUTE_BASE].port.transport;

@@ -1,7 +1,7 @@
-/* Checking in with rank 0, a host at a time.
+/* The members of a host check in with rank 0 together.
  *
- * The members of a host meet, and the first to come is their delegate. It takes the address records
- * of the others, its guests, to rank 0, and fetches the addresses that they need.
+ * They meet at a Unix socket. The first to come is the delegate, and the others are its guests. The
+ * delegate takes their address records to rank 0, and fetches the addresses that they need.
  *
  * Invariant: a guest that lacks rank 0's acceptance or an address dials rank 0 itself, or has a
  * timer to do so. A delegate can therefore delay a guest, but neither hide it nor refuse it. */
@@ -17,21 +17,22 @@ enum { CHECK_INS_AT_ONCE = 256 };
 struct check_in {
     struct bootstrap *bootstrap;
     enum { CHECK_IN_WAITING, CHECK_IN_GUEST, CHECK_IN_DELEGATE, CHECK_IN_ALONE } role;
-    struct port *port; /* the base transport's, or `own_port` */
+    struct port *port; /* is the base transport's port, or `own_port` */
     struct port own_port;
-    struct rankset wanted; /* the addresses that it lacks, until it has a link to rank 0 */
+    /* These are the ranks whose addresses it lacks, until it has a link to rank 0. */
+    struct rankset wanted;
     struct timer timer;
     int64_t met_at;
     bool is_dialing;
 
-    void *delegate; /* a guest's */
+    void *delegate; /* is set only on a guest */
     bool is_accepted;
 
-    struct guest *guests; /* a delegate's */
+    struct guest *guests; /* is set only on a delegate */
     int guest_count;
-    struct rankset asked; /* the addresses that rank 0 has been asked for */
+    struct rankset asked; /* are the ranks whose addresses rank 0 has been asked for */
     bool awaits_answer;
-    int64_t send_at; /* 0 unless there is something to tell rank 0 */
+    int64_t send_at; /* is 0 unless there is something to tell rank 0 */
 };
 
 static inline int64_t check_in_pace(int place) {
@@ -54,7 +55,7 @@ static inline void check_in_tell(const struct check_in *check_in, void *peer, wi
 
 /* delegate.c */
 /* Computes the HMAC which shows that the record is from a holder of the key, or zeros if the job
- * has none. False on an error. */
+ * has none. Returns false on an error. */
 bool delegate_proof(const struct links *links, const struct address_record *record,
                     unsigned char proof[KEY_SIZE]);
 void delegate_on_heard(struct check_in *check_in, void *peer, const convene_slice *note);

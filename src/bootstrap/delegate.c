@@ -1,4 +1,4 @@
-/* The member that checks in for its host. It hangs up on a guest that it cannot help, which then
+/* The delegate checks in for its whole host. It disconnects a guest that it cannot help, which then
  * goes to rank 0 and learns the reason there. */
 #include "bootstrap/check_in.h"
 
@@ -85,8 +85,8 @@ static void serve(struct check_in *check_in, struct guest *guest) {
     }
 }
 
-/* This host's place in the order of check-ins, whether ranks are placed in blocks or round robin.
- * It is never later than the place that one of its members would have alone. */
+/* Returns this host's place in the order of check-ins, for ranks in blocks or round robin. It is
+ * never later than the place that one of its members would have alone. */
 static int place_of_host(const struct check_in *check_in) {
     const struct link_options *own = &check_in->bootstrap->links->options;
     int lowest = own->rank, count = check_in->guest_count + 1;
@@ -111,7 +111,8 @@ static void dial_root(struct check_in *check_in) {
     timer_set(&loop->timers, &check_in->timer, due);
 }
 
-/* Adds the addresses that rank 0 has yet to be asked for. False if there is nothing to tell it. */
+/* Adds the addresses that rank 0 has yet to be asked for. Returns false if there is nothing to
+ * tell. */
 static bool find_news(const struct check_in *check_in, struct rankset *wanted) {
     bool has_new_guests = false;
     rankset_add_all(wanted, &check_in->wanted);

@@ -1,9 +1,11 @@
-/* Addresses. They are given (peers, a resolver), or else rank 0 collects an address record from
- * each member, or from its host's delegate. Once all have joined, it hands the records down the
- * tree. In a small job each member gets all of them. In a large one only rank 0's children do, the
- * keepers; the others get those of their subtree, their ancestors and the keepers, and fetch any
- * other up the tree.
- * The record of a restarted member is in the membership table, and counts for more. */
+/* Finds members' addresses. Unless `peers` or a resolver gives them, rank 0 collects an address
+ * record from each member, or from its host's delegate. Once all have joined, it hands the records
+ * down the tree.
+ *
+ * In a small job each member gets all records. In a large one only rank 0's children do, which are
+ * called keepers. The others get the records of their subtree, their ancestors and the keepers, and
+ * fetch any other from up the tree. A restarted member's record is in the membership table, and
+ * takes precedence. */
 #include <stdio.h>
 
 #include "bootstrap/check_in.h"
@@ -12,7 +14,9 @@ enum { SMALL_JOB = 128 };
 
 struct directory_place {
     int rank;
-    uint32_t start; /* of its record in `records`, in words of 8 bytes from 1; 0 if it is free */
+    /* This is its record's offset in `records`, in 8-byte words from 1, or 0 if this place is free.
+     */
+    uint32_t start;
 };
 
 static int own_rank(const struct bootstrap *bootstrap) { return bootstrap->links->options.rank; }
@@ -60,7 +64,8 @@ static void keep(struct bootstrap *bootstrap, const struct address_record *recor
     struct directory *directory = &bootstrap->directory;
     struct address_record known;
     if (find_kept(directory, record->rank, &known)) {
-        /* Two processes have passed for the rank's first, so the living one must count higher. */
+        /* Two processes have each claimed to be the rank's first, so the living one must raise its
+         * restart count. */
         if (bootstrap->membership->rejoin && known.incarnation != record->incarnation)
             membership_announce(
                 bootstrap->membership, record->rank,
@@ -96,7 +101,7 @@ int64_t directory_window(const struct bootstrap *bootstrap) {
                bootstrap->links->loop->timing.patience / 4);
 }
 
-/* Lists those that are known, and remembers who waits for the others. */
+/* Lists the wanted addresses that are known, and remembers who waits for the others. */
 static void list_wanted(struct bootstrap *bootstrap, int asker, const struct rankset *wanted,
                         struct writer *list) {
     struct tally *waiters = &bootstrap->directory.waiters;
@@ -286,7 +291,7 @@ static struct span keeper_span(const struct bootstrap *bootstrap, int index) {
     return span_part((struct span){1, world_size(bootstrap) - 1}, index);
 }
 
-/* The uplink comes first, and each further attempt goes to another keeper or to rank 0. */
+/* Asks the uplink first. Each further attempt goes to another keeper, or to rank 0. */
 static int whom_to_ask(const struct bootstrap *bootstrap, int attempt) {
     const struct loop *loop = bootstrap->links->loop;
     int uplink = bootstrap->overlay->uplink;
@@ -329,7 +334,7 @@ int directory_on_fetch(struct bootstrap *bootstrap, struct link *link,
         return link_send(link, MESSAGE_ADDRESSES, list_of_one, &record);
     tally_add(&bootstrap->directory.waiters, &rank, sizeof rank, link->rank);
     membership_check_memory(bootstrap->membership, bootstrap->directory.waiters.failed);
-    /* Questions go only up the tree, so that none runs in circles. */
+    /* Questions go only up the tree, so that none goes around in a circle. */
     if (bootstrap->layout && whom_to_ask(bootstrap, 0) < own_rank(bootstrap))
         fetch(bootstrap, rank, 0);
     return CONVENE_OK;

@@ -29,13 +29,13 @@ enum { ANSWER_SIZE = 2 * KEY_SIZE };
 
 #define MAGIC "convene?"
 #define STAGGER (50 * MILLISECOND)
-/* The transport does not say when its own timers change. */
+/* The transport does not report changes of its timers, so it is polled this often. */
 #define TICK (20 * MILLISECOND)
 
-/* It stands in for the transport's convene_channel. */
+/* A call is one connection. The transport sees it as a convene_channel. */
 struct call {
     struct discovery *discovery;
-    void *connection; /* NULL if there is none */
+    void *connection; /* is NULL if there is none */
     int64_t dials_at;
     int attempts;
 };
@@ -48,10 +48,10 @@ struct message {
 struct discovery {
     struct port port;
     const struct source_options *options;
-    source_fn *done; /* NULL once it was called */
+    source_fn *done; /* is NULL once it has been called */
     void *arg;
     struct timer timer;
-    convene_error outcome; /* CONVENE_EPENDING with the obstacle, until there is one */
+    convene_error outcome; /* until the end, it holds CONVENE_EPENDING and what is awaited */
     unsigned char question[QUESTION_SIZE], salt[KEY_SIZE];
     convene_slice root; /* followed by a NUL */
     unsigned accepted;
@@ -60,7 +60,8 @@ struct discovery {
 
 int discovery_port(const struct source_options *options, int index) {
     struct port_range range = options->ports;
-    /* The members of a host take the ports of a range from its lower end. */
+    /* Members take their own ports from the lower end of a range, so this starts at the upper
+     * end. */
     if (range.first) return range.last - index % (range.last - range.first + 1);
     return PORT_FIRST + (int)(hash_mix(options->name, (uint64_t)index) % PORT_COUNT);
 }
@@ -221,7 +222,7 @@ static const char *no_setting(const convene_transport_host *host, const char *ke
     return NULL;
 }
 
-/* The hosts of a list of host:port, each with this port. */
+/* Writes the hosts of a list of host:port, each with this port instead. */
 static void replace_ports(const char *list, int port, struct text *text) {
     for (size_t length; (length = strcspn(list += strspn(list, ", "), ", ")); list += length) {
         const char *colon = memrchr(list, ':', length);
@@ -250,8 +251,8 @@ static void stop(struct discovery *discovery) {
     timer_stop(&discovery->timer);
 }
 
-/* The callback comes last, since it may close the discovery. Every signed text is longer than a
- * salt, so no MAC equals the key. */
+/* The callback comes last, since it may close the discovery. The key is the MAC of the salt alone.
+ * Every other signed text is longer, so no MAC on the wire equals the key. */
 static void finish(struct discovery *discovery) {
     source_fn *done = discovery->done;
     convene_error outcome = discovery->outcome;
@@ -312,7 +313,8 @@ static int start_answering(struct discovery *discovery, struct loop *loop, const
     return status;
 }
 
-/* The transport always listens, so it gets a port on loopback, where nobody is let in. */
+/* The TCP transport always listens, so it gets a loopback port on which every connection is
+ * refused. */
 static int start_asking(struct discovery *discovery, struct loop *loop, convene_error *error) {
     loop_random(loop, discovery->question + QUESTION_NONCE, QUESTION_MAC - QUESTION_NONCE);
     if (!hmac_sha256(discovery->question + QUESTION_MAC, discovery->options->secret,

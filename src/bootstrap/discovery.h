@@ -9,7 +9,7 @@ enum { DISCOVERY_PORTS = 8 };
 
 struct discovery;
 
-/* As source_start. The key is new for each start on rank 0. */
+/* Works like source_start. Each start on rank 0 makes a new key. */
 int discovery_start(struct loop *loop, const struct source_options *options,
                     const char *own_address, source_fn *done, void *arg,
                     struct discovery **discovery, convene_error *error);
@@ -17,7 +17,7 @@ const char *discovery_obstacle(const struct discovery *discovery);
 /* Takes NULL. */
 void discovery_close(struct discovery *discovery);
 
-/* The port that rank 0 tries as its index-th choice. */
+/* Returns the port that rank 0 tries as its index-th choice. */
 int discovery_port(const struct source_options *options, int index);
 
 #endif

@@ -36,7 +36,7 @@ static int put_public_key(struct exchange *exchange, const unsigned char *privat
                       error);
 }
 
-/* A cipher for one message between this task and `peer`, already begun. */
+/* Makes and begins a cipher for one message between this task and `peer`. */
 static int cipher_with(struct exchange *exchange, int peer, struct aead **aead,
                        convene_error *error) {
     static const char label[] = "convene launcher exchange";

@@ -15,7 +15,7 @@ struct exchange {
     const struct launcher_store *store;
     void *self;
     int rank, size;
-    struct keypair *keypair; /* until it is done or has failed */
+    struct keypair *keypair; /* exists until the exchange is done or has failed */
     convene_error failure;
     char root[CONVENE_ADDRESS_MAX]; /* these two are the result */
     unsigned char secret[KEY_SIZE];
@@ -25,7 +25,8 @@ struct exchange {
 void exchange_begin(struct exchange *exchange, const struct launcher_store *store, void *self,
                     int rank, int size, const char *own_address,
                     const unsigned char random[EXCHANGE_RANDOM_SIZE]);
-/* CONVENE_EPENDING while it waits in a barrier. Once it has ended, it repeats its result. */
+/* Returns CONVENE_EPENDING while it waits in a barrier. Once it has ended, it repeats its
+ * result. */
 int exchange_advance(struct exchange *exchange, convene_error *error);
 
 #endif

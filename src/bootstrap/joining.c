@@ -1,5 +1,6 @@
-/* Joining. A member reports up once all of its subtree have reported or are down. When that holds
- * at the top, the job is settled, and the settlement goes down with what the reports add up to. */
+/* Finds out that all members have joined. A member reports to its uplink once all of its subtree
+ * have reported or are down. When that holds for the root, it combines the reports into the
+ * settlement, and sends that down the tree. */
 #include "bootstrap/bootstrap.h"
 
 static struct pool *pool_of(const struct bootstrap *bootstrap) {
@@ -39,7 +40,7 @@ void joining_start(struct bootstrap *bootstrap) {
                             joining->reports.failed || joining->reported.failed);
 }
 
-/* The length of the offer that begins at `at`. */
+/* Returns the length of the provider's name that begins at `at`. */
 static size_t offer_length(const struct tally_entry *report, size_t at) {
     const unsigned char *comma = memchr(report->key + at, ',', report->size - at);
     return comma ? (size_t)(comma - report->key) - at : report->size - at;
@@ -104,7 +105,8 @@ static void choose_variant(struct bootstrap *bootstrap, const char *variant) {
 
 void joining_tell_settled(struct bootstrap *bootstrap, struct link *link) {
     if (!bootstrap->layout) return;
-    gossip_compare(bootstrap->membership, link, 0, false); /* the table must come first */
+    /* The membership table must arrive first. */
+    gossip_compare(bootstrap->membership, link, 0, false);
     struct settled settled = {.settlement = bootstrap->joining.settlement,
                               .census = &bootstrap->census.entries};
     membership_check_memory(bootstrap->membership,
@@ -131,7 +133,8 @@ static int settle(struct bootstrap *bootstrap, convene_slice bytes, int from) {
     RANKSET_EACH (rank, &bootstrap->membership->neighbours)
         if (rank != from) joining_tell_settled(bootstrap, link_find(bootstrap->links, rank));
     if (own_offers(bootstrap)) choose_variant(bootstrap, settlement.variant);
-    /* Rank 0 must not answer the next job's members, unless some of this one's may come again. */
+    /* Rank 0 stops answering discovery, so that the next job's members do not find it. With
+     * `rejoin`, this job's members may need it again. */
     if (!bootstrap->membership->rejoin) {
         source_close(bootstrap->source);
         bootstrap->source = NULL;
@@ -155,7 +158,8 @@ static void review(struct timer *timer) {
     int uplink = bootstrap->overlay->uplink;
     if (bootstrap->layout) return;
     if (bootstrap->membership->is_elastic) {
-        /* Those who run redial rank 0, and tell it or a newcomer what they know. */
+        /* Running members redial rank 0 and tell a new process what they know, so it waits for
+         * that. */
         struct loop *loop = bootstrap->links->loop;
         int64_t due = bootstrap->membership->opened_at +
                       (own->rank ? loop->timing.grace : loop->timing.claim);

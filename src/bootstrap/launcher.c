@@ -15,7 +15,7 @@
 /* Slurm numbers its batch, extern and interactive steps from here on. None is a parallel job. */
 #define SLURM_SPECIAL_STEPS 0xfffffff0ULL
 
-/* "" if it is unset. */
+/* Returns "" if the variable is unset. */
 static const char *variable(const char *name) {
     const char *value = getenv(name);
     return value ? value : "";
@@ -60,8 +60,8 @@ static int read_own(struct launcher *launcher, convene_error *error) {
 
 static bool is_open_mpi(void) { return getenv("OMPI_COMM_WORLD_RANK"); }
 
-/* Open MPI 5 fails in MPI_Init if PMIx is connected already, and Open MPI 4 if it has been and is
- * no longer. */
+/* Open MPI 5 fails in MPI_Init if PMIx is connected already. Open MPI 4 fails if PMIx was connected
+ * and has been finalized. */
 static int read_open_mpi(struct launcher *launcher, convene_error *error) {
     (void)error;
     add_to_job(launcher, "", variable("PMIX_NAMESPACE"));
@@ -76,7 +76,7 @@ static bool is_slurm_step(void) {
            strtoull(variable("SLURM_STEP_ID"), NULL, 10) < SLURM_SPECIAL_STEPS;
 }
 
-/* srun passes on the PMI and PMIx variables of an outer launcher. Its own name the step. */
+/* srun passes on an outer launcher's PMI and PMIx variables. Only its own name the step. */
 static bool names_slurm_step(const char *name, const char *prefix) {
     char step[96];
     struct text text = text_in(step, sizeof step);
@@ -111,8 +111,8 @@ static int read_first_node(struct launcher *launcher, const char *nodes, convene
     return status == CONVENE_ENOMEM ? error_no_memory(error) : CONVENE_OK;
 }
 
-/* Slurm's PMI server takes one init from a task, and one version from a node, so its connection is
- * MPI's alone. PMIx can be shared once MPI has connected. */
+/* Slurm's PMI server accepts one init from a task, and one version from a node. So a process that
+ * may use MPI leaves PMI to it. PMIx can be shared once MPI has connected. */
 static int read_slurm(struct launcher *launcher, convene_error *error) {
     const char *nodes = variable("SLURM_STEP_NODELIST");
     add_to_job(launcher, "slurm-", variable("SLURM_JOB_ID"));
@@ -131,8 +131,8 @@ static bool is_pmi(void) {
     return (getenv("PMI_FD") || getenv("PMI_PORT") || getenv("PMI_RANK")) && !is_slurms_pmi();
 }
 
-/* MPICH's mpiexec names a job nowhere in the environment, but tells every proxy where it listens.
- */
+/* MPICH's mpiexec puts no job name into the environment, so the address on its proxy's command line
+ * serves as one. */
 static int read_pmi(struct launcher *launcher, convene_error *error) {
     (void)error;
     char address[96];
@@ -161,8 +161,8 @@ static void add_attempt(struct launcher *launcher) {
     add_to_job(launcher, "-restart-", variable("TORCHELASTIC_RESTART_COUNT"));
 }
 
-/* Each node spells the address and counts restarts in its own way, so neither can be in the name of
- * a job on several. There only the new key tells one attempt from another. */
+/* Each node spells the address and counts restarts in its own way, so neither can be part of the
+ * name of a job on several nodes. There, only the new key tells one attempt from another. */
 static int read_torch(struct launcher *launcher, convene_error *error) {
     int port;
     int status = launcher_variable("MASTER_PORT", 0, UINT16_MAX, &port, error);

@@ -1,6 +1,6 @@
 /* Chooses among launchers that run inside each other. A task inherits the variables of all of them.
- * The innermost set its variables last, so going up from this process, its variables are the first
- * that an ancestor lacks. */
+ * The innermost set its variables last, so they are the first that one of this process's ancestors
+ * lacks. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -18,7 +18,8 @@ static enum launcher_kind first_of(unsigned set) {
     return LAUNCHER_NONE;
 }
 
-/* Narrows the set to those that were set last, and returns the process that set them. */
+/* Narrows the set to the launchers whose variables were set last, and returns the process that set
+ * them. */
 static pid_t keep_innermost(unsigned *set) {
     for (pid_t pid = getppid();; pid = process_parent(pid)) {
         unsigned lacking = 0;
@@ -31,8 +32,8 @@ static pid_t keep_innermost(unsigned *set) {
     }
 }
 
-/* A launcher's process on another host lacks the outer launcher's variables too, and passes them on
- * together with its own. Its program tells which are its own. */
+/* An inner launcher's process on another host lacks the outer launcher's variables too, and passes
+ * both on. The name of its program then tells which launcher it is. */
 static enum launcher_kind known_by_program(unsigned set, pid_t pid) {
     char program[64];
     process_program(pid, program, sizeof program);
@@ -80,7 +81,8 @@ int launcher_choose(enum launcher_kind *chosen, convene_error *error) {
         pid_t setter = keep_innermost(&set);
         known = known_by_program(set, setter);
     }
-    /* Without torchrun's mark, RANK may come from a script that has since become this process. */
+    /* Without TORCHELASTIC_RUN_ID, RANK may come from a script that has since exec'd this
+     * program. */
     if (known != LAUNCHER_NONE) set &= getenv("TORCHELASTIC_RUN_ID") ? 0 : 1U << LAUNCHER_TORCH;
     *chosen = known != LAUNCHER_NONE ? known : first_of(set);
     EACH_KIND (kind, set)

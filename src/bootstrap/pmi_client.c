@@ -1,5 +1,5 @@
-/* One request at a time. A value is stored in hexadecimal, in as many pieces as the launcher's
- * limit asks for. */
+/* Implements the launcher's store by PMI-1, one request at a time. A value is stored in
+ * hexadecimal, in as many pieces as the launcher's limit requires. */
 #include "bootstrap/pmi_client.h"
 
 #include <string.h>
@@ -18,7 +18,7 @@ static int malformed(const char *reply, convene_error *error) {
 static int ask_limit(struct pmi_client *client, convene_error *error) {
     int status = pmi_ask(&client->connection, "maxes", error, "cmd=get_maxes");
     if (status != CONVENE_OK) return status;
-    int limit = pmi_number(&client->connection, "vallen_max"); /* with the NUL */
+    int limit = pmi_number(&client->connection, "vallen_max"); /* this includes the NUL */
     client->piece_size = (size_t)MIN(MAX(limit - 1, 0) / 2, PIECE_MAX);
     return client->piece_size ? CONVENE_OK : malformed("maxes", error);
 }

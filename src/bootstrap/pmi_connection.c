@@ -17,7 +17,7 @@
 
 #include "base/util.h"
 
-/* For what the launcher answers on this host, without waiting for any other task. */
+/* This bounds requests that the launcher answers on this host, without waiting for other tasks. */
 enum { LOCAL_ANSWER_MS = 20000 };
 
 static int number_in(const char *text, const char *ends) {
@@ -67,7 +67,7 @@ int pmi_send(const struct pmi_connection *connection, const char *request, conve
     ssize_t sent = -1;
     errno = EMSGSIZE;
     if (size < sizeof line) {
-        /* The socket is empty, as requests take turns with replies. */
+        /* The send cannot block, since a request is sent only after the previous reply. */
         do sent = send(connection->fd, line, size, MSG_NOSIGNAL | MSG_DONTWAIT);
         while (sent < 0 && errno == EINTR);
     }
@@ -137,7 +137,7 @@ int pmi_ask(struct pmi_connection *connection, const char *reply, convene_error 
     return status == CONVENE_OK ? expect(connection, reply, error) : status;
 }
 
-/* A socket of this process that is connected to one of the addresses, or -1. */
+/* Returns a socket of this process that is connected to one of the addresses, or -1. */
 static int find_connected(const struct addrinfo *addresses) {
     DIR *folder = opendir("/proc/self/fd");
     int found = -1;
@@ -153,7 +153,7 @@ static int find_connected(const struct addrinfo *addresses) {
     return found;
 }
 
-/* A descriptor, or minus an errno value. */
+/* Returns a descriptor, or a negated errno value. */
 static int connect_to(const struct addrinfo *address) {
     int fd = socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0) return -errno;
@@ -167,7 +167,8 @@ static int connect_to(const struct addrinfo *address) {
     return cause ? -cause : fd;
 }
 
-/* The launcher keeps one connection for each task, so a second would cut MPI off. */
+/* Uses MPI's connection if there is one. The launcher keeps only one for each task, so a second
+ * would cut MPI off. */
 static int connect_to_port(struct pmi_connection *connection, convene_error *error) {
     const char *given = getenv("PMI_PORT");
     char name[NI_MAXHOST];
@@ -219,7 +220,7 @@ static int introduce(struct pmi_connection *connection, int *rank, int *size,
 
 bool pmi_is_by_port(void) { return getenv("PMI_PORT") && !getenv("PMI_FD"); }
 
-/* To hang up without finalize would end the job. */
+/* Finalizes before it disconnects, or the launcher would end the job. */
 static int ask_place(int *rank, int *size, convene_error *error) {
     struct pmi_connection connection;
     int status = introduce(&connection, rank, size, error);
@@ -251,7 +252,7 @@ pid_t pmi_server_process(void) {
     return is_known ? peer.pid : 0;
 }
 
-/* 0 if the descriptor is no socket. */
+/* Returns 0 if the descriptor is not a socket. */
 static ino_t inode_of(int fd) {
     struct stat facts;
     return fstat(fd, &facts) == 0 && S_ISSOCK(facts.st_mode) ? facts.st_ino : 0;

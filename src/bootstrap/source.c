@@ -22,7 +22,7 @@
 struct source {
     struct loop *loop;
     struct source_options options;
-    source_fn *done; /* NULL once it was called */
+    source_fn *done; /* is NULL once it has been called */
     void *arg;
     struct timer timer;
     int64_t started_at;
@@ -32,7 +32,7 @@ struct source {
 
 static struct {
     pthread_mutex_t lock;
-    pid_t owner; /* 0 until the exchange has begun; a forked child does not own it */
+    pid_t owner; /* is 0 until the exchange has begun; a forked child does not own it */
     bool is_released;
     struct exchange exchange;
     struct pmi_client pmi;
@@ -42,9 +42,10 @@ static void finalize_store(void) {
     if (process.owner == getpid()) process.exchange.store->finalize(process.exchange.self);
 }
 
-/* A launcher that has seen a task finalize does not end the job when that task dies, but most serve
- * no later MPI_Init. After a failure nothing is finalized, so that the launcher does not let the
- * other tasks wait. */
+/* Finalizes early, since a launcher then does not end the job when this task dies. But most
+ * launchers serve no MPI_Init after that, so where one may follow, the finalize waits for the exit.
+ * After a failure nothing is finalized, so that the launcher does not leave the other tasks
+ * waiting. */
 static void release_store(const struct source_options *options) {
     process.is_released = true;
     if (options->store_reconnects || !host_mpi_is_possible() || host_mpi_is_initialized() ||
@@ -94,7 +95,7 @@ static int64_t pause_after(int64_t waited) {
     return MIN(MAX(waited / 8, 200 * MICROSECOND), 20 * MILLISECOND);
 }
 
-/* MPI would take our replies for its own, or pair its barrier with ours. */
+/* Blocks until the exchange is over. Otherwise MPI could read its replies, or enter its barrier. */
 static int complete_exchange(struct source *source, convene_error *error) {
     for (int64_t waited = 0; waited < source->options.timeout; waited += pause_after(waited)) {
         int status = advance_exchange(source, error);
@@ -129,7 +130,7 @@ static int discover(struct source *source, convene_error *error) {
                            &source->discovery, error);
 }
 
-/* A launcher may tell no job name, so the secret keeps two jobs' ports apart. */
+/* A launcher may give no job name, so the secret also goes into the choice of ports. */
 static int discover_after_exchange(struct source *source, convene_error *error) {
     unsigned char digest[KEY_SIZE];
     if (!hmac_sha256(digest, source->options.secret, "name", 4)) return error_no_memory(error);

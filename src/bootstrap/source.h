@@ -21,20 +21,20 @@ struct source_options {
      * store serves the first, and the others find rank 0 by discovery on the same host. */
     int ordinal;
     char root[CONVENE_ADDRESS_MAX]; /* a list of host:port; discovery ignores the ports */
-    uint64_t name;                  /* the same on all members of this context's job */
-    unsigned char secret[KEY_SIZE]; /* likewise; it authenticates discovery */
-    const char *secret_advice;      /* for a member whose secret differs from rank 0's */
-    bool store_reconnects;   /* MPI_Init can connect to the launcher after we have finalized */
+    uint64_t name;                  /* is the same on all members of this context's job */
+    unsigned char secret[KEY_SIZE]; /* is the same on all members, and authenticates discovery */
+    const char *secret_advice;      /* is shown to a member whose secret differs from rank 0's */
+    bool store_reconnects;   /* MPI_Init can still connect to the launcher after a finalize */
     bool is_local;           /* all members reach rank 0 by loopback */
     bool loopback_only;      /* the job has no key */
-    struct port_range ports; /* zeros unless the setting limits them */
-    int64_t timeout;         /* of an exchange that source_start has to complete */
+    struct port_range ports; /* is zeros unless the setting limits the ports */
+    int64_t timeout;         /* bounds an exchange that source_start has to complete */
 };
 
 struct source;
 
-/* Called once, from the loop. Either `error` is NULL, or the address and the key are. A job that
- * has a key of its own ignores this one. The callback may close the source. */
+/* The loop calls this once, with either an error or the address and the key. A job that has a key
+ * of its own ignores this one. The callback may close the source. */
 typedef void source_fn(void *arg, const char *root, const unsigned char *key,
                        const convene_error *error);
 
@@ -42,15 +42,17 @@ typedef void source_fn(void *arg, const char *root, const unsigned char *key,
  * The options are copied. */
 int source_start(struct loop *loop, const struct source_options *options, const char *own_address,
                  source_fn *done, void *arg, struct source **source, convene_error *error);
-/* False if MPI_Finalize has closed the connection to the launcher before a source used it. */
+/* Returns false if MPI_Finalize has closed the connection to the launcher before a source used
+ * it. */
 bool source_can_use_store(void);
-/* What it waits for, as a sentence for a failure report; NULL once it has called back. */
+/* Returns what the source waits for, as a sentence for a failure report, or NULL once it is
+ * done. */
 const char *source_obstacle(const struct source *source);
-/* The other tasks need this one in the launcher's barrier, and the launcher would take its exit for
- * a failure. Takes NULL. */
+/* Tells whether the other tasks still need this one in the launcher's barrier. The launcher would
+ * take its exit for a failure. It accepts NULL. */
 bool source_is_needed(const struct source *source);
-/* Rank 0 may have to answer others after its callback, so close it once all have joined. Takes
- * NULL. */
+/* Rank 0 may have to answer others after its callback, so close the source only once all have
+ * joined. It accepts NULL. */
 void source_close(struct source *source);
 
 #endif

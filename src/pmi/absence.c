@@ -1,16 +1,16 @@
-/* Names the tasks that a fence or a ring lacks. An operation between the members blames only
- * members, and none runs before a node's last task has entered.
+/* Names the tasks that a fence or a ring lacks. An operation between the members can blame only
+ * members, and a member starts it only when its last task has entered.
  *
- * So from the first local task to the last, a member has a call to itself open, the muster, which
- * puts that wait under the group's timeout. And a member whose operation has failed makes an
- * question: it asks those that were late which of their tasks are missing. */
+ * So from the first local task to the last, a member keeps a call to itself open, the local wait.
+ * That puts this time under the group's timeout. And when its operation has failed, a member asks
+ * the late members which of their tasks are missing. */
 #include "base/util.h"
 #include "pmi/blame.h"
 #include "pmi/server.h"
 
 enum { QUESTION_MS = 1000, RANK_DIGITS = sizeof "16777216," };
 
-static const char muster_topic[] = "pmi.muster", question_topic[] = "pmi.absent";
+static const char local_wait_topic[] = "pmi.wait", question_topic[] = "pmi.absent";
 
 static const char *name_of(const struct pmi_world *world) {
     return world->collective == PMI_FENCE ? "a PMI fence" : "a PMI ring";
@@ -27,24 +27,24 @@ static void add_absent(const struct pmi_world *world, struct rankset *tasks) {
         if (!world->tasks[i].entered) rankset_add(tasks, world->tasks[i].number);
 }
 
-static void dismiss_muster(struct pmi_world *world) {
-    if (world->muster_request) convene_reply(world->muster_request, 0, NULL, 0);
-    world->muster_request = NULL;
+static void answer_local_wait(struct pmi_world *world) {
+    if (world->local_wait_request) convene_reply(world->local_wait_request, 0, NULL, 0);
+    world->local_wait_request = NULL;
 }
 
-/* An earlier muster may reach its handler only now. */
-static void on_muster(convene_request *request, void *arg) {
+/* The call of an earlier local wait may reach this handler only now. */
+static void on_local_wait(convene_request *request, void *arg) {
     struct pmi_world *world = arg;
     size_t size;
     const void *number = convene_request_data(request, &size);
-    if (world->muster && !world->muster_request && size == sizeof world->musters &&
-        memcmp(number, &world->musters, size) == 0)
-        world->muster_request = request;
+    if (world->local_wait && !world->local_wait_request && size == sizeof world->local_waits &&
+        memcmp(number, &world->local_waits, size) == 0)
+        world->local_wait_request = request;
     else
         convene_reply(request, 0, NULL, 0);
 }
 
-static void on_muster_failed(convene_op *op, void *arg) {
+static void on_local_wait_failed(convene_op *op, void *arg) {
     struct pmi_world *world = arg;
     struct rankset absent = {.pool = world->server->pool};
     char cause[256];
@@ -59,17 +59,18 @@ static void on_muster_failed(convene_op *op, void *arg) {
     pmi_release(world->server);
 }
 
-int absence_begin_muster(struct pmi_world *world) {
-    world->musters++;
-    int status = pmi_call(world->group, convene_rank(world->group), muster_topic, &world->musters,
-                          sizeof world->musters, &world->muster);
-    return status == CONVENE_OK ? convene_then(world->muster, on_muster_failed, world) : status;
+int absence_begin_local_wait(struct pmi_world *world) {
+    world->local_waits++;
+    int status = pmi_call(world->group, convene_rank(world->group), local_wait_topic,
+                          &world->local_waits, sizeof world->local_waits, &world->local_wait);
+    return status == CONVENE_OK ? convene_then(world->local_wait, on_local_wait_failed, world)
+                                : status;
 }
 
-void absence_end_muster(struct pmi_world *world) {
-    convene_op_free(world->muster);
-    world->muster = NULL;
-    dismiss_muster(world);
+void absence_end_local_wait(struct pmi_world *world) {
+    convene_op_free(world->local_wait);
+    world->local_wait = NULL;
+    answer_local_wait(world);
 }
 
 static void on_question(convene_request *request, void *arg) {
@@ -134,14 +135,14 @@ void absence_explain(struct pmi_world *world) {
 }
 
 int absence_open(struct pmi_world *world) {
-    int status = convene_serve(world->group, muster_topic, on_muster, world);
+    int status = convene_serve(world->group, local_wait_topic, on_local_wait, world);
     return status == CONVENE_OK ? convene_serve(world->group, question_topic, on_question, world)
                                 : status;
 }
 
 void absence_close(struct pmi_world *world) {
-    absence_end_muster(world);
+    absence_end_local_wait(world);
     convene_op_free(world->question);
-    convene_serve(world->group, muster_topic, NULL, NULL);
+    convene_serve(world->group, local_wait_topic, NULL, NULL);
     convene_serve(world->group, question_topic, NULL, NULL);
 }

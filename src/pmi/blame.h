@@ -1,4 +1,4 @@
-/* How both servers word a failure. Their hosts think in tasks, and operations blame members. */
+/* Words a failure for both servers. An operation blames members, but a host wants to know tasks. */
 #ifndef PMI_BLAME_H
 #define PMI_BLAME_H
 
@@ -9,7 +9,8 @@ static inline void blame_tasks(const struct rankset *tasks, struct text *text) {
     rankset_format(tasks, 16, text);
 }
 
-/* "WHAT failed without SOME tasks 2-3; among the nodes, CAUSE", or shorter if no task is known. */
+/* Writes "WHAT failed without SOME tasks 2-3; among the nodes, CAUSE", or less if no task is
+ * known. */
 static inline void blame_failure(const char *what, const char *some, const struct rankset *tasks,
                                  const char *cause, struct text *text) {
     text_add(text, "%s failed", what);

@@ -6,7 +6,7 @@
 
 struct dictionary {
     UT_hash_handle hh;
-    size_t room; /* for the value */
+    size_t room; /* is the room for the value */
     char text[]; /* the key, and right after it the value and a NUL */
 };
 

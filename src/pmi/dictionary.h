@@ -1,4 +1,4 @@
-/* Texts by key. A dictionary starts as NULL. */
+/* A dictionary maps keys to texts, and starts as NULL. */
 #ifndef PMI_DICTIONARY_H
 #define PMI_DICTIONARY_H
 
@@ -9,7 +9,7 @@ struct dictionary;
 /* On failure the key keeps its old value. */
 int dictionary_set(struct dictionary **dictionary, struct pool *pool, const char *key,
                    size_t key_size, const char *value, size_t value_size);
-/* NULL if it is absent. Valid until the key is set again. */
+/* Returns NULL if the key is absent. The text is valid until the key is set again. */
 const char *dictionary_get(const struct dictionary *dictionary, const char *key);
 void dictionary_clear(struct dictionary **dictionary);
 

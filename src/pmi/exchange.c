@@ -120,7 +120,7 @@ static void check_start(struct pmi_world *world, int status) {
 }
 
 static void start(struct pmi_world *world) {
-    absence_end_muster(world);
+    absence_end_local_wait(world);
     if (world->fresh.failed) {
         absence_fail(world, CONVENE_ENOMEM, convene_strerror(CONVENE_ENOMEM));
         return;
@@ -149,5 +149,5 @@ void pmi_enter(struct pmi_task *task, enum pmi_collective collective) {
     if (world->entered == world->count)
         start(world);
     else if (world->entered == 1)
-        check_start(world, absence_begin_muster(world));
+        check_start(world, absence_begin_local_wait(world));
 }

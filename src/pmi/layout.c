@@ -50,8 +50,8 @@ int pmi_call(convene_group *group, int member, const char *topic, const void *da
     return convene_call(group, rank, topic, data, size, op);
 }
 
-/* Open MPI 5 takes a number after "@" as it stands. Any other name it hashes to 16 bits, and then
- * confuses two of a few hundred jobs. */
+/* Open MPI 5 uses a number after "@" unchanged. It hashes any other name to 16 bits, and then
+ * confuses two jobs among a few hundred. */
 int pmi_name_spawned(char name[PMI_NAME_MAX + 1], const char *first_name, int index,
                      convene_error *error) {
     if (snprintf(name, PMI_NAME_MAX + 1, "%s@%d", first_name, index) <= PMI_NAME_MAX)

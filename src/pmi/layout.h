@@ -1,4 +1,4 @@
-/* What both servers need to know where a job's tasks are, and to reach their members. */
+/* Both servers use this to know where a job's tasks are, and to reach their members. */
 #ifndef PMI_LAYOUT_H
 #define PMI_LAYOUT_H
 
@@ -18,17 +18,17 @@ struct pmi_layout {
 /* `first` is the number of the job's rank 0. */
 int pmi_layout_check(const struct pmi_layout *layout, int first, const convene_group *group,
                      convene_error *error);
-/* The subgroup of those members, which include this one. */
+/* Makes the subgroup of those members, which include this one. */
 int pmi_subgroup(convene_group *group, const struct rankset *members, uint32_t tag,
                  convene_group **subgroup);
-/* convene_call, to one member. */
+/* Calls one member. */
 int pmi_call(convene_group *group, int member, const char *topic, const void *data, size_t size,
              convene_op **op);
-/* The name of a server's index-th job. */
+/* Writes the name of a server's index-th job. */
 int pmi_name_spawned(char name[PMI_NAME_MAX + 1], const char *first_name, int index,
                      convene_error *error);
 
-/* For a call on the group that has just failed. */
+/* Copies the context's last error, after a call on the group has failed. */
 static inline int pmi_context_error(const convene_group *group, int status, convene_error *error) {
     return error_set(error, status, "%s", convene_last_error(convene_group_context(group)));
 }

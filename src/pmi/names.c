@@ -1,4 +1,5 @@
-/* The keeper's side of the name service. A lookup waits only while too few of its names exist. */
+/* The member that keeps the published names runs this. A lookup waits only while too few of its
+ * names exist. */
 #include "pmi/names.h"
 
 #include <stdio.h>
@@ -147,7 +148,7 @@ static void wake_waiters(struct pmi_names *names) {
     }
 }
 
-/* A NULL query withdraws everyone's. */
+/* Ends the waiting lookups that the query names, or all if it is NULL. */
 static void withdraw(struct pmi_names *names, const struct pmi_name_query *query) {
     struct pmi_name_waiter *waiter, *next;
     DL_FOREACH_SAFE (names->waiters, waiter, next) {

@@ -1,4 +1,4 @@
-/* The name service behind publish, lookup and unpublish, for both servers. One member keeps the
+/* This name service is behind publish, lookup and unpublish, for both servers. One member keeps the
  * names of a job and of all that it spawns, and the others call it.
  *
  * A request is a query and then its items. The reply's code is a pmi_name_result, and its data are
@@ -11,16 +11,16 @@
 enum { PMI_NAME_KEEPER = 0 };
 
 enum pmi_name_verb {
-    PMI_NAME_PUBLISH, /* all items, or none */
+    PMI_NAME_PUBLISH, /* publishes all items, or none */
     PMI_NAME_LOOKUP,
-    PMI_NAME_UNPUBLISH, /* the task's own; without items, all of them */
-    PMI_NAME_DELETE,    /* whoever published them */
+    PMI_NAME_UNPUBLISH, /* removes the task's own names, or all of them if there is no item */
+    PMI_NAME_DELETE,    /* removes names, whoever published them */
     PMI_NAME_WITHDRAW,  /* ends the task's lookup with that ticket */
     PMI_NAME_FORGET,    /* the task has exited */
     PMI_NAME_VERBS
 };
 
-/* Who sees a name. A lookup finds the one that the fewest see. */
+/* The scope says who sees a name. A lookup finds the name with the narrowest scope. */
 enum pmi_name_scope {
     PMI_NAME_TASK,
     PMI_NAME_JOB,
@@ -47,7 +47,7 @@ enum pmi_name_result {
 
 struct pmi_name_query {
     enum pmi_name_verb verb;
-    int task, job;             /* who asks; a job is known by the number of its rank 0 */
+    int task, job;             /* these say who asks; a job is known by the number of its rank 0 */
     enum pmi_name_scope scope; /* these two are for a publish */
     enum pmi_name_persistence persistence;
     int awaited; /* a lookup waits until that many of its items exist */
@@ -58,14 +58,14 @@ struct pmi_name_item {
     const char *key;
     const void *value;
     size_t size;
-    int owner; /* in a reply */
+    int owner; /* is set in a reply */
 };
 
-/* name_codec.c. What is read points into the reader's bytes. */
+/* These are in name_codec.c. What they read points into the reader's bytes. */
 void pmi_name_write_query(struct writer *writer, const struct pmi_name_query *query);
 void pmi_name_read_query(struct reader *reader, struct pmi_name_query *query);
 void pmi_name_write_item(struct writer *writer, const struct pmi_name_item *item);
-/* False at the end, or if the reader fails. */
+/* Returns false at the end, or if the reader fails. */
 bool pmi_name_read_item(struct reader *reader, struct pmi_name_item *item);
 
 /* names.c */
@@ -78,7 +78,7 @@ struct pmi_names {
     struct pmi_name_waiter *waiters;
 };
 
-/* A close follows, also after a failure. */
+/* Call pmi_names_close afterwards, also after a failure. */
 int pmi_names_open(struct pmi_names *names, struct pool *pool, size_t limit, convene_group *group,
                    const char *topic);
 void pmi_names_close(struct pmi_names *names);

@@ -1,4 +1,5 @@
-/* The commands of PMI-1. A refusal's text has no blanks, at which clients would cut it. */
+/* Serves the commands of PMI-1. A refusal's text has no blanks, since clients would cut it
+ * there. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -21,7 +22,7 @@ static void answer_text(struct pmi_task *task, const char *command, const char *
     pmi_reply_end(&reply);
 }
 
-/* Subversion 2 would let MPICH 5 send barriers over groups. */
+/* The server offers subversion 1, since with 2 MPICH 5 would send barriers over groups. */
 static void on_init(struct pmi_task *task, const struct pmi_request *request) {
     const char *text = pmi_wire_field(request, "pmi_version");
     int version = !text ? 0 : strcmp(text, "1") == 0 ? 1 : strcmp(text, "2") == 0 ? 2 : 0;
@@ -33,7 +34,8 @@ static void on_init(struct pmi_task *task, const struct pmi_request *request) {
     pmi_reply_text(&reply, "pmi_version", version == 2 ? "2" : "1");
     pmi_reply_text(&reply, "pmi_subversion", version == 2 ? "0" : "1");
     pmi_reply_end(&reply);
-    if (version == task->version) return; /* MPICH 5 begins each session so, and finalizes once */
+    /* MPICH 5 sends an init for each session, and finalizes once. */
+    if (version == task->version) return;
     task->version = version;
     pmi_notify(task->server, CONVENE_PMI_INIT, task->number, 0, "");
 }

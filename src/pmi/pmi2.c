@@ -1,5 +1,5 @@
-/* The commands of PMI-2. A threaded client may send more while a reply is held, and tells the
- * replies apart by their "thrid". */
+/* Serves the commands of PMI-2. A threaded client may send more while a reply is held, and tells
+ * the replies apart by their "thrid". */
 #include <stdio.h>
 
 #include "pmi/server.h"
@@ -61,7 +61,7 @@ static void on_kvs_put(struct pmi_task *task, const struct pmi_request *request)
     answer(task, request, pmi_put(task->world, key_of(request), pmi_wire_field(request, "value")));
 }
 
-/* Notes the thread of a request that is to be `pending`, or refuses it. */
+/* Remembers the thread of a request that has to wait. Refuses it if another is waiting. */
 static bool may_wait(struct pmi_task *task, const struct pmi_request *request) {
     if (task->pending)
         answer(task, request, "another_request_is_waiting");
@@ -187,7 +187,8 @@ static void on_job_connect(struct pmi_task *task, const struct pmi_request *requ
     pmi_reply_end(&reply);
 }
 
-/* A spawn has more fields than a request holds, and their order matters. */
+/* A spawn is parsed here, since it has more fields than a pmi_request holds, and their order
+ * matters. */
 bool pmi2_serve_spawn(struct pmi_task *task, char *frame, size_t length) {
     static const char opening[] = "cmd=spawn;";
     char *at = frame + PMI_FRAME_HEADER, *end = frame + length;
@@ -224,7 +225,8 @@ void pmi2_end_request(struct pmi_task *task, const char *refusal, const char *va
         pmi_reply_end(&reply);
 }
 
-/* It carries no exit code. The client exits whatever its "isworld" says, so the job must end. */
+/* A PMI-2 abort has no exit code. The client exits whatever its "isworld" says, so the job must
+ * end. */
 static void on_abort(struct pmi_task *task, const struct pmi_request *request) {
     pmi_task_abort(task, 1, pmi_wire_field(request, "msg"));
 }

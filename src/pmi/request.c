@@ -1,5 +1,5 @@
-/* A task's requests whose answers come from elsewhere: from the name service, from a member that
- * serves another job, or from the host. A task has at most one of them pending. */
+/* Serves a task's requests whose answers come from the name service, from a member that serves
+ * another job, or from the host. A task has at most one of them pending. */
 #include "pmi/server.h"
 
 static const char names_topic[] = "pmi.names", get_topic[] = "pmi.get";

@@ -47,7 +47,7 @@ static bool is_good_name(const char *name) {
     return !name[size] && size > 0 && size <= PMI_NAME_MAX;
 }
 
-/* Returns NULL, or what is wrong with it. */
+/* Returns NULL, or what is wrong with the job. */
 static const char *copy_job(const convene_pmi_job *given, convene_pmi_job *job) {
     if (given->size < offsetof(convene_pmi_job, memory_limit))
         return "the job's size is not sizeof (convene_pmi_job)";
@@ -136,7 +136,7 @@ int convene_pmi_attach(convene_pmi *server, int rank, int fd, convene_error *err
     return CONVENE_OK;
 }
 
-/* Bounded, as a child of the task may hold the socket and go on writing. */
+/* The reads are bounded, since a child of the task may hold the socket and go on writing. */
 int convene_pmi_detach(convene_pmi *server, int rank) {
     struct pmi_task *task = pmi_task_find(server, rank);
     if (!task) return CONVENE_EINVAL;

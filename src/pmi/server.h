@@ -1,7 +1,7 @@
-/* Inside the PMI server: server.c has the public calls, world.c the jobs, task.c a task's
- * connection, pmi1.c and pmi2.c the commands, exchange.c what a job's tasks share, the fence and
- * the ring included, absence.c finds the tasks that those lack, and request.c serves what needs
- * another member or the host. */
+/* The files of the PMI server share this. server.c has the public calls, world.c the jobs, task.c a
+ * task's connection, and pmi1.c and pmi2.c the commands. exchange.c has the store, the fence and
+ * the ring, and absence.c finds the tasks that those lack. request.c serves what needs another
+ * member or the host. */
 #ifndef PMI_SERVER_H
 #define PMI_SERVER_H
 
@@ -33,10 +33,10 @@ enum pmi_pending {
 struct pmi_task {
     convene_pmi *server;
     struct pmi_world *world;
-    int number; /* as the host knows it: its world's `first` plus its rank */
+    int number; /* is what the host calls it: its world's `first` plus its rank */
     int program;
-    int fd;      /* -1 before the attach, and once it is gone */
-    int version; /* 0 before init and after finalize */
+    int fd;      /* is -1 before the attach, and once the task is gone */
+    int version; /* is 0 before init and after finalize */
 
     char *input;
     size_t input_size;
@@ -46,45 +46,46 @@ struct pmi_task {
     struct pmi_spawn_draft draft;
     long spawns, spawns_so_far;
 
-    /* Requests whose replies are held, each with the "thrid" that PMI-2 echoes. */
-    convene_op *op; /* of `pending`, unless that is a spawn */
+    /* The replies to these requests are held. Each keeps the "thrid" that PMI-2 echoes. */
+    convene_op *op; /* runs `pending`, unless that is a spawn */
     int asked;      /* the member that `op` calls */
     enum pmi_pending pending;
     char *left, *right; /* its values for the ring */
     char pending_thread[PMI_THREAD_MAX + 1];
-    bool entered; /* its world's collective */
+    bool entered; /* it has entered its world's fence or ring */
     char entered_thread[PMI_THREAD_MAX + 1];
     bool wants_attribute;
     char attribute[PMI_KEY_MAX + 1], attribute_thread[PMI_THREAD_MAX + 1];
 
-    bool gone;     /* for good */
+    bool gone;     /* it cannot come back */
     bool reported; /* the host knows that it failed or aborted */
     bool backlogged;
-    bool in_spawn; /* PMI-1's one request of many lines */
+    bool in_spawn; /* it is sending a PMI-1 spawn, which takes many lines */
 };
 
-/* The first job, or one that was spawned. */
+/* A world is the first job, or one that was spawned. */
 struct pmi_world {
     convene_pmi *server;
-    const struct pmi_world *parent; /* NULL unless it was spawned */
+    const struct pmi_world *parent; /* is NULL unless it was spawned */
     char name[PMI_NAME_MAX + 1];
-    char mapping[PMI_MAPPING_MAX]; /* "" if it does not fit */
+    char mapping[PMI_MAPPING_MAX]; /* is "" if it does not fit */
     int first, size;
-    int keeper;           /* the member of the server's group that serves rank 0 */
-    convene_group *group; /* the members that serve its tasks; NULL unless this is one */
-    const int *members;   /* for each rank, in `group` */
+    int keeper; /* the member of the server's group that serves rank 0 */
+    /* This has the members that serve its tasks; is NULL unless this member does. */
+    convene_group *group;
+    const int *members; /* gives each rank's member in `group` */
 
     struct dictionary *store, *attributes;
     struct writer fresh; /* this node's puts since its latest fence began */
 
-    /*   idle -> `muster` -> `op` -> idle     the first local task enters; the last; all are let go
-     *                        op -> `question`  it failed
-     * After a failure the tasks stay in, so that the host's message is the only one. */
+    /* The local wait runs from the first local task's entry to the last one's. Then `op` runs, and
+     * lets all tasks go. If it fails, `question` finds the missing tasks. The others then stay in,
+     * so that the host's message is the only one. */
     enum pmi_collective collective;
     int entered;
-    convene_op *muster, *op, *question;
-    convene_request *muster_request;
-    uint64_t musters;
+    convene_op *local_wait, *op, *question;
+    convene_request *local_wait_request;
+    uint64_t local_waits;
     bool has_failed;
 
     int count;
@@ -98,7 +99,7 @@ struct convene_pmi {
     bool has_user;
     uid_t user;
     int epoll;
-    int depth;   /* of calls that may notify; a close waits for it to be 0 */
+    int depth;   /* counts the calls that may notify; a close waits for it to be 0 */
     bool closed; /* nobody is notified any more */
     struct pmi_names names;
     struct pmi_world **worlds; /* by their `first` */
@@ -118,7 +119,7 @@ static inline pmi_command_fn *pmi_command_find(const struct pmi_command *table, 
     return table->serve;
 }
 
-/* server.c. Whatever may notify stands between a hold and a release. */
+/* These are in server.c. Code that may notify runs between a hold and a release. */
 void pmi_hold(convene_pmi *server);
 void pmi_release(convene_pmi *server);
 void pmi_notify(convene_pmi *server, convene_pmi_event event, int rank, int code,
@@ -147,7 +148,7 @@ static inline bool pmi_task_is_awaited(const struct pmi_task *task) {
 /* Reads once and serves. Returns whether there was something to read. */
 bool pmi_task_read(struct pmi_task *task);
 void pmi_task_flush(struct pmi_task *task);
-/* Its buffers stay, as a request may be pointing into them. */
+/* Keeps the task's buffers, since a request may point into them. */
 void pmi_task_hang_up(struct pmi_task *task);
 /* Hangs up, and tells the host if the task was still needed. */
 void pmi_task_lose(struct pmi_task *task);
@@ -157,7 +158,7 @@ void pmi_task_reject(struct pmi_task *task, const char *format, ...) PRINTF_LIKE
 void pmi_task_abort(struct pmi_task *task, int code, const char *message);
 void pmi_task_finalize(struct pmi_task *task);
 
-/* pmi1.c, which also serves the init line of both versions, and pmi2.c */
+/* These are in pmi1.c and pmi2.c. The first also serves the init line of both versions. */
 bool pmi1_serve_spawn(struct pmi_task *task, char *line, size_t length);
 void pmi1_serve(struct pmi_task *task, const char *command, const struct pmi_request *request);
 void pmi1_end_fence(struct pmi_task *task);
@@ -169,13 +170,13 @@ void pmi2_serve(struct pmi_task *task, const char *command, const struct pmi_req
 void pmi2_end_fence(struct pmi_task *task);
 void pmi2_end_ring(struct pmi_task *task, int64_t position, const char *left, const char *right);
 
-/* exchange.c. The two puts return NULL, or why they refuse. */
+/* These are in exchange.c. The two puts return NULL, or why they refuse. */
 const char *pmi_put(struct pmi_world *world, const char *key, const char *value);
 const char *pmi_put_attribute(struct pmi_world *world, const char *key, const char *value);
 const char *pmi_get(const struct pmi_world *world, const char *key);
 void pmi_enter(struct pmi_task *task, enum pmi_collective collective);
 
-/* request.c. Each of the three starts `pending`, or rejects the task. */
+/* These are in request.c. Each of the first three sets `pending`, or rejects the task. */
 void pmi_request_name(struct pmi_task *task, enum pmi_pending verb, const char *name,
                       const char *port);
 void pmi_request_get(struct pmi_task *task, const struct pmi_world *world, const char *key);
@@ -187,11 +188,11 @@ void pmi_requests_close(convene_pmi *server);
 /* absence.c */
 int absence_open(struct pmi_world *world);
 void absence_close(struct pmi_world *world);
-int absence_begin_muster(struct pmi_world *world);
-void absence_end_muster(struct pmi_world *world);
-/* Tells the host, now or soon, that `op` has failed and for want of which tasks. */
+int absence_begin_local_wait(struct pmi_world *world);
+void absence_end_local_wait(struct pmi_world *world);
+/* Tells the host, now or soon, that `op` has failed and which tasks were missing. */
 void absence_explain(struct pmi_world *world);
-/* Tells it of a failure with no task to blame. */
+/* Tells the host of a failure with no task to blame. */
 void absence_fail(struct pmi_world *world, int status, const char *cause);
 
 #endif

@@ -43,10 +43,11 @@ static const char *read_record(struct reader *reader, enum pmi_spawn_tag *tag) {
     return read_raw(reader, strnlen((const char *)reader->at, reader->left) + 1);
 }
 
-/* Where the next text of each kind of list goes. A list ends with the NULL that is there. */
+/* The cursor says where the next text of each list goes. The lists are zeroed, so each ends with
+ * NULL. */
 struct cursor {
     const char **words, **variables, **puts;
-    convene_pmi_program *program; /* NULL before the first */
+    convene_pmi_program *program; /* is NULL before the first program */
 };
 
 static int read_tasks(const char *text) {

@@ -8,7 +8,7 @@ static enum pmi_spawn_tag tag_of_hint(const char *key) {
                                                                  : PMI_SPAWN_NOTHING;
 }
 
-/* Whether the key is one of the two names, with or without a number after it. */
+/* Tells whether the key is one of the two names, with or without a number after it. */
 static bool is(const char *key, const char *in_version_1, const char *in_version_2) {
     size_t size = strcspn(key, "0123456789");
     return (size == strlen(in_version_1) && memcmp(key, in_version_1, size) == 0) ||

@@ -14,12 +14,12 @@
 #include "base/util.h"
 #include "pmi/server.h"
 
-/* Small, since every request of one read is answered before back-pressure can begin. */
+/* Reads are small, since every request of one read is answered before back-pressure can begin. */
 enum { READ_SIZE = 4096 };
 
 void pmi_task_hang_up(struct pmi_task *task) {
     if (task->fd >= 0) {
-        /* A child between fork and exec may hold a copy, which would keep it in the set. */
+        /* A child between fork and exec may hold a copy, which would keep it in the epoll set. */
         epoll_ctl(task->server->epoll, EPOLL_CTL_DEL, task->fd, NULL);
         close(task->fd);
     }
@@ -79,7 +79,7 @@ static void run_out_of_memory(struct pmi_task *task) {
     pmi_fail(task->world, CONVENE_ENOMEM, "the PMI server is out of memory");
 }
 
-/* If the task has hung up, the replies are dropped, and reading finds out what it said last. */
+/* If the task has hung up, the replies are dropped. A read then gets its last requests. */
 void pmi_task_flush(struct pmi_task *task) {
     convene_slice *bytes = &task->output.bytes;
     if (task->fd < 0) return;
@@ -137,7 +137,8 @@ static void serve_input(struct pmi_task *task) {
     pmi_task_flush(task);
 }
 
-/* The kernel never joins two writers' bytes in one read, and drops descriptors that do not fit. */
+/* Also gives the writer's user. The kernel never joins two writers' bytes in one read, and it drops
+ * passed descriptors for which there is no room. */
 static ssize_t receive(const struct pmi_task *task, void *into, uid_t *writer) {
     alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred))];
     struct msghdr message = {.msg_iov = &(struct iovec){into, READ_SIZE}, .msg_iovlen = 1};

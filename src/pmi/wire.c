@@ -42,8 +42,8 @@ static void add_field(struct pmi_request *request, const char *key, const char *
     request->fields[request->count++].value = value;
 }
 
-/* A put's value and an abort's message may hold anything, if every field that goes with it came
- * before. */
+/* A put's value and an abort's message run to the end of the line, if all other fields came before
+ * them. */
 static bool takes_the_rest(const struct pmi_request *request, const char *key) {
     if (!pmi_wire_field(request, "cmd")) return false;
     if (strcmp(key, "value") == 0)
@@ -78,7 +78,7 @@ static const char *parse_line(char *at, struct pmi_request *request) {
     return NULL;
 }
 
-/* Undoes the doubling, and returns what follows the value, or NULL if it has no end. */
+/* Turns each ";;" into ';', and returns what follows the value, or NULL if it has no end. */
 static char *cut_value(char *at, char *end) {
     for (char *into = at;;) {
         char *mark = memchr(at, ';', (size_t)(end - at));

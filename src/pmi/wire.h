@@ -1,4 +1,4 @@
-/* The two framings of PMI. Version 1 is a line of "key=value" between blanks. Version 2 is six
+/* PMI has two framings. Version 1 is a line of "key=value" between blanks. Version 2 is six
  * characters of length and then "key=value;" repeated, with each ';' in a value doubled. */
 #ifndef PMI_WIRE_H
 #define PMI_WIRE_H
@@ -11,7 +11,8 @@ struct pmi_field {
     const char *key, *value;
 };
 
-/* Points into the bytes that it was parsed from. Only a spawn has more fields than fit. */
+/* A request points into the bytes that it was parsed from. Only a spawn has more fields than
+ * fit. */
 struct pmi_request {
     int count;
     struct pmi_field fields[PMI_FIELDS_MAX];
@@ -26,10 +27,11 @@ const char *pmi_wire_parse(int version, char *data, size_t length, struct pmi_re
 /* Cuts the next field off the body of a frame of version 2, and moves `at` past it. */
 const char *pmi_wire_cut_field(char **at, char *end, struct pmi_field *field);
 
-/* NULL if it is absent. */
+/* Returns NULL if the field is absent. */
 const char *pmi_wire_field(const struct pmi_request *request, const char *key);
 
-/* A reply is a begin, its fields and an end. Version 2 adds "-response" to the command. */
+/* To reply, call pmi_reply_begin, add the fields, and call pmi_reply_end. Version 2 adds
+ * "-response" to the command. */
 struct pmi_reply {
     struct writer *out;
     int version;

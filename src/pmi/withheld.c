@@ -1,5 +1,5 @@
-/* The variables by which launchers tell a process its place. Those that describe an allocation or
- * tune a library are not among them. */
+/* Lists the variables by which launchers tell a process its place. Those that describe an
+ * allocation or tune a library are not among them. */
 #include <convene/pmi.h>
 #include <string.h>
 

@@ -1,4 +1,4 @@
-/* A server's jobs. Every member knows them all, also those of which it serves no task. */
+/* Keeps a server's jobs. Every member knows them all, also those of which it serves no task. */
 #include <stdlib.h>
 
 #include "base/util.h"
@@ -41,8 +41,8 @@ static void add_tasks(struct pmi_world *world, const struct pmi_layout *layout) 
     }
 }
 
-/* `members` is to follow the tasks. The first job's fences run on the host's own group if they
- * can, so that a timeout that the host sets later applies to them. */
+/* `members` lies in memory just after the tasks. The first job's fences run on the host's own group
+ * if they can, so that a timeout that the host sets later applies to them. */
 static int join_members(struct pmi_world *world, const struct pmi_layout *layout) {
     convene_pmi *server = world->server;
     struct rankset used = {.pool = server->pool};

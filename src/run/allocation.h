@@ -1,4 +1,4 @@
-/* The hosts that a scheduler has given to the job in which the launcher runs. */
+/* Reads the hosts that a scheduler has given to the job in which the launcher runs. */
 #ifndef RUN_ALLOCATION_H
 #define RUN_ALLOCATION_H
 
@@ -8,7 +8,7 @@ enum allocation { ALLOCATION_NONE, ALLOCATION_SLURM, ALLOCATION_OTHER };
 
 /* Fills `hosts`, with one entry for each node. */
 enum allocation allocation_read(struct hosts *hosts);
-/* The same, for Slurm alone. */
+/* Does the same, for Slurm alone. */
 bool allocation_read_slurm(struct hosts *hosts);
 
 #endif

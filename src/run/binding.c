@@ -27,7 +27,7 @@ struct machine {
 };
 
 struct part {
-    hwloc_bitmap_t cpus; /* the allowed ones, of which there are some */
+    hwloc_bitmap_t cpus; /* are its allowed CPUs, and never empty */
     unsigned number;
     int first, units, taken; /* its cores or hardware threads, once tasks are mapped to it */
 };
@@ -44,8 +44,8 @@ enum level level_named(const char *name) {
     return LEVEL_DEFAULT;
 }
 
-/* hwloc's plugins find only devices, and its x86 component only adds details by running on each
- * processor in turn. Either would take longer than the whole launch. */
+/* Turns off hwloc's plugins, which find only devices, and its x86 component, which runs on each
+ * processor in turn for details. Either would take longer than the whole launch. */
 static void open_machine(struct machine *machine) {
     bool is_ours = !getenv("HWLOC_PLUGINS_PATH") && setenv("HWLOC_PLUGINS_PATH", "", 1) == 0;
     machine->allowed = must(hwloc_bitmap_alloc());
@@ -64,7 +64,8 @@ static void close_machine(struct machine *machine) {
     hwloc_topology_destroy(machine->topology);
 }
 
-/* Two kinds of memory beside the same cores are two NUMA nodes to hwloc, and one part here. */
+/* Two kinds of memory beside the same cores are two NUMA nodes to hwloc, but count as one part
+ * here. */
 static struct parts list_parts(const struct machine *machine, enum level level) {
     int count = MAX(hwloc_get_nbobjs_by_type(machine->topology, levels[level].type), 0);
     if (!count && level == LEVEL_CORE) return list_parts(machine, LEVEL_HWTHREAD);
@@ -106,7 +107,7 @@ static char *list_text(hwloc_const_bitmap_t set) {
     return must(hwloc_bitmap_list_asprintf(&text, set) < 0 ? NULL : text);
 }
 
-/* As in "cores 0-3". */
+/* Returns a text such as "cores 0-3". */
 static char *name_parts(const struct machine *machine, enum level level, hwloc_bitmap_t cpus) {
     struct parts parts = list_parts(machine, level);
     hwloc_bitmap_t numbers = must(hwloc_bitmap_alloc());
@@ -161,7 +162,7 @@ static void fill_affinity(const struct machine *machine, hwloc_bitmap_t cpus, bo
     hwloc_cpuset_to_glibc_sched_affinity(machine->topology, cpus, affinity->set, affinity->size);
 }
 
-/* A part's units are neighbours in hwloc's order. */
+/* A part's cores or hardware threads are consecutive in hwloc's order. */
 static void find_units(struct parts *parts, const struct parts *units) {
     for (struct part *part = parts->items; part < parts->items + parts->count; part++)
         for (int i = 0; i < units->count; i++)
@@ -169,7 +170,7 @@ static void find_units(struct parts *parts, const struct parts *units) {
                 part->first = i;
 }
 
-/* The first from `index` on that has room, or else that one. */
+/* Returns the first part from `index` on that has room, or else `index` itself. */
 static int next_with_room(const struct parts *parts, int index, int width) {
     for (int i = 0; i < parts->count; i++) {
         const struct part *part = &parts->items[(index + i) % parts->count];
@@ -193,7 +194,8 @@ static enum level unit_of(const struct binding *binding) {
     return threads ? LEVEL_HWTHREAD : LEVEL_CORE;
 }
 
-/* Open MPI's defaults: a core each for one or two tasks, and else the NUMA nodes in turn. */
+/* Applies Open MPI's defaults. One or two tasks get a core each, and more get the NUMA nodes in
+ * turn. */
 static void settle(struct binding *binding, int job_tasks, int tasks, int units) {
     enum level unit = unit_of(binding);
     if (binding->shares_all && !binding->map && !binding->bind && !binding->width)

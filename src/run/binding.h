@@ -1,4 +1,4 @@
-/* Which processors each task of a machine may use. */
+/* Decides which processors each task of a machine may use. */
 #ifndef RUN_BINDING_H
 #define RUN_BINDING_H
 
@@ -6,7 +6,7 @@
 
 #include "run/program.h"
 
-/* The parts of a machine, from the smallest. */
+/* These are the parts of a machine, from the smallest. */
 enum level {
     LEVEL_DEFAULT,
     LEVEL_NONE,
@@ -22,28 +22,29 @@ enum level {
 };
 
 /* Tasks go to the parts of level `map` in turn, and each takes the next free cores there. It is
- * then bound to the parts of level `bind` that hold those cores. Starts zeroed. */
+ * then bound to the parts of level `bind` that hold those cores. This starts zeroed. */
 struct binding {
     enum level map, bind;
-    int run;         /* how many tasks in a row go to one part; 0 is 1 */
-    int width;       /* how many cores each takes; 0 is 1 */
+    int run;         /* how many tasks in a row go to one part; 0 means 1 */
+    int width;       /* how many cores each task takes; 0 means 1 */
     bool shares_all; /* by default, each takes an equal share of the cores */
     bool report;
 };
 
 struct affinity {
-    cpu_set_t *set; /* NULL if there is nothing to apply */
+    cpu_set_t *set; /* is NULL if there is nothing to apply */
     size_t size;
-    char *cpus;     /* as in "0-3,8"; NULL if the task is not bound */
-    char *locality; /* as PMIx has it, in "SK0:CR0-3:HT0-7"; NULL too */
-    char *parts;    /* as in "socket 0, cores 0-3"; NULL too */
+    char *cpus;     /* is like "0-3,8"; all three texts are NULL if the task is not bound */
+    char *locality; /* is PMIx's form, like "SK0:CR0-3:HT0-7" */
+    char *parts;    /* is like "socket 0, cores 0-3" */
 };
 
-/* The level of a name such as "core", or LEVEL_DEFAULT. */
+/* Returns the level of a name such as "core", or LEVEL_DEFAULT. */
 enum level level_named(const char *name);
-/* How many such parts this process may use. */
+/* Returns how many such parts this process may use. */
 int binding_count(enum level level);
-/* One for each of a machine's `tasks`, inside this process's own CPU set. NULL after an error. */
+/* Returns an affinity for each of a machine's `tasks`, inside this process's own CPU set, or NULL
+ * after an error. */
 struct affinity *binding_plan(const struct binding *wanted, int job_tasks, int tasks,
                               convene_error *error);
 

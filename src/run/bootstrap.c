@@ -11,7 +11,7 @@
 #include "base/util.h"
 #include "run/pmix_host.h"
 
-/* A task that is lost has usually died, and how it died makes the better message. */
+/* A lost task has usually died, so this waits for its exit status, which makes a better message. */
 #define LOSS_DELAY (2 * SECOND)
 
 enum { FOR_PMI, FOR_PMIX };
@@ -32,7 +32,7 @@ struct bootstrap {
     char lost_how[200];
 };
 
-/* Daemons that cannot meet are no harm to a job that never asks them for anything. */
+/* Daemons that cannot reach each other fail the job only once a task uses PMI or PMIx. */
 static void check_meeting(struct bootstrap *bootstrap) {
     int status = bootstrap->meeting ? convene_op_status(bootstrap->meeting) : CONVENE_OK;
     if (bootstrap->is_needed && status != CONVENE_OK && status != CONVENE_EPENDING)
@@ -90,7 +90,7 @@ static void on_pmi(void *owner, void *token, unsigned events) {
     convene_pmi_progress(owner);
 }
 
-/* A job has few fences. Among few nodes they go best by the tree that wire-up has connected. */
+/* A job has few fences. Among few nodes they are fastest on the tree that wire-up has connected. */
 static const char *algorithm_for(const struct job *job) {
     const char *chosen = getenv("CONVENE_ALGORITHM");
     return !chosen && job->hosts.count <= FEW_NODES ? "tree" : chosen;
@@ -123,7 +123,7 @@ static int open_context(struct bootstrap *bootstrap, convene_error *error) {
     return open_member(must(convene_config_new()), settings, &bootstrap->context, error);
 }
 
-/* Fences have no deadline to speak of: tasks may reach MPI_Finalize hours apart, and the launcher
+/* Fences have practically no deadline. Tasks may reach MPI_Finalize hours apart, and the launcher
  * ends the job when one is gone. */
 static int open_groups(struct bootstrap *bootstrap, convene_error *error) {
     convene_group *world = convene_world(bootstrap->context);
@@ -140,7 +140,7 @@ static int open_groups(struct bootstrap *bootstrap, convene_error *error) {
     return error_set(error, status, "%s", convene_last_error(bootstrap->context));
 }
 
-/* The caller frees them. */
+/* The caller frees the array. */
 static convene_pmi_program *list_programs(const struct job *job, const char *here) {
     convene_pmi_program *programs = must(calloc((size_t)job->app_count, sizeof *programs));
     for (int i = 0; i < job->app_count; i++) {
@@ -185,7 +185,7 @@ static void set_default(struct strings *environment, const char *assignment) {
     if (!environment_get(environment, assignment)) environment_put(environment, assignment);
 }
 
-/* What each MPI's own launcher would have told it. */
+/* Sets the variables that each MPI's own launcher would have set. */
 static void advise_mpi(struct daemon *daemon) {
     const struct job *job = &daemon->job;
     struct strings *environment = &daemon->environment;
@@ -236,7 +236,7 @@ bool bootstrap_add_task(struct daemon *daemon, int rank, struct strings *environ
     environment_set(environment, "PMI_SIZE", "%d", world.tasks);
     if (world.index) {
         environment_put(environment, "PMI_SPAWNED=1");
-        /* Its parents still run, so it may well share their processors. */
+        /* A spawned task's parents still run, so it probably shares their processors. */
         set_default(environment, "OMPI_MCA_mpi_yield_when_idle=1");
     }
     return pmix_host_attach(bootstrap->pmix, rank, environment);

@@ -1,5 +1,5 @@
-/* What a daemon serves its tasks: PMI-1, PMI-2 and PMIx, over a convene world of the daemons. This
- * is all that a resource manager needs to start MPI programs. */
+/* A daemon serves its tasks PMI-1, PMI-2 and PMIx, over a convene job of all the daemons. This is
+ * all that a resource manager needs to start MPI programs. */
 #ifndef RUN_BOOTSTRAP_H
 #define RUN_BOOTSTRAP_H
 
@@ -15,7 +15,8 @@ bool bootstrap_add_task(struct daemon *daemon, int rank, struct strings *environ
 void bootstrap_add_job(struct daemon *daemon, const convene_pmi_spawn *spawn, const int *node_of);
 void bootstrap_answer_spawn(struct daemon *daemon, const convene_pmi_spawn *spawn, int first);
 void bootstrap_task_ended(struct daemon *daemon, int rank);
-/* For the daemon's loop: how many ms it may sleep, or -1; and what it does after. */
+/* The daemon's loop sleeps at most bootstrap_timeout ms (-1 is no limit), and then makes
+ * progress. */
 int bootstrap_timeout(const struct daemon *daemon);
 void bootstrap_progress(struct daemon *daemon);
 void bootstrap_close(struct daemon *daemon);

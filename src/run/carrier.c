@@ -13,11 +13,13 @@
 #include "run/slurm.h"
 #include "run/ssh.h"
 
-/* Logins at once: at first, and after a server has turned one away. sshd's default is 10. */
+/* This many logins run at once, at first and after a server has turned one away. sshd allows 10 by
+ * default. */
 enum { FIRST_WIDTH = 64, PACED_WIDTH = 8, MOST_ATTEMPTS = 8 };
 #define FIRST_BACKOFF (100 * MILLISECOND)
 #define LONGEST_BACKOFF (2 * SECOND)
-/* What ssh prints may turn out not to matter, or may be a question. It is held for this long. */
+/* What ssh prints is held back for this long. It may turn out not to matter, or it may be a
+ * prompt. */
 #define HOLD (2 * SECOND)
 /* A relay leaves a host to the launcher if its login takes longer. */
 #define RELAYED_LOGIN (10 * SECOND)
@@ -32,10 +34,10 @@ struct carrier {
     enum carrier_kind kind;
     enum carrier_state state;
     struct rankset nodes;
-    pid_t pid; /* 0 once it is reaped */
+    pid_t pid; /* is 0 once the process is reaped */
     int wait_status;
     int attempts;
-    int down, up, errors; /* non-blocking; -1 once closed; a guard lacks the last */
+    int down, up, errors; /* are non-blocking, and -1 once closed; a guard has no `errors` */
     struct queue outbox, inbox, held;
     struct timer retry, hold, limit;
     struct carrier *next, *next_waiting, *previous_waiting;
@@ -189,14 +191,14 @@ static void report_end(struct carrier *carrier) {
              WIFSIGNALED(status) ? "was killed by signal" : "exited with status",
              WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
     bool unreached = is_logging_in(carrier);
-    /* The launcher will try that host itself, and show what it is told then. */
+    /* The launcher will try that host itself, and then show the errors of its own login. */
     if (!unreached || !is_relay(carrier->set)) release_held(carrier, true);
     enter(carrier, CARRIER_GONE);
     carrier->set->on_end(carrier->set, &carrier->nodes, how, unreached);
 }
 
-/* Once it has both ended and said all. Its errors may stay open, in a shared connection's master.
- */
+/* A carrier is done once it has exited and closed its output. Its standard error may stay open, in
+ * the master of a shared ssh connection. */
 static void retire(struct carrier *carrier) {
     struct carriers *set = carrier->set;
     if (carrier->pid || carrier->up >= 0) return;
@@ -294,7 +296,7 @@ static void add_carrier(struct carriers *set, enum carrier_kind kind, struct ran
         start(carrier);
 }
 
-/* One srun for each component. */
+/* Starts one srun for each component of the allocation. */
 static void add_steps(struct carriers *set, struct rankset *nodes) {
     const struct route *routes = set->job->routes;
     while (!rankset_is_empty(nodes)) {
@@ -349,7 +351,7 @@ void carriers_hang_up(struct carriers *set) {
     }
 }
 
-/* A guard is left alone: it ends by itself, once the last task has. */
+/* A guard is left alone, since it ends by itself once the last task has. */
 void carriers_abandon(struct carriers *set) {
     for (const struct carrier *each = set->all; each; each = each->next)
         if (each->pid && each->kind != CARRIER_GUARD)

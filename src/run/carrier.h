@@ -14,37 +14,38 @@
 struct carrier;
 
 struct carriers {
-    /* The owner fills in this group, and the rest starts zeroed. */
+    /* The owner fills in the fields up to the blank line, and the rest starts zeroed. */
     struct loop *loop;
     const struct job *job;
-    int own_node;        /* of a relay, or -1 for the launcher */
-    int input;           /* for rank 0, if its daemon is our child; or -1 */
-    struct rlimit files; /* the children's limit */
+    int own_node; /* is a relay's own node, or -1 for the launcher */
+    int input;    /* is rank 0's input if its daemon is a child of this process, or else -1 */
+    struct rlimit files; /* is the children's limit on descriptors */
     void (*on_line)(struct carriers *carriers, const struct line *line);
-    /* A carrier has ended. `unreached` means an ssh through which no daemon ever answered. */
+    /* Reports that a carrier has ended. `unreached` means an ssh through which no daemon
+     * answered. */
     void (*on_end)(struct carriers *carriers, const struct rankset *nodes, const char *how,
                    bool unreached);
 
-    struct queue description; /* the frame DOWN_JOB, which each gets first */
+    struct queue description; /* is the frame DOWN_JOB, which each carrier gets first */
     struct carrier *all, *waiting;
     struct carrier **by_node;
-    int left;          /* that are not GONE */
-    int logins, width; /* how many ssh are CONNECTING, and may be */
+    int left;          /* counts the carriers that are not GONE */
+    int logins, width; /* say how many ssh are CONNECTING, and how many may be */
     bool is_paused, has_hung_up;
 };
 
 void carriers_open(struct carriers *set, const void *description, size_t size);
-/* Starts what leads to these nodes. */
+/* Starts the carriers that lead to these nodes. */
 void carriers_add(struct carriers *set, const struct rankset *nodes);
 /* Sends a frame towards the daemons that it is for. */
 void carriers_send(struct carriers *set, const struct frame *frame);
 /* While paused, no lines are read. */
 void carriers_pause(struct carriers *set, bool pause);
-/* After SIGCHLD. */
+/* Call this after SIGCHLD. */
 void carriers_reap(struct carriers *set);
 /* Ends the job on every node. */
 void carriers_hang_up(struct carriers *set);
-/* Kills those that are left. */
+/* Kills the carriers that are left. */
 void carriers_abandon(struct carriers *set);
 
 #endif

@@ -19,7 +19,7 @@
 #include "run/variables.h"
 
 #define BACKLOG (256 * KIB)
-/* How long the end of a job waits for filters that its tasks left behind, such as tee. */
+/* The end of a job waits this long for filters that its tasks left behind, such as tee. */
 #define LINGER (200 * MILLISECOND)
 
 void daemon_send(struct daemon *daemon, const struct frame *frame) {
@@ -175,7 +175,8 @@ static void on_signal(void *owner, void *token, unsigned events) {
                     strsignal(number));
 }
 
-/* Nothing that prints or reads by accident, in a library say, may reach the launcher. */
+/* Moves the launcher's channel off the standard streams, so that a library which prints or reads
+ * cannot disturb it. */
 static void take_channel(struct daemon *daemon) {
     daemon->down = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3);
     daemon->up = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
@@ -220,7 +221,8 @@ static void end(struct daemon *daemon) {
     while (!daemon->running && daemon->open_streams && timer_is_armed(&daemon->linger))
         turn(daemon);
     tasks_signal(daemon, SIGKILL);
-    /* With the PMIx server's process gone, there is usually no child left to search for. */
+    /* Once the PMIx server's process is gone, there is usually no child left to search /proc
+     * for. */
     if (!daemon->running) bootstrap_close(daemon);
     guard_clean_up(NULL);
     tasks_close(daemon);

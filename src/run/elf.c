@@ -11,7 +11,7 @@
 enum { WORDS_MAX = 16 };
 #define SECTION_MAX (64 * MIB)
 
-/* The dynamic section and its texts. Each is followed by a NUL. */
+/* This holds the dynamic section and its strings. A NUL follows each of the two. */
 struct dynamic {
     ElfW(Dyn) * entries;
     char *texts;

@@ -15,8 +15,8 @@
 #include "run/program.h"
 #include "run/protocol.h"
 
-/* A child's number cannot pass to another process before we reap it, so only children are killed;
- * their own become ours for the next round. Returns how many there were. */
+/* Kills only this process's children, since their pids cannot be reused before it reaps them. It
+ * inherits their children for the next round. Returns how many it killed. */
 static int kill_children(void) {
     DIR *proc = opendir("/proc");
     if (!proc) return 0;
@@ -47,7 +47,7 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 void guard_clean_up(const char *folder) {
     while (reap_and_find_more()) {
         int killed = kill_children();
-        if (killed == 0) break; /* those left have become another user */
+        if (killed == 0) break; /* those that are left run as another user */
         while (killed-- > 0) waitpid(-1, NULL, 0);
     }
     if (folder && rmdir(folder) != 0)
@@ -74,7 +74,7 @@ void guard_start(int node, int up, const char *folder) {
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, NULL);
     setsid();
-    /* So that killing every convene-run by name spares those who clean up. */
+    /* With this name, the guard survives when a user kills every convene-run, and can clean up. */
     prctl(PR_SET_NAME, "convene-guard");
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     pid_t guard = getpid();

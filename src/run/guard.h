@@ -1,5 +1,5 @@
-/* No process outlives its job. A daemon runs under a guard, and both adopt orphans, so whichever of
- * the two is killed, the other finds all that the tasks started, in whatever session. */
+/* No process outlives its job. A daemon runs under a parent process, its guard, and both adopt
+ * orphans. So if either is killed, the other finds all that the tasks started, in any session. */
 #ifndef RUN_GUARD_H
 #define RUN_GUARD_H
 

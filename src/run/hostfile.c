@@ -40,7 +40,8 @@ static void take_attribute(const char *source, char *word, struct attributes *at
     free(name);
 }
 
-/* Open MPI also takes the comments of C. Returns whether one goes on past this line. */
+/* Removes comments, which for Open MPI include those of C. Returns whether one goes on past this
+ * line. */
 static bool cut_comments(char *line, bool inside) {
     char *to = line;
     for (const char *from = line;
@@ -59,7 +60,7 @@ static bool cut_comments(char *line, bool inside) {
     return inside;
 }
 
-/* So that "slots = 4", "a : 4" and "a, b" are one word each. */
+/* Removes blanks, so that "slots = 4", "a : 4" and "a, b" are one word each. */
 static void close_gaps(char *line) {
     char *to = line;
     for (const char *from = line; *from; from++) {
@@ -99,7 +100,7 @@ void hostfile_read(struct hosts *hosts, const char *origin, const char *path) {
     convene_error error;
     if (textfile_open(&file, pool, path, 64 * MIB, &error) != CONVENE_OK)
         die(STATUS_USAGE, "%s: %s", origin, error.text);
-    int comment = 0; /* the line on which an open one began */
+    int comment = 0; /* is the line on which an unfinished comment began */
     for (char *line; (line = textfile_next(&file));) {
         comment = cut_comments(line, comment) ? (comment ? comment : file.line) : 0;
         char *source = format_text("%s:%d", file.name, file.line);

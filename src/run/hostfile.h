@@ -1,4 +1,4 @@
-/* Hostfiles in the forms of Open MPI, MPICH, PBS, LSF and Grid Engine. */
+/* Reads hostfiles in the forms of Open MPI, MPICH, PBS, LSF and Grid Engine. */
 #ifndef RUN_HOSTFILE_H
 #define RUN_HOSTFILE_H
 

@@ -82,7 +82,7 @@ int host_slots_of(const char *source, const char *text) {
     return slots ? slots : NO_SLOTS;
 }
 
-/* Nothing that ssh could take for an option, or its shell for code. */
+/* A name must hold nothing that ssh could take for an option, or its shell for code. */
 static bool is_name(const char *text) {
     if (!isalnum((unsigned char)*text) && *text != '_' && *text != ':') return false;
     while (isalnum((unsigned char)*text) || (*text && strchr("._-:%", *text))) text++;
@@ -155,7 +155,7 @@ static void exclude(struct hosts *hosts, const char *source, const char *list) {
     hosts_clear(&named);
 }
 
-/* The length of a list's first item, whose brackets may hold commas. */
+/* Returns the length of a list's first item, whose brackets may hold commas. */
 static size_t item_length(const char *list) {
     size_t length = 0;
     for (bool inside = false; list[length] && (inside || !strchr(", \t", list[length])); length++)

@@ -12,7 +12,7 @@
 #include "run/startup.h"
 
 #define BACKLOG MIB
-/* How long silent carriers are waited for once the job is over. */
+/* Once the job is over, the launcher waits this long for silent carriers. */
 #define EXIT_WAIT (10 * SECOND)
 #define HASTY_EXIT_WAIT SECOND
 
@@ -31,7 +31,7 @@ struct launcher {
 
     bool forwards_input;
     struct timer input_retry;
-    bool is_paused; /* the tasks' output waits until ours has caught up */
+    bool is_paused; /* the tasks' output waits until the launcher's has caught up */
     bool is_over, gave_up;
     struct timer exit_limit;
 };
@@ -70,7 +70,7 @@ static void on_input(void *owner, void *token, unsigned events) {
 
 static void await_input(struct launcher *launcher) {
     if (!launcher->forwards_input || launcher->is_over) return;
-    /* What epoll refuses is a file, which is always ready. */
+    /* epoll refuses only a file, which is always ready. */
     if (loop_watch(&launcher->loop, STDIN_FILENO, CONVENE_READABLE, on_input, launcher, NULL))
         on_input(launcher, NULL, 0);
 }
@@ -287,7 +287,7 @@ static void start(struct launcher *launcher, struct job *job, const struct optio
                           .files = files,  .on_line = on_line,
                           .on_end = on_end};
     startup_begin(&launcher->startup, job, &launcher->carriers, outcome);
-    /* Only now, so that the daemons on this machine do not inherit the files. */
+    /* This comes last, so that the daemons on this machine do not inherit the files. */
     output_open(&launcher->output, &launcher->loop, &options->style, job);
 }
 

@@ -1,5 +1,5 @@
-/* The process that the user started: it passes input, output and signals between its terminal and
- * the daemons, and their reports to the outcome. */
+/* The launcher is the process that the user started. It passes input, output and signals between
+ * its terminal and the daemons, and hands their reports to outcome.c. */
 #ifndef RUN_LAUNCHER_H
 #define RUN_LAUNCHER_H
 

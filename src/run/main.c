@@ -9,7 +9,7 @@
 #include "run/relay.h"
 #include "run/survey.h"
 
-/* Otherwise a pipe of ours could take the place of one that is closed. */
+/* Opens any closed standard descriptor, or one of the launcher's pipes could take its number. */
 static void fill_standard_descriptors(void) {
     for (int fd = 0; fd < 3; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd) _exit(STATUS_LAUNCHER);

@@ -7,13 +7,14 @@
 
 #define PARTS "hwthread, core, l1cache, l2cache, l3cache, numa or socket"
 
-/* These ask for what is always allowed here. */
+/* These words ask for what is always allowed here. */
 static bool is_permission(const char *word) {
     return is_word(word, "oversubscribe") || is_word(word, "overload-allowed") ||
            is_word(word, "if-supported");
 }
 
-/* The words from `first` on, which follow the level. MPICH writes "core:2" for "core:PE=2". */
+/* Reads the words from `first` on, which follow the level. MPICH writes "core:2" for
+ * "core:PE=2". */
 static void take_modifiers(struct binding *binding, const char *option, enum level level,
                            const struct strings *words, int first) {
     for (int i = first; i < words->count; i++) {

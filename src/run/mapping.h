@@ -1,10 +1,10 @@
-/* The values of --map-by and --bind-to, as Open MPI and MPICH write them. */
+/* Parses the values of --map-by and --bind-to, as Open MPI and MPICH write them. */
 #ifndef RUN_MAPPING_H
 #define RUN_MAPPING_H
 
 #include "run/binding.h"
 
-/* Starts zeroed. */
+/* This starts zeroed. */
 struct mapping {
     int per_node; /* 0 unless given */
     bool cyclic;

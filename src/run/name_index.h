@@ -2,14 +2,14 @@
 #ifndef RUN_NAME_INDEX_H
 #define RUN_NAME_INDEX_H
 
-/* Names in any letter case, each with a number. Starts zeroed. */
+/* This maps names, in any letter case, to numbers. It starts zeroed. */
 struct name_index {
     void *root;
 };
 
-/* The number of `name`, or -1. */
+/* Returns the number of `name`, or -1. */
 int name_find(const struct name_index *index, const char *name);
-/* The number of `name`, which becomes `number` if it had none. */
+/* Returns the number of `name`, and first sets it to `number` if it has none. */
 int name_enter(struct name_index *index, const char *name, int number);
 void name_index_clear(struct name_index *index);
 

@@ -21,14 +21,16 @@ static const char *const launchers[] = {"mpiexec",        "mpirun",       "mpiex
                                         "oshrun",         "srun",         "sbatch",
                                         "salloc",         "torchrun"};
 
-/* Tasks do run in Slurm's step, and a nested srun needs the kind of MPI that the user chose. */
+/* Slurm's step variables stay, since tasks do run in that step, and a nested srun needs the kind of
+ * MPI that the user chose. */
 static bool tells_place(const char *variable) {
     return begins_with_any(variable, (const char *[]){"CONVENE_JOB=", NULL}) ||
            (convene_pmi_withholds(variable) &&
             !begins_with_any(variable, (const char *[]){"SLURM_STEP", "SLURM_MPI_TYPE=", NULL}));
 }
 
-/* Users set some of these too, so they go only where the launcher's own mark shows. */
+/* Users set some of these too, so they are removed only if the variable `mark` shows that a
+ * launcher set them. */
 static void forget_marked(struct strings *environment, const char *mark,
                           const char *const *prefixes) {
     if (!environment_get(environment, mark)) return;

@@ -48,7 +48,7 @@ const char option_help[] =
     "The common options of mpirun and mpiexec work too; convene-run(1) lists them.\n"
     "The status is 0, or that of the first task that failed (128 + N for signal N).\n";
 
-/* Each option's names: ours, and then those of mpirun, mpiexec and srun. */
+/* Each option has convene-run's own names first, and then those of mpirun, mpiexec and srun. */
 static const char *const names[] = {
     [OPTION_UNKNOWN] = "",
     [OPTION_CYCLIC] = "cyclic bynode",
@@ -99,7 +99,7 @@ enum option option_named(const char *word) {
     for (size_t option = 0; option < LENGTH_OF(names); option++) {
         for (const char *at = names[option]; *at; at += strspn(at, " ")) {
             size_t size = strcspn(at, " ");
-            /* With two dashes it is ours, which has one value. With one it is MPICH's. */
+            /* --env is convene-run's, and takes one value. -env is MPICH's, and takes two. */
             if (size == length && !strncmp(at, name, length))
                 return option == OPTION_ENV && is_long ? OPTION_EXPORT : (enum option)option;
             at += size;

@@ -166,7 +166,7 @@ static const char *next_value(char ***words, const char *name, const char *what)
     return *(*words)++;
 }
 
-/* Only whole names count, so that no option of another launcher passes for one of ours. */
+/* Only whole names count, so that no option of another launcher is mistaken for one of ours. */
 static void take_option(struct options *options, char ***words) {
     const char *word = *(*words)++;
     bool has_number = strchr("nN", word[1]) && isdigit((unsigned char)word[2]); /* as in -n4 */
@@ -187,7 +187,7 @@ static void take_option(struct options *options, char ***words) {
     free(name);
 }
 
-/* Returns the colon that ends it, or the end of the words. */
+/* Reads one program's section. Returns the colon that ends it, or the end of the words. */
 static char **take_section(struct options *options, char **words) {
     struct section *section = &options->sections[options->section_count++];
     while (*words && (*words)[0] == '-' && (*words)[1] && strcmp(*words, "--") != 0)

@@ -1,4 +1,4 @@
-/* The command line. */
+/* Parses the command line. */
 #ifndef RUN_OPTIONS_H
 #define RUN_OPTIONS_H
 
@@ -6,7 +6,7 @@
 #include "run/outcome.h"
 #include "run/output.h"
 
-/* What stands between two colons. */
+/* A section is one program's part of the command line, between colons. */
 struct section {
     int tasks; /* 0 unless given */
     char *hosts;

@@ -9,20 +9,22 @@
 #include "base/rankset.h"
 #include "base/util.h"
 
-/* How long tasks may stay joined without one that has exited, in case they do not need it. */
+/* Tasks may go on this long without one that exited before MPI_Init, in case they do not need
+ * it. */
 #define ABSENCE SECOND
 /* After this long the user hears who is late. */
 #define LATENESS (30 * SECOND)
 
-/* How far the tasks of one world have got. */
+/* This records how far the tasks of one world have got. A task joins when it begins to use PMI or
+ * PMIx. */
 struct attendance {
     struct outcome *outcome;
     struct world world;
-    int arrived;     /* tasks that have ever joined */
-    int waiting;     /* those that are joined now */
-    int missed;      /* those that exited without ever joining */
-    int64_t *fences; /* by node: how many PMI fences it has begun */
-    int64_t fence;   /* the most of any node */
+    int arrived;     /* counts the tasks that have ever joined */
+    int waiting;     /* counts those that are joined now */
+    int missed;      /* counts those that exited without ever joining */
+    int64_t *fences; /* counts the PMI fences that each node has begun */
+    int64_t fence;   /* is the highest of those counts */
     bool was_told;
     struct timer absence;
 };
@@ -58,7 +60,7 @@ void outcome_fail(struct outcome *outcome, int status, const char *format, ...) 
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    /* Under keep_going, earlier failures were told at once and did not end the job. */
+    /* Under keep_going, earlier failures were printed at once and did not end the job. */
     if (outcome->state == JOB_RUNNING) outcome->has_cause = false;
     bool is_first = !outcome->has_cause;
     blame(outcome, status, text);
@@ -117,7 +119,8 @@ static struct attendance *attendance_of(const struct outcome *outcome, int rank)
     return outcome->worlds[job_world_of(outcome->job, rank).index];
 }
 
-/* As in "ranks 2-3 on node[1-2]". If some of the absent have exited, only those. */
+/* Names the absent tasks, as in "ranks 2-3 on node[1-2]". If some of them have exited, it names
+ * only those. */
 static void name_absent(const struct attendance *attendance, struct text *text) {
     const struct outcome *outcome = attendance->outcome;
     const struct job *job = outcome->job;
@@ -194,7 +197,8 @@ static void set_joined(struct outcome *outcome, int rank, bool is_joined) {
 void outcome_on_join(struct outcome *outcome, int rank) { set_joined(outcome, rank, true); }
 void outcome_on_finalize(struct outcome *outcome, int rank) { set_joined(outcome, rank, false); }
 
-/* A PMI server misses a task only once another of its own node waits for it. */
+/* Finds a task that has exited while other nodes wait in a fence. Its own PMI server would notice
+ * only once another task of that node waits. */
 static void check_desertion(struct outcome *outcome, int rank) {
     const struct standing *task = &outcome->tasks[rank];
     const struct attendance *attendance = attendance_of(outcome, rank);
@@ -212,7 +216,7 @@ void outcome_on_fence(struct outcome *outcome, int rank) {
         check_desertion(outcome, attendance->world.first + i);
 }
 
-/* Returns the status that it gives the job. */
+/* Returns the exit status that this gives the job. */
 static int describe_end(const struct outcome *outcome, int rank, int wait_status,
                         struct text *text) {
     text_add(text, "%s ", job_name_task(outcome->job, rank, (char[TASK_NAME_SIZE]){0}));
@@ -235,7 +239,7 @@ static void take_failure(struct outcome *outcome, int rank, int wait_status) {
     struct text text = text_in(line, sizeof line);
     int status = describe_end(outcome, rank, wait_status, &text);
     int number = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
-    /* A program may answer the loss of a peer with either of the first two. */
+    /* A program that loses a peer may die of SIGABRT or SIGPIPE, so those are not the cause. */
     bool crashed = number && number != SIGABRT && number != SIGPIPE;
     bool came_first =
         crashed && outcome->is_in_doubt && outcome->tasks[rank].roll_call < outcome->roll_calls;

@@ -13,24 +13,25 @@ enum outcome_state { JOB_RUNNING, JOB_GRACE, JOB_SIGNALLED, JOB_OVER };
 
 struct policy {
     int64_t grace, kill_after;
-    int64_t join_timeout, time_limit; /* 0 is none */
+    int64_t join_timeout, time_limit; /* 0 means no limit */
     bool keep_going;
 };
 
 struct standing {
     bool has_joined, is_joined; /* a task may have one MPI session after another */
     bool has_exited;
-    int roll_call; /* the latest that found it alive */
+    int roll_call; /* is the latest roll call that found it alive */
 };
 
-/* The owner fills in the first group, and the rest starts zeroed. */
+/* The owner fills in the fields up to the blank line, and the rest starts zeroed. */
 struct outcome {
     struct loop *loop;
     const struct job *job;
     struct policy policy;
     void (*signal_tasks)(struct outcome *outcome, int number);
     void (*say)(struct outcome *outcome, const char *text);
-    /* Leads to outcome_on_alive for each task that has not begun to exit. */
+    /* Asks the daemons, which leads to outcome_on_alive for each task that has not begun to
+     * exit. */
     void (*call_roll)(struct outcome *outcome, int number);
 
     enum outcome_state state;
@@ -46,26 +47,26 @@ struct outcome {
     bool is_in_doubt; /* the crash of a task that missed the roll call replaces the cause */
     int roll_calls;
     int status;
-    char message[1500]; /* for the end; may be empty */
+    char message[1500]; /* is printed at the end, unless it is empty */
 };
 
 void outcome_start(struct outcome *outcome);
-/* The job has got these tasks by a spawn. */
+/* Adds tasks that were spawned. */
 void outcome_add_world(struct outcome *outcome, struct world world);
 void outcome_on_join(struct outcome *outcome, int rank);
 void outcome_on_fence(struct outcome *outcome, int rank);
 void outcome_on_finalize(struct outcome *outcome, int rank);
 void outcome_on_exit(struct outcome *outcome, int rank, int wait_status);
 void outcome_on_alive(struct outcome *outcome, int rank, int roll_call);
-/* Ends the job without a grace, for what a task did. */
+/* Ends the job without a grace period, because of what a task did. */
 void outcome_on_abort(struct outcome *outcome, int status, const char *text);
 /* The launcher got a signal that asks it to end. */
 void outcome_on_interrupt(struct outcome *outcome, int number);
-/* While the launcher does not listen to the daemons, no task is late. */
+/* While the launcher does not read from the daemons, no task counts as late. */
 void outcome_set_deaf(struct outcome *outcome, bool is_deaf);
 /* Goes straight to OVER. */
 void outcome_give_up(struct outcome *outcome);
-/* Ends the job without a grace. */
+/* Ends the job without a grace period. */
 void outcome_fail(struct outcome *outcome, int status, const char *format, ...) PRINTF_LIKE(3);
 /* Counts as exited the tasks of a node that is gone. */
 void outcome_on_node_lost(struct outcome *outcome, int node);

@@ -85,8 +85,9 @@ void output_say(struct output *output, const char *text) {
     free(line);
 }
 
-/* The descriptor is shared with other programs, so it stays blocking; but what is ready takes
- * PIPE_BUF bytes at once. Ending at a newline keeps lines whole among those programs' too. */
+/* The descriptor is shared with other programs, so it must stay blocking. A ready one takes
+ * PIPE_BUF bytes without blocking. Ending at a newline keeps the lines whole if those programs
+ * write too. */
 static size_t next_piece(const struct sink *sink) {
     const struct queue *queue = &sink->queue;
     if (!queue->size || sink->is_file) return queue->size;

@@ -9,10 +9,10 @@
 #include "run/elf.h"
 #include "run/hostfile.h"
 
-/* A list of hosts. It serves a program, and those after it that name no hosts of their own. */
+/* A list of hosts serves one program, and those after it that name no hosts of their own. */
 struct list {
     struct hosts hosts;
-    int first, end;  /* of those programs */
+    int first, end;  /* is the range of those programs */
     bool is_made_up; /* its nodes are all on this machine */
     bool spreads;    /* tasks that do not just fill its slots are spread evenly, as by srun */
 };
@@ -66,8 +66,8 @@ static void read_lists(struct placer *placer) {
     }
 }
 
-/* srun also reaches the hosts that the user named, if they all belong to the allocation: many
- * clusters allow no ssh, and it would escape the job's limits. */
+/* srun is preferred even for hosts that the user named, if they all belong to the allocation. Many
+ * clusters allow no ssh, and ssh would escape the job's limits. */
 static bool prefers_slurm(struct placer *placer) {
     const struct section *first = placer->options->sections;
     bool is_named = first->hosts || first->hostfile || placer->list_count > 1;
@@ -135,7 +135,8 @@ static int node_of(struct placer *placer, const struct list *list, const struct 
     return node;
 }
 
-/* Once any host has slots, the others have one. Returns how many there are, or 0 if none has. */
+/* If any host has slots, each of the others gets one. Returns their total, or 0 if no host has
+ * any. */
 static int64_t settle_slots(struct hosts *hosts, const struct mapping *mapping,
                             const struct survey *survey) {
     bool any = mapping->per_node || survey;
@@ -178,7 +179,8 @@ static void deal(const struct hosts *hosts, bool cyclic, bool by_slots, int *ent
     free(dealt);
 }
 
-/* A program without -n fills a list that it has to itself, and else has one task. */
+/* A program without -n fills its list of hosts if it has that to itself, and otherwise has one
+ * task. */
 static void count_tasks(struct placer *placer, const struct list *list, int64_t slots) {
     struct job *job = placer->job;
     for (int i = list->first; i < list->end; i++) {

@@ -7,7 +7,8 @@
 #include "run/name_index.h"
 #include "run/options.h"
 
-/* How many sockets, or other parts that --map-by ppr: counts, each host has. Starts zeroed. */
+/* The survey says how many sockets, or other parts that --map-by ppr: counts, each host has. It
+ * starts zeroed. */
 struct survey {
     struct name_index nodes; /* by host_key */
     int *parts;              /* by node */
@@ -19,7 +20,7 @@ void place(struct job *job, const struct options *options, const struct survey *
 /* Makes a job of one program with one task on every host that `place` may use, and fills `nodes`.
  */
 void place_everywhere(struct job *job, const struct options *options, struct name_index *nodes);
-/* A line for each node. */
+/* Prints a line for each node. */
 void place_print(const struct job *job, FILE *stream);
 
 #endif

@@ -7,7 +7,7 @@
 #include "run/nesting.h"
 #include "run/slurm.h"
 
-/* What describes this login or this machine would mislead on another. */
+/* A variable that describes this login or this machine would mislead on another. */
 static bool travels(const char *variable) {
     static const char *const staying[] = {
         "HOME=",       "HOSTNAME=", "HOST=",   "USER=",       "LOGNAME=",
@@ -16,7 +16,7 @@ static bool travels(const char *variable) {
     return strchr(variable, '=') && !begins_with_any(variable, staying);
 }
 
-/* The environment goes to the daemons as it is, so a key that the user gave must leave it. */
+/* The environment travels to the daemons unencrypted, so a key that the user gave is taken out. */
 static void take_key(struct job *job, struct strings *environment) {
     const char *key = environment_get(environment, "CONVENE_KEY");
     if (!key) return;
@@ -56,7 +56,8 @@ static void fill_app(struct job *job, struct app *app, const struct section *sec
     if (has_directory) environment_set(&app->environment, "PWD", "%s", app->directory);
     environment_put_all(&app->environment, &section->environment);
     take_key(job, &app->environment);
-    /* A launcher's own tasks would all be confined to its share. */
+    /* A task that is a launcher is not bound, or all its own tasks would be confined to its
+     * share. */
     struct binding *binding = &job->binding;
     if (nesting_is_launcher(app->command.items[0]) && !binding->bind && !binding->map &&
         !binding->width)

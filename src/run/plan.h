@@ -1,4 +1,5 @@
-/* From the options to a job: its programs, how its nodes are reached, and what tasks are told. */
+/* Turns the options into a job: its programs, how its nodes are reached, and what tasks are
+ * told. */
 #ifndef RUN_PLAN_H
 #define RUN_PLAN_H
 

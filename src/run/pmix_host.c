@@ -21,7 +21,7 @@
 
 struct pmix_host {
     struct daemon *daemon;
-    convene_pmix *server; /* NULL behind a decoy */
+    convene_pmix *server; /* is NULL if a decoy listens instead */
     __typeof__(convene_pmix_open) *open;
     __typeof__(convene_pmix_close) *close;
     __typeof__(convene_pmix_attach) *attach;
@@ -75,7 +75,7 @@ static void on_readable(void *owner, void *token, unsigned events) {
     host->progress(host->server);
 }
 
-/* The server's process inherits our environment. */
+/* The server's process inherits the daemon's environment. */
 static void open_with_library(struct pmix_host *host, convene_group *group,
                               const convene_pmix_job *job, const char *folder) {
     static const char name[] = "LD_LIBRARY_PATH";
@@ -143,7 +143,7 @@ static void on_greeting(void *owner, void *token, unsigned events) {
     if (name && name[strlen(job->name)] == '.' &&
         parse_number(name + strlen(job->name) + 1, 0, job->tasks + job->spawned - 1, &rank)) {
         daemon_fail(host->daemon, rank, STATUS_LAUNCHER, "needs PMIx, but %s", host->why_not.text);
-        /* Without an answer, neither it nor the others go on alone. */
+        /* The client gets no answer, so neither it nor the others go on alone. */
         watch(&host->daemon->loop, host->caller, 0, NULL, NULL);
         watch(&host->daemon->loop, host->decoy, 0, NULL, NULL);
         return;

@@ -1,5 +1,5 @@
-/* A daemon's PMIx service, through libconvene-pmix, which is loaded only now. Where PMIx is not
- * served, a decoy takes its place: Open MPI would otherwise run each task as a world of one. */
+/* Gives a daemon its PMIx service, by loading libconvene-pmix. Where PMIx is not served, a decoy
+ * socket catches the clients, since Open MPI would otherwise run each task as a world of one. */
 #ifndef RUN_PMIX_HOST_H
 #define RUN_PMIX_HOST_H
 
@@ -9,7 +9,7 @@
 
 struct pmix_host;
 
-/* These two fail only after daemon_fail. It serves the job that the PMI server does. */
+/* These two fail only after daemon_fail. The job is the same as the PMI server's, `like`. */
 struct pmix_host *pmix_host_open(struct daemon *daemon, convene_group *group,
                                  const convene_pmi_job *like);
 bool pmix_host_attach(struct pmix_host *host, int rank, struct strings *environment);

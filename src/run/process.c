@@ -15,8 +15,8 @@ struct process process_look_up(pid_t pid) {
     if (fd < 0) return (struct process){0};
     ssize_t size = read(fd, text, sizeof text - 1);
     close(fd);
-    /* "PID (NAME) STATE PARENT GROUP SESSION TERMINAL FOREGROUND FLAGS ...", where NAME may hold
-     * anything. */
+    /* The line is "PID (NAME) STATE PARENT GROUP SESSION TERMINAL FOREGROUND FLAGS ...", where NAME
+     * may hold anything. */
     char *after = size > 0 ? memrchr(text, ')', (size_t)size) : NULL;
     if (!after || after + 4 >= text + size) return (struct process){0};
     text[size] = '\0';

@@ -1,4 +1,4 @@
-/* What /proc says of a process. */
+/* Reads what /proc says of a process. */
 #ifndef RUN_PROCESS_H
 #define RUN_PROCESS_H
 
@@ -7,10 +7,10 @@
 
 struct process {
     pid_t parent;
-    bool is_exiting; /* from before its descriptors close until it is reaped */
+    bool is_exiting; /* is set from before its descriptors close until it is reaped */
 };
 
-/* Zeros if nothing is known. */
+/* Returns zeros if nothing is known. */
 struct process process_look_up(pid_t pid);
 
 #endif

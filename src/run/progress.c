@@ -8,7 +8,7 @@
 
 #include "base/util.h"
 
-/* Control functions of the VT100. Moving down scrolls at the bottom, and keeps the column. */
+/* These are VT100 controls. Moving down scrolls at the bottom, and keeps the column. */
 #define DOWN "\033D"
 #define UP "\033M"
 #define SAVE_CURSOR "\0337"

@@ -33,7 +33,7 @@ bool frame_take(struct queue *queue, struct frame *frame) {
     return true;
 }
 
-/* What follows the node's number, by kind. */
+/* One of these signs follows the node's number, and gives the line's kind. */
 static const char signs[] = {[LINE_FRAMES] = ':', [LINE_END] = '.', [LINE_UNREACHED] = '!'};
 
 void line_put(struct queue *lines, const struct line *line) {
@@ -71,7 +71,7 @@ bool line_take(struct queue *lines, int nodes, struct line *line) {
     char *start = lines->data;
     char *end = lines->size ? memchr(start, '\n', lines->size) : NULL;
     if (!end) return false;
-    /* Foreign text need not end its line. */
+    /* Text from other programs need not end its line. */
     char *mark = memchr(start, MARK, (size_t)(end - start));
     size_t size = (size_t)((mark && mark != start ? mark : end + 1) - start);
     queue_take(lines, size);

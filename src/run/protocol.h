@@ -1,8 +1,9 @@
-/* What the launcher and its daemons say to each other, over the daemons' standard input and output.
+/* The launcher and its daemons exchange these frames, over the daemons' standard input and output.
+ * Each type lists the fields that it uses.
  *
- * Down, frames travel as they are, and the end of the file ends the job on that node.
- * Up, they are cut into short lines that name their node: srun merges its tasks' output by lines,
- * and a login script may print anything before a daemon starts. */
+ * Down to a daemon, frames travel unchanged, and the end of the file ends the job on that node. On
+ * the way up they are cut into short lines that name their node. That is because srun merges its
+ * tasks' output by lines, and a login script may print anything before a daemon starts. */
 #ifndef RUN_PROTOCOL_H
 #define RUN_PROTOCOL_H
 
@@ -13,9 +14,9 @@ enum frame_type {
     DOWN_JOB,       /* bytes: see job_encode */
     DOWN_KEYS,      /* rank: the node that they are for; bytes: job_encode_keys, sealed */
     DOWN_START,     /* once all are ready; bytes: those of UP_ROOTS */
-    DOWN_SIGNAL,    /* number: for every task */
-    DOWN_ROLL_CALL, /* number: counts them */
-    DOWN_INPUT,     /* bytes: for rank 0, none at the end; the next wait for UP_INPUT */
+    DOWN_SIGNAL,    /* number: the signal, for every task */
+    DOWN_ROLL_CALL, /* number: that of the roll call */
+    DOWN_INPUT,     /* bytes: for rank 0, or none at the end; more follow only after UP_INPUT */
     DOWN_PAUSE,     /* number: 1 while the tasks' output must wait, then 0 */
     DOWN_SPAWN,     /* number: of tasks; bytes: the node of each, and then the request */
     DOWN_SPAWNED,   /* number: the first task, or -1 if none starts; bytes: the request */
@@ -61,7 +62,7 @@ struct line {
     size_t size;
 };
 
-/* Takes as many lines as the bytes need. */
+/* Writes the bytes as one line or more. */
 void line_put(struct queue *lines, const struct line *line);
 /* Takes the first line, if it is whole. Its bytes last until more are added to the queue. */
 bool line_take(struct queue *lines, int nodes, struct line *line);

@@ -42,7 +42,7 @@ static ssize_t outcome(ssize_t moved) {
 }
 
 ssize_t queue_read(struct queue *queue, int fd) {
-    char bytes[64 * KIB]; /* so that a queue that holds little stays small */
+    char bytes[64 * KIB]; /* reading here first keeps a queue small if it holds little */
     ssize_t got = read(fd, bytes, sizeof bytes);
     if (got > 0) queue_add(queue, bytes, (size_t)got);
     if (got != 0) return outcome(got);

@@ -7,7 +7,7 @@
 #include "run/carrier.h"
 
 #define BACKLOG MIB
-/* How long silent carriers are waited for once the job is over. */
+/* Once the job is over, a relay waits this long for silent carriers. */
 #define EXIT_WAIT (10 * SECOND)
 
 struct relay {

@@ -57,10 +57,10 @@ static int resolve_nothing(int rank, char *address, size_t capacity, void *arg) 
     return CONVENE_ENOTFOUND;
 }
 
-/* A host's name may be an alias that only ssh or Slurm knows. A member that listens on the port
- * tells what addresses it would give its peers, and that serves as a root. */
+/* A host's name may be an alias that only ssh or Slurm knows. So this opens a context on the port
+ * just to learn which addresses it would give its peers, and uses those as the root. */
 static int list_addresses(const char *port, char *root, convene_error *error) {
-    char *key = random_hex(32); /* nobody is to join it */
+    char *key = random_hex(32); /* a random key keeps everybody out */
     const struct setting settings[] = {{"size", "1"},
                                        {"key", key},
                                        {"listen", port},

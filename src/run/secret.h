@@ -7,7 +7,7 @@
 #include "run/queue.h"
 
 struct exchange {
-    struct keypair *pair; /* NULL before the begin and after the end */
+    struct keypair *pair; /* is NULL before the begin and after the end */
     unsigned char public_key[KEY_SIZE];
 };
 
@@ -20,7 +20,7 @@ bool exchange_seal(const struct exchange *own, const void *peer, const void *byt
 bool exchange_open(const struct exchange *own, const void *peer, const void *bytes, size_t size,
                    struct queue *into);
 
-/* `size` random bytes, at most 32, in hexadecimal. The caller frees it. */
+/* Returns `size` random bytes, at most 32, in hexadecimal. The caller frees the text. */
 char *random_hex(size_t size);
 
 #endif

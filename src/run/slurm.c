@@ -32,7 +32,7 @@ bool slurm_changes(const char *variable) {
     return begins_with_any(variable, prefixes);
 }
 
-/* The number that ends a text such as "2" or "volta:2", or 0. */
+/* Returns the number that ends a text such as "2" or "volta:2", or 0. */
 static int count_in(const char *text) {
     if (!text) return 0;
     const char *end = text + strcspn(text, ","), *start = end;
@@ -80,9 +80,9 @@ static char *list_nodes(const struct job *job, const struct rankset *nodes) {
     return folded.data;
 }
 
-/* From release 23.11 on, a step for an external launcher gets all that the job has on its nodes.
- * Before, a step inherits the job's counts of GPUs for each task or in all, unless it names a count
- * itself; and for a count by socket it gets every GPU. */
+/* From Slurm 23.11 on, a step for an external launcher gets all that the job has on its nodes. In
+ * earlier releases a step inherits the job's GPU counts unless it names a count itself, and a count
+ * by socket gives it every GPU. */
 void slurm_become_srun(const struct job *job, const struct rankset *nodes) {
     int component = job->routes[rankset_next(nodes, -1)].component;
     struct strings given = environment_of_process(), environment = {0}, command = {0};
@@ -109,7 +109,7 @@ void slurm_become_srun(const struct job *job, const struct rankset *nodes) {
     execute(command.items);
 }
 
-/* It says this of --cpu-bind=none too, and before --quiet takes effect. */
+/* srun prints this even for --cpu-bind=none, and before --quiet takes effect. */
 bool slurm_is_about_our_step(const char *line, size_t size) {
     static const char remark[] = "srun: cluster configuration lacks support for cpu binding\n";
     return size == strlen(remark) && !memcmp(line, remark, size);
@@ -125,7 +125,7 @@ int slurm_find_node(const struct job *job, const char *text) {
     return -1;
 }
 
-/* Tasks beyond the GPUs begin again at the first. */
+/* If there are more tasks than GPUs, the assignment wraps around. */
 static void narrow_devices(struct strings *environment, const char *name, int first, int count) {
     const char *all = environment_get(environment, name);
     struct strings devices = {0};

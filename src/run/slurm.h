@@ -1,4 +1,5 @@
-/* Starting daemons with srun, and what tasks must be told to make up for that step. */
+/* Starts daemons with srun, and corrects the Slurm variables that their step would give the
+ * tasks. */
 #ifndef RUN_SLURM_H
 #define RUN_SLURM_H
 
@@ -6,13 +7,14 @@
 
 /* Starts a daemon on each of `nodes`, which belong to one component. */
 _Noreturn void slurm_become_srun(const struct job *job, const struct rankset *nodes);
-/* Whether a line from srun only remarks on an option that the user never gave. */
+/* Tells whether a line from srun only remarks on an option that the user never gave. */
 bool slurm_is_about_our_step(const char *line, size_t size);
-/* The node of a daemon that srun started with `--daemon text`, or -1. */
+/* Returns the node of a daemon that srun started with `--daemon text`, or -1. */
 int slurm_find_node(const struct job *job, const char *text);
-/* Whether NAME=VALUE describes the daemons' step. Tasks get the allocation's value instead. */
+/* Tells whether NAME=VALUE describes the daemons' step. Tasks get the allocation's value
+ * instead. */
 bool slurm_changes(const char *variable);
-/* What the allocation asked for, or 0. */
+/* Returns what the allocation asked for, or 0. */
 int slurm_cpus_per_task(const struct strings *environment, int component);
 /* Tells a task its place, and gives it the GPUs that srun would. */
 void slurm_describe_task(struct strings *environment, const struct job *job, int rank,

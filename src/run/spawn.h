@@ -14,10 +14,10 @@
 #include "run/daemon.h"
 #include "run/outcome.h"
 
-/* spawn.c: appends the tasks to the job, and returns the first one's number. */
+/* This is in spawn.c. It appends the tasks to the job, and returns the first one's number. */
 int spawn_add(struct job *job, const convene_pmi_spawn *spawn, const int *node_of);
 
-/* spawn_launcher.c. The owner fills in the first three. */
+/* These are in spawn_launcher.c. The owner fills in the first three fields. */
 struct spawner {
     struct job *job;
     struct carriers *carriers;

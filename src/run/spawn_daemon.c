@@ -1,5 +1,5 @@
-/* A daemon's part in a spawn. It looks for the programs first, so that a wrong name is an error in
- * the parent's call and does not end the job. */
+/* Does a daemon's part in a spawn. It looks for the programs first, so that a wrong name is an
+ * error in the parent's call and does not end the job. */
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -16,7 +16,7 @@ void spawn_on_request(const void *request, size_t size, void *daemon) {
     convene_pmi_spawn_free(spawn);
 }
 
-/* Returns why its tasks cannot start here, or NULL. */
+/* Returns why the program's tasks cannot start here, or NULL. */
 static char *prepare(const struct daemon *daemon, struct app *app, const char *more_path) {
     const char *path = environment_get(&app->environment, "PATH");
     if (!path) path = environment_get(&daemon->environment, "PATH");

@@ -1,4 +1,4 @@
-/* The launcher's part in a spawn: it places the tasks, and hears whether all daemons can start
+/* Does the launcher's part in a spawn. It places the tasks, and hears whether all daemons can start
  * them. */
 #include <limits.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 
 struct pending_spawn {
     int parent, first, tasks;
-    int awaited; /* daemons */
+    int awaited; /* counts the daemons that have not answered */
     bool has_failed;
     struct queue request;
     struct pending_spawn *next;
@@ -38,7 +38,7 @@ static bool is_named(const struct job *job, int node, char *name) {
                   : host_is_this_machine(&(struct route){name, .component = NO_COMPONENT});
 }
 
-/* Leaves out the slots that may follow a name. Returns a name that is no node's, or NULL. */
+/* Ignores the slots that may follow a name. Returns a name that is no node's, or NULL. */
 static char *choose_nodes(const struct job *job, const char *hosts, bool *is_chosen) {
     struct strings names = {0};
     if (hosts) strings_split(&names, hosts, ", ");
@@ -71,7 +71,7 @@ static void place_program(const struct job *job, const bool *is_chosen, int *loa
     free(shares);
 }
 
-/* Returns why it cannot, or NULL. */
+/* Returns why the tasks cannot be placed, or NULL. */
 static char *place(const struct spawner *spawner, const convene_pmi_spawn *spawn, int *node_of) {
     const struct job *job = spawner->job;
     int nodes = job->hosts.count, *loads = must(calloc((size_t)nodes, sizeof *loads));

@@ -18,7 +18,8 @@ void ssh_become(const struct job *job, const struct rankset *nodes) {
     strings_add(&command, "exec '%.*s' --%s %s", (int)quoted.size, quoted.data,
                 rankset_count(nodes) > 1 ? "relay" : "daemon", format_ranks(nodes));
 
-    /* It stays at the terminal, to ask for a password, but the launcher answers the keyboard. */
+    /* ssh keeps the terminal, to ask for a password, but only the launcher reacts to its
+     * signals. */
     restore_signals();
     static const int ignored[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGTSTP};
     for (size_t i = 0; i < LENGTH_OF(ignored); i++) signal(ignored[i], SIG_IGN);

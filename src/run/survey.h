@@ -7,7 +7,7 @@
 
 /* Exits if that job fails. */
 void survey_take(struct survey *survey, const struct options *options);
-/* What its tasks run, as `convene-run --survey LEVEL`. Returns their status. */
+/* The survey's tasks run this, as `convene-run --survey LEVEL`. It returns their status. */
 int survey_answer(const char *level);
 
 #endif

@@ -35,11 +35,11 @@ struct stream {
 
 struct task {
     int rank;
-    pid_t pid; /* 0 unless it runs */
+    pid_t pid; /* is 0 unless it runs */
     struct stream streams[2];
 };
 
-/* What a child takes with it; -1 where it takes nothing. */
+/* A child inherits these. A descriptor of -1 means none. */
 struct inheritance {
     int standard[3];
     int pmi;
@@ -87,7 +87,8 @@ static size_t read_stream(struct stream *stream) {
     return (size_t)got;
 }
 
-/* Bounded by what a pipe can hold, since a process that the task left behind may write on. */
+/* Reads no more than a pipe can hold, since a process that the task left behind may keep
+ * writing. */
 static void drain(struct stream *stream) {
     for (size_t total = 0, got = 1; got && total <= MIB; total += got) got = read_stream(stream);
 }
@@ -197,7 +198,8 @@ static const struct app *app_of(const struct daemon *daemon, int rank) {
     return &daemon->job.apps[job_app_of(&daemon->job, rank)];
 }
 
-/* The daemon may have a thread that looks up a name, so this takes no lock. */
+/* This runs after a fork, and the daemon may have a thread that looks up a name. So it takes no
+ * lock. */
 static _Noreturn void become_task(const struct daemon *daemon, int rank, pid_t parent,
                                   const struct inheritance *inheritance) {
     setpgid(0, 0);
@@ -224,7 +226,7 @@ static _Noreturn void become_task(const struct daemon *daemon, int rank, pid_t p
     _exit(told && error.number == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN);
 }
 
-/* A task that is itself a launcher gets no place in this job. */
+/* A task that is itself a launcher gets no rank in this job. */
 static bool describe_task(struct daemon *daemon, int rank, int local_rank,
                           struct inheritance *inheritance) {
     struct strings *environment = &inheritance->environment;

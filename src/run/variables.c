@@ -8,7 +8,7 @@
 #include "run/nesting.h"
 #include "run/slurm.h"
 
-/* The daemon takes the tasks' environment so that libpmix and hwloc are set up alike for both. */
+/* The daemon adopts the tasks' environment, so that libpmix and hwloc are set up alike for both. */
 void variables_inherit(struct daemon *daemon) {
     struct strings *list = &daemon->environment;
     for (char **variable = environ; *variable; variable++)
@@ -32,7 +32,7 @@ static void add_torch_store(struct strings *list, const char *addresses) {
     free(address);
 }
 
-/* A firewall stops the listeners of MPI libraries just as it does ours. */
+/* A firewall blocks the listeners of MPI libraries too, so they get the same range. */
 static void share_ports(struct strings *list) {
     const char *ports = environment_get(list, "CONVENE_PORTS");
     struct port_range range;
@@ -92,7 +92,8 @@ void variables_add_task(const struct daemon *daemon, int rank, int local_rank,
     struct world world = job_world_of(job, rank);
     if (world.index) {
         add_sizes(job, environment, world.tasks, job_count_on(job, world, daemon->node));
-        /* These lead to the first job's members. Its own find each other through PMI. */
+        /* These would lead to the first job's members. Spawned tasks find each other through
+         * PMI. */
         environment_unset(environment, "CONVENE_ROOT");
         environment_unset(environment, "CONVENE_PEERS");
     }

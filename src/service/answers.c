@@ -1,8 +1,8 @@
-/* What a call makes of the answers to its multicasts: replies, fates, and whom to ask again. */
+/* Turns the answers to a call's multicasts into replies, fates, and members to ask again. */
 #include "diagnose/fate.h"
 #include "service/call.h"
 
-/* Moves those of `ranks` that remain to `to`. */
+/* Moves those of `ranks` that the call still awaits to `to`. */
 static void take_out(struct call *call, const struct rankset *ranks, struct rankset *to) {
     struct rankset taken = {.pool = to->pool};
     rankset_add_common(&taken, ranks, &call->remaining);
@@ -21,7 +21,7 @@ static void blame_outcome(struct call *call, const struct tally *tally, enum out
     take_out(call, ranks, &call->fates[fate]);
 }
 
-/* Until the last multicast, only those who are down get a fate. */
+/* Before the last multicast, only members that are down get a fate. */
 static void blame_absent(struct call *call, struct tally *tally, const struct rankset *ranks,
                          bool is_last) {
     struct absentees absent;
@@ -47,7 +47,7 @@ static void take_replies(struct call *call, const struct tally *tally) {
         rankset_add_common(&fresh, &entry->ranks, &call->remaining);
         replies_add(call, entry, &fresh);
         rankset_remove_all(&call->remaining, &fresh);
-        /* If the next call was turned back for want of room, there is room now. */
+        /* If the next call was rejected for lack of room, there is room now. */
         if (call->next && call->next->has_set_out && rankset_overlaps(&call->next->unsent, &fresh))
             call_ask_within(call->next, 0);
         rankset_clear(&fresh);

@@ -1,17 +1,19 @@
-/* The caller's side of a group call. One multicast asks all targets, and further ones ask those
- * that could not take the request. Past the deadline, a last one finds out how the others are. When
- * the call ends, those that still run are withdrawn. */
+/* This is the caller's side of a group call. One multicast asks all targets, and further ones ask
+ * those that could not take the request. Past the deadline, a last one gets the status of those
+ * that have not replied. When the call ends, its running multicasts are withdrawn. */
 #include "service/call.h"
 
-/* The least time between multicasts, for members that could not be asked or had no room. */
+/* Members that could not be asked or had no room are asked again after this long at the
+ * earliest. */
 #define MULTICAST_GAP (20 * MILLISECOND)
-/* Up to so much data goes with the request, the first time and later. More is pulled. */
+/* A request carries this much data, the first time and when it is repeated. The target pulls any
+ * more. */
 #define INLINE_FIRST (16 * KIB)
 #define INLINE_AGAIN 256
 
 static struct call *call_of(const convene_op *op) { return (struct call *)op; }
 
-/* False if it has ended. */
+/* Returns false if the call has ended. */
 static bool goes_on(struct call *call) {
     if (call->remaining.failed || call->unsent.failed || call->replies.failed ||
         call->unreported.failed)
@@ -135,8 +137,8 @@ static void restate(convene_op *op) {
     call_ask_within(call, 0);
 }
 
-/* A request may have been lost with a process that was never seen to be down. Its successor is
- * asked, and says that the request is not for it. */
+/* A request may have been lost with a process that was never seen to be down. So its successor is
+ * asked, and answers that the request was not meant for it. */
 static void on_change(convene_op *op) {
     struct call *call = call_of(op);
     if (!call->has_set_out || !op->context->settings.rejoin) return;
@@ -159,7 +161,7 @@ static void stop(convene_op *op) {
     for (size_t i = 0; i < call->multicasts.count; i++) {
         struct multicast *multicast = call->multicasts.items[i];
         answers_absorb(call, multicast);
-        /* A close does not take back what the host has let go of. */
+        /* A close does not withdraw a call that the host has freed. */
         if (op->status != CONVENE_ECLOSED || !op->is_detached) multicast_withdraw(multicast);
         multicast_release(multicast);
     }
@@ -249,7 +251,8 @@ static int begin(struct call *call, const struct rankset *ranks, const void *dat
     if (call->remaining.failed || call->unsent.failed ||
         (size && slice_copy(call->targets.pool, data, size, &call->data) != CONVENE_OK))
         return CONVENE_ENOMEM;
-    op_wake_at(op, op->started_at + MULTICAST_GAP); /* for a close, which runs no more callbacks */
+    /* A close runs no more callbacks, so a timer sends it then. */
+    op_wake_at(op, op->started_at + MULTICAST_GAP);
     if (call->wants_reply || (call != services->calls && call->prev->setting_out.prev))
         context_defer(op->context, &call->setting_out);
     else

@@ -14,7 +14,7 @@
 
 #include "service/request.h"
 
-/* Holds a reference to each. */
+/* The list holds a reference to each multicast. */
 struct multicast_list {
     struct multicast **items; /* oldest first */
     size_t count;
@@ -26,7 +26,7 @@ static inline bool multicast_list_reserve(struct multicast_list *list, struct po
     return items;
 }
 
-/* Lets go of those that are over. */
+/* Drops the multicasts that are over. */
 static inline void multicast_list_prune(struct multicast_list *list) {
     size_t kept = 0;
     for (size_t i = 0; i < list->count; i++)
@@ -41,28 +41,34 @@ static inline void multicast_list_prune(struct multicast_list *list) {
  * pending in one of the multicasts. */
 struct call {
     convene_op op;
-    uint64_t serial; /* 0 unless it is in the context's list */
+    uint64_t serial; /* is 0 unless the call is in the context's list */
     convene_slice data;
     bool wants_reply, has_set_out;
-    bool lacks_member;           /* one is down, whatever its fate */
-    struct deferred setting_out; /* not at once, as the host may still change the deadline */
+    bool lacks_member; /* a target is down, whatever its fate */
+    /* This sends the request later, since the host may still change the deadline. */
+    struct deferred setting_out;
     struct multicast_list multicasts;
-    struct multicast *last; /* the one past the deadline, which finds out how the others are */
-    uint32_t restarts;      /* this member's, when it set out */
-    struct tally restarted; /* the same of its targets, so that no successor is served */
+    /* This runs after the deadline, and gets the status of the remaining targets. */
+    struct multicast *last;
+    uint32_t restarts; /* is this member's restart count when it first sent the call */
+    /* This has the targets' restart counts then, so that no successor serves the call. */
+    struct tally restarted;
     struct rankset targets, remaining, unsent;
     struct rankset fates[FATES];
     struct rankset excuses[OUTCOMES];
-    struct rankset unasked; /* for want of an address or a descriptor, which is not their fault */
+    /* These could not be asked for lack of an address or a descriptor, and are not to blame. */
+    struct rankset unasked;
 
-    struct tally replies; /* and hosts and notes */
+    struct tally replies; /* also has host names and notes */
     size_t reply_size_most;
-    struct place *places; /* sorted, once it has ended; NULL if there was no memory for them */
+    struct place *places; /* are sorted once the call has ended, or NULL if memory ran out */
     size_t place_count;
     void (*each)(convene_op *op, int rank, void *arg);
     void *each_arg;
-    struct tally unreported;            /* by the address of their entry in `replies` */
-    const struct tally_entry *reported; /* the latest */
+    /* This has the replies that the host has yet to be told of, keyed by the address of their entry
+     * in `replies`. */
+    struct tally unreported;
+    const struct tally_entry *reported; /* is the entry that the host was told of last */
     struct deferred reporting;
 
     struct call *prev, *next;
@@ -74,27 +80,29 @@ static inline bool entry_is_reply(const struct tally_entry *entry) {
            entry->key[ANSWER_OUTCOME] == OUTCOME_REPLIED;
 }
 
-/* Has the unsent asked after that long, or sooner. */
+/* Schedules a multicast to the unsent targets, within that delay. */
 static inline void call_ask_within(struct call *call, int64_t delay) {
     loop_within(&call->op.context->loop, &call->op.timer, delay);
 }
 
-/* call.c: the replies of an operation that is a call, among other entries; else NULL. */
+/* This is in call.c. It returns the tally with a call's replies, or NULL for any other
+ * operation. */
 const struct tally *call_replies(const convene_op *op);
 
-/* answers.c. Takes what the multicast has brought so far. */
+/* These are in answers.c. The first takes what the multicast has brought so far. */
 void answers_absorb(struct call *call, struct multicast *multicast);
-/* Ends a call in which nobody remains. */
+/* Ends a call that awaits no target. */
 void answers_conclude(struct call *call);
 
-/* order.c. Adds those of `ranks` that an earlier call awaits, by the serial of the latest such. */
+/* These are in order.c. The first adds those of `ranks` that an earlier call awaits, keyed by the
+ * serial of the latest such call. */
 void order_find_earlier(const struct call *call, const struct rankset *ranks, struct tally *after);
 /* The call no longer awaits those ranks, and may never have reached them. */
 void order_skip(const struct call *call, const struct rankset *ranks);
 /* Takes a call that has ended out of the context's list. */
 void order_remove(struct call *call);
 
-/* results.c. `reply` is an entry of any tally. */
+/* These are in results.c. `reply` is an entry of any tally. */
 void replies_add(struct call *call, const struct tally_entry *reply, const struct rankset *ranks);
 int replies_watch(struct call *call, void (*each)(convene_op *op, int rank, void *arg), void *arg);
 void replies_index(struct call *call);

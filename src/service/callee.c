@@ -12,11 +12,11 @@ enum visit_state { VISIT_HELD, VISIT_SERVING, VISIT_ANSWERED };
 
 struct call_id {
     uint64_t rank, incarnation;
-    uint64_t serial; /* the two above name a caller */
+    uint64_t serial; /* numbers the calls of the caller that the two fields above name */
 };
 
 struct caller {
-    struct call_id id; /* with the serial of the latest call that was taken */
+    struct call_id id; /* has the serial of the latest call that was taken */
     uint32_t restarts;
     struct visit *visits; /* by ascending serial */
     UT_hash_handle hh;
@@ -30,13 +30,13 @@ struct visit {
     uint64_t after; /* the serial of the call before it */
     struct group_id group;
     bool wants_reply, is_last;
-    convene_slice data; /* while it is held, unless the data is a bulk */
-    size_t weight;      /* that it has been charged while it is held */
+    convene_slice data; /* is kept while it is held, unless the data is pulled separately */
+    size_t weight;      /* is what it counts against the memory limit while it is held */
     int64_t start_by;
     convene_request *request;
     enum outcome outcome;
-    convene_slice reply;              /* a tally's key */
-    struct multicast_list multicasts; /* that wait for the answer */
+    convene_slice reply;              /* has the form of a tally's key */
+    struct multicast_list multicasts; /* are waiting for the answer */
     struct timer expiry;
     struct deferred last_word;
     struct visit *prev, *next;
@@ -46,7 +46,7 @@ struct visit {
 
 struct asking {
     struct call_request request;
-    uint32_t restarts; /* of this member, as the caller knew it */
+    uint32_t restarts; /* is this member's restart count, as the caller knew it */
     uint64_t after;
 };
 
@@ -79,7 +79,7 @@ static void stop_holding(struct visit *visit) {
     slice_drop(&visit->data);
 }
 
-/* `outcome` is for those who still wait for its answer. */
+/* Multicasts that still wait for the visit's answer get `outcome`. */
 static void visit_free(struct visit *visit, enum outcome outcome) {
     request_abandon(visit->request);
     answer_all(visit, outcome);
@@ -99,7 +99,7 @@ static int64_t time_left(const struct visit *visit) {
     return MAX(visit->start_by - (int64_t)loop_stamp(&visit->context->loop), 0);
 }
 
-/* An answer outlasts the longest that the caller's last multicast can take. */
+/* An answer is kept for longer than the caller's last multicast can take. */
 static void set_expiry(struct visit *visit) {
     struct loop *loop = &visit->context->loop;
     if (visit->state != VISIT_SERVING)
@@ -141,14 +141,16 @@ static void say_last_word(struct deferred *deferred) {
         answer_all(visit, OUTCOME_BUSY);
 }
 
-/* NULL if the data came with the request, or no multicast is left to bring it. */
+/* Returns the multicast that brings the data. There is none if the data came with the request, or
+ * if all are over. */
 static struct multicast *bringer_of(const struct visit *visit) {
     for (size_t i = visit->multicasts.count; i-- > 0 && !visit->data.data;)
         if (visit->multicasts.items[i]->bulk) return visit->multicasts.items[i];
     return NULL;
 }
 
-/* OUTCOME_REPLIED once the request is made. OUTCOME_INCOMPLETE while its data is on the way. */
+/* Returns OUTCOME_REPLIED once the request is made, and OUTCOME_INCOMPLETE while its data is on the
+ * way. */
 static enum outcome make_request(struct visit *visit) {
     struct group_services *home;
     if (services_expect(visit->context, &visit->group, &home) != CONVENE_OK)
@@ -173,7 +175,7 @@ static enum outcome make_request(struct visit *visit) {
     return request ? OUTCOME_REPLIED : OUTCOME_NO_MEMORY;
 }
 
-/* Takes it if its turn has come, and then those that follow. */
+/* Takes the call if its turn has come, and then those that follow it. */
 static void advance(struct visit *visit) {
     struct caller *caller = visit->caller;
     for (; visit && visit->after <= caller->id.serial; visit = visit->next) {
@@ -220,7 +222,7 @@ static struct caller *caller_of(convene_context *context, const struct call_id *
     return NULL;
 }
 
-/* The first visit with a higher serial, or NULL. */
+/* Returns the first visit with a higher serial, or NULL. */
 static struct visit *visit_above(const struct caller *caller, uint64_t serial) {
     struct visit *above = NULL;
     while (above != caller->visits && (above ? above : caller->visits)->prev->id.serial > serial)
@@ -254,7 +256,7 @@ static struct visit *visit_new(convene_context *context, struct caller *caller,
     return visit;
 }
 
-/* The entry that names this member, or NULL. */
+/* Returns the key of the entry that names this member, or NULL. */
 static const unsigned char *own_key(const convene_context *context, const struct tally *tally,
                                     size_t size) {
     TALLY_EACH (entry, tally)
@@ -288,7 +290,7 @@ static struct visit *visit_find(const convene_context *context, const struct cal
     return visit;
 }
 
-/* NULL if it is not to be served, for the reason in `outcome`. */
+/* Returns NULL if the call is not to be served, and gives the reason in `outcome`. */
 static struct visit *visit_for(convene_context *context, const struct multicast *multicast,
                                const struct asking *asking, const struct call_id *id,
                                enum outcome *outcome) {
@@ -323,8 +325,8 @@ static bool keep_multicast(struct visit *visit, struct multicast *multicast) {
     return true;
 }
 
-/* A handler may start until half of the grace past the deadline, when the call has not ended yet.
- */
+/* A handler may start until half of `grace` past the deadline, since the call is still pending
+ * then. */
 static void take_terms(struct visit *visit, const struct multicast *multicast,
                        const struct asking *asking) {
     const struct loop *loop = &visit->context->loop;
@@ -337,7 +339,7 @@ static void take_terms(struct visit *visit, const struct multicast *multicast,
     if (visit->request && request_is_waiting(visit->request))
         request_set_patience(visit->request, time_left(visit));
     set_expiry(visit);
-    /* The calls between the one before it and itself no longer await this member. */
+    /* The calls between this one and the one that it names no longer await this member. */
     visit->after = MIN(visit->after, asking->after);
     while (visit != visit->caller->visits && visit->prev->id.serial > visit->after)
         visit_free(visit->prev, OUTCOME_STALE);
@@ -380,7 +382,7 @@ static void on_multicast(convene_context *context, struct multicast *multicast) 
     if (visit->state == VISIT_ANSWERED)
         answer(multicast, visit->outcome, &visit->reply);
     else if (!keep_multicast(visit, multicast))
-        answer(multicast, OUTCOME_NO_MEMORY, NULL); /* so it is asked again */
+        answer(multicast, OUTCOME_NO_MEMORY, NULL); /* the caller then asks again */
     else if (visit->state == VISIT_HELD)
         hold(visit, multicast, &asking);
     else if (visit->is_last)

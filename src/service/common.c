@@ -1,4 +1,4 @@
-/* The services' messages and the checks of their arguments. */
+/* Sends the services' messages, and checks their arguments. */
 #include "service/services.h"
 
 int service_send(convene_context *context, int rank, uint8_t type, const struct group_id *id,

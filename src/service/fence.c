@@ -1,6 +1,6 @@
 /* A fence is a barrier, or an allgather of what each member has put since its last collecting fence
- * that succeeded. A block begins with the mark of that fence, from which a member on which it
- * failed can tell that it lacks something. */
+ * that succeeded. A block begins with the mark of that fence. A member on which that fence failed
+ * can thus tell that it lacks something. */
 #include "service/store.h"
 
 struct fence {

@@ -1,14 +1,14 @@
-/* Gets: from what this member holds, or else from the owner, who answers once it has the key.
+/* A get is answered from this member's store, or else by the owner once it has the key.
  *
- * A request says how many fences its sender had seen, and the answer repeats that, so that a get
- * after a fence never takes an answer that was made before it. */
+ * A request says how many fences its sender had seen, and the answer repeats that. So a get after a
+ * fence never takes an answer that was made before it. */
 #include "service/store.h"
 
 struct get {
     convene_op op;
-    struct store *store; /* these two while it waits */
+    struct store *store; /* these two are set while it waits */
     struct entry *entry;
-    int rank; /* the owner's, in the group */
+    int rank; /* is the owner's rank in the group */
     uint32_t restarts;
     bool has_asked;
     uint64_t fences;
@@ -127,7 +127,7 @@ static void succeed(struct get *get, const struct entry *entry) {
     op_succeed(&get->op);
 }
 
-/* Those that need a newer value are further back. */
+/* The gets that need a newer value are further back in the list. */
 static void complete_gets(struct entry *entry, uint64_t fresh) {
     while (entry->gets && entry->gets->fences <= fresh) succeed(entry->gets, entry);
 }
@@ -182,7 +182,7 @@ int convene_get(convene_group *group, int rank, const char *key, convene_op **op
     return CONVENE_OK;
 }
 
-/* The owner's side. */
+/* The owner of a key runs what follows. */
 
 static int send_value(const struct store *store, const struct entry *entry, int rank,
                       uint64_t asked) {
@@ -274,7 +274,7 @@ static int on_value(struct store *store, struct link *link, const struct arrival
 }
 
 static void on_no_store(const struct store *store, int from, const char *key) {
-    /* The entry may go with its last get. */
+    /* The entry is looked up each time, since its last get may free it. */
     for (struct entry *entry; (entry = store_find(store, from, key)) && entry->gets;)
         op_blame(&entry->gets->op, CONVENE_EPEER, from, CONVENE_LEFT, "it has freed the group");
 }

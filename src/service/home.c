@@ -1,4 +1,4 @@
-/* Making and freeing the services' state in a context and in a group. */
+/* Makes and frees the services' state in a context and in a group. */
 #include "service/services.h"
 
 struct services *context_services(convene_context *context) {

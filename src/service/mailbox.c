@@ -2,7 +2,7 @@
 
 #include "engine/flow.h"
 
-/* So many queues stay although they are idle, so that a regular exchange allocates none. */
+/* This many idle queues are kept, so that a regular exchange allocates none. */
 enum { QUEUES_KEPT = 64 };
 
 static unsigned hash_of(struct queue_key key) {
@@ -81,8 +81,8 @@ struct mailbox *mailbox_of(struct group_services *home) {
     return home->mailbox;
 }
 
-/* An offer keeps its place among the messages, and an answer follows the credit that it counts on.
- */
+/* An offer takes the data lane, to keep its place among the messages. An answer takes the control
+ * lane, to follow the credit that it relies on. */
 bool mailbox_signal(struct link *link, const struct group_id *group, uint8_t type,
                     const struct tagged *tagged) {
     if (!link) return false;

@@ -1,6 +1,7 @@
-/* The neighbour exchange: a scan over the tree of topology/span.h, in which a subtree is a stretch
- * of consecutive ranks. Summaries go up, and each subtree is told its surroundings. States:
- * GATHERING -> AWAITING_PARENT -> DONE; the top skips the second. */
+/* The neighbour exchange is a scan over the tree of topology/span.h, in which a subtree is a
+ * stretch of consecutive ranks. Summaries go up, and each subtree is told its position and its
+ * neighbours. A member goes from GATHERING through AWAITING_PARENT to DONE, and the root skips the
+ * second state. */
 #include "service/neighbours.h"
 
 enum { TAG_DIRECTION, TAG_HAS_VALUES };
@@ -11,9 +12,9 @@ struct scan {
     struct pool *pool;
     enum scan_state state;
     struct span own;
-    int parent;  /* -1 at the top */
-    int count;   /* of parts: this member, and then its children's subtrees */
-    int missing; /* children not heard from */
+    int parent;  /* is -1 at the root */
+    int count;   /* counts the parts: this member, and then its children's subtrees */
+    int missing; /* counts the children that have not reported */
     bool heard[1 + SPAN_FANOUT];
     struct stretch parts[1 + SPAN_FANOUT];
     struct stretch result;
@@ -46,7 +47,7 @@ static int send_stretch(const struct scan *scan, int to, enum direction directio
     return body.failed ? CONVENE_ENOMEM : CONVENE_OK;
 }
 
-/* Of the parts from `first` up to, but without, `end`. Takes no references. */
+/* Sums up the parts from `first` to just before `end`. It takes no references. */
 static struct stretch summary(const struct scan *scan, int first, int end) {
     struct stretch sum = {0};
     for (const struct stretch *part = scan->parts + first; part < scan->parts + end; part++) {

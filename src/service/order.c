@@ -1,9 +1,9 @@
-/* What a caller says of its other calls. A callee keeps each reply in case it is asked again. It
- * lets go when a later call shows that the earlier has ended, when it is told so, or some time
- * after the deadline. */
+/* Tells callees how a caller's calls are ordered, and which have ended. A callee keeps each reply
+ * in case it is asked again. It frees the reply when a later call shows that the earlier has ended,
+ * when it is told so, or some time after the deadline. */
 #include "service/call.h"
 
-/* Callees are told once they may keep so much of ended calls. */
+/* Callees are told which calls have ended once they may be keeping this much for them. */
 #define KEPT_MOST (256 * KIB)
 
 void order_find_earlier(const struct call *call, const struct rankset *ranks, struct tally *after) {
@@ -26,7 +26,7 @@ void order_find_earlier(const struct call *call, const struct rankset *ranks, st
     rankset_clear(&left);
 }
 
-/* Those ranks may hold the next call back for this one, so the next is stated anew. */
+/* Those ranks may be holding the next call back for this one, so the next is sent to them again. */
 void order_skip(const struct call *call, const struct rankset *ranks) {
     if (!call->next || rankset_is_empty(ranks)) return;
     struct rankset left = {.pool = call->remaining.pool};
@@ -78,7 +78,7 @@ void order_remove(struct call *call) {
     rankset_add_all(&services->keepers, &call->targets);
     services->kept_size += KIB + call->reply_size_most;
     services->release.fire = release;
-    /* A withdrawal does not pass a forwarder that has failed, and this does. */
+    /* A withdrawal stops at a forwarder that has failed, but this multicast goes around it. */
     if (!rankset_is_empty(&call->remaining) || services->kept_size >= KEPT_MOST)
         loop_within(&context->loop, &services->release, context->loop.timing.batch / 5);
 }

@@ -5,16 +5,16 @@
 
 struct receive {
     struct transfer transfer;
-    struct queue *queue; /* while it waits */
-    int sender;          /* of the group, or CONVENE_ANY_RANK until it has a message */
+    struct queue *queue; /* is set while it waits */
+    int sender;          /* is a rank of the group, or CONVENE_ANY_RANK until it has a message */
     convene_slice body;
     struct receive *prev, *next;
 };
 
-/* A message, in its sender's queue and in that of any rank. */
+/* A kept message is in its sender's queue, and also in that of any rank. */
 struct kept {
     struct queue *queue, *any;
-    struct link *creditor; /* NULL unless it holds credit */
+    struct link *creditor; /* is NULL unless the message holds credit */
     bool is_notice;
     convene_slice body;
     struct kept *prev, *next, *prev_of_any, *next_of_any;
@@ -62,7 +62,7 @@ void receives_review(struct queue *queue) {
         if (!ask(queue->open_offers, OFFER_ASKED_FOR_ANY)) return;
 }
 
-/* Takes the body over. A notice fails the receive as its send has failed. */
+/* Takes ownership of the body. A notice fails the receive in the way that its send failed. */
 static void complete(struct receive *receive, int sender, bool is_notice, convene_slice body) {
     convene_op *op = &receive->transfer.op;
     receive->sender = group_from_world(op->group, sender);
@@ -93,7 +93,7 @@ static int keep(struct mailbox *mailbox, uint32_t tag, int sender, struct link *
     return CONVENE_OK;
 }
 
-/* Gives its body to the caller. */
+/* Frees the kept message, and hands its body to the caller. */
 static convene_slice take(struct kept *kept) {
     convene_context *context = context_of(kept->queue);
     convene_slice body = kept->body;

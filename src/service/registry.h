@@ -1,4 +1,4 @@
-/* The services that every context has. */
+/* Every context has these services. */
 #ifndef SERVICE_REGISTRY_H
 #define SERVICE_REGISTRY_H
 

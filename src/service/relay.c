@@ -1,8 +1,8 @@
-/* The way of items up to rank 0: batching them, and choosing whom to give them to. */
+/* Sends submissions up to rank 0. It batches them, and chooses the next member on the way. */
 #include "service/relay.h"
 
-/* Collectors share one window. Those below the top take this part of what is left of it, as holding
- * saves the most where the most submissions meet. */
+/* The collectors on a path share one window. Each but the last takes this fraction of what is left,
+ * since holding saves the most where the most submissions meet. */
 enum { LOWER_SHARE = 8 };
 
 static int64_t now_of(const struct relay *relay) { return relay->context->loop.now; }
@@ -75,8 +75,8 @@ static uint32_t root_restarts_of(const struct relayed *item) {
     return load32(item->record.data + RECORD_ROOT_RESTARTS);
 }
 
-/* Answers those for a rank 0 that is no more. False while some are for a successor of which this
- * member has yet to hear. */
+/* Answers the items that were meant for a rank 0 that has ended. Returns false while some are for a
+ * successor of which this member has yet to hear. */
 static bool sort_out_restarts(struct relay *relay) {
     if (root_of(relay) == relay->context->settings.rank) return true;
     uint32_t known = membership_restarts(&relay->context->membership, root_of(relay));
@@ -177,7 +177,7 @@ void relay_bounce(struct relay *relay) {
     rankset_clear(&askers);
 }
 
-/* A slow rank 0 is waited for. One that cannot be reached from here may be from elsewhere. */
+/* A slow rank 0 is waited for. But if this member cannot reach it, another member may. */
 static bool is_cut_off(const struct relay *relay) {
     const struct link *link = link_find(&relay->context->links, root_of(relay));
     return link && link_silence(link) >= 2 * relay->context->loop.timing.patience &&
@@ -228,8 +228,8 @@ void relay_on_bounce(struct relay *relay, int from) {
     take_back(relay, from);
 }
 
-/* Only the last member on the way gives an item up when rank 0 goes, and only now that all that it
- * sent has arrived: elsewhere the news could overtake an answer. */
+/* When rank 0 goes, only the last member on the way gives an item up, and only once the link has
+ * ended. Otherwise the news of the death could overtake an answer. */
 void relay_on_ended(struct relay *relay, int rank) {
     if (relay->is_placed) take_back(relay, rank);
 }

@@ -1,4 +1,5 @@
-/* Relayed submissions, the messages that bring them, and the way of their answers back down. */
+/* Keeps relayed submissions, takes the messages that bring them, and sends their answers back
+ * down. */
 #include "service/relay.h"
 
 static void relay_free(struct group_services *home);
@@ -100,7 +101,7 @@ static bool is_next_for(const struct relayed *item, int asker) {
     return rankset_next(&item->askers, -1) == asker;
 }
 
-/* At rank 0, its own submission has an item of each kind. */
+/* Rank 0's own submission has two items there, the sender's and the server's. */
 static void answer_self(struct relay *relay, const struct relayed *item) {
     struct relayed *own;
     HASH_FIND(hh, relay->items, &item->ticket, sizeof item->ticket, own);
@@ -204,7 +205,8 @@ static int on_message(convene_context *context, struct link *link, const struct 
         relay_on_bounce(home->relay, link->rank);
         return CONVENE_OK;
     }
-    /* Rank 0 keeps them for a group that is yet to be made; a collector would only hold them up. */
+    /* Rank 0 keeps submissions for a group that it has yet to make. A collector turns them back,
+     * since it would only delay them. */
     home = NULL;
     if (type == MESSAGE_LAST_BATCH || (group && group->is_made && !group->is_freed))
         status = services_expect(context, &id, &home);
@@ -224,7 +226,7 @@ static void on_change(convene_context *context) {
     HOMES_EACH (home, context) {
         if (!home->relay) continue;
         if (context->settings.rejoin) server_forget_predecessors(home->relay);
-        /* The link to a rank 0 that is only lost has not ended. */
+        /* If rank 0 is only presumed dead, its link has not ended. */
         if (home->relay->is_placed && membership_is_down(&context->membership, home->relay->root))
             relay_on_ended(home->relay, home->relay->root);
         if (home->relay->backlog || home->relay->parked) relay_expect_flush(home->relay, 0);

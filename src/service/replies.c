@@ -1,11 +1,11 @@
-/* Reading replies: their codes, and the folded list. */
+/* Reads the codes of replies, and writes their summary. */
 #include <limits.h>
 #include <stdlib.h>
 
 #include "service/call.h"
 #include "service/relay.h"
 
-/* The ranks, in the group, that have one reply or one fate. */
+/* A line has the group's ranks that share one reply or one fate. */
 struct line {
     struct rankset ranks;
     const struct tally_entry *reply;
@@ -42,7 +42,7 @@ static int by_lowest(const void *one, const void *other) {
            rankset_next(&((const struct line *)other)->ranks, -1);
 }
 
-/* Returns how many; their ranks may have failed. */
+/* Returns the number of lines. Their rank sets may have run out of memory. */
 static size_t find_lines(const convene_op *op, struct pool *pool, struct line *lines) {
     size_t count = 0;
     TALLY_EACH (entry, call_replies(op)) {

@@ -1,4 +1,5 @@
-/* Handlers, and the requests that wait for them. A handler runs only from a deferred callback. */
+/* Keeps the handlers, and the requests that wait for them. A handler runs only from a deferred
+ * callback. */
 #include "service/request.h"
 
 struct handler {
@@ -66,7 +67,7 @@ static void hand_over(struct deferred *deferred) {
     convene_context *context = request->context;
     struct loop *loop = &context->loop;
     loop_tick(loop);
-    /* While the handlers before it ran, it may have been withdrawn. */
+    /* The request may have been withdrawn while earlier handlers ran, so input is read first. */
     if (request->spec.is_revocable && !request->has_yielded && !context->lock &&
         loop->now - context->spin.turned_at >= loop->timing.watch) {
         request->has_yielded = true;
@@ -93,7 +94,7 @@ static void hand_over(struct deferred *deferred) {
     stop_waiting(request);
     void (*run)(convene_request *, void *) = handler->run;
     void *arg = handler->arg;
-    context->references++; /* until the reply, which takes its lock */
+    context->references++; /* it is held until the reply, which takes the context's lock */
     int depth = lock_suspend(context->lock);
     run(request, arg);
     lock_resume(context->lock, depth);
@@ -147,7 +148,7 @@ static struct handler *add_handler(struct group_services *home, const char *topi
         pool_free(handler);
         return NULL;
     }
-    /* All that are due are queued anew, so that they keep the order of their coming. */
+    /* All requests that are due are queued again, so that they stay in order of arrival. */
     for (convene_request *request = home->waiting; request; request = request->next) {
         if (!request->deferred.prev && strcmp(request->topic, topic) != 0) continue;
         context_undefer(home->context, &request->deferred);
@@ -195,7 +196,7 @@ int convene_reply(convene_request *request, int code, const void *data, size_t s
     LOCK_OF(request);
     if (!request) return CONVENE_EINVAL;
     convene_context *context = request->context;
-    /* Without an owner, its context may be closed. */
+    /* If the request has no owner, its context may be closed. */
     int status = request->spec.settle ? check_value(context, "reply", data, size) : CONVENE_OK;
     if (status != CONVENE_OK) return status;
     if (request->spec.settle && !context->callbacks.is_inside) loop_tick(&context->loop);

@@ -1,9 +1,9 @@
-/* The replies that a call keeps: finding a rank's, and handing each to the host as it arrives. */
+/* Keeps a call's replies, finds a rank's, and hands each to the host as it arrives. */
 #include <stdlib.h>
 
 #include "service/call.h"
 
-/* Consecutive ranks with one reply. */
+/* A place is a range of consecutive ranks with one reply. */
 struct place {
     struct range ranks;
     const struct tally_entry *reply;

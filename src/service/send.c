@@ -9,16 +9,16 @@
 struct send {
     struct transfer transfer;
     struct send_record *record;
-    struct message *message; /* until it is posted */
+    struct message *message; /* is set until it is posted */
     struct held *held;
-    bool is_lost; /* with its link */
+    bool is_lost; /* it was lost with its link */
 };
 
 struct held {
     struct queue *queue;
-    struct send *send;    /* NULL for notices */
-    uint64_t notices;     /* of consecutive sends, which share the first one's report */
-    convene_slice report; /* empty if there is none */
+    struct send *send;    /* is NULL for notices */
+    uint64_t notices;     /* counts consecutive failed sends, which share the first one's report */
+    convene_slice report; /* is empty if there is none */
     struct held *prev, *next;
 };
 
@@ -58,7 +58,7 @@ static size_t size_of(const struct held *held) {
     return held->send ? held->send->message->size : held->report.size;
 }
 
-/* It may end inside. */
+/* The send may end inside this call. */
 static void post(struct send *send, struct link *link, bool is_asked_for) {
     struct message *message = send->message;
     send->message = NULL;
@@ -73,7 +73,7 @@ static struct message *message_for(const struct mailbox *mailbox, uint8_t type, 
     return message_new(context_pool(mailbox->home->context), head, sizeof head, body, 1, record);
 }
 
-/* False without memory. */
+/* Returns false without memory. */
 static bool post_first(struct queue *queue, struct link *link, bool is_asked_for) {
     struct held *held = queue->held;
     struct send *send = held->send;
@@ -94,7 +94,7 @@ static bool post_first(struct queue *queue, struct link *link, bool is_asked_for
     return true;
 }
 
-/* Posts those that have credit, and then offers the next or withdraws the offer. */
+/* Posts the held sends that have credit. Then it offers the next, or withdraws the offer. */
 static void work_off(struct queue *queue, bool is_asked_for) {
     struct mailbox *mailbox = queue->mailbox;
     struct link *link = membership_link(&mailbox->home->context->membership, queue->key.rank);
@@ -178,10 +178,10 @@ static void on_timer(convene_op *op) {
 
 static void stop(convene_op *op) {
     struct send *send = send_of(op);
-    /* After a close, the member's goodbye says it all. */
+    /* After a close no notice is needed, since the peer learns that this member has left. */
     if (send->held && op->status == CONVENE_ECLOSED) release(send->held);
     if (send->held) leave_notice(send);
-    /* One that failed still goes out if it was posted, but a close no longer waits for it. */
+    /* A failed send still goes out if it was posted, but a close no longer waits for it. */
     if (send->record && op->status != CONVENE_OK) send->record->needed_until = 0;
     send_record_release(send->record, false);
     if (send->message) message_discard(send->message);
@@ -213,8 +213,8 @@ static bool hold(struct send *send) {
     return true;
 }
 
-/* A large message that can leave at once does so from the caller's memory. The copy, which only a
- * resending needs, is then made while the peer reads. */
+/* A large message that can leave at once does so from the caller's memory. Only a resend needs the
+ * copy, so that is made while the peer reads. */
 static void post_and_copy(struct send *send, struct link *link, convene_slice lent,
                           convene_slice copy) {
     struct message *message = send->message;

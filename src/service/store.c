@@ -1,4 +1,4 @@
-/* The store's entries, and convene_put. */
+/* Keeps the store's entries, and implements convene_put. */
 #include "service/store.h"
 
 static void store_free(struct group_services *home) {
@@ -57,7 +57,7 @@ void store_tidy(struct store *store, struct entry *entry) {
     pool_free(entry);
 }
 
-/* For an entry that gets its first value. */
+/* Enters an entry that gets its first value into `lowest`, unless a lower rank has that key. */
 static int compete(struct store *store, struct entry *entry) {
     struct pool *pool = context_pool(store->home->context);
     unsigned length = (unsigned)strlen(entry->key);
@@ -105,7 +105,7 @@ void store_drop_stale(struct store *store, int owner, uint32_t restarts) {
         store_tidy(store, entry);
     }
     if (!has_dropped) return;
-    /* The last fence brought nothing of the successor's. */
+    /* The last fence brought none of the restarted member's keys. */
     if (owner < 0) store->whole = 0;
     for (struct entry *entry = store->entries; entry; entry = entry->hh.next)
         if (entry->value.buffer && compete(store, entry) != CONVENE_OK)

@@ -8,18 +8,18 @@
  * A parked one keeps its ticket, so a rank 0 that was wrongly held dead knows it for a repeat. */
 #include "service/relay.h"
 
-/* No more take a slot while so many bytes are on their way. */
+/* No further submission takes a slot while this many bytes are on their way. */
 #define FLYING_MOST (256 * KIB)
 
 struct slot {
-    uint64_t serial; /* 0 if it is free */
+    uint64_t serial; /* is 0 if the slot is free */
     struct submission *submission;
 };
 
 struct submission {
     convene_op op;
-    struct relay *relay; /* while it is pending */
-    int slot;            /* -1 in the backlog */
+    struct relay *relay; /* is set while it is pending */
+    int slot;            /* is -1 in the backlog */
     uint64_t number;
     bool is_parked;
     bool is_unattended; /* the host has no operation through which to learn of a failure */
@@ -33,7 +33,8 @@ static const char unknown[] = "whether it was served is unknown";
 
 static struct submission *submission_of(const convene_op *op) { return (struct submission *)op; }
 
-/* Nobody would hear of its failure, so it waits for rank 0 for as long as its group is in use. */
+/* Nobody would hear of such a submission's failure, so it waits for rank 0 for as long as its group
+ * is in use. */
 static bool outlasts_root(const struct submission *submission) {
     const convene_op *op = &submission->op;
     return submission->is_unattended && op->context->settings.rejoin && !op->group->is_freed &&
@@ -56,7 +57,7 @@ static void leave_backlog(struct submission *submission) {
     submission->relay->backlog_size -= weight_of(submission);
 }
 
-/* The lowest that is free, so that rank 0 remembers no more than were needed at once. */
+/* Takes the lowest free slot, so that rank 0 remembers no more slots than were needed at once. */
 static int free_slot(struct relay *relay) {
     int slot = 0;
     while (slot < relay->slot_count && relay->slots[slot].serial) slot++;
@@ -125,7 +126,8 @@ static void unpark(struct submission *submission) {
     submission->is_parked = false;
 }
 
-/* Those that went to a predecessor must come back first, or newer ones would pass them. */
+/* Submissions that went to an earlier rank 0 must come back first, or newer ones would overtake
+ * them. */
 static bool awaits_root(const struct relay *relay) {
     const struct membership *membership = &relay->context->membership;
     if (!membership->rejoin || relay->root == membership_rank(membership)) return false;
@@ -157,7 +159,7 @@ bool submissions_are_pending(const struct relay *relay) {
     return relay->backlog;
 }
 
-/* Rank 0's fate: CONVENE_PRESENT unless the outcome says that it is down. */
+/* Returns rank 0's fate, which is CONVENE_PRESENT unless the outcome says that it is down. */
 static convene_fate fate_of_root(unsigned outcome) {
     return outcome == OUTCOME_DEAD       ? CONVENE_DEAD
            : outcome == OUTCOME_LEFT     ? CONVENE_LEFT
@@ -171,7 +173,7 @@ static void end_by(struct submission *submission, const struct relayed *item) {
     switch (item->outcome) {
     case OUTCOME_REPLIED:
         submission->code = item->code;
-        /* An empty reply is there all the same. */
+        /* Even an empty reply needs a buffer, to count as present. */
         submission->reply =
             slice_hold(item->reply.buffer ? item->reply : slice_part(item->record, 0, 0));
         op_succeed(op);

@@ -1,4 +1,4 @@
-/* Rank 0, where each submission is served once, however often and by whichever way it comes. */
+/* Serves each submission once on rank 0, however often and by whichever way it comes. */
 #include "service/relay.h"
 
 static int on_settled(void *owner, const struct reply *reply) {
@@ -20,7 +20,7 @@ static void supersede(struct relayed *item) {
     if (item->state == RELAYED_KEPT) relayed_free(item);
 }
 
-/* OUTCOME_REPLIED if nothing speaks against it. */
+/* Returns why the submission must not be served, or else OUTCOME_REPLIED. */
 static enum outcome objection(const struct relay *relay, const struct record *record,
                               const struct relayed *latest) {
     const struct membership *membership = &relay->context->membership;

@@ -1,15 +1,15 @@
 /* A meeting gathers a member's local tasks, and makes the member's one call when the last has come.
- * It stays open when its tasks' operations fail, so that the member still makes that call, and
- * keeps step with the others, once a missing task turns up. */
+ * It stays open when its tasks' operations fail. So if a missing task turns up, the member still
+ * makes that call, and stays in step with the others. */
 #include "service/neighbours.h"
 
 struct meeting {
-    int references; /* the group's while it is open, and one for each pending task */
+    int references; /* has one for the group while it is open, and one for each pending task */
     uint8_t kind;
     int tasks;
     struct rankset missing;
     struct task_op *pending;
-    convene_op *call; /* the member's, from the last arrival on */
+    convene_op *call; /* is the member's call, once the last task has arrived */
     convene_slice values[];
 };
 
@@ -35,7 +35,7 @@ static void meeting_unref(struct meeting *meeting) {
     pool_free(meeting);
 }
 
-/* Lets go of the meeting that some tasks have yet to come to, if there is one. */
+/* Drops the meeting that still waits for tasks, if there is one. */
 static void meeting_abandon(struct group_services *home) {
     if (home->meeting) meeting_unref(home->meeting);
     home->meeting = NULL;
@@ -45,7 +45,7 @@ static void describe(const convene_op *op, struct text *text) {
     text_add(text, "%s of task %d", kind_name(task_of(op)->kind), task_of(op)->task);
 }
 
-/* The member's call has no deadline but the earliest of its tasks'. */
+/* The member's call has the earliest deadline of its tasks. */
 static void on_timer(convene_op *op) {
     const struct meeting *meeting = task_of(op)->meeting;
     if (op->context->loop.now < op->deadline) {

@@ -41,7 +41,7 @@ void transfer_describe(const convene_op *op, const char *verb, struct text *text
     text_add(text, " with tag %" PRIu32, transfer->tag);
 }
 
-/* While another member is left, that one may yet send. */
+/* A receive from any rank fails only when all other members are gone. */
 static void fail_if_alone(convene_op *op) {
     const struct membership *membership = &op->context->membership;
     int others = op->group->size - 1;

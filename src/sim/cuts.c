@@ -1,4 +1,4 @@
-/* Partitions and firewalls: who cannot send to whom. */
+/* Simulates partitions and firewalls, which decide who cannot send to whom. */
 #include <stdlib.h>
 #include <utlist.h>
 

@@ -1,4 +1,4 @@
-/* A member's process: its platform, its start, and the ways in which it stops. */
+/* Simulates a member's process: its platform, its start, and the ways in which it stops. */
 #include <stdlib.h>
 #include <string.h>
 #include <utlist.h>
@@ -166,7 +166,7 @@ int convene_sim_close(convene_sim *sim, int rank) {
     return CONVENE_OK;
 }
 
-/* From outside, a crash can fall between two sends of one turn. */
+/* A crash from outside the member can fall between two sends of one turn. */
 int convene_sim_crash(convene_sim *sim, int rank) {
     struct member *member = sim_member(sim, rank);
     if (!member) return CONVENE_EINVAL;

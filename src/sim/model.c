@@ -1,4 +1,4 @@
-/* The cluster's shape and costs, and the settings that its members get from them. */
+/* Keeps the cluster's shape and costs, and derives its members' settings from them. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,7 +51,7 @@ static const struct key {
     enum unit unit;
     bool shapes;         /* it cannot change once a member has started */
     int64_t least, most; /* a `most` of 0 is no limit */
-    const char *words;   /* instead of a unit */
+    const char *words;   /* lists the valid words, for a key without a unit */
 } keys[] = {
     {"latency", FIELD(latency), UNIT_TIME},
     {"bandwidth", FIELD(bandwidth), UNIT_BYTES, .least = 1024},

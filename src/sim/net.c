@@ -12,7 +12,7 @@ static bool is_local(const struct end *end) {
 
 static int64_t time_for(size_t size, int64_t rate) { return (int64_t)size * SECOND / rate; }
 
-/* The CPU time that one side spends on a frame. */
+/* Returns the CPU time that one side spends on a frame. */
 static int64_t net_frame_cost(const struct end *end, size_t size) {
     const struct model *model = &sim_of(end)->model;
     return (is_local(end) ? model->local_cpu : model->cpu) + time_for(size, model->copy);
@@ -54,7 +54,8 @@ static void plan_arrival(struct end *end) {
         timer_stop(&end->arrival);
 }
 
-/* Mostly small and sometimes the whole of it, so that one link overtakes another by far. */
+/* The delay is mostly small and sometimes the maximum, so that one link overtakes another by
+ * far. */
 static int64_t jitter(convene_sim *sim) {
     if (!sim->model.jitter) return 0;
     uint64_t most = (uint64_t)sim->model.jitter >> sim_random(sim, 6);
@@ -115,8 +116,8 @@ static void close_here(struct end *end) {
     }
 }
 
-/* As with TCP, the end is orderly unless data was left unread or the host has lost its state.
- * What has no room at the peer is lost, as it is when a closed socket gets any reply. */
+/* As with TCP, the end is orderly unless data was left unread or the host has lost its state. Data
+ * for which the peer has no room is lost, since any reply to a closed socket resets it. */
 void net_close(struct end *end) {
     if (end->closed) return;
     close_here(end);
@@ -253,7 +254,7 @@ struct end *net_connect(struct member *from, struct member *to) {
     return connection->ends;
 }
 
-/* Large bodies count by their first bytes and their size. */
+/* Only the size and the first bytes of a body go into the digest. */
 static void add_to_digest(convene_sim *sim, const struct frame_packet *frame) {
     uint64_t digest = hash_mix(sim->digest, (uint64_t)frame->packet.due);
     digest = hash_mix(digest, frame->body_size << 24 | (uint64_t)frame->packet.to->member->rank);

@@ -1,10 +1,10 @@
-/* Connections between members, with what the kernels and the wires between them would do. */
+/* Simulates the connections between members, with their kernels and wires. */
 #ifndef SIM_NET_H
 #define SIM_NET_H
 
 #include "sim/world.h"
 
-/* It shares the sender's buffers until the receiver copies them. */
+/* A frame shares the sender's buffers until the receiver copies them. */
 struct frame_packet {
     struct packet packet;
     uint64_t id;
@@ -17,27 +17,28 @@ struct end {
     struct connection *connection;
     struct end *peer;
     struct member *member;
-    convene_channel *channel; /* from connect or accepted until disconnect */
+    convene_channel *channel; /* is set from connect or accepted until disconnect */
 
-    bool bound;   /* among its member's ends */
+    bool bound;   /* it is in its member's list of ends */
     bool closing; /* `last` is on its way, and nothing follows it */
     bool closed;  /* nothing arrives here any more */
     bool broken;  /* `last` is a reset, and no orderly end */
     bool stalled, refused;
     bool is_meeting; /* it carries notes, and has no channel */
-    int unread;      /* packets in the inbox that would make a kernel answer a close with a reset */
+    int unread;      /* counts the packets in the inbox that would turn a close into a reset */
     struct end *prev, *next, *prev_stalled, *next_stalled;
 
-    struct packet *flight; /* on their way here, in order */
+    struct packet *flight; /* are on their way here, in order */
     struct timer arrival;
-    convene_frame *outbox, *outbox_last; /* not yet out of the process */
-    int64_t backlog;                     /* bytes that were sent here, and have not been read */
-    int64_t excess; /* the last of those, which had no room here when the peer closed */
+    convene_frame *outbox, *outbox_last; /* are the frames that have not left the process */
+    int64_t backlog; /* counts the bytes that were sent here, and have not been read */
+    int64_t excess;  /* counts those of them that had no room here when the peer closed */
     struct timer drained;
     struct packet first, last, writable;
 };
 
-/* Lives while an end is not closed or has a channel, or a packet of it is in an inbox. */
+/* A connection exists while an end is open or has a channel, or one of its packets is in an
+ * inbox. */
 struct connection {
     struct end ends[2]; /* the caller's, then the listener's */
     int references;
@@ -50,7 +51,7 @@ static inline bool packet_must_be_read(const struct packet *packet) {
            (packet->kind == PACKET_OPENED && !end_is_caller(packet->to));
 }
 
-/* The caller's end, or NULL. */
+/* Returns the caller's end, or NULL. */
 struct end *net_connect(struct member *from, struct member *to);
 void net_send(struct end *end, const convene_frame *frame);
 /* Puts `writable` into its member's inbox after a while. */
@@ -69,9 +70,9 @@ void net_resume(convene_sim *sim);
 
 void end_hold(struct end *end);
 void end_drop(struct end *end);
-/* For a packet that was taken out of an inbox. */
+/* Releases a packet that was taken out of an inbox. */
 void packet_done(struct packet *packet);
-/* meeting.c: a transport's meet, tell and part, and the delivery of their packets. */
+/* These are in meeting.c. They are a transport's meet, tell and part, and deliver their packets. */
 int sim_meet(void *self, uint64_t name, convene_heard_fn heard, void *arg, void **first);
 void sim_tell(void *self, void *peer, const convene_slice *note);
 void sim_part(void *self, void *peer);

@@ -1,4 +1,4 @@
-/* What only the simulator asks of rank sets. */
+/* Only the simulator needs these functions on rank sets. */
 #ifndef SIM_RANKS_H
 #define SIM_RANKS_H
 

@@ -67,8 +67,8 @@ static uint64_t growth(struct member *member, convene_counter counter, uint64_t 
     return (*seen = convene_count(member->context, counter)) - before;
 }
 
-/* A write is visible at once, though the writer's clock may be ahead. So a member that gets
- * something catches up with the latest time at which another of its host had something to give. */
+/* A write is visible at once, though the writer's clock may be ahead. So a member that reads
+ * something advances its clock to the latest time at which another member of its host wrote. */
 void shared_charge(struct member *member) {
     if (member->shared.epoll < 0 || !member->context || member->state != MEMBER_UP) return;
     const struct model *model = &member->sim->model;

@@ -1,4 +1,4 @@
-/* The simulation as a whole: making and freeing it, its time, and work put off for later. */
+/* Makes and frees a simulation, advances its time, and runs work that was put off. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -8,7 +8,7 @@
 
 struct task {
     struct timer timer;
-    struct member *member; /* NULL if it is nobody's */
+    struct member *member; /* is NULL if the work belongs to no member */
     struct task **list, *prev, *next;
     void (*work)(void *arg);
     void *arg;
@@ -117,7 +117,7 @@ int convene_sim_after(convene_sim *sim, int rank, int64_t delay, void (*work)(vo
     return CONVENE_OK;
 }
 
-/* False if nothing happens by then. */
+/* Returns false if nothing happens by then. */
 static bool step_by(convene_sim *sim, int64_t limit) {
     turn_plan(sim);
     struct timers *timers = &sim->timers;

@@ -1,4 +1,5 @@
-/* The timeline, in the JSON format that Perfetto and Chrome read. Each member is a process. */
+/* Writes the timeline, in the JSON format that Perfetto and Chrome read. Each member is a
+ * process. */
 #include <inttypes.h>
 #include <string.h>
 

@@ -1,4 +1,4 @@
-/* The simulated network as a member's transport. */
+/* Offers the simulated network as a member's transport. */
 #include <string.h>
 #include <utlist.h>
 

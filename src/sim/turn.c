@@ -1,5 +1,5 @@
-/* Who runs when: a member gets a turn once it has something to do, has finished its earlier work,
- * and finds a core free. */
+/* Decides who runs when. A member gets a turn once it has something to do, has finished its earlier
+ * work, and finds a core free. */
 #include <utlist.h>
 
 #include "sim/world.h"
@@ -44,7 +44,7 @@ static void plan(struct member *member) {
         if (member->state == MEMBER_DOOMED || !member->paused) turn_request(member);
         return;
     }
-    member->on_stack = true; /* reading its clock is no reason to ask again */
+    member->on_stack = true; /* so reading its clock does not mark it as touched */
     int timeout = member->paused ? -1 : convene_poll_timeout(member->context);
     bool is_idle = timeout > 0 && convene_is_idle(member->context);
     member->on_stack = false;
@@ -69,7 +69,7 @@ void turn_plan(convene_sim *sim) {
     wake_sleepers(sim, sim->now);
 }
 
-/* One that waits on shared memory spins, if it has a core to itself. */
+/* A member that waits on shared memory spins and needs no wake-up, if it has a core to itself. */
 static int64_t wake_cost(const struct member *member) {
     const convene_sim *sim = member->sim;
     const struct model *model = &sim->model;
@@ -106,7 +106,8 @@ static void plan_core(struct machine *machine) {
         timer_set(&sim->timers, &machine->core_free, MAX(*first_free_core(machine), sim->now));
 }
 
-/* Whether the member can use a turn now; if not, does what stands in for it. */
+/* Tells whether the member can use a turn now. If not, it postpones the turn or closes the
+ * member. */
 static bool is_fit(struct member *member) {
     if (member->on_stack)
         member->awaited = true;
@@ -158,7 +159,7 @@ void turn_init(struct member *member) {
 
 void turn_init_machine(struct machine *machine) { machine->core_free.fire = on_core_free; }
 
-/* The poller's wait: runs everybody else until this member's turn has come. */
+/* This is the poller's `wait`. It runs everybody else until this member's turn has come. */
 int turn_wait(int milliseconds, void *arg) {
     struct member *member = arg;
     convene_sim *sim = member->sim;

@@ -13,7 +13,7 @@
 struct search {
     struct job *job;
     bool is_over;
-    int next, batch; /* the member to dial next, and how many to dial then */
+    int next, batch; /* say which member to dial next, and how many to dial then */
     int64_t dial_at, asked_at;
     struct visit visits[MEMBERS_TRIED];
 };

@@ -38,7 +38,7 @@ static int add_list(struct pool *pool, struct job *job, const char *text, conven
     return status;
 }
 
-/* Of the settings, it fills in only the keys, and the root of an id. */
+/* Fills in only the keys of `settings`, and the root of an id. */
 static int load_keys(struct pool *pool, const convene_config *config, struct settings *settings,
                      convene_error *error) {
     char name[64];
@@ -72,7 +72,7 @@ static bool is_own(int fd, mode_t type) {
            user_is(facts.st_uid, geteuid());
 }
 
-/* False also for one that is still being written. */
+/* Also returns false for a file that is still being written. */
 static bool read_listing(int folder, const char *name, struct listing *listing) {
     unsigned char bytes[2 * sizeof *listing];
     int fd = openat(folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);

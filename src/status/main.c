@@ -11,7 +11,7 @@
 #include "status/screen.h"
 
 enum { EXIT_NO_ANSWER = 1, EXIT_USAGE = 2 };
-/* The screen that output is cut to if it goes to no terminal. */
+/* Output that does not go to a terminal is cut to a screen of this size. */
 enum { PLAIN_ROWS = 24, PLAIN_COLUMNS = 100 };
 
 static const char usage[] =
@@ -31,7 +31,7 @@ struct options {
     const char *root, *key_file, *folder;
     int rank;
     bool as_json;
-    int64_t interval; /* 0 without --watch */
+    int64_t interval; /* is 0 without --watch */
 };
 
 static volatile sig_atomic_t has_answer;
@@ -94,7 +94,7 @@ static struct options read_options(int argc, char **argv) {
     return options;
 }
 
-/* Options come before the environment, and that before convene-run's jobs. */
+/* Options take precedence over the environment, and that over convene-run's jobs. */
 static int find_jobs(struct pool *pool, const struct options *options, const convene_config *config,
                      struct job **jobs, convene_error *error) {
     const char *folder = config->texts[SETTING_STATUS_DIR];
@@ -136,7 +136,7 @@ static bool show(const struct options *options, const struct job *job, bool is_f
     return true;
 }
 
-/* Returns whether some job may still be running. A listing that leads nowhere is a leftover. */
+/* Returns whether some job may still be running. A listing where nobody listens is a leftover. */
 static bool show_all(const struct options *options, const struct job *jobs) {
     bool is_running = false, has_spoken = has_answer;
     bool redraws = options->interval && !options->as_json && isatty(STDOUT_FILENO);

@@ -16,7 +16,7 @@ struct page {
     struct text line;
 };
 
-/* Whether that byte belongs to the same character as the one before it. */
+/* Tells whether that byte belongs to the same character as the one before it. */
 static bool continues(const char *text, size_t at) {
     return at > 0 && (text[at] & 0xc0) == 0x80 && text[at - 1] & 0x80;
 }
@@ -73,7 +73,7 @@ static void add_list(struct page *page, const char *list) {
                  list);
 }
 
-/* Such as "ranks 8-9 (node[15-16])". */
+/* Writes a text such as "ranks 8-9 (node[15-16])". */
 static void add_set(struct page *page, const json_t *set) {
     text_add(&page->line, number_at(set, "count") == 1 ? "rank " : "ranks ");
     add_list(page, text_at(set, "ranks"));
@@ -109,7 +109,7 @@ static void add_age(struct page *page, long long milliseconds) {
         text_add(&page->line, "%lld h %lld min", seconds / 3600, seconds / 60 % 60);
 }
 
-/* A brief one leaves out whom it waits for, which the diagnosis tells too. */
+/* The brief form leaves out whom the operation waits for, which the diagnosis tells too. */
 static void show_operation(struct page *page, const json_t *operation, bool is_brief) {
     const json_t *awaited = json_object_get(operation, "waits_for");
     const char *diagnosis = text_at(json_object_get(operation, "diagnosis"), "text");
@@ -140,7 +140,7 @@ static int rows_of(const struct page *page, const json_t *operation, bool is_bri
     return trial.rows;
 }
 
-/* Shows those that end before that row. */
+/* Shows as many operations as fit before that row. */
 static void show_operations(struct page *page, const json_t *document, int end) {
     const json_t *operations = json_object_get(document, "operations");
     size_t count = json_array_size(operations), shown = 0;

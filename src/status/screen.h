@@ -9,8 +9,8 @@
 
 struct screen {
     FILE *out;
-    int rows, columns; /* the most that it takes, from 20 by 60 on */
-    bool shows_member; /* the chosen one, with its links */
+    int rows, columns; /* bound the output, and are at least 20 and 60 */
+    bool shows_member; /* the chosen member is shown, with its links */
 };
 
 /* `program` may be "". */

@@ -11,7 +11,7 @@ struct outgoing {
     unsigned char head[CONVENE_HEAD_MAX];
 };
 
-/* A transport only hands its channels back, so a visit can stand in for one. */
+/* A transport never looks inside a channel, so a visit can stand in for one. */
 static struct visit *visit_of(convene_channel *channel) { return (struct visit *)(void *)channel; }
 
 static struct pool *pool_for(const struct visit *visit) { return visit->port->loop->pool; }

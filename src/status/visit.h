@@ -1,4 +1,4 @@
-/* An observer's end of one connection to one member: link/observer.h. */
+/* A visit is an observer's end of one connection to one member. See link/observer.h. */
 #ifndef STATUS_VISIT_H
 #define STATUS_VISIT_H
 
@@ -18,7 +18,7 @@ enum visit_state {
     VISIT_FAILED
 };
 
-/* Starts with the first three set, and the rest zero. */
+/* A visit starts with its first three fields set, and the rest zero. */
 struct visit {
     struct port *port;
     const struct keyring *keys;
@@ -28,15 +28,15 @@ struct visit {
     struct seal *seal;
     convene_slice document;
     enum visit_state state;
-    char cause[300]; /* of its latest end */
+    char cause[300]; /* says why it last ended */
 };
 
-/* The callbacks by which a transport reports on the connections of visits. */
+/* A transport reports on the connections of visits through these callbacks. */
 extern const convene_transport_host visits_host;
 /* Opens a TCP transport that only dials. */
 int visits_open(struct port *port, struct loop *loop, convene_error *error);
 void visit_begin(struct visit *visit);
-/* Once it is GREETED. A negative rank stands for the member that is asked. */
+/* Call this once the visit is GREETED. A negative rank stands for the member that is asked. */
 void visit_ask(struct visit *visit, int rank);
 /* Hangs up, and enters that state. */
 void visit_end(struct visit *visit, enum visit_state state, const char *cause);

@@ -6,7 +6,7 @@
 #include "wire/codec.h"
 #include "wire/types.h"
 
-/* The same on every member. The world's is all zeros. */
+/* A group has the same id on every member. The world's is all zeros. */
 struct group_id {
     uint64_t base; /* a hash of the parent's identity and the members */
     uint32_t tag;
@@ -28,7 +28,7 @@ static inline bool group_id_equal(const struct group_id *one, const struct group
     return memcmp(one, other, sizeof *one) == 0;
 }
 
-/* A call's signature, which is what members compare. */
+/* These are the offsets in a call's signature, which members compare to find a mismatch. */
 enum {
     CALL_KIND = 0,
     CALL_ALGORITHM = 1,
@@ -40,17 +40,18 @@ enum {
     CALL_SIZE = 24
 };
 
-/* The kinds of call that are the services'. Each needs every member. */
+/* These kinds of call belong to the services. Each needs every member. */
 enum { KIND_FENCE = 16, KIND_COLLECTING_FENCE, KIND_NEIGHBOURS };
 
-/* In place of HEAD_IS_EXPECTED, in a CHECK that answers another with a different call. */
+/* A CHECK has this in place of HEAD_IS_EXPECTED if it answers a CHECK that showed a different
+ * call. */
 enum { HEAD_IS_ECHO = 2 };
 
-/* BLOCK, CHECK, CREDIT, OFFER and GO. */
+/* These are the offsets in the head of BLOCK, CHECK, CREDIT, OFFER and GO. */
 enum {
     HEAD_IS_EXPECTED = 1, /* the receiver is known to have started the operation */
     HEAD_HOSTS = 2,       /* a digest of the layout if a restart can change that; else 0 */
-    HEAD_CREDIT = 4,      /* that goes back to the receiver */
+    HEAD_CREDIT = 4,      /* the credit that goes back to the receiver */
     HEAD_GROUP = 8,
     HEAD_NUMBER = 24,
     HEAD_CALL = 32,

@@ -15,8 +15,9 @@
 
 /* The tag's words. */
 enum { BLOCK_TAG_PASS, BLOCK_TAG_STAGE, BLOCK_TAG_INDEX, BLOCK_TAG_MODE };
-/* Whether the sender's schedule rests on a layout. BLOCK_INSISTS is a message without a body, by
- * which a member that runs without one asks the receiver to do so too. */
+/* The mode says whether the sender's schedule uses the layout of hosts. BLOCK_INSISTS marks a
+ * message without a body, by which a member that runs without the layout asks the receiver to do so
+ * too. */
 enum block_mode { BLOCK_PLAIN, BLOCK_BY_LAYOUT, BLOCK_INSISTS };
 enum { BLOCK_PASSES_MAX = 256 };
 
@@ -40,14 +41,14 @@ static inline void record_announce(unsigned char *record, uint64_t block_size) {
 /* Returns the end of the record. */
 static inline unsigned char *record_write(struct pool *pool, unsigned char *record,
                                           const void *block, size_t size) {
-    store64(record + align8(size), 0); /* the last word, for its padding */
+    store64(record + align8(size), 0); /* this zeroes the padding in the last word */
     store64(record, size);
     pool_copy(pool, record + RECORD_HEAD, block, size);
     return record + record_length(size);
 }
 
-/* The length of the record that `left` bytes begin with, or 0 if they hold none. `left` is a
- * multiple of 8. With `is_whole`, an announced record has its bytes too. */
+/* Returns the length of the first record in `left` bytes, or 0 if they hold none. `left` is a
+ * multiple of 8. With `is_whole`, an announced record includes its bytes. */
 static inline size_t record_measure(const unsigned char *record, size_t left, bool is_whole) {
     if (left < RECORD_HEAD) return 0;
     uint64_t size = record_is_announced(record) && !is_whole ? 0 : record_block_size(record);
@@ -57,7 +58,7 @@ static inline size_t record_measure(const unsigned char *record, size_t left, bo
 /* A route is two 32-bit ranks. */
 enum { BLOCK_ROUTE_FROM = 0, BLOCK_ROUTE_TO = 4, BLOCK_ROUTE_SIZE = 8 };
 
-/* A member's block in a split: a 64-bit color and a 32-bit key. */
+/* A member's block in a split has a 64-bit color and a 32-bit key. */
 enum { SPLIT_COLOR = 0, SPLIT_KEY = 8, SPLIT_SIZE = 12 };
 #define SPLIT_NO_COLOR UINT64_MAX
 

@@ -1,5 +1,5 @@
-/* One member's blocks of an all-to-all, as it posts them in shared memory: a 64-bit offset for each
- * rank, and at each offset the record of the block for that rank. */
+/* In an all-to-all in shared memory, each member posts a table of its blocks. It has a 64-bit
+ * offset for each rank, and at each offset the record of the block for that rank. */
 #ifndef WIRE_BLOCK_TABLE_H
 #define WIRE_BLOCK_TABLE_H
 
@@ -18,7 +18,8 @@ static inline int block_table_write(struct pool *pool, const void *const *blocks
     return CONVENE_OK;
 }
 
-/* NULL if the table is malformed. Each word is read once, since its writer could change it. */
+/* Returns NULL if the table is malformed. It reads each word once, since the writer could change
+ * it. */
 static inline const void *block_table_find(const unsigned char *table, size_t table_size, int rank,
                                            size_t *size) {
     if (table_size / 8 <= (size_t)rank) return NULL;

@@ -7,7 +7,7 @@
 
 enum { FATES = CONVENE_UNKNOWN + 1, REPORT_TEXT_MAX = 880 };
 
-/* A group counts its collectives and its shrinks apart. */
+/* A group numbers its collectives and its shrinks separately. */
 enum series {
     SERIES_COLLECTIVE = 0,
     SERIES_SHRINK = 1,
@@ -19,7 +19,7 @@ enum series {
 /* An operation's index is the low bits of its number, so that a rank set can hold many. */
 enum { INDEXES = 1 << 30 };
 static inline int index_of(uint64_t number) { return (int)(number % INDEXES); }
-/* How many operations `index` comes after `from`; negative if it comes before. */
+/* Returns how many operations `index` comes after `from`, negated if it comes before. */
 static inline int index_distance(int from, int index) {
     int distance = (index - from) & (INDEXES - 1);
     return distance < INDEXES / 2 ? distance : distance - INDEXES;
@@ -42,7 +42,7 @@ static inline bool op_id_equal(const struct op_id *one, const struct op_id *othe
 struct query {
     struct op_id id;
     bool is_target;  /* its origin coordinates the diagnosis of this operation */
-    bool is_overdue; /* and knows that its deadline has passed */
+    bool is_overdue; /* the origin knows that the deadline has passed */
 };
 wire_layout wire_query;
 
@@ -52,18 +52,19 @@ wire_layout wire_query;
 struct report {
     struct group_id group;
     uint8_t series;
-    struct rankset ops; /* their indexes */
+    struct rankset ops; /* holds the operations' indexes */
     int status;
-    int rank, code;              /* of an abort; the rank is also that of a shrink's coordinator */
-    uint64_t ballot;             /* of a shrink */
-    struct rankset fates[FATES]; /* those that are CONVENE_PRESENT are not listed */
+    int rank, code;  /* these describe an abort; for a shrink, `rank` is its coordinator */
+    uint64_t ballot; /* is used only for a shrink */
+    struct rankset fates[FATES]; /* the ranks that are CONVENE_PRESENT are not listed */
     int references;              /* this and the next do not travel */
     bool is_published;           /* a multicast is taking it to every member */
     char text[];                 /* a decoder needs room for REPORT_TEXT_MAX bytes */
 };
 wire_layout wire_report;
 
-/* MESSAGE_SUSPICION asks a superior for a diagnosis, or to publish reports. */
+/* MESSAGE_SUSPICION asks a member further up the group's tree to diagnose, or to publish
+ * reports. */
 enum { SUSPECTED, OVERDUE, URGENCIES };
 struct suspicion {
     struct op_id series; /* its index is 0 */
@@ -73,27 +74,28 @@ struct suspicion {
 };
 wire_layout wire_suspicion;
 
-/* What follows KEY_BLOCKED. */
+/* This follows KEY_BLOCKED, and names the operation in which a member waits. */
 struct blocker {
     struct op_id id;
-    struct rankset *members; /* who can tell why it is pending */
+    struct rankset *members; /* are those who can tell why it is pending */
     char name[160];          /* such as "barrier 3 on world" */
 };
 wire_layout wire_blocker;
 
-/* MULTICAST_PREPARE */
+/* MULTICAST_PREPARE carries this. */
 struct prepare {
     struct op_id id;
     uint64_t ballot;
 };
 wire_layout wire_prepare;
-/* What follows KEY_OUTBID. The message is a uint64_t. */
+/* This follows KEY_OUTBID. The message is a uint64_t. */
 wire_layout wire_ballot;
 
-/* Consecutive collectives with one signature, of a kind that a member can finish by itself. */
+/* A run stands for consecutive collectives with one signature, of a kind that a member can finish
+ * by itself. */
 enum { RUN_FIRST = 0, RUN_COUNT = 4, RUN_CALL = 8, RUN_SIZE = RUN_CALL + CALL_SIZE };
 
-/* How far a member got on one group. */
+/* This says how far a member got on one group. */
 struct progress {
     struct group_id group;
     int collectives;    /* the index of the first that it did not finish */
@@ -101,10 +103,10 @@ struct progress {
 };
 wire_layout wire_progress;
 
-/* The detail of a member record whose state is MEMBER_LEFT. */
+/* This is the detail of a member record whose state is MEMBER_LEFT. */
 struct leave_record {
     convene_slice groups;  /* a list of struct progress */
-    convene_slice reports; /* a list of the latest that it had */
+    convene_slice reports; /* a list of its latest failure reports */
     convene_slice excuse;  /* a list of one report, if it closed after a failure */
 };
 wire_layout wire_leave_record;

@@ -25,9 +25,9 @@ enum frame_type {
     FRAME_DOCUMENT
 };
 
-/* HELLO and CHALLENGE. Their first 24 bytes, and REFUSE, are the same in every version.
- * Zeros follow the fields, since version 1 names a differing version only for a head of this size.
- */
+/* These are the offsets in HELLO and CHALLENGE. Their first 24 bytes, and REFUSE, are the same in
+ * every version. Zeros pad the head, since version 1 reports a differing version only for a head of
+ * this size. */
 enum {
     GREETING_MAGIC = 1, /* "convene" */
     GREETING_LOWEST = 8,
@@ -40,13 +40,13 @@ enum {
     GREETING_SIZE = 80
 };
 
-/* Zeros, but for the type, the magic and the versions. That is all that OBSERVE and its CHALLENGE
- * have. */
+/* Stores the type, the magic and the versions, and zeros the rest. OBSERVE and its CHALLENGE have
+ * nothing else. */
 void store_greeting(unsigned char head[GREETING_SIZE], enum frame_type type);
-/* Whether it is one, of any version. */
+/* Tells whether the head is a greeting of that type, of any version. */
 bool is_greeting(const unsigned char *head, size_t head_size, enum frame_type type);
 
-/* QUESTION names the member whose links are wanted; with all bits set, the one that is asked.
+/* QUESTION names the member whose links are wanted, or with all bits set the one that is asked.
  * DOCUMENT has a negated status. Its body is JSON, or else the text of the error. */
 enum { QUESTION_RANK = 4, QUESTION_SIZE = 8, DOCUMENT_STATUS = 1, DOCUMENT_SIZE = 8 };
 
@@ -67,14 +67,14 @@ enum refusal {
     REFUSAL_TRANSPORT = 10,
     REFUSAL_DUPLICATE = 11,
     REFUSAL_RESTARTED = 12,
-    /* From here on the dialer tries again. */
+    /* After the following reasons, the dialer tries again. */
     REFUSAL_STALE = 13,        /* the restart count in the detail belongs to an earlier process */
     REFUSAL_NEWCOMER = 14,     /* the process that refuses was started after the job had formed */
     REFUSAL_UNIDENTIFIED = 15, /* the kernel did not tell the user, as for a closed socket */
     REFUSALS
 };
 
-/* The two ends have different settings, or belong to different jobs. */
+/* Tells whether the two ends have different settings, or belong to different jobs. */
 static inline bool refusal_is_misfit(enum refusal refusal) {
     return refusal >= REFUSAL_VERSION && refusal <= REFUSAL_TRANSPORT;
 }
@@ -87,14 +87,14 @@ enum encryption { ENCRYPT_OFF, ENCRYPT_ON, ENCRYPT_AUTO };
 /* READY has a bare head, and a body of at most this size. */
 enum { READY_SIZE = 8, READY_BODY_MAX = 1024 };
 
-/* What a process says of its place in the job. */
+/* A process says this about itself in READY. */
 struct standing {
     uint32_t restarts;
-    uint64_t digest;  /* of its membership table */
-    uint64_t age;     /* the nanoseconds since it opened */
+    uint64_t digest;  /* is the digest of its membership table */
+    uint64_t age;     /* counts the nanoseconds since it opened */
     bool is_new;      /* it is young, and has never had a channel open */
     bool is_complete; /* it knows that all members have joined */
-    uint64_t clock;   /* its loop_stamp as it says this */
+    uint64_t clock;   /* is its loop_stamp when it sent this */
     uint64_t founder; /* the incarnation of its job's rank 0; 0 if unknown, or with rejoin */
     uint64_t host;    /* equal for the members that count as sharing a host */
 };
@@ -103,10 +103,10 @@ struct ready {
     uint32_t members, epoch;
     uint8_t encrypt; /* an enum encryption */
     bool direct_only;
-    uint32_t mark; /* of the connection, if it stays within a host; else 0 */
+    uint32_t mark; /* identifies a connection that stays within a host, or is 0 */
     struct standing standing;
     uint64_t session;      /* rises whenever the sender starts its end of the link afresh */
-    uint64_t peer_session; /* the receiver's, for which the positions hold; 0 if none is known */
+    uint64_t peer_session; /* is the receiver's session that the positions refer to, or 0 */
     uint64_t positions[WIRE_LANES];
     char host[WIRE_HOST_MAX], address[CONVENE_ADDRESS_MAX];
     char shared[32]; /* the address for shared memory, or "" */
@@ -129,9 +129,9 @@ enum {
 /* LIFELINE opens a connection that carries nothing. A PARK of this size ends it on purpose. */
 enum { LIFELINE_FROM = 4, LIFELINE_SESSION = 8, LIFELINE_SIZE = 16 };
 
-/* MESSAGE_DIRECT_ADDRESS */
+/* MESSAGE_DIRECT_ADDRESS carries this. */
 struct direct_address {
-    bool asks;         /* for the receiver's in return */
+    bool asks;         /* the sender wants the receiver's address in return */
     uint32_t given_up; /* the epoch of a direct channel that the receiver is to drop too, or 0 */
     char address[CONVENE_ADDRESS_MAX];
 };

@@ -11,16 +11,17 @@ enum member_state {
     MEMBER_SUSPECTED = 1, /* it has been silent */
     MEMBER_LOST = 2,      /* it has refused connections for `dead_after` */
     MEMBER_ENDED = 3,     /* its process is certainly gone */
-    MEMBER_DECLARED = 4,  /* a host said so */
+    MEMBER_DECLARED = 4,  /* a host has declared it dead */
     MEMBER_LEFT = 5,
     MEMBER_STATES
 };
 
-/* What is known of one rank. All zeros say that its first process is alive. */
+/* A record says what is known of one rank. All zeros mean that its first process is alive. */
 struct member_record {
     uint32_t restarts;
-    uint64_t incarnation; /* 0 for the first process, so that the records of many ranks are equal */
-    uint32_t version;     /* the process raises it to refute a word that is not certain */
+    /* This is 0 for the first process, so that the records of many ranks are equal. */
+    uint64_t incarnation;
+    uint32_t version; /* the process raises it to refute a suspicion or a presumed death */
     uint8_t state;
     uint8_t fate;         /* a convene_fate */
     convene_slice detail; /* a leave record; or else the address record of a restarted process */
@@ -37,7 +38,7 @@ wire_layout wire_whole_tally;
 
 /* MESSAGE_INVENTORY asks for the records that the sender lacks. */
 struct inventory {
-    bool asks;            /* for the receiver's inventory in return */
+    bool asks;            /* the sender wants the receiver's inventory in return */
     convene_slice hashes; /* 8 bytes for each entry of the sender's table, in ascending order */
 };
 wire_layout wire_inventory;
@@ -53,11 +54,11 @@ wire_layout wire_attach;
 struct multicast_head {
     uint8_t kind;
     int origin;
-    uint64_t id;  /* the sender's, for the answers */
-    int64_t wait; /* how long a member may take, beyond the grace */
+    uint64_t id;  /* is the sender's number for it, which the answers repeat */
+    int64_t wait; /* is how long a member may take, beyond the grace */
     uint64_t payload_size;
-    uint32_t restarts; /* of the receiver, as the sender knows them */
-    /* The head has the rest only if it is revocable. */
+    uint32_t restarts; /* is the receiver's restart count, as the sender knows it */
+    /* The head has the rest only if the multicast is revocable. */
     bool is_revocable, is_eager;
     uint8_t fanout;
     uint64_t stamp; /* the sender's clock */
@@ -65,11 +66,11 @@ struct multicast_head {
     uint64_t bulk_id, bulk_size;
 };
 enum { MULTICAST_HEAD_SIZE = 40, MULTICAST_HEAD_MAX = 72 };
-/* Returns its size. */
+/* Returns the head's size. */
 size_t store_multicast_head(unsigned char *at, const struct multicast_head *head);
 bool load_multicast_head(const unsigned char *at, size_t size, int members,
                          struct multicast_head *head);
-/* The message is the struct rankset of those for whom the receiver is to answer. */
+/* The message is a struct rankset of the members for which the receiver is to answer. */
 wire_layout wire_targets;
 
 /* The messages about a revocable multicast have a head with the type and up to three numbers. `id`
@@ -81,7 +82,7 @@ wire_layout wire_targets;
  *   MESSAGE_SEGMENT   the bulk's id, the offset of the body */
 enum { NUMBERS_ID = 8, NUMBERS_FIRST = 16, NUMBERS_SECOND = 24, NUMBERS_SIZE = 32 };
 
-/* MESSAGE_ANSWER */
+/* MESSAGE_ANSWER carries this. */
 struct answer {
     uint64_t id;
     int64_t next_within; /* when the sender will be heard again, if it has more to say */
@@ -92,13 +93,14 @@ wire_layout wire_answer;
 /* The first byte of a key of MESSAGE_JOINED. Other keys are passed on unread. */
 enum { JOINED_HOST = 'H' /* as in its standing */, JOINED_OFFERS = 'O' /* and providers */ };
 
-/* A key of MESSAGE_JOINED and of the census: its ranks began a one-way collective without the
- * layout, on a group of so many members, and its number had at most so many bits. */
+/* With this key, MESSAGE_JOINED and the census say that some ranks began a bcast, a gather or a
+ * scatter without the layout. The key gives the group's size, and how many bits the operation's
+ * number had at most. */
 enum { JOINED_EARLY = 'E', EARLY_MEMBERS = 1, EARLY_BITS = 5, EARLY_SIZE = 6 };
-/* A key of the census: the tally has all JOINED_EARLY entries of its ranks. */
+/* With this key, the census says that it has all JOINED_EARLY entries of those ranks. */
 enum { CENSUS_COUNTED = 'C' };
 
-/* MESSAGE_CENSUS */
+/* MESSAGE_CENSUS carries this. */
 enum census_purpose { CENSUS_NEWS, CENSUS_QUESTION, CENSUS_ANSWER };
 struct census_message {
     uint8_t purpose;
@@ -114,7 +116,7 @@ struct address_record {
 };
 wire_layout wire_address_record;
 
-/* MESSAGE_FETCH. The message is an int, the rank whose address record is wanted. */
+/* MESSAGE_FETCH carries an int, the rank whose address record is wanted. */
 wire_layout wire_fetch;
 
 /* MESSAGE_CHECK_IN has a delegate's guests, and the ranks whose addresses they want.
@@ -125,21 +127,21 @@ struct check_ins {
 };
 wire_layout wire_check_ins;
 
-/* A guest's first note to its delegate. Its later ones are as MESSAGE_FETCH. */
+/* This is a guest's first note to its delegate. Later ones have the layout of MESSAGE_FETCH. */
 struct introduction {
     struct address_record record;
     unsigned char proof[KEY_SIZE];
 };
 wire_layout wire_introduction;
 
-/* What all members agree on once they have joined. */
+/* All members agree on this once they have joined. */
 struct settlement {
-    char variant[128];    /* of the direct transport */
-    convene_slice layout; /* as topology/layout.h writes it */
+    char variant[128];    /* is the direct transport's provider */
+    convene_slice layout; /* is encoded as in topology/layout.h */
 };
 wire_layout wire_settlement;
 
-/* MESSAGE_SETTLED */
+/* MESSAGE_SETTLED carries this. */
 struct settled {
     convene_slice settlement;
     convene_slice addresses; /* a list of address records */

@@ -7,7 +7,7 @@
 /* Every message's head is its type and its group. */
 enum { SERVICE_GROUP = 8, SERVICE_HEAD_SIZE = 24 };
 
-/* MESSAGE_GET, MESSAGE_FORGET and MESSAGE_NO_STORE */
+/* MESSAGE_GET, MESSAGE_FORGET and MESSAGE_NO_STORE carry this. */
 struct key_request {
     uint64_t fences; /* how many the sender of the GET had seen */
     const char *key;
@@ -21,15 +21,15 @@ struct stored {
 };
 wire_layout wire_stored;
 
-/* MESSAGE_VALUE */
+/* MESSAGE_VALUE carries this. */
 struct key_value {
     uint64_t fences;
-    uint32_t restarts; /* of the owner */
+    uint32_t restarts; /* is the owner's restart count */
     struct stored stored;
 };
 wire_layout wire_key_value;
 
-/* A collecting fence's block. */
+/* Each member's block in a collecting fence holds this. */
 struct fence_block {
     uint64_t since; /* the mark of the sender's last such fence that succeeded */
     uint32_t restarts;
@@ -37,26 +37,26 @@ struct fence_block {
 };
 wire_layout wire_fence_block;
 
-/* A neighbour exchange's block. On the way up it says how many tasks a stretch of the ring has, and
- * the values of its first and last. On the way down it gives its position, and the values beside
- * it. Absent values have no buffer. */
+/* This is a block of a neighbour exchange. On the way up, it gives the number of tasks in a stretch
+ * of the ring, and the values of the first and the last. On the way down, it gives the stretch's
+ * position, and the values beside it. An absent value has no buffer. */
 struct stretch {
     uint64_t number;
     convene_slice left, right;
 };
 wire_layout wire_stretch;
 
-/* What became of a request. */
+/* An outcome says what became of a request. */
 enum outcome {
     OUTCOME_REPLIED,
-    OUTCOME_NO_HANDLER, /* none came in time */
-    OUTCOME_NO_GROUP,   /* it was freed */
+    OUTCOME_NO_HANDLER, /* no handler was set in time */
+    OUTCOME_NO_GROUP,   /* the group was freed */
     OUTCOME_NO_MEMORY,
     OUTCOME_BUSY,  /* the handler has it, and has not replied */
     OUTCOME_STALE, /* its sender has moved on, or was restarted */
-    OUTCOME_DEAD,  /* the process that it was meant for is no more */
+    OUTCOME_DEAD,  /* the process that it was meant for has ended */
     OUTCOME_LEFT,
-    OUTCOME_FULL,       /* the queue of waiting requests is */
+    OUTCOME_FULL,       /* the queue of waiting requests is full */
     OUTCOME_INCOMPLETE, /* its data or an earlier call is still on the way */
     OUTCOME_VANISHED,   /* the process that it was meant for is down, and nothing shows why */
     OUTCOMES
@@ -71,20 +71,20 @@ struct request_body {
 };
 wire_layout wire_request_body;
 
-/* MULTICAST_CALL. The data is here, or else it is the multicast's bulk. */
+/* MULTICAST_CALL carries this. Large data travels apart from it, as the multicast's bulk. */
 struct call_request {
     struct group_id group;
     uint64_t incarnation, serial;
-    uint32_t restarts; /* the caller's */
+    uint32_t restarts; /* is the caller's restart count */
     bool wants_reply, is_last;
     const char *topic;
     convene_slice data;
-    struct tally *restarted; /* the targets that were, by their restart count in 32 bits */
+    struct tally *restarted; /* has the restarted targets, by their 32-bit restart count */
     struct tally *after;     /* the targets, by the serial of the call that comes before this one */
 };
 wire_layout wire_call_request;
 
-/* MULTICAST_CALLS_ENDED */
+/* MULTICAST_CALLS_ENDED carries this. */
 struct calls_ended {
     uint64_t incarnation;
     convene_slice gaps; /* ascending pairs of serials, between which all calls have ended */
@@ -95,13 +95,13 @@ wire_layout wire_calls_ended;
 /* A call's answer is a tally's key: KEY_OUTCOME, the outcome, the code, and the data. */
 enum { ANSWER_OUTCOME = 1, ANSWER_CODE = 4, ANSWER_DATA = 8 };
 
-/* The head of a submission. */
+/* These are the offsets in the head of a submission. */
 enum {
     RECORD_ORIGIN = 0,
     RECORD_SLOT = 4,
     RECORD_INCARNATION = 8,
     RECORD_SERIAL = 16,
-    RECORD_RESTARTS = 24, /* its sender's */
+    RECORD_RESTARTS = 24, /* the sender's restart count */
     RECORD_ROOT_RESTARTS = 28,
     RECORD_PATIENCE = 32,
     RECORD_NUMBER = 40, /* stays the same when the ticket changes */
@@ -111,10 +111,10 @@ enum {
 struct ticket {
     uint32_t origin, slot;
     uint64_t incarnation;
-    uint64_t serial; /* the three above name a slot */
+    uint64_t serial; /* counts the uses of the slot that the three fields above name */
 };
 
-/* MESSAGE_BATCH and MESSAGE_LAST_BATCH */
+/* MESSAGE_BATCH and MESSAGE_LAST_BATCH carry this. */
 struct batch {
     int64_t slack;         /* how much of the window is left */
     convene_slice records; /* a list of request bodies */

@@ -1,5 +1,5 @@
-/* The head of a tagged message, and of what is said about one. It begins like a block's, whose
- * credit it shares, and is read and written in place. */
+/* This is the head of a tagged message, and of the control messages about one. It begins like a
+ * block's head, since the two share their credit. It is read and written in place. */
 #ifndef WIRE_TAGGED_H
 #define WIRE_TAGGED_H
 
@@ -9,8 +9,8 @@ enum { TAGGED_TAG = 24, TAGGED_SERIAL = 28, TAGGED_SIZE = 32, TAGGED_HEAD_SIZE =
 
 struct tagged {
     uint32_t tag;
-    uint32_t serial; /* of an offer and its answers; 0 withdraws the offer */
-    uint64_t size;   /* of the message that is offered */
+    uint32_t serial; /* pairs an offer with its answers; 0 withdraws the offer */
+    uint64_t size;   /* is the size of the offered message */
 };
 
 static inline void store_tagged(unsigned char *head, uint8_t type, const struct group_id *group,

@@ -1,9 +1,9 @@
-/* The numbers that say what a message, a multicast or a statement is. A member skips those that it
+/* These numbers say what a message, a multicast or a statement is. A member skips those that it
  * does not know. convene-protocol(7) describes them all. */
 #ifndef WIRE_TYPES_H
 #define WIRE_TYPES_H
 
-/* The first byte of a message's head. */
+/* This is the first byte of a message's head. */
 enum message_type {
     MESSAGE_DIRECT_ADDRESS = 0,
 
@@ -54,28 +54,28 @@ enum message_type {
     MESSAGE_TAGGED_REFUSAL = 61
 };
 
-/* What a multicast asks for. */
+/* The kind says what a multicast asks for. */
 enum multicast_kind {
     MULTICAST_QUERY = 0,
     MULTICAST_REPORTS = 1,
     MULTICAST_PREPARE = 2,
     MULTICAST_ACCEPT = 3,
     MULTICAST_INSPECT = 7,
-    MULTICAST_CALL = 8, /* this one and those above it are the services' */
+    MULTICAST_CALL = 8, /* this and all higher kinds belong to the services */
     MULTICAST_CALLS_ENDED = 12
 };
 
-/* The first byte of a key in the tally that a multicast brings back. The key's ranks are those of
- * whom the statement holds. */
+/* A multicast brings back a tally. The first byte of each key says what holds for the key's
+ * ranks. */
 enum statement {
-    /* Any multicast. */
+    /* Any multicast may bring these. */
     KEY_ANSWERED = 0,
     KEY_ABSENT = 1,    /* followed by an absence */
     KEY_HOST = 2,      /* followed by the host's name */
     KEY_RECORD = 3,    /* followed by the membership record that says that they are down */
     KEY_DIRECTORY = 4, /* followed by the absence of rank 0, which was to give addresses */
 
-    /* Where a member stands in the operation that a query names. */
+    /* These say where a member stands in the operation that a query names. */
     KEY_PENDING = 8,
     KEY_FINISHED = 9,
     KEY_IDLE = 10,      /* has not made the call */
@@ -91,47 +91,47 @@ enum statement {
     KEY_OVERDUE = 20,   /* its deadline has passed */
     KEY_RECENT = 21,    /* has only just begun to wait, in this operation or else in another */
 
-    /* What a member knows of others. */
+    /* These say what a member knows of others. */
     KEY_AWAITED = 24,
-    KEY_MISSED = 25,  /* awaited and down */
-    KEY_CUT = 26,     /* awaited, and the link to it carries nothing */
-    KEY_VOUCHED = 27, /* known to have made the call */
-    KEY_FIRST = 28,   /* the group's rank 0 */
+    KEY_MISSED = 25,  /* is awaited, and down */
+    KEY_CUT = 26,     /* is awaited, and the link to it carries nothing */
+    KEY_VOUCHED = 27, /* is known to have made the call */
+    KEY_FIRST = 28,   /* is the group's rank 0 */
     KEY_RESTARTED = 29,
     KEY_JOINED = 30,
     KEY_MISFIT = 31, /* was refused for its settings */
     KEY_NOTE = 32,   /* followed by a line on what went wrong with a connection */
-    KEY_UNSURE = 33, /* as KEY_CUT, and the transport cannot tell why */
+    KEY_UNSURE = 33, /* is like KEY_CUT, but the transport cannot tell why */
 
-    /* What the origin of a multicast adds from its membership table. These do not travel. */
+    /* The origin of a multicast adds these from its membership table. They do not travel. */
     KEY_DOWN = 40, /* followed by a fate */
     KEY_CERTAIN = 41,
 
-    /* The consensus of a shrink. */
+    /* These belong to the consensus of a shrink. */
     KEY_VOTED = 48,
     KEY_OUTBID = 49,   /* followed by the ballot that it has promised */
     KEY_ACCEPTED = 50, /* followed by the proposal that it has accepted */
 
-    /* The survey of an inspection. */
+    /* These belong to the survey of an inspection. */
     KEY_OPERATION = 56, /* followed by an operation that is pending there, as KEY_BLOCKED is */
-    KEY_AGE = 57,       /* followed by the age of one; this and the next are said of rank 0 */
+    KEY_AGE = 57, /* followed by an operation's age; this and the next are filed under rank 0 */
     KEY_WAITS = 58,
     KEY_LINK = 59,
     KEY_DUMP = 60, /* followed by a line of convene_op_dump */
 
-    KEY_OUTCOME = 64 /* of a group call */
+    KEY_OUTCOME = 64 /* answers a group call */
 };
 
-/* Why a member gave a multicast no answer, as the member that asked it saw it. */
+/* An absence says why a member did not answer a multicast, as its asker saw it. */
 enum absence {
     ABSENT_DOWN,        /* the membership table says so */
     ABSENT_REFUSED,     /* connections to it are refused */
     ABSENT_MISFIT,      /* it has other settings */
-    ABSENT_SILENT,      /* its host takes what is sent */
+    ABSENT_SILENT,      /* its host accepts data, but it does not answer */
     ABSENT_NO_ANSWER,   /* nothing comes back from its host */
     ABSENT_CANNOT_TELL, /* the transport cannot tell, or there were too many to ask */
     ABSENT_UNLISTED,    /* rank 0 answers, and has no address for it */
-    ABSENT_UNASKED,     /* the asker lacked its address or a descriptor, through no fault of it */
+    ABSENT_UNASKED,     /* the asker lacked its address or a descriptor, so it is not to blame */
     ABSENCES
 };
 

@@ -1,5 +1,5 @@
-/* The launcher's store by PMIx, as a module. libpmix has one client for each process and counts its
- * users, so MPI can use it before, during and after us. */
+/* This module implements the launcher's store by PMIx. libpmix has one client for each process and
+ * counts its users, so MPI can use it before, during and after convene. */
 #include <pmix.h>
 #include <stdatomic.h>
 

@@ -10,14 +10,14 @@
 #include "base/util.h"
 
 #define READ_SIZE (60 * KIB)
-/* A child that leaves more than this unread is given up. */
+/* A child that leaves more than this unread counts as lost. */
 #define BACKLOG_MAX (2 * (size_t)MESSAGE_MAX)
 
 static bool make_pair(int *near_end, int *far_end) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return false;
     *near_end = ends[0];
-    /* Out of the way of the numbers that the child gets them at. */
+    /* The copy avoids the descriptor numbers at which the child gets its ends. */
     *far_end = fcntl(ends[1], F_DUPFD_CLOEXEC, PMIXD_GATE + 1);
     close(ends[1]);
     return *far_end >= 0;
@@ -33,7 +33,7 @@ int channel_open(struct channel *channel, struct pool *pool, int far_ends[2],
                              &(struct epoll_event){.events = EPOLLIN}) == 0;
     if (!is_made)
         return error_set_errno(error, CONVENE_ESYSTEM, errno, "cannot make a PMIx server's socket");
-    /* So that a fence's data go in one write. The kernel grants what it allows. */
+    /* A large buffer lets a fence's data go in one write. The kernel may grant less. */
     setsockopt(channel->socket, SOL_SOCKET, SO_SNDBUF, &(int){4 * MIB}, sizeof(int));
     return CONVENE_OK;
 }
@@ -80,7 +80,7 @@ void channel_send(struct channel *channel, struct message message, const void *d
     channel_end(channel, start);
 }
 
-/* If the child has gone, reading finds out, after what it said last. */
+/* Errors are ignored. If the child has gone, a read finds that out after its last messages. */
 void channel_flush(struct channel *channel) {
     convene_slice *bytes = &channel->output.bytes;
     bool is_backlogged = false;

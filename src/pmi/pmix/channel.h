@@ -1,5 +1,5 @@
-/* The library's end of the socket to convene-pmixd. Nothing here blocks, since the job's user can
- * stop that process. */
+/* This is the library's end of the socket to convene-pmixd. Nothing here blocks, since the job's
+ * user can stop that process. */
 #ifndef PMI_PMIX_CHANNEL_H
 #define PMI_PMIX_CHANNEL_H
 
@@ -7,7 +7,7 @@
 
 struct channel {
     int socket, gate, epoll;
-    bool is_broken; /* for good; the descriptor then stays ready until channel_hang_up */
+    bool is_broken; /* is final; the descriptor then stays ready until channel_hang_up */
     struct writer output;
     size_t written;
     bool is_backlogged;
@@ -15,12 +15,13 @@ struct channel {
     size_t taken, filled;
 };
 
-/* `far_ends` are the child's socket and gate, or -1. A close follows, also after a failure. */
+/* `far_ends` gets the child's socket and gate, or -1. Call channel_close even after a failure. */
 int channel_open(struct channel *channel, struct pool *pool, int far_ends[2], convene_error *error);
 void channel_hang_up(struct channel *channel);
 void channel_close(struct channel *channel);
 
-/* A message is a begin, its data written to `output`, and an end with what the begin returned. */
+/* To send a message, call channel_begin, write its data to `output`, and pass the first call's
+ * result to channel_end. */
 size_t channel_begin(struct channel *channel, struct message message);
 void channel_end(struct channel *channel, size_t start);
 void channel_send(struct channel *channel, struct message message, const void *data, size_t size);

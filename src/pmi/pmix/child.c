@@ -17,7 +17,7 @@
 
 enum { START_SECONDS = 60, VARIABLES_MAX = 1024 };
 
-/* It is installed beside this library. */
+/* The program is installed beside this library. */
 static void find_program(char path[PATH_MAX]) {
     static const char here = 0;
     Dl_info library = {.dli_fname = ""};
@@ -27,7 +27,7 @@ static void find_program(char path[PATH_MAX]) {
              library.dli_fname);
 }
 
-/* The job's user can read what convene-pmixd passes on to its own children. */
+/* The child gets few variables, since the job's user can read those that it passes on. */
 static bool is_needed(const char *variable) {
     static const char *const starts[] = {"PMIX_", "LD_", "HOME=", "ASAN_", "UBSAN_", "GCOV_"};
     for (size_t i = 0; i < LENGTH_OF(starts); i++)
@@ -45,7 +45,8 @@ static char **filter_environment(struct pool *pool) {
     return kept;
 }
 
-/* Returns 0 or an errno value. It gets a process group of its own, out of a terminal's reach. */
+/* Returns 0 or an errno value. The child gets its own process group, so a terminal's signals miss
+ * it. */
 static int run(pid_t *child, char *path, const int ends[2], char **environment) {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -112,14 +113,14 @@ static bool keep_variables(convene_pmix *server, struct reader data, const char 
     while (data.left && !data.failed)
         if (!add_variable(server, &count, message_read_text(&data), "")) return false;
     /* Without the first, Open MPI 4 knows only its own launcher and Slurm, and runs alone under any
-     * other. Without the others, members on one machine would share its segments. */
+     * other. Without the others, two members on one machine would share Open MPI's segments. */
     return add_variable(server, &count, "OMPI_MCA_schizo=", "^orte") &&
            add_variable(server, &count, "OMPI_MCA_btl_vader_backing_directory=", folder) &&
            add_variable(server, &count, "OMPI_MCA_osc_sm_backing_directory=", folder) &&
            add_variable(server, &count, "OMPI_MCA_osc_rdma_backing_directory=", folder);
 }
 
-/* The only wait for the child. The job's user cannot stop it before it is ready. */
+/* This is the only wait for the child. The job's user cannot stop it before it is ready. */
 int child_await(convene_pmix *server, const char *folder, convene_error *error) {
     struct channel *channel = &server->channel;
     struct message message;
@@ -141,8 +142,8 @@ int child_await(convene_pmix *server, const char *folder, convene_error *error) 
                      why);
 }
 
-/* libpmix has nothing to save, and can hang on its way out. If the host has reaped the child, its
- * number may be another process's, and waitpid says so. */
+/* The child is killed, since libpmix has nothing to save and can hang on exit. waitpid comes first,
+ * because the pid may be another process's if the host has reaped the child. */
 void child_end(convene_pmix *server) {
     if (server->child > 0 && waitpid(server->child, NULL, WNOHANG) == 0) {
         kill(server->child, SIGKILL);

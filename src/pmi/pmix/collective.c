@@ -1,15 +1,16 @@
 /* A fence, a connect or a group's construction is an allgather among the members that serve its
- * tasks. Each purpose and set of tasks is a party with a subgroup of its own, so different ones may
- * overlap and start in any order.
+ * tasks. A party is one purpose and one set of tasks, and a round is one of its collectives. Each
+ * party has its own subgroup, so different parties may overlap and start in any order.
  *
- * A party is doomed on a member once one of its tasks there is gone. That member fails its own
- * tasks' rounds at once, and joins the others' only to say so. It learns of those by reminders: a
- * member that has waited long tells the party's first member, which tells all, once for a round. */
+ * Once a task of the party is gone, its member fails its local rounds at once. It joins the other
+ * members' rounds only to report that failure. It learns of those rounds by reminders: a member
+ * that has waited long tells the party's first member, which tells all, once for each round. */
 #include "base/table.h"
 #include "base/util.h"
 #include "pmi/pmix/glue.h"
 
-/* After each member's bytes: its outcome, and the bits of the party's name that the tag lacks. */
+/* A trailer follows each member's bytes. It has the outcome, and the bits of the party's name that
+ * the subgroup's tag lacks. */
 enum { TRAILER = 8 };
 
 static const char slow_topic[] = "pmix.slow", reminder_topic[] = "pmix.reminder";
@@ -19,9 +20,9 @@ struct party {
     struct collective kind;
     struct rankset tasks, members;
     convene_group *group;
-    uint64_t started;  /* rounds that this member has joined */
-    uint64_t reminded; /* rounds that some member is known to have begun */
-    uint64_t relayed;  /* on the first member: rounds that it has told all about */
+    uint64_t started;  /* counts the rounds that this member has joined */
+    uint64_t reminded; /* counts the rounds that some member is known to have begun */
+    uint64_t relayed;  /* counts the rounds that the first member has told all about */
     int pending;
     UT_hash_handle hh;
 };
@@ -57,7 +58,7 @@ static struct party *add_party(convene_pmix *server, uint64_t name, struct colle
     return NULL;
 }
 
-/* NULL if the reader fails, this member serves none of the tasks, or there is no room. */
+/* Returns NULL if the reader fails, this member serves none of the tasks, or there is no room. */
 static struct party *read_party(convene_pmix *server, struct reader *reader,
                                 struct collective *kind) {
     const void *bytes = read_raw(reader, sizeof *kind);
@@ -81,7 +82,7 @@ static void end_round(convene_pmix *server, struct party *party) {
     free_party(party);
 }
 
-/* libpmix does not tell which of a member's tasks it still waits for. */
+/* Blames all tasks of a blamed member, since libpmix does not tell which it still waits for. */
 static void fail(struct action *action, int status) {
     convene_pmix *server = action->server;
     const struct party *party = action->party;
@@ -95,7 +96,7 @@ static void fail(struct action *action, int status) {
     action_fail(action, status, "a PMIx fence", &blamed);
 }
 
-/* The first failure that a member told. */
+/* Returns the first failure that a member has reported. */
 static enum outcome outcome_of(const convene_op *op, const struct party *party) {
     for (int member = 0; member < convene_size(party->group); member++) {
         size_t size;
@@ -131,7 +132,7 @@ static void on_gathered(convene_op *op, void *arg) {
     action_free(action);
 }
 
-/* False if it failed, which may have dropped the party. */
+/* Returns false if it failed, which may have freed the party. */
 static bool join(convene_pmix *server, struct party *party, uint64_t ticket, int seconds,
                  uint32_t outcome, struct reader data) {
     struct action *action = action_new(server, ticket, seconds);

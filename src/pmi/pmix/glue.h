@@ -1,6 +1,6 @@
-/* Inside libconvene-pmix: server.c has the public calls, jobs.c the tasks, child.c starts
- * convene-pmixd, channel.c carries the messages, and collective.c and relay.c do over the group
- * what those ask for, each as an action. */
+/* The files of libconvene-pmix share this. server.c has the public calls, jobs.c has the tasks,
+ * child.c starts convene-pmixd, and channel.c carries its messages. collective.c and relay.c run
+ * the operations that those messages ask for. */
 #ifndef PMI_PMIX_GLUE_H
 #define PMI_PMIX_GLUE_H
 
@@ -19,7 +19,7 @@ struct task {
     enum { CLIENT_NONE, CLIENT_CONNECTED, CLIENT_LOST } client;
     int member;
     int job, rank;
-    bool has_names; /* some that end with it, or a lookup that waits */
+    bool has_names; /* it has names that end with it, or a lookup that waits */
 };
 
 struct convene_pmix {
@@ -27,12 +27,12 @@ struct convene_pmix {
     convene_group *group;
     convene_pmix_job job; /* of its pointers, only the callbacks and `arg` are still valid */
     char name[PMI_NAME_MAX + 1];
-    int depth;   /* of calls that go on after a callback; a close waits for it to be 0 */
+    int depth;   /* counts the calls that go on after a callback; a close waits for it to be 0 */
     bool closed; /* nobody is notified any more */
 
     struct task *tasks; /* by number */
     int task_count, job_count;
-    struct rankset gone; /* this member's tasks that were detached or lost */
+    struct rankset gone; /* are this member's tasks that were detached or lost */
 
     pid_t child;
     struct channel channel;
@@ -48,16 +48,16 @@ struct convene_pmix {
     uint64_t visit_count;
 };
 
-/* An operation that convene-pmixd waits for. */
+/* An action is an operation that convene-pmixd waits for. */
 struct action {
     convene_pmix *server;
     uint64_t ticket;
     convene_op *op;
     int seconds;         /* the client's timeout, or 0 */
-    struct party *party; /* of a collective */
-    uint64_t round;      /* which of the party's it is */
-    int task;            /* of a call: whose data it wants, or -1 */
-    int member;          /* of a call: whose reply is the answer */
+    struct party *party; /* is set for a collective */
+    uint64_t round;      /* numbers the collective within its party */
+    int task;            /* a call wants this task's data, or it is -1 */
+    int member;          /* this member's reply answers a call */
     struct action *prev, *next;
 };
 
@@ -66,12 +66,12 @@ void glue_tell(convene_pmix *server, convene_pmi_event event, int task, int code
                size_t size);
 void glue_answer(convene_pmix *server, uint64_t ticket, enum outcome outcome, int number,
                  const void *data, size_t size);
-/* NULL, after an answer that says so, if there is no room. */
+/* If there is no room, it sends an answer that says so and returns NULL. */
 struct action *action_new(convene_pmix *server, uint64_t ticket, int seconds);
 /* Waits for the action's operation. */
 void action_await(struct action *action, void (*done)(convene_op *op, void *action));
-/* Answers, frees the action and `blamed`, and tells the host unless the deadline was the
- * client's own. The server may be closed when it returns. */
+/* Answers, and frees the action and `blamed`. It also tells the host, unless the client's own
+ * deadline caused the failure. The server may be closed when it returns. */
 void action_fail(struct action *action, int status, const char *what, struct rankset *blamed);
 void action_free(struct action *action);
 
@@ -82,12 +82,13 @@ int jobs_add(convene_pmix *server, const struct pmi_layout *layout, int parent,
 void jobs_set_variables(convene_pmix *server, const struct task *task);
 
 /* child.c */
-/* Sends it the setup. The first job follows, and then the wait. */
+/* Starts the child and sends it the setup. The caller then adds the first job, and calls
+ * child_await. */
 int child_start(convene_pmix *server, const convene_pmix_job *job, convene_error *error);
 int child_await(convene_pmix *server, const char *folder, convene_error *error);
 void child_end(convene_pmix *server);
 
-/* collective.c. Here and below, false means that the message is malformed. */
+/* These are in collective.c. Here and below, false means that the message is malformed. */
 int collectives_open(convene_pmix *server);
 bool collective_start(convene_pmix *server, const struct message *message, struct reader data);
 void collective_on_slow(convene_pmix *server, uint64_t ticket);

@@ -1,11 +1,11 @@
-/* What libconvene-pmix and its convene-pmixd say to each other over a stream socket.
+/* libconvene-pmix and its convene-pmixd exchange these messages over a stream socket.
  *
  * libpmix allows one server in a process, lets every client of a server read every job in it, and
  * can hang or leak. So each job gets a process of its own, convene-pmixd, which runs libpmix as the
  * job's user. The library reaches the other members for it, and trusts nothing that it says.
  *
- * Both know tasks by their numbers in the server's one sequence. A ticket pairs a question with its
- * answer, and 0 asks for none. */
+ * Both number the tasks of all the server's jobs in one sequence. A ticket pairs a question with
+ * its answer, and the ticket 0 asks for no answer. */
 #ifndef PMI_PMIX_MESSAGE_H
 #define PMI_PMIX_MESSAGE_H
 
@@ -18,7 +18,8 @@ enum { MESSAGE_MAX = CONVENE_VALUE_MAX };
 enum { EVERY_MEMBER = -1 };
 
 enum message_type {
-    /* To convene-pmixd. Texts in data are blobs with their NUL. */
+    /* These go to convene-pmixd. Each lists the fields that it uses. A text is a blob with its
+     * NUL. */
     DOWN_SETUP,   /* data: version, own member, universe, uid, gid, folder, members, their hosts */
     DOWN_JOB,     /* task: its first; code: its parent or -1; data: name, size, each task's member,
                    * each local task's binding, and its programs as in a request to spawn */
@@ -26,7 +27,7 @@ enum message_type {
     DOWN_REQUEST, /* ticket; data: of another member's UP_CALL */
     DOWN_EXITED,  /* task */
 
-    /* From it. */
+    /* These come from convene-pmixd. */
     UP_READY,     /* code: a status; data: the tasks' variables, or what failed */
     UP_CONNECTED, /* task */
     UP_FINALIZED, /* task */
@@ -55,9 +56,9 @@ enum outcome {
     OUTCOMES
 };
 
-/* The data follow it. */
+/* A message's data follow this head. */
 struct message {
-    uint32_t size; /* of the data */
+    uint32_t size; /* counts the bytes of the data */
     uint32_t type;
     int32_t task, code;
     uint64_t ticket;
@@ -73,7 +74,7 @@ static inline void message_write_text(struct writer *writer, const char *text) {
     write_blob(writer, text, strlen(text) + 1);
 }
 
-/* Points into the reader's bytes, or is "" if the reader fails. */
+/* Returns a pointer into the reader's bytes, or "" if the reader fails. */
 static inline const char *message_read_text(struct reader *reader) {
     size_t size;
     const char *text = read_blob(reader, &size);

@@ -6,7 +6,7 @@
 #include "pmi/pmix/waker.h"
 #include "pmi/spawn.h"
 
-/* How many reads a progress and a detach make at most. */
+/* A progress and a detach each make at most this many reads. */
 enum { READS = 4, LAST_READS = 256 };
 
 static void destroy(convene_pmix *server) {
@@ -49,7 +49,8 @@ static bool is_task(const convene_pmix *server, int number) {
     return server && number >= 0 && number < server->task_count;
 }
 
-/* What comes for a detached task is from the client that convene-pmixd runs in its place. */
+/* Ignores a detached task, since only its stand-in (see pmixd/exits.c) still sends under its
+ * name. */
 static void serve_client(convene_pmix *server, const struct message *message, struct reader data) {
     int number = message->task;
     struct task *task = &server->tasks[number];
@@ -87,7 +88,7 @@ static void request_spawn(convene_pmix *server, const struct message *message, s
                     NULL, 0);
 }
 
-/* False if the message is malformed. */
+/* Returns false if the message is malformed. */
 static bool serve(convene_pmix *server, const struct message *message, struct reader data) {
     switch (message->type) {
     case UP_COLLECT: return collective_start(server, message, data);
@@ -218,7 +219,8 @@ int convene_pmix_attach(convene_pmix *server, int rank, const char *const **vari
     return CONVENE_OK;
 }
 
-/* convene-pmixd writes what a client did before it lets the client go on, so it is all there. */
+/* convene-pmixd reports what a client did before it lets the client go on, so all of it can be read
+ * by now. */
 int convene_pmix_detach(convene_pmix *server, int rank) {
     if (!is_task(server, rank) || server->tasks[rank].process != TASK_ATTACHED)
         return CONVENE_EINVAL;

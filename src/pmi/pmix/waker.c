@@ -14,11 +14,11 @@
 
 enum { RETRY_MS = 10 };
 
-/* Its owner holds it, and so does work that was posted and has not run. */
+/* The owner holds a waker, and so does any posted work that has not run. */
 struct waker {
     convene_context *context;
     int fd, stop;
-    void (*work)(void *arg); /* NULL once it is stopped */
+    void (*work)(void *arg); /* is NULL once the waker is stopped */
     void *arg;
     pthread_t thread;
     sem_t served;

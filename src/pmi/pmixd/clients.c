@@ -1,4 +1,4 @@
-/* What a client does by itself: it connects, logs, aborts, and finalizes or is lost. */
+/* Handles what a client does by itself: it connects, logs, aborts, and finalizes or is lost. */
 #include <unistd.h>
 
 #include "pmi/pmixd/pmixd.h"
@@ -58,8 +58,8 @@ static void on_log(const pmix_proc_t *proc, const pmix_info_t data[], size_t cou
              &bytes);
 }
 
-/* The only sign of a client that died under a wrapper that lives on. Losses that come close
- * together are one event. */
+/* This event is the only sign that a client has died under a wrapper that still runs. libpmix
+ * merges losses that come close together into one event. */
 static void on_loss(size_t handler, pmix_status_t code, const pmix_proc_t *source,
                     pmix_info_t info[], size_t infos, pmix_info_t results[], size_t count,
                     pmix_event_notification_cbfunc_fn_t done, void *arg) {

@@ -1,6 +1,6 @@
-/* Fences, connects and groups. libpmix calls once all local tasks of one are in. A refusal goes
- * through the callback, since libpmix 4.2 frees the request twice if the upcall returns an error.
- */
+/* Serves fences, connects and groups. libpmix calls up once all local tasks have entered one. A
+ * refusal goes through the callback, since libpmix 4.2 frees the request twice if the upcall
+ * returns an error. */
 #include <stdlib.h>
 
 #include "base/rankset.h"
@@ -29,7 +29,7 @@ static bool add_tasks(struct rankset *tasks, const pmix_proc_t *proc) {
     return true;
 }
 
-/* libpmix also calls when the last task that it waited for is lost instead. */
+/* libpmix also calls up when the last task that it waited for is lost. */
 static enum outcome outcome_so_far(struct call call) {
     static const char key[] = "pmix.loc.col.st"; /* PMIX_LOCAL_COLLECTIVE_STATUS, which 4.1 lacks */
     return info_number(call.infos, call.info_count, key) ? OUTCOME_TASK_GONE : OUTCOME_DONE;
@@ -89,7 +89,7 @@ static void tell_untold(struct question *question) {
     host_send((struct message){.type = UP_UNTOLD}, NULL, 0);
 }
 
-/* Rather than let a client pass a fence that has failed, it leaves all waiting and ends the job. */
+/* A client must not pass a fence that has failed, so this leaves all waiting and ends the job. */
 static void finish_shared_fence(struct question *question, struct answer *answer) {
     if (answer->outcome == OUTCOME_DONE)
         host_finish_data(question, answer);
@@ -123,7 +123,7 @@ static pmix_status_t on_disconnect(const pmix_proc_t procs[], size_t count,
                    (struct call){"disconnect", NULL, procs, count, infos, info_count}, NULL, 0);
 }
 
-/* Each member gave a context id of its own, of which the first counts, and its tasks' data. */
+/* Each member has given its tasks' data and a context id. The first id counts. */
 static void finish_group(struct question *question, struct answer *answer) {
     struct list *results = question->kept;
     struct reader blocks = reader_of(answer->data, answer->size);

@@ -1,4 +1,5 @@
-/* PMIx_Job_control. With this upcall libpmix also takes a client's files to remove at its end. */
+/* Serves PMIx_Job_control. Only with this upcall does libpmix accept files to remove at a client's
+ * end. */
 #include "pmi/pmixd/pmixd.h"
 
 /* These ask for no action. A host that never preempts or checkpoints a job honours them. */

@@ -1,10 +1,10 @@
-/* libpmix does not know when a task has exited, unless it was connected then. Its local fences and
- * gets would wait for that task for good, and libpmix has no call that ends them.
+/* libpmix does not know that a task has exited, unless the task was connected then. Local fences
+ * and gets would wait for it forever, and libpmix has no call that ends them.
  *
- * So when a task has been gone for a while and someone may be waiting, it is retired. A stand-in
- * connects under its name, and commits nothing, which ends the gets. The task is deregistered, so
- * that later fences go to the host without it. Only then the stand-in leaves, which fails the
- * earlier fences. */
+ * So a task that has been gone for a while is retired, if someone may be waiting for it. A stand-in
+ * process connects under its name and commits nothing, which ends the gets. The task is
+ * deregistered, so that later fences go to the host without it. Only then does the stand-in leave,
+ * which fails the earlier fences. */
 #include <pthread.h>
 #include <spawn.h>
 #include <stdlib.h>
@@ -19,7 +19,8 @@
 
 enum { STAND_IN_SECONDS = 300 };
 
-static struct local *exited; /* and not retired, the earliest first */
+/* Lists the exited tasks that are not yet retired, the earliest first. */
+static struct local *exited;
 static struct local **last = &exited;
 static atomic_int exited_count;
 static atomic_bool is_retiring;
@@ -40,7 +41,7 @@ void exits_on_exit(int number) {
     exits_recheck();
 }
 
-/* Says when it has connected, and stays until its input ends. */
+/* The stand-in says when it has connected, and stays until its input ends. */
 void exits_stand_in(const char *how) {
     alarm(STAND_IN_SECONDS);
     pmix_proc_t self;
@@ -53,7 +54,7 @@ void exits_stand_in(const char *how) {
 }
 
 struct stand_in {
-    pid_t pid; /* 0 if it did not start */
+    pid_t pid; /* is 0 if it did not start */
     int fd;
 };
 
@@ -99,7 +100,7 @@ static void keep_data(pmix_status_t status, char *data, size_t size, void *arg) 
     local->size = size;
 }
 
-/* In a thread of its own, since no stand-in is accepted while the main thread has a job to
+/* This runs in its own thread, since no stand-in is accepted while the main thread has a job to
  * register. */
 static void *retire(void *arg) {
     struct local *local = arg;
@@ -107,8 +108,8 @@ static void *retire(void *arg) {
     /* libpmix must count a task's loss only once. */
     bool was_lost = local->client == CLIENT_CONNECTED || local->client == CLIENT_LOST;
     struct stand_in stand_in = start_stand_in(&proc, was_lost);
-    /* Deregistering closes a task's latest connection unnoticed, so that has to be another, which
-     * has ended. */
+    /* Deregistering closes a task's latest connection without noticing the loss. So a second
+     * stand-in connects and leaves first, and the first one's connection stays open. */
     end_stand_in(start_stand_in(&proc, true));
     gate_await_close();
     pthread_mutex_lock(&lock);

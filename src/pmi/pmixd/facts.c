@@ -1,5 +1,6 @@
-/* What the PMIx standard has a host tell about a session, a job, its programs, its nodes and its
- * tasks. Some releases of libpmix derive part of it from the two maps, and others do not. */
+/* Tells libpmix what the PMIx standard requires about a session, a job, its programs, its nodes and
+ * its tasks. Some releases of libpmix derive part of it from the node and process maps, and others
+ * do not. */
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
@@ -8,15 +9,15 @@
 
 #include "pmi/pmixd/pmixd.h"
 
-/* A job's ranks, by member and then by rank. */
+/* This holds a job's ranks, sorted by member and then by rank. */
 struct layout {
     const struct job *job;
-    int *starts; /* where each member's begin, and then the end */
+    int *starts; /* says where each member's ranks begin, and then where all end */
     int *ranks;
-    int *places; /* for each rank, its index among its member's */
+    int *places; /* gives each rank's index among those of its member */
 };
 
-/* For each member, how many tasks the earlier jobs have there. */
+/* This counts the tasks that the earlier jobs have on each member. */
 static int *earlier;
 
 static struct layout make_layout(const struct job *job) {
@@ -124,7 +125,7 @@ static void add_program(struct list *job_list, const convene_pmi_program *progra
     list_add_list(job_list, PMIX_APP_INFO_ARRAY, list);
 }
 
-/* Of all jobs, the tasks that have not exited. */
+/* Lists this member's tasks of all jobs that have not exited. */
 static void add_neighbours(struct list *list) {
     struct writer procs = scratch();
     for (const struct job *job = jobs_newest(); job; job = job->older) {

@@ -1,6 +1,6 @@
-/* libpmix listens on a loopback port, takes a client's word for its user, and has no hook for a
- * check. So this program defines the calls by which libpmix accepts, and another user's connection
- * is closed before libpmix has read from it. */
+/* libpmix listens on a loopback port, believes the user that a client names, and has no hook for a
+ * check. So this program defines accept and accept4 itself, and closes another user's connection
+ * before libpmix has read from it. */
 #include <errno.h>
 #include <poll.h>
 #include <sys/socket.h>
@@ -15,12 +15,12 @@ enum { PAUSE_MICROSECONDS = 200, PAUSES_MAX = 2500 };
 
 static atomic_int latest = -1;
 
-/* Under names of their own, as C libraries differ in the types that they declare. */
+/* These have other names in C, since C libraries declare the real ones with different types. */
 int admit(int listener, void *address, socklen_t *size, int flags) __asm__("accept4");
 int admit_plainly(int listener, void *address, socklen_t *size) __asm__("accept");
 
-/* libpmix tries again after EAGAIN. It cannot be kept waiting, since in some releases the thread
- * that accepts is the one that registers jobs. */
+/* libpmix tries again after EAGAIN. This must not block, since in some releases the thread that
+ * accepts is also the one that registers jobs. */
 int admit(int listener, void *address, socklen_t *size, int flags) {
     struct pollfd gate = {PMIXD_GATE, POLLIN, 0};
     if (poll(&gate, 1, 0) != 0) {

@@ -50,7 +50,7 @@ static void read_whole(void *into, size_t size) {
     }
 }
 
-/* The host comes first, so that a round of slow work on the timer delays no answer for long. */
+/* Messages from the host come first, so that slow work on the timer delays no answer for long. */
 bool host_receive(struct message *message, char **data) {
     struct pollfd fds[] = {{PMIXD_SOCKET, POLLIN, 0}, {timer, POLLIN, 0}};
     while (poll(fds, 2, -1) < 0) continue;
@@ -150,7 +150,7 @@ void host_on_answer(const struct message *message, char **data) {
     *data = answer.data;
 }
 
-/* Only this thread removes questions, so one that it has found stays. */
+/* Only this thread removes questions, so one that it has found stays valid without the lock. */
 void host_on_time(void) {
     for (int64_t time = now();;) {
         struct question *question, *first = NULL;

@@ -15,7 +15,7 @@
 
 enum { NOBODY = 65534 };
 
-/* The host takes this for the end of the start, or else for a malformed message. */
+/* During the start, the host reports this text. Later it takes it for a malformed message. */
 static _Noreturn void fail(const char *format, ...) PRINTF_LIKE(1);
 static void fail(const char *format, ...) {
     char text[512];
@@ -32,7 +32,7 @@ static void check(pmix_status_t status, const char *what) {
     if (status != PMIX_SUCCESS) fail("libpmix cannot %s: %s", what, PMIx_Error_string(status));
 }
 
-/* Its data are never freed. */
+/* The message's data are never freed. */
 static struct reader receive(struct message *message) {
     char *data;
     while (!host_receive(message, &data)) continue;
@@ -53,8 +53,8 @@ static void read_setup(void) {
     for (int i = 0; i < setup.members; i++) setup.hosts[i] = message_read_text(&data);
 }
 
-/* The host waits for the start. Until that is over the real user is nobody, so that the job's user
- * cannot stop this process, and libpmix reads no file in that user's home. */
+/* The host blocks until the start is over. Until then the real user is `nobody`, so that the job's
+ * user cannot stop this process, and libpmix reads no file in that user's home. */
 static void become_user(void) {
     if (user_is_ambiguous(setup.uid)) fail(USER_AMBIGUOUS, setup.uid);
     if (setup.uid == geteuid() && setup.gid == getegid()) return;
@@ -76,10 +76,10 @@ static void reset_signals(void) {
     signal(SIGTTOU, SIG_IGN);
 }
 
-/* libpmix would spend nine tenths of its start on mapping the hardware, for a map that it never
- * hands to a task. Its stores in shared memory are slower for a fence, and not every client can
- * read them. Its threads free each other's memory, and each fence would grow and shrink the heap.
- */
+/* libpmix would spend nine tenths of its start on a map of the hardware that no task gets, so it
+ * gets a fake one. Its stores in shared memory make a fence slower, and not every client can read
+ * them. malloc is tuned since libpmix's threads free each other's memory, and each fence would grow
+ * and shrink the heap. */
 static void tune_libpmix(void) {
     mallopt(M_ARENA_MAX, 1);
     mallopt(M_MMAP_THRESHOLD, 32 * MIB);
@@ -88,7 +88,7 @@ static void tune_libpmix(void) {
     setenv("HWLOC_SYNTHETIC", "numa:1 pu:1", 1);
     setenv("HWLOC_PLUGINS_PATH", "", 1);
     setenv("PMIX_MCA_gds", "hash", 0);
-    setenv("HOME", "/", 0); /* libpmix 4.2 crashes for a user who has none */
+    setenv("HOME", "/", 0); /* libpmix 4.2 crashes for a user without a home */
 }
 
 /* For what is not offered, libpmix answers "not supported". */
@@ -115,7 +115,7 @@ static void start_libpmix(void) {
     clients_listen_for_losses();
 }
 
-/* All tasks have the same variables, but for the two that the host sets. */
+/* All tasks have the same variables, except for the two that the host sets. */
 static void report_ready(const struct job *job) {
     char **variables = NULL;
     pmix_proc_t proc = job_proc(job, 0);

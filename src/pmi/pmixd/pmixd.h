@@ -1,8 +1,9 @@
-/* convene-pmixd: libpmix's server for one job and all that it spawns. See pmi/pmix/message.h.
+/* convene-pmixd runs libpmix's server for one job and all that it spawns. Here the host is the
+ * process that started it; see pmi/pmix/message.h.
  *
  * libpmix makes its upcalls on a thread of its own, where they only write a question to the host.
- * The main thread reads the answers, and makes the calls of libpmix that block. When memory
- * runs out or the host goes, the process ends. */
+ * The main thread reads the answers, and makes the calls of libpmix that block. When memory runs
+ * out or the host goes, the process ends. */
 #ifndef PMI_PMIXD_H
 #define PMI_PMIXD_H
 
@@ -16,7 +17,7 @@
 
 #define SERVER_NAME "convene-pmixd"
 
-/* What the host said at the start. */
+/* The host sends this at the start. */
 struct setup {
     int own, members, universe;
     uid_t uid;
@@ -28,14 +29,14 @@ extern struct setup setup;
 
 enum client_state { CLIENT_NEVER, CLIENT_CONNECTED, CLIENT_FINALIZED, CLIENT_LOST };
 
-/* A task of this member. */
+/* This is a task of this member. */
 struct local {
     int number;
-    const char *cpus, *locality; /* "" if it is unbound */
+    const char *cpus, *locality; /* are "" if it is unbound */
     _Atomic enum client_state client;
     atomic_bool has_exited;
 
-    /* For exits.c. */
+    /* Only exits.c uses the rest. */
     bool is_wanted;  /* another member has asked for its data */
     bool is_retired; /* libpmix no longer knows it, and `data` is what it committed */
     int64_t exited_at;
@@ -44,11 +45,11 @@ struct local {
     struct local *next_exited;
 };
 
-/* Never changes once it can be found, and is never freed. */
+/* A job never changes once it can be found, and is never freed. */
 struct job {
     const char *name;
     int first, size;
-    int parent; /* a task, or -1 */
+    int parent; /* is the task that spawned it, or -1 */
     int *members;
     const convene_pmi_spawn *programs;
     struct local *locals; /* by rank */
@@ -56,7 +57,7 @@ struct job {
     const struct job *older;
 };
 
-/* jobs.c. Those that search return NULL or -1 if there is none. */
+/* These are in jobs.c. Those that search return NULL or -1 if they find nothing. */
 const struct job *jobs_add(const struct message *message, struct reader data);
 const struct job *jobs_newest(void);
 const struct job *jobs_named(const char *name);
@@ -66,12 +67,12 @@ int jobs_number(const pmix_proc_t *proc);
 pmix_proc_t job_proc(const struct job *job, pmix_rank_t rank);
 pmix_proc_t jobs_proc(int number);
 
-/* Something that libpmix waits for. `finish` runs once, on the main thread. */
+/* A question is something that libpmix waits for. Its `finish` runs once, on the main thread. */
 struct question;
 struct answer {
     enum outcome outcome;
     int number;
-    char *data; /* from malloc; `finish` may take it and leave NULL */
+    char *data; /* is from malloc; `finish` may take it and leave NULL */
     size_t size;
 };
 struct question {
@@ -98,7 +99,7 @@ struct question {
 /* host.c */
 void *must(void *memory);
 int64_t now(void);
-/* Empty, and for the calling thread alone. */
+/* Returns an empty writer that only the calling thread may use. */
 struct writer scratch(void);
 void host_open(void);
 /* Blocks. Returns false if a time that was given to host_wake_by has come instead. */
@@ -107,36 +108,36 @@ void host_wake_by(int64_t time);
 void host_send(struct message message, const void *data, size_t size);
 /* Sends the writer's bytes, and drops them. */
 void host_send_written(struct message message, struct writer *data);
-/* Both copy the question. The second answers it here, but not at once, since libpmix must not be
- * called back inside its own upcall. */
+/* Both copy the question. host_settle answers it without the host, but later, since libpmix must
+ * not be called back inside its own upcall. */
 void host_ask(struct question question, struct message message, struct writer *data);
 void host_settle(struct question question, enum outcome outcome);
 /* Keeps a copy of the question, which is never answered, so that its `remind` runs when due. */
 void host_keep(struct question question);
-/* For a question whose message needs the ticket. */
+/* Reserves a ticket, for a question whose message must contain it. */
 uint64_t host_new_ticket(void);
 void host_on_answer(const struct message *message, char **data);
 void host_on_time(void);
-/* Each is a `finish` for the callback of its name. */
+/* Each can be a question's `finish`, and calls the field of `done` that it is named after. */
 void host_finish_data(struct question *question, struct answer *answer);
 void host_finish_plain(struct question *question, struct answer *answer);
-/* For the callback `info`, with the list in `kept`. */
+/* This one calls `done.info` with the list in `kept`. */
 void host_finish_list(struct question *question, struct answer *answer);
 pmix_status_t status_of(enum outcome outcome);
 
 /* values.c */
 const pmix_value_t *info_find(const pmix_info_t *infos, size_t count, const char *key);
-/* 0 if it is absent or no number. */
+/* Returns 0 if the key is absent or not a number. */
 int info_number(const pmix_info_t *infos, size_t count, const char *key);
 const char *info_text(const pmix_info_t *infos, size_t count, const char *key);
-/* A growing array of keys and values, which owns them. */
+/* A list is a growing array that owns its keys and values. */
 struct list {
     pmix_info_t *items;
     size_t count, capacity;
 };
 struct list *list_new(void);
 void list_free(void *list);
-/* A zeroed item at the end. */
+/* Appends a zeroed item, and returns it. */
 pmix_info_t *list_append(struct list *list);
 void list_add(struct list *list, const char *key, const void *value, pmix_data_type_t type);
 void list_add_number(struct list *list, const char *key, int number, pmix_data_type_t type);
@@ -144,7 +145,7 @@ void list_add_procs(struct list *list, const char *key, const pmix_proc_t *procs
 /* These two free the list that they are given last. */
 void list_add_list(struct list *list, const char *key, struct list *inner);
 void list_hand_over(pmix_status_t status, pmix_info_cbfunc_t done, void *arg, struct list *list);
-/* Both are false if libpmix cannot. The caller frees `bytes`, also then. */
+/* Both return false if libpmix fails. The caller frees `bytes` even then. */
 bool value_pack(const void *value, pmix_data_type_t type, pmix_byte_object_t *bytes);
 bool value_unpack(const void *bytes, size_t size, void *value, pmix_data_type_t type);
 
@@ -169,9 +170,9 @@ void clients_listen_for_losses(void);
 /* exits.c */
 void exits_on_exit(int number);
 void exits_on_time(void);
-/* Something has begun that may wait for a task that has exited. Any thread may call it. */
+/* Reports that something has begun which may wait for an exited task. Any thread may call it. */
 void exits_recheck(void);
-/* As PMIx_server_dmodex_request, which waits for the task's first commit, or for its exit. */
+/* Works like PMIx_server_dmodex_request, and waits for the task's first commit or its exit. */
 void exits_fetch(struct local *local, pmix_dmodex_response_fn_t done, void *arg);
 _Noreturn void exits_stand_in(const char *how);
 

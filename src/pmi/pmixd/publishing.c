@@ -1,4 +1,4 @@
-/* Publish, lookup and unpublish, as requests to the name service. */
+/* Turns publish, lookup and unpublish into requests to the name service. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -105,14 +105,14 @@ static void finish_lookup(struct question *question, struct answer *answer) {
     free(found);
 }
 
-/* The name service then answers the lookup, so no name that is read once can get lost. */
+/* The name service still answers the lookup, so a name that can be read only once is never lost. */
 static void withdraw(struct question *question) {
     struct writer request = begin(
         (struct pmi_name_query){PMI_NAME_WITHDRAW, question->task, .ticket = question->ticket});
     host_send_written((struct message){.type = UP_NAME}, &request);
 }
 
-/* PMIX_WAIT is true or 0 for all keys, and else their number. */
+/* PMIX_WAIT is true or 0 to wait for all keys. Otherwise it is the number of keys to wait for. */
 static int count_awaited(char **keys, const pmix_info_t infos[], size_t count) {
     const pmix_value_t *wait = info_find(infos, count, PMIX_WAIT);
     int all = 0, number = info_number(infos, count, PMIX_WAIT);

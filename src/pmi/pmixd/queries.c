@@ -1,10 +1,10 @@
-/* Queries about jobs and process sets, which every member can answer. */
+/* Answers queries about jobs and process sets. Every member knows enough for that. */
 #include <stdlib.h>
 
 #include "pmi/pmixd/pmixd.h"
 
-/* PMIX_QUERY_RESOLVE_NODE and _PEERS, which release 4 lacks. Where the host does not answer them,
- * libpmix 5 may report success and give no nodes. */
+/* These are PMIX_QUERY_RESOLVE_NODE and _PEERS, which release 4 lacks. If the host does not answer
+ * them, libpmix 5 may report success and give no nodes. */
 static const char nodes_key[] = "pmix.qry.node", peers_key[] = "pmix.qry.peers";
 
 /* The names are a list with commas between them. */

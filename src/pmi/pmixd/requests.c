@@ -1,6 +1,6 @@
-/* What one member's libpmix needs from another's: a task's data that no fence has brought, the news
- * that it knows a job, or the delivery of an event. A request is a kind and a task, and then more.
- */
+/* Carries requests from one member's libpmix to another's. A request asks for a task's data that no
+ * fence has brought, asks whether a job is known there, or delivers an event. It begins with a kind
+ * and a task. */
 #include <stdlib.h>
 #include <utlist.h>
 
@@ -8,19 +8,18 @@
 
 enum kind { REQUEST_DATA, REQUEST_JOB, REQUEST_EVENT };
 
-/* libpmix does not tell when a task commits, so a request looks again after an eighth of its age.
- */
+/* libpmix does not tell when a task commits, so a request is retried after an eighth of its age. */
 #define PAUSE_MIN MILLISECOND
 #define PAUSE_MAX (500 * MILLISECOND)
 
-/* A request that cannot be answered yet. */
+/* This is a request that cannot be answered yet. */
 struct wait {
     uint64_t ticket;
     enum kind kind;
     int task;
     int64_t began, deadline;
     struct wait *prev, *next;
-    char key[]; /* that the data must have, or "" */
+    char key[]; /* is a key that the data must have, or "" */
 };
 
 static struct wait *waits;
@@ -44,7 +43,7 @@ static void finish_data(struct question *question, struct answer *answer) {
     host_finish_data(question, answer);
 }
 
-/* No task commits a reserved key, or one that belongs to a group. */
+/* Waiting for a reserved key or a group's key is useless, since no task commits those. */
 static const char *required_key(const pmix_info_t infos[], size_t count) {
     const char *key = info_text(infos, count, PMIX_REQUIRED_KEY);
     bool can_come = key && strncmp(key, "pmix", strlen("pmix")) != 0 &&

@@ -16,8 +16,8 @@ static const char *directive(const pmix_app_t *app, struct directives job, const
     return text ? text : info_text(job.infos, job.count, key);
 }
 
-/* A parent may pass all its variables on. Those that tell its place, or name its node's folder,
- * would mislead the child. */
+/* A parent may pass all its variables on. Those that give its rank or its node's folder are
+ * dropped, since they would mislead the child. */
 static void write_variable(struct writer *request, const char *text) {
     static const char port[] = "OMPI_PARENT_PORT=";
     const char *equals = strchr(text, '=');
@@ -64,7 +64,8 @@ static void finish(struct question *question, struct answer *answer) {
                          child.nspace, question->arg);
 }
 
-/* The parent's job goes on to connect with the new one, which libpmix must know everywhere then. */
+/* The parent's job will connect with the new one, so the answer waits until every member's libpmix
+ * knows that job. */
 static void on_started(struct question *question, struct answer *answer) {
     question->finish = finish;
     question->task = answer->number;

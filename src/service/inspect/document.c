@@ -1,5 +1,5 @@
-/* The result of an inspection as JSON, which convene_inspect(3) describes. Its size is bounded
- * whatever the size of the job. */
+/* Writes the result of an inspection as JSON, which convene_inspect(3) describes. Its size is
+ * bounded whatever the size of the job. */
 #include <stdlib.h>
 
 #include "diagnose/fate.h"
@@ -26,7 +26,7 @@ static void add_printable(struct json *json, const char *key, const struct tally
     json_text(json, key, text);
 }
 
-/* A member that nobody has named the host of may be in this member's directory. */
+/* Looks in this member's directory for the hosts that no answer has named. */
 static void look_up_hosts(const struct document *document) {
     convene_context *context = document->inspection->context;
     struct host_names directory = context_hosts(context, NULL);
@@ -95,7 +95,7 @@ static void add_set(const struct document *document, const char *key, const stru
     json_end(document->json, '{');
 }
 
-/* An element of an array, unless the set is empty. `in` may be NULL. */
+/* Adds an element to an array, unless the set is empty. `in` may be NULL. */
 static void add_state(const struct document *document, const char *state, const char *in,
                       const struct rankset *ranks, int most) {
     if (rankset_is_empty(ranks)) return;
@@ -107,7 +107,7 @@ static void add_state(const struct document *document, const char *state, const 
     json_end(document->json, '{');
 }
 
-/* The same for those of `rest` that are among `ranks`, which it takes out of `rest`. */
+/* Does the same for the ranks that are in both `rest` and `ranks`, and takes them out of `rest`. */
 static void take_state(const struct document *document, const char *state, const char *in,
                        struct rankset *rest, const struct rankset *ranks, int most) {
     struct rankset some = {.pool = document->pool};
@@ -117,7 +117,7 @@ static void take_state(const struct document *document, const char *state, const
     drop(document, &some);
 }
 
-/* Takes those out of `rest` who are down or gave no answer. */
+/* Moves the members that are down or gave no answer from `rest` to the document. */
 static void take_absent(const struct document *document, const struct tally *tally,
                         struct rankset *rest, int most) {
     static const convene_fate order[] = {CONVENE_DEAD,       CONVENE_UNREACHABLE, CONVENE_LATE,
@@ -170,7 +170,7 @@ static void take_blocked(const struct document *document, const struct tally *ta
     drop(document, &others);
 }
 
-/* The members that it needs and that are not in it, by what they do instead. */
+/* Lists the members that the operation needs and that are not in it, by what they do instead. */
 static void add_awaited(const struct document *document, const struct view *view) {
     struct rankset rest = {.pool = document->pool};
     if (view_is_pending(view)) view_find_needed(view, &rest);

@@ -106,7 +106,8 @@ static void list_operations(struct inspection *inspection) {
               sizeof *inspection->operations, by_age);
 }
 
-/* What the survey found out about the members that did not answer stands for their answers. */
+/* A member that did not answer the survey is not asked again. The survey's finding stands in for
+ * its answer. */
 static struct multicast *query(struct round *round, const struct view *view,
                                void (*done)(void *arg, struct multicast *multicast)) {
     const struct tally *survey = &((struct inspection *)round->arg)->survey;
@@ -131,7 +132,7 @@ static struct multicast *query(struct round *round, const struct view *view,
     return multicast;
 }
 
-/* False if there is nothing to diagnose, or no memory. */
+/* Returns false if there is nothing to diagnose, or no memory. */
 static bool start_round(struct inspection *inspection) {
     convene_context *context = inspection->context;
     const struct operation *operations = inspection->operations;

@@ -37,7 +37,7 @@ static void end(struct observation *observation, int status, const convene_slice
 
 static void on_document(void *arg, convene_slice *document) { end(arg, CONVENE_ENOMEM, document); }
 
-/* NULL if there are too many, or without memory. */
+/* Returns NULL if there are too many, or if memory runs out. */
 static struct observation *observation_for(convene_context *context, int rank) {
     struct observation *observation;
     int count = 0;

@@ -1,10 +1,10 @@
-/* convene_inspect, and what the service registers with the engine. */
+/* Implements convene_inspect, and registers the service with the engine. */
 #include "service/inspect/inspect.h"
 #include "service/registry.h"
 
 struct inspect_op {
     convene_op op;
-    struct inspection *inspection; /* while it runs */
+    struct inspection *inspection; /* is set while it runs */
     convene_slice document;
 };
 
@@ -15,7 +15,8 @@ static void describe(const convene_op *op, struct text *text) {
     text_add(text, "inspection");
 }
 
-/* An inspection has limits of its own, and a short `timeout` must not keep it from answering. */
+/* This does nothing, since an inspection has its own time limits, and a short `timeout` must not
+ * end it. */
 static void on_timer(convene_op *op) { (void)op; }
 
 static void stop(convene_op *op) {

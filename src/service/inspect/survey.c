@@ -1,10 +1,11 @@
-/* What a member answers to an inspection. */
+/* Makes a member's answer to an inspection. */
 #include <stdio.h>
 
 #include "service/inspect/inspect.h"
 
 enum { OPS_LOOKED_AT = 4096, OPS_REPORTED = 32, LINKS_REPORTED = 512 };
-/* How long the chosen member waits for the answers to its pings, and how often it looks. */
+/* The chosen member waits this long for the answers to its pings, and checks for them this
+ * often. */
 #define PING_TIME (200 * MILLISECOND)
 #define PING_LOOK (20 * MILLISECOND)
 
@@ -15,7 +16,7 @@ struct held_survey {
     struct timer timer;
 };
 
-/* Three digits, so that the ages of many members merge into few statements. */
+/* Rounds to three digits, so that the ages of many members merge into few statements. */
 static int64_t round_age(int64_t age) {
     int64_t unit = 10 * MILLISECOND;
     while (age / unit >= 1000) unit *= 10;
@@ -39,7 +40,7 @@ static void say_operation(const convene_op *op, bool is_chosen, struct tally *ta
     tally_add_all(tally, line, strlen(line), self);
 }
 
-/* The oldest of each kind on each group. */
+/* Reports the oldest operation of each kind on each group. */
 static void say_operations(const convene_context *context, bool is_chosen, struct tally *tally) {
     const convene_op *said[OPS_REPORTED];
     int count = 0, looked = 0;
@@ -88,7 +89,7 @@ static void say_link(const struct link *link, struct tally *tally) {
     wire_state(tally, KEY_LINK, wire_link_report, &report, RANKSET_OF(link->links->options.rank));
 }
 
-/* Those with a queue come first, then the open ones, and then the rest. */
+/* Links with a queue come first, then the open ones, and then the rest. */
 static int precedence(const struct link *link) {
     if (!link_is_flushed(link, LANE_CONTROL) || !link_is_flushed(link, LANE_DATA)) return 0;
     return link_is_open(link) ? 1 : 2;
@@ -119,7 +120,7 @@ static void release(struct held_survey *held) {
     pool_free(held);
 }
 
-/* Also pings the links that have opened meanwhile, as those do that the survey itself needs. */
+/* Also pings the links that have opened meanwhile, such as those for the survey itself. */
 static bool lacks_round_trip(const convene_context *context) {
     bool lacks = false;
     LINKS_EACH (link, &context->links) {

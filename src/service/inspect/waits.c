@@ -1,6 +1,6 @@
-/* Who comes last to collectives. All members leave a synchronizing collective at about the same
- * time, so the last to arrive is the one that spends the least time in it. That takes no common
- * clock, and no message until somebody asks. */
+/* Finds who comes last to collectives. All members leave a synchronizing collective at about the
+ * same time, so the last to arrive is the one that spends the least time in it. That needs no
+ * common clock, and no message until somebody asks. */
 #include <stdlib.h>
 
 #include "service/inspect/inspect.h"
@@ -55,7 +55,7 @@ static void merge(struct waits *waits, const struct waits *other) {
     waits->count = end > first ? (uint32_t)(end - first) : 0;
 }
 
-/* Every forwarder keeps the groups that come first in this order, so those are complete. */
+/* Every forwarder keeps the groups that come first in this order, so their figures are complete. */
 static uint64_t order_of(const struct waits *waits) {
     return waits->group.base ? group_id_hash(&waits->group) | 1 : 0;
 }

@@ -1,11 +1,11 @@
-/* The carried transport: ordered channels over messages that may fail, vanish, repeat and
- * overtake each other.
+/* The carried transport makes ordered channels out of the host's messages, which may fail, vanish,
+ * repeat and overtake each other.
  *
  * A channel begins with OPEN, ACCEPT and START, so that a stale OPEN opens nothing. From START on,
  * messages are numbered and kept until the peer has consumed them.
  *
  * The host may call deliver and done at any time, so those only take notes and wake the channel.
- * Its timer does the rest, inside progress, and only that frees a channel. */
+ * The channel's timer does the rest, inside progress, and nothing else frees a channel. */
 #ifndef CARRIED_CARRIED_H
 #define CARRIED_CARRIED_H
 
@@ -16,12 +16,12 @@
 #include "transport/host_table.h"
 
 enum message_kind {
-    /* These take a number. */
+    /* These are numbered. */
     MESSAGE_START = 1,
     MESSAGE_FRAME, /* the head, and the start of the body */
     MESSAGE_MORE,  /* more of that body */
     MESSAGE_CLOSE,
-    /* These take none. */
+    /* These are not numbered. */
     MESSAGE_OPEN,
     MESSAGE_ACCEPT,
     MESSAGE_ACK,
@@ -30,7 +30,7 @@ enum message_kind {
 
 enum {
     HEADER_SIZE = 32,
-    WINDOW = 32 /* numbered messages that may be unconsumed */
+    WINDOW = 32 /* so many numbered messages may be unconsumed */
 };
 
 struct header {
@@ -42,13 +42,13 @@ struct header {
 };
 
 struct convene_parcel {
-    struct convene_parcel *prev, *next; /* in its peer's `lent` */
-    struct peer *peer;                  /* NULL once the context has closed */
-    struct channel *channel;            /* NULL once that is gone */
+    struct convene_parcel *prev, *next; /* these link it into its peer's `lent` */
+    struct peer *peer;                  /* is NULL once the context has closed */
+    struct channel *channel;            /* is NULL once the channel is gone */
     void (*release)(void *memory);
     enum { SEGMENT_DUE, SEGMENT_LENT, SEGMENT_GONE } state; /* LENT: the host has it */
-    bool is_kept;                                           /* in its channel's window */
-    bool has_left;                                          /* at least once */
+    bool is_kept;                                           /* it is in its channel's window */
+    bool has_left;                                          /* it has been sent at least once */
     struct header header;
     size_t size;
     unsigned char bytes[];
@@ -77,7 +77,7 @@ enum channel_state {
     CHANNEL_ACCEPTING, /* waits for START; the library does not know of it */
     CHANNEL_OPEN,
     CHANNEL_BROKEN,  /* waits for the library's disconnect */
-    CHANNEL_CLOSING, /* the library has let go; the peer has yet to consume the CLOSE */
+    CHANNEL_CLOSING, /* the library has disconnected, and the peer has yet to consume the CLOSE */
     CHANNEL_ENDED
 };
 
@@ -89,26 +89,27 @@ struct channel {
     convene_channel *owner;
     enum channel_state state;
     uint64_t id, peer_id;
-    int64_t expires; /* while ACCEPTING or CLOSING */
+    int64_t expires; /* applies while ACCEPTING or CLOSING */
 
-    /* Notes from deliver and done. */
+    /* Deliver and done leave their notes in these fields. */
     uint32_t peer_consumed;
     bool peer_has_gap, was_reset, was_refused, send_failed;
 
-    /* Sending. acked <= left <= numbered; the window holds those from acked on. */
+    /* These are for sending. acked <= left <= numbered, and the window holds the segments from
+     * `acked` on. */
     struct frame_queue queued, posted;
-    size_t offset; /* in the body of the first of `queued` */
+    size_t offset; /* is a place in the body of the first frame of `queued` */
     convene_parcel *window[WINDOW];
     uint32_t acked, left, numbered;
-    int failures, timeouts; /* in a row */
-    int64_t paused_until;   /* after a failure */
+    int failures, timeouts; /* count those in a row */
+    int64_t paused_until;   /* is set after a failure */
     int64_t resend_at, ack_at;
-    bool is_recovering; /* from a timeout */
+    bool is_recovering; /* it is resending after a timeout */
     bool flushing, flush_again;
 
-    /* Receiving. */
+    /* These are for receiving. */
     struct message *inbox[WINDOW];
-    int waiting; /* in the inbox */
+    int waiting; /* counts the messages in the inbox */
     uint32_t consumed, told;
     struct arrival arrival;
 };
@@ -117,25 +118,25 @@ struct convene_carrier {
     convene_carry_fn send;
     void *arg;
     size_t limit;
-    bool is_freed;                      /* by the host, while a context has it */
-    const convene_transport_host *host; /* NULL unless a context has it */
+    bool is_freed;                      /* the host has freed it while a context still has it */
+    const convene_transport_host *host; /* is NULL unless a context has it */
     struct peer *peers;
     struct timers timers;
     uint64_t last_id;
 };
 
-/* Its open takes a carrier. */
+/* This transport's `open` takes a carrier as its argument. */
 
 /* segment.c */
-/* False if it is no message of ours. */
+/* Returns false if the bytes are not a message of this protocol. */
 bool carried_header_load(struct header *header, const unsigned char *bytes, size_t size);
 convene_parcel *carried_segment_new(const convene_carrier *carrier, size_t payload);
-/* False if the host holds too many for that peer already. */
+/* Passes a segment to the host. Returns false if the host holds too many for that peer already. */
 bool carried_lend(convene_carrier *carrier, struct peer *peer, convene_parcel *segment);
 /* Sends a header alone, once. `channel` may be NULL. */
 bool carried_signal(convene_carrier *carrier, struct peer *peer, struct channel *channel,
                     struct header header);
-/* Takes it out of its window. */
+/* Takes the segment out of its window. */
 void carried_segment_drop(convene_parcel *segment);
 
 /* channel.c */

@@ -1,4 +1,4 @@
-/* The carrier, and its table of transport functions. */
+/* Implements the carrier, and its table of transport functions. */
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/random.h>
@@ -78,7 +78,7 @@ static void progress(void *self) {
 
 static int64_t deadline(void *self) { return timers_next(&((convene_carrier *)self)->timers); }
 
-/* That the host took a message does not show where it ended up. */
+/* The host's taking a message says nothing about the peer, so only failures count. */
 static convene_peer_condition condition(void *self, void *connection) {
     (void)self;
     const struct channel *channel = connection;

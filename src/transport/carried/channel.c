@@ -1,7 +1,7 @@
-/* The states of a channel. */
+/* Moves a channel through its states. */
 #include "transport/carried/carried.h"
 
-#define PATIENCE (30 * SECOND) /* with a channel that the library does not hold */
+#define PATIENCE (30 * SECOND) /* bounds a channel that the library does not hold */
 
 static void send_reset(struct timer *timer) {
     struct peer *peer = CONTAINER_OF(timer, struct peer, reset_timer);

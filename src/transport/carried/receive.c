@@ -1,10 +1,10 @@
-/* Receiving: files each message with its channel, and later turns those in order into frames. */
+/* Files each received message with its channel, and later turns them into frames, in order. */
 #include "transport/carried/carried.h"
 
-/* Longer than the link's, whose acknowledgement it can ride. */
+/* This is longer than the link's delay, so that the link's acknowledgement can carry this one. */
 #define ACK_DELAY (50 * MILLISECOND)
 
-enum { ACCEPTING_MAX = 4 }; /* for one peer; the oldest gives way */
+enum { ACCEPTING_MAX = 4 }; /* is the limit for one peer; the oldest gives way */
 
 static int note_open(convene_carrier *carrier, struct peer *peer, const struct header *header) {
     struct channel *channel, *oldest = NULL;

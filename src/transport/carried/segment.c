@@ -1,4 +1,4 @@
-/* Messages as bytes, and their time in the host's hands. */
+/* Encodes messages, and tracks those that the host holds. */
 #include "base/codec.h"
 #include "transport/carried/carried.h"
 
@@ -95,7 +95,7 @@ void convene_carrier_done(convene_parcel *parcel, int status) {
     } else if (channel) {
         channel->send_failed = true;
         channel->was_refused |= status == CONVENE_EREFUSED;
-        channel->ack_at = 0; /* whatever else it was, it carried an acknowledgement */
+        channel->ack_at = 0; /* every message carries an acknowledgement, which is now lost */
     }
     if (channel && (!channel->flushing || channel->was_refused)) carried_wake(channel);
     parcel->state = status == CONVENE_OK ? SEGMENT_GONE : SEGMENT_DUE;

@@ -1,4 +1,4 @@
-/* Sending: cuts frames into numbered segments, and sends those until the peer has consumed them. */
+/* Cuts frames into numbered segments, and sends those until the peer has consumed them. */
 #include "transport/carried/carried.h"
 
 #define RETRY_FIRST (2 * MILLISECOND) /* after the host said that a send failed */
@@ -6,10 +6,10 @@
 #define RESEND_FIRST (200 * MILLISECOND) /* after a send that seemed to work */
 #define RESEND_MAX (5 * SECOND)
 
-/* The word of a frame's scratch that holds the number after its last segment's. */
+/* This word of a frame's scratch holds the number that follows its last segment's. */
 enum { END };
 
-/* Between three quarters and all of it, differently on each channel. */
+/* Returns from three quarters to all of the delay, differently on each channel. */
 static int64_t backoff(const struct channel *channel, int64_t first, int attempt, int64_t most) {
     int64_t delay = MIN(first << MIN(attempt, 20), most);
     uint64_t jitter =
@@ -72,7 +72,7 @@ static void take_acknowledgement(struct channel *channel) {
         if (channel->left == channel->acked) channel->left++;
         carried_segment_drop(channel->window[channel->acked % WINDOW]);
     }
-    /* One loss seldom comes alone: the next gap need not wait for its own timeout. */
+    /* Losses come in bursts, so the next gap is resent without waiting for its own timeout. */
     channel->is_recovering = channel->is_recovering && channel->peer_has_gap;
     if (channel->is_recovering) resend_oldest(channel);
     channel->timeouts = 0;

@@ -1,5 +1,5 @@
-/* The states of a channel. Providers report neither a dead peer nor a lost message reliably, so an
- * audit breaks a channel on which the peer has stopped consuming. */
+/* Moves a channel through its states. Providers report neither a dead peer nor a lost message
+ * reliably, so a periodic audit breaks a channel on which the peer has stopped consuming. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/random.h>
@@ -99,7 +99,8 @@ bool channel_posted(struct ofi *ofi, struct channel *channel, const char *call, 
         channel->blocked_at = -1;
         ofi->active_at = now;
     } else if (result == -FI_EAGAIN) {
-        /* No completion announces the moment. A try may cost a connection attempt. */
+        /* No completion says when to try again. Each try may cost a connection attempt, so they
+         * slow down. */
         if (channel->blocked_at < 0) channel->blocked_at = now;
         channel_wake(ofi, channel);
         channel->retry = now + MIN((now - channel->blocked_at) / 8, RETRY_MAX);
@@ -128,7 +129,8 @@ static void serve(struct ofi *ofi, struct channel *channel) {
     if (channel->state == CHANNEL_CLOSING) finish_closing(ofi, channel);
 }
 
-/* Each is served once: one that wakes again goes to the end of the list, and waits there. */
+/* Serves each due channel once. One that wakes again goes to the end of the list, and waits
+ * there. */
 void channels_serve(struct ofi *ofi) {
     int64_t now = ofi_now(ofi);
     struct channel *channel;
@@ -152,7 +154,7 @@ static bool awaits_peer(const struct channel *channel) {
            channel->blocked_at >= 0 || channel->reads;
 }
 
-/* Audits are counted rather than seconds, so that this process's own absence breaks nothing. */
+/* This counts audits and not seconds, so that a stall of this process breaks no channel. */
 static void audit(struct ofi *ofi, struct channel *channel) {
     if (++channel->stalls > STALLS_MAX) {
         send_revoke(ofi, channel);

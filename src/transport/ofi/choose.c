@@ -22,8 +22,8 @@ static void warn_of_skipped(const struct ofi *ofi, const struct text *reasons) {
     if (reasons->length) ofi->host->log(ofi->host, CONVENE_LOG_WARNING, line);
 }
 
-/* Providers are tried before they are offered, up to the first that needs no device: where that
- * one opens, those after it will. */
+/* Opens each provider as a test before it offers it, up to the first that needs no device. If that
+ * one opens, the later ones will too. */
 int choose_offers(struct ofi *ofi, convene_error *error) {
     char why[sizeof error->text], all[OFFERS_SIZE];
     struct text offers = text_in(ofi->offers, sizeof ofi->offers),

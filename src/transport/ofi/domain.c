@@ -7,7 +7,7 @@
 #include "transport/ofi/ofi.h"
 #include "transport/tcp/interfaces.h"
 
-/* The addresses that the settings allow, as for TCP. */
+/* This holds the addresses that the settings allow, as for TCP. */
 struct choice {
     const convene_transport_host *host;
     struct interfaces interfaces;
@@ -47,7 +47,7 @@ static int merit_of_address(const struct choice *choice, const union address *ip
     return 0;
 }
 
-/* Higher is better, and 0 is not allowed. */
+/* A higher merit is better, and 0 means that the entry is not allowed. */
 static int merit_of(const struct choice *choice, const struct fi_info *entry) {
     union address ip;
     bool has_ip = domain_ip(entry, &ip);
@@ -86,7 +86,8 @@ static const char *network_of(const struct fi_info *entry) {
     return entry->nic && entry->nic->link_attr ? entry->nic->link_attr->network_type : NULL;
 }
 
-/* Whether a peer that reaches `best` will reach `entry` too. Of named domains the user says so. */
+/* Tells whether a peer that reaches `best` will reach `entry` too. That is assumed of all domains
+ * that the user named. */
 static bool is_equal(const struct choice *choice, const struct fi_info *best,
                      const struct fi_info *entry) {
     int merit = merit_of(choice, entry), most = merit_of(choice, best);
@@ -103,7 +104,7 @@ static bool is_equal(const struct choice *choice, const struct fi_info *best,
     return subnet && address_in_subnet(&other, &subnet->address, subnet->bits);
 }
 
-/* Whether this thread may run on a processor that the kernel calls local to the device. */
+/* Tells whether this thread may run on a processor that the kernel calls local to the device. */
 static bool is_near(const struct fi_info *entry) {
     const struct fi_bus_attr *bus = entry->nic ? entry->nic->bus_attr : NULL;
     cpu_set_t allowed;

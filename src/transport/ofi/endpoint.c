@@ -64,9 +64,9 @@ static int open_queue(struct ofi *ofi) {
     return fi_cq_open(ofi->domain, &wanted, &ofi->queue, NULL);
 }
 
-/* On shm a peer that is killed can leave its lock held, and the queue has no wait descriptor. */
+/* On shm, a peer that is killed can leave its lock held, and the queue has no wait descriptor. */
 static void decline_shm(const struct ofi *ofi) {
-    enum { SHARED_MEMORY_PERMITTED = 11 }; /* FI_OPT_, which older headers lack */
+    enum { SHARED_MEMORY_PERMITTED = 11 }; /* older headers lack this FI_OPT_ value */
     bool permitted = false;
     if (fi_setopt(&ofi->endpoint->fid, FI_OPT_ENDPOINT, SHARED_MEMORY_PERMITTED, &permitted,
                   sizeof permitted) != 0)
@@ -109,7 +109,8 @@ static void read_limits(struct ofi *ofi) {
     if (ofi->is_tagged) info->rx_attr->size = MIN(info->rx_attr->size, SLOTS);
     ofi->packet_size = MIN(info->ep_attr->max_msg_size, PACKET_MAX);
     ofi->inject_size = MIN(inject, INJECT_MAX);
-    /* By the manual, only this completion says that a send needs no more of this process. */
+    /* libfabric's manual promises only for this completion that a send needs no more of this
+     * process. */
     if (!(ofi->traits & PROVIDER_PROMPT)) {
         ofi->inject_size = 0;
         info->tx_attr->op_flags |= FI_TRANSMIT_COMPLETE;
@@ -118,7 +119,7 @@ static void read_limits(struct ofi *ofi) {
     /* shm injects straight into the peer's queue. A larger message it reads from this process
      * later, even after the endpoint is closed. */
     if (inject >= PACKET_MIN) ofi->packet_size = ofi->inject_size = MIN(ofi->packet_size, inject);
-    /* From 2.5 on, a read by the side that was connected to crashes the other. */
+    /* From libfabric 2.5 on, a read by the accepting side crashes the other. */
     if (fi_version() >= FI_VERSION(2, 5)) ofi->has_rma = false;
 }
 
@@ -159,7 +160,7 @@ struct opening {
     int status;
 };
 
-/* Port 0 leaves the entry's. Returns EADDRINUSE if another port may do. */
+/* Port 0 keeps the entry's own port. Returns EADDRINUSE if another port may work. */
 static int open_on(void *arg, int port) {
     struct opening *opening = arg;
     struct ofi *ofi = opening->ofi;
@@ -205,9 +206,9 @@ int endpoint_open(struct ofi *ofi, const struct fi_info *entry, convene_error *e
     return opening.status;
 }
 
-/* Pending operations end with the endpoint, so it goes before the regions that they use, unless
- * those are bound to it. After a peer's death the domain may stay busy; it is then left alone,
- * since a second close can assert. */
+/* Pending operations end with the endpoint, so it is closed before the regions that they use,
+ * unless those are bound to it. After a peer's death the domain may stay busy. It is then left
+ * open, since a second close can fail an assertion. */
 void endpoint_close(struct ofi *ofi) {
     progress_watch(ofi, false);
     if (ofi->endpoint && ofi_needs(ofi, FI_MR_ENDPOINT)) regions_close(ofi);

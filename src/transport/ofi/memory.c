@@ -1,6 +1,6 @@
-/* Registered memory. Each use has a region of its own, with just the extent and the access that it
- * needs, so a peer can reach only the bytes that are offered, and only until the offer ends. Also
- * the operations, each with its packet. */
+/* Registers memory, and keeps the operations with their packets. Each use of memory has a region of
+ * its own, with just the extent and the access that it needs. So a peer can reach only the bytes
+ * that are offered, and only until the offer ends. */
 #include <stdlib.h>
 #include <sys/random.h>
 
@@ -8,11 +8,11 @@
 
 enum { SPARE_OPERATIONS = 64, KEY_ATTEMPTS = 8 };
 
-/* Where the user has allowed verbs' cache, a region in it would stay open after fi_close. This is
- * the flag by which rxm keeps its own out of it. */
+/* If the user has allowed verbs' cache, a cached region would stay open after fi_close. rxm uses
+ * this flag to keep its own regions out of the cache. */
 #define VERBS_NO_CACHE (UINT64_C(1) << 60)
 
-/* Over a software provider a key is all that guards the memory, so it is hard to guess. */
+/* Over a software provider only the key guards the memory, so it must be hard to guess. */
 static int draw_key(const struct ofi *ofi, uint64_t *key) {
     size_t size = ofi->info->domain_attr->mr_key_size;
     *key = 0;
@@ -81,7 +81,8 @@ bool regions_are_cached(struct ofi *ofi) {
 }
 
 /* rxm lets peers read what is registered for sending, for a rendezvous that no packet needs at its
- * default buffer size. On verbs any region can be sent from. */
+ * default buffer size. So packets are registered with FI_WRITE, as verbs can send from any
+ * region. */
 static uint64_t packet_access(const struct ofi *ofi) {
     return ofi->traits & PROVIDER_CACHES && !getenv("FI_OFI_RXM_BUFFER_SIZE") ? FI_WRITE : FI_SEND;
 }

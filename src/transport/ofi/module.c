@@ -1,4 +1,4 @@
-/* What the module exports. */
+/* Exports the module's transport. */
 #include "transport/ofi/ofi.h"
 #include "transport/signals.h"
 

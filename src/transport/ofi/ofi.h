@@ -17,66 +17,69 @@
 #include "transport/tcp/address.h"
 
 enum {
-    NAME_SIZE = 1024, /* of an endpoint, at most */
+    NAME_SIZE = 1024, /* bounds the name of an endpoint */
     DOMAINS_MAX = 32,
     OFFERS_SIZE = 200,
-    SLOTS = 64, /* posted receives */
-    OFFERS = 4  /* unread on a channel; a dead peer pins as many bodies */
+    SLOTS = 64, /* so many receives are posted */
+    OFFERS = 4  /* so many may be unread on a channel; a dead peer pins that many bodies */
 };
 
 #define CACHE_VARIABLE "FI_MR_CACHE_MAX_COUNT"
 
-/* What is known of a provider. */
+/* These bits say what is known of a provider. */
 enum {
-    PROVIDER_UNASKED = 1, /* it may be chosen unasked: it reaches other hosts and survives deaths */
-    PROVIDER_DEVICE = 2,  /* its domains are NICs of a fabric, not IP interfaces */
-    PROVIDER_PROMPT = 4,  /* a small send that it has taken needs no more progress to leave */
-    PROVIDER_CACHES = 8,  /* it is rxm over verbs, which may have a registration cache */
-    PROVIDER_ADDS_SHM = 16, /* within a host it goes over to shm, unless told not to */
+    /* It may be chosen by default, since it reaches other hosts and survives deaths. */
+    PROVIDER_UNASKED = 1,
+    PROVIDER_DEVICE = 2,    /* its domains are NICs of a fabric, not IP interfaces */
+    PROVIDER_PROMPT = 4,    /* a small send that it has taken needs no more progress to leave */
+    PROVIDER_CACHES = 8,    /* it is rxm over verbs, which may have a registration cache */
+    PROVIDER_ADDS_SHM = 16, /* within a host it switches to shm, unless told not to */
     PROVIDER_FRAGILE = 32   /* it may block or abort the process when a peer dies */
 };
 
-/* Entries of a provider that may be opened, in the order to try them. */
+/* These are the entries of a provider that may be opened, in the order to try them. */
 struct domains {
-    struct fi_info *list; /* all of the provider's, for fi_freeinfo */
+    struct fi_info *list; /* has all of the provider's entries, for fi_freeinfo */
     const struct fi_info *entries[DOMAINS_MAX];
     size_t count;
 };
 
-/* A registration. It stays in place while it is open, and is all zeros otherwise. */
+/* A region must not move in memory while it is open, and is all zeros otherwise. */
 struct region {
     struct region *prev, *next;
     struct fid_mr *mr;
     void *descriptor;
 };
 
-/* A slice that the peer is to read. It holds the slice's buffer. */
+/* An exposure is a slice that the peer is to read. It holds a reference to the slice's buffer. */
 struct exposure {
     struct exposure *prev, *next;
     struct region region;
     convene_buffer *buffer;
-    uint16_t number; /* of the packet that offers it */
+    uint16_t number; /* is the number of the packet that offers it */
 };
 
-/* Something posted. It stays in place until it completes or the endpoint is closed. */
+/* A posted operation must not move in memory until it completes or the endpoint is closed. */
 struct operation {
-    struct fi_context2 context; /* first: a completion points here */
+    struct fi_context2 context; /* comes first, since a completion points here */
     enum { OPERATION_RECEIVE, OPERATION_SEND, OPERATION_READ } kind;
     struct operation *prev, *next;
     struct channel *channel;
-    convene_frame *frame; /* of a send; no longer valid once the channel is CHANNEL_CLOSING */
+    /* This is a send's frame; it is no longer valid once the channel is CHANNEL_CLOSING. */
+    convene_frame *frame;
     convene_slice packet;
     struct region source, target; /* the packet of a send, and where a read lands */
 };
 
-/* An entry of the address vector. None is removed: that is undefined with operations pending. */
+/* A peer is an entry of the address vector. None is ever removed, since that is undefined while
+ * operations are pending. */
 struct peer {
     UT_hash_handle hh;
     fi_addr_t address;
     unsigned char name[];
 };
 
-/* A packet that came before its turn. */
+/* This is a packet that came before its turn. */
 struct held_packet {
     size_t size;
     unsigned char bytes[];
@@ -87,56 +90,60 @@ enum channel_state {
     CHANNEL_CONNECTING,
     CHANNEL_OPEN,
     CHANNEL_BROKEN, /* the library is yet to be told, or to disconnect */
-    CHANNEL_CLOSING /* the library has let go; operations or the peer have not */
+    CHANNEL_CLOSING /* the library has disconnected, but operations or the peer still use it */
 };
 
 struct channel {
     UT_hash_handle hh;
-    uint64_t id; /* random; the peer's differs in the lowest bit */
+    uint64_t id; /* is random; the peer's differs in the lowest bit */
     enum channel_state state;
     convene_channel *owner;
     fi_addr_t peer;
-    struct channel *prev, *next; /* among those due for service, if `prev` is set */
-    int pending;                 /* operations */
-    char cause[120];             /* why it broke, until the library has been told */
+    /* These link it among the channels that are due, if `prev` is set. */
+    struct channel *prev, *next;
+    int pending;     /* counts its posted operations */
+    char cause[120]; /* why it broke, until the library has been told */
 
-    /* Sending. A frame moves from `queued` to `posted`, and leaves that in order. */
+    /* These are for sending. A frame moves from `queued` to `posted`, and leaves that in order. */
     struct frame_queue queued, posted;
-    size_t offset;             /* in the body of the first of `queued` */
-    uint16_t numbered, acked;  /* packets posted, and those that the peer has consumed */
-    unsigned owed;             /* a bit for each kind of packet without a frame that is due */
-    int offers;                /* in `posted` */
-    struct exposure *exposed;  /* oldest first; they outlast the disconnect */
-    bool reporting;            /* inside the library's `sent` */
-    int64_t blocked_at, retry; /* since when the provider refuses posts (-1: not), the next try */
-    int stalls;                /* audits since the peer last consumed something */
+    size_t offset; /* is a place in the body of the first frame of `queued` */
+    /* These count the packets that were posted, and those that the peer has consumed. */
+    uint16_t numbered, acked;
+    unsigned owed;            /* has a bit for each kind of control packet that is due */
+    int offers;               /* counts the offers in `posted` */
+    struct exposure *exposed; /* oldest first; they outlast the disconnect */
+    bool reporting;           /* the library's `sent` is running */
+    /* These say since when the provider refuses posts (or -1), and when to try again. */
+    int64_t blocked_at, retry;
+    int stalls; /* counts the audits since the peer last consumed something */
 
-    /* Receiving. */
-    uint16_t consumed, told; /* packets, and how many of them the peer has been told of */
+    /* These are for receiving. */
+    /* Count the consumed packets, and those that the peer has been told of. */
+    uint16_t consumed, told;
     struct held_packet *held[WINDOW];
     struct arrival arrival;
     struct held_packet *offer; /* the packet whose body is being read */
-    size_t extent_at;          /* in `offer`: the first extent that is not wholly requested */
-    size_t extent_done;        /* how much of that extent is */
-    int reads;                 /* pending */
+    size_t extent_at;   /* locates the first extent in `offer` that is not wholly requested */
+    size_t extent_done; /* is how much of that extent is requested */
+    int reads;          /* counts the pending reads */
     bool peer_closed;
-    bool peer_is_done;   /* and needs no CLOSE from here */
-    uint16_t peer_total; /* packets, as its CLOSE says */
+    bool peer_is_done;   /* the peer has finished, and needs no CLOSE from here */
+    uint16_t peer_total; /* is the number of packets that its CLOSE names */
 };
 
 struct ofi {
     const convene_transport_host *host;
     char offers[OFFERS_SIZE];
-    convene_error unopened; /* why none of them opens, if so */
+    convene_error unopened; /* says why no provider opens, if none does */
 
     /* Closing the endpoint clears the rest. */
-    convene_error failure; /* for the library, once `status` is set */
+    convene_error failure; /* is reported to the library, once its `status` is set */
     bool failure_told;
     bool closing; /* the library is to hear nothing more */
     char address[CONVENE_ADDRESS_MAX];
 
-    struct fi_info *info; /* NULL until a provider is chosen */
-    int claim;            /* on a port of the setting `ports`, if `has_claim` */
+    struct fi_info *info; /* is NULL until a provider is chosen */
+    int claim;            /* holds a port of the setting `ports`, if `has_claim` is set */
     bool has_claim;
     unsigned traits;
     struct fid_fabric *fabric;
@@ -152,7 +159,7 @@ struct ofi {
     struct peer *peers;
     struct channel *channels, *due;
     struct region *regions;
-    convene_slice slab; /* the receives' packets */
+    convene_slice slab; /* holds the packets of the posted receives */
     struct region slab_region;
     struct operation slots[SLOTS];
     struct operation *unposted, *busy, *spare;
@@ -160,7 +167,7 @@ struct ofi {
 
     int fd; /* the queue's wait descriptor, or -1 */
     bool watched, armed, woken;
-    int empty_wakes; /* in a row */
+    int empty_wakes; /* counts those in a row */
     bool undrained;  /* the latest read of the queue found something */
     int64_t active_at, polled_at, audit_at;
 };
@@ -172,9 +179,9 @@ void variables_leave(unsigned added);
 
 /* provider.c */
 unsigned provider_traits(const struct fi_info *entry);
-/* Those that may be chosen unasked, best first, and then NULL. */
+/* Lists the providers that may be chosen by default, best first, and then NULL. */
 const char *provider_unasked(size_t index);
-/* For fi_freeinfo. */
+/* The caller frees the list with fi_freeinfo. */
 struct fi_info *provider_entries(const char *name);
 
 /* domain.c */
@@ -184,8 +191,9 @@ int domains_find(struct domains *domains, const convene_transport_host *host, co
                  bool exact, convene_error *error);
 
 /* choose.c */
-/* Lists the providers that work here and may be chosen unasked, best first. If none opens, it
- * lists those that did not and leaves the error to choose_provider: a host may go on without. */
+/* Lists the providers that work here and may be chosen by default, best first. If none opens, it
+ * lists those that failed and leaves the error to choose_provider, since a host may go on without
+ * libfabric. */
 int choose_offers(struct ofi *ofi, convene_error *error);
 int choose_provider(struct ofi *ofi, const char *name, convene_error *error);
 
@@ -195,7 +203,7 @@ void endpoint_log(const struct ofi *ofi);
 void endpoint_close(struct ofi *ofi);
 /* Explains the result of a libfabric call, with the cure if one is known. */
 int endpoint_error(const struct ofi *ofi, convene_error *error, const char *call, ssize_t result);
-/* The same, for the library's `failed`. */
+/* Does the same, and passes the text to the library's `failed`. */
 void endpoint_fail(struct ofi *ofi, const char *call, ssize_t result);
 
 /* peers.c */
@@ -205,20 +213,20 @@ int peers_by_name(struct ofi *ofi, const void *name, size_t size, fi_addr_t *add
 int peers_by_address(struct ofi *ofi, const char *address, fi_addr_t *peer, convene_error *error);
 void peers_free(struct ofi *ofi);
 
-/* memory.c. Results are libfabric's. */
+/* These are in memory.c. They return libfabric's results. */
 /* For any access but FI_REMOTE_READ it registers only if the provider wants that. */
 int region_open(struct ofi *ofi, struct region *region, const convene_slice *slice,
                 uint64_t access);
 void region_close(struct ofi *ofi, struct region *region);
 void regions_close(struct ofi *ofi);
-/* Whether the domain has a registration cache. */
+/* Tells whether the domain has a registration cache. */
 bool regions_are_cached(struct ofi *ofi);
-/* With room for a packet, or NULL. */
+/* Returns an operation with room for a packet, or NULL. */
 struct operation *operation_take(struct ofi *ofi);
 void operation_posted(struct ofi *ofi, struct operation *operation, struct channel *channel);
 void operation_completed(struct ofi *ofi, struct operation *operation);
 void operation_put_back(struct ofi *ofi, struct operation *operation);
-/* Once the endpoint is closed. */
+/* Call this once the endpoint is closed. */
 void memory_free(struct ofi *ofi);
 
 /* channel.c */
@@ -229,11 +237,11 @@ void channel_disconnect(void *self, void *connection);
 void channel_wake(struct ofi *ofi, struct channel *channel);
 void channel_break(struct ofi *ofi, struct channel *channel, const char *format, ...)
     PRINTF_LIKE(3);
-/* Whether a post was taken. If not, the channel is due for a retry, or broken. */
+/* Tells whether the provider took a post. If not, the channel is due for a retry, or broken. */
 bool channel_posted(struct ofi *ofi, struct channel *channel, const char *call, ssize_t result);
 void channels_serve(struct ofi *ofi);
 void channels_audit(struct ofi *ofi);
-/* Once the endpoint is closed. */
+/* Call this once the endpoint is closed. */
 void channels_free(struct ofi *ofi);
 
 /* send.c */
@@ -244,10 +252,10 @@ void send_completed(struct ofi *ofi, struct channel *channel, convene_frame *fra
 void send_acknowledged(struct ofi *ofi, struct channel *channel, uint16_t consumed);
 /* Gives the frames back. What the peer may still read stays exposed. */
 void send_abandon(struct ofi *ofi, struct channel *channel);
-/* For a peer that does not answer: it loses its access, but the buffers stay held, since the
- * provider may be in the middle of a read. */
+/* Revokes the access of a peer that does not answer. The buffers stay held, since the provider may
+ * be in the middle of a read. */
 void send_revoke(struct ofi *ofi, struct channel *channel);
-/* The peer reads no more. */
+/* Closes the exposed regions, once the peer reads no more. */
 void send_unexpose(struct ofi *ofi, struct channel *channel);
 
 /* receive.c */

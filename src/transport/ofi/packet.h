@@ -1,8 +1,8 @@
-/* What one libfabric message holds: a header, then what its kind says. Little-endian.
+/* A packet is one libfabric message. It has a little-endian header, and then what its kind says.
  *
  * Messages may complete in any order, so each direction of a channel numbers its packets. Every
- * header also tells how many packets its sender has consumed. That one number is the credit of
- * the flow control, and says that an offered body has been read. */
+ * header also tells how many packets its sender has consumed. That one number is the credit of the
+ * flow control, and says that an offered body has been read. */
 #ifndef OFI_PACKET_H
 #define OFI_PACKET_H
 
@@ -10,12 +10,12 @@
 #include "base/util.h"
 
 enum packet_kind {
-    /* These take a number. */
-    PACKET_ACCEPT = 1, /* the first of the side that was connected to */
+    /* These are numbered. */
+    PACKET_ACCEPT = 1, /* the first packet of the accepting side */
     PACKET_FRAME,      /* the head, and the start of the body */
     PACKET_MORE,       /* more of that body */
     PACKET_OFFER,      /* the head, and the extents to read the body from */
-    /* These take none. */
+    /* These are not numbered. */
     PACKET_CONNECT, /* the sender's endpoint name */
     PACKET_CREDIT,
     PACKET_PROBE, /* asks for a CREDIT */
@@ -27,7 +27,7 @@ enum {
     EXTENT_SIZE = 24, /* address, key, size */
     PACKET_MIN = HEADER_SIZE + CONVENE_HEAD_MAX + CONVENE_SLICES_MAX * EXTENT_SIZE,
     PACKET_MAX = 16384, /* the most that rxm sends without a rendezvous of its own */
-    WINDOW = 64         /* packets that may be unconsumed; a power of two */
+    WINDOW = 64         /* so many packets may be unconsumed; it is a power of two */
 };
 
 struct header {
@@ -35,10 +35,10 @@ struct header {
     uint16_t number, consumed;
     enum packet_kind kind;
     size_t head_size;
-    size_t body_size; /* in a CLOSE: 1 if buffers stay exposed until a CLOSE comes back */
+    size_t body_size; /* in a CLOSE, it is 1 if buffers stay exposed until a CLOSE comes back */
 };
 
-/* Packed tightly, since providers inject as little as 64 bytes. */
+/* The header is packed tightly, since some providers inject only 64 bytes. */
 _Static_assert(CONVENE_BODY_MAX < 1 << 22 && CONVENE_HEAD_MAX / 8 < 1 << 6, "the sizes fit");
 
 static inline void header_store(unsigned char *at, const struct header *header) {
@@ -58,7 +58,7 @@ static inline struct header header_load(const unsigned char *at) {
                            .body_size = shape >> 10};
 }
 
-/* How far the packet number `to` is past `from`. */
+/* Returns how far the packet number `to` is past `from`. */
 static inline unsigned distance(uint16_t from, uint16_t to) { return (uint16_t)(to - from); }
 
 #endif

@@ -1,5 +1,5 @@
-/* Addresses, as "provider/format/name", and the address vector. The name is in hexadecimal, with
- * "z" and a count for each run of zeros, of which lnx's names mostly consist. */
+/* Converts addresses of the form "provider/format/name", and keeps the address vector. The name is
+ * in hexadecimal. A run of zeros is "z" and a count, since lnx's names are mostly zeros. */
 #include <stdio.h>
 #include <sys/socket.h>
 
@@ -64,7 +64,7 @@ int peers_by_name(struct ofi *ofi, const void *name, size_t size, fi_addr_t *add
 
 static int digit_of(char letter) { return letter <= '9' ? letter - '0' : letter - 'a' + 10; }
 
-/* Returns its size, or 0 if the text is malformed. */
+/* Returns the name's size, or 0 if the text is malformed. */
 static size_t parse_name(const char *text, unsigned char name[NAME_SIZE]) {
     size_t size = 0;
     for (; *text; text += 2) {

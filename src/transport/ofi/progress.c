@@ -1,5 +1,6 @@
-/* Reads the completion queue, which is also what moves data, and says how long the host may
- * sleep: on the wait descriptor where that works, else on a timer that slows down when idle. */
+/* Reads the completion queue, which also moves the data, and says how long the host may sleep. The
+ * host sleeps on the wait descriptor where that works, and else on a timer that slows down when
+ * idle. */
 #include <rdma/fi_tagged.h>
 
 #include "transport/ofi/ofi.h"
@@ -10,7 +11,7 @@ enum {
     EMPTY_WAKES_MAX = 32 /* some descriptors stay readable for ever */
 };
 
-/* A timer waits this part of the time that nothing has happened. */
+/* The polling interval is the idle time so far, divided by this. */
 #define IDLE_PART 16
 #define EAGER_TIME (100 * MICROSECOND)
 #define POLL_MAX (10 * MILLISECOND)
@@ -88,8 +89,8 @@ static void read_error(struct ofi *ofi) {
     complete(ofi, entry.op_context, 0, entry.err ? abs(entry.err) : FI_EOTHER);
 }
 
-/* Whether anything completed. A short batch ends the turn, which saves the caller a system call
- * on its way out; the deadline sees to it that the queue is drained before any sleep. */
+/* Returns whether anything completed. A short batch ends the turn, which saves the caller a system
+ * call. The deadline then ensures that the queue is drained before any sleep. */
 static bool read_queue(struct ofi *ofi) {
     int turn = 0;
     while (turn < BATCHES) {
@@ -158,7 +159,8 @@ int64_t progress_deadline(void *self) {
 
     struct fid *queue = &ofi->queue->fid;
     if (fi_trywait(ofi->fabric, &queue, 1) != FI_SUCCESS) {
-        ofi->armed = ofi->woken = true; /* counts as a wake, in case it says so for ever */
+        /* This counts as a wake-up, in case the provider never agrees to wait. */
+        ofi->armed = ofi->woken = true;
         return 0;
     }
     ofi->armed = true;

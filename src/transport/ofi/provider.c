@@ -1,11 +1,12 @@
-/* What is known of each provider, and which of them work here. */
+/* Lists what is known of each provider, and finds those that work here. */
 #include <stdlib.h>
 
 #include "transport/ofi/ofi.h"
 
 #define API_VERSION FI_VERSION(1, 11)
 
-/* Best first. A provider that is not listed is trusted only as far as libfabric's manual goes. */
+/* The best come first. An unlisted provider is trusted only as far as libfabric's manual
+ * promises. */
 static const struct provider {
     const char *name;
     unsigned traits;

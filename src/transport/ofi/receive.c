@@ -1,4 +1,4 @@
-/* Receiving: puts a channel's packets in order, and turns them into frames. */
+/* Puts a channel's received packets in order, and turns them into frames. */
 #include <rdma/fi_rma.h>
 
 #include "transport/ofi/ofi.h"
@@ -75,9 +75,9 @@ static bool post_read(struct ofi *ofi, struct channel *channel) {
     return true;
 }
 
-/* Whether the offered body is in, and delivered. */
+/* Returns whether the offered body has been read and delivered. */
 static bool read_body(struct ofi *ofi, struct channel *channel) {
-    /* The peer no longer vouches for its memory. It has not counted this frame as left. */
+    /* A peer that has closed may reuse its memory. It has not counted this frame as sent. */
     if (channel->peer_closed) return false;
     while (channel->extent_at < channel->offer->size)
         if (!post_read(ofi, channel)) return false;
@@ -91,7 +91,7 @@ static bool read_body(struct ofi *ofi, struct channel *channel) {
     return true;
 }
 
-/* The packet whose turn it is. */
+/* Handles the next packet in order. */
 static void consume(struct ofi *ofi, struct channel *channel, const unsigned char *packet,
                     size_t size) {
     const convene_transport_host *host = ofi->host;

@@ -1,5 +1,6 @@
-/* Sending. A small body is copied into packets; a large one is offered for the peer to read.
- * Frames are reported in order, since none has left while an earlier one needs this process. */
+/* Sends frames. A small body is copied into packets, and a large one is offered for the peer to
+ * read. Frames are reported as sent in order, since none can arrive while an earlier one still
+ * needs this process. */
 #include <rdma/fi_tagged.h>
 
 #include "transport/ofi/ofi.h"
@@ -8,9 +9,9 @@
  * slice. */
 enum { OFFER_BODY_MIN = 48 * 1024, OFFER_SLICE_MIN = 32 * 1024 };
 
-/* The words of a frame's scratch. */
+/* These index the words of a frame's scratch. */
 enum {
-    SENDS,  /* of its packets that have not completed */
+    SENDS,  /* counts its packets that have not completed */
     UNREAD, /* for an offer: IS_UNREAD and its packet's number, until the peer has consumed it */
     IS_UNREAD = 1 << 16
 };
@@ -57,7 +58,7 @@ static struct operation *prepare(struct ofi *ofi, struct channel *channel, conve
     return operation;
 }
 
-/* True unless the packet is still owed. */
+/* Returns true unless the packet is still owed. */
 static bool post_if_owed(struct ofi *ofi, struct channel *channel, enum packet_kind kind) {
     if (!(channel->owed & 1U << kind)) return true;
     struct operation *operation = prepare(ofi, channel, NULL);
@@ -83,7 +84,8 @@ static void unexpose(struct ofi *ofi, struct channel *channel, struct exposure *
     ofi->host->release(exposure);
 }
 
-/* For the next packet to offer. A lack of pooled memory may pass, so it is -FI_EAGAIN. */
+/* Exposes a slice for the next packet to offer. A lack of pooled memory may pass, so it gives
+ * -FI_EAGAIN. */
 static int expose(struct ofi *ofi, struct channel *channel, const convene_slice *slice,
                   unsigned char *extent) {
     struct exposure *exposure = host_zalloc(ofi->host, sizeof *exposure);

@@ -24,7 +24,8 @@ static const struct {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* An MPI that lost its registration cache to us would be slow for no visible reason. */
+/* An MPI library would be slow for no visible reason if convene turned its registration cache
+ * off. */
 static bool host_may_use_libfabric(void) {
     void *program = dlopen(NULL, RTLD_LAZY);
     bool may = program && (dlsym(program, "fi_getinfo") || dlsym(program, "MPI_Init"));
