@@ -20,11 +20,11 @@
 /* Each doubling from 64 bytes to 64 TiB has four size classes, so at most a fifth is wasted. */
 enum { SMALLEST_LOG = 6, LARGEST_LOG = 46, CLASSES = 4 * (LARGEST_LOG - SMALLEST_LOG) + 1 };
 
-/* From 256 KiB on, a class has SLACK extra bytes, so that a block whose size is a power of two
+/* From 32 KiB on, a class has SLACK extra bytes, so that a block whose size is a power of two
  * still fits with its header. Such buffers are allocated in finer steps, so that at most 3% is
  * wasted. An idle one that proves too small is replaced. */
 enum { STEPS_IN_CLASS = 8 };
-enum { ROOMY_LOG = 18, ROOMY_CLASS = 4 * (ROOMY_LOG - SMALLEST_LOG), SLACK = 2048 };
+enum { ROOMY_LOG = 15, ROOMY_CLASS = 4 * (ROOMY_LOG - SMALLEST_LOG), SLACK = 2048 };
 
 /* This header lies just before the buffer's bytes. */
 struct convene_buffer {

@@ -94,6 +94,8 @@ static int begin_schedule(struct coll *coll, const struct situation *situation) 
     }
     coll->is_large = situation->is_large;
     coll->among = plan.among;
+    coll->value.segment = plan.first_segment;
+    coll->value.next_segment = plan.segment;
     places_form_teams(&coll->places, plan.team_size);
     write_pass(&coll->schedule, plan.width, plan.among, plan.among_width);
     if (coll->schedule.failed) return CONVENE_ENOMEM;

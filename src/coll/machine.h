@@ -67,7 +67,8 @@ struct buffers {
 
 /* payloads/value.c: a bcast's or an allreduce's value, a segment to a pass. */
 struct value {
-    size_t start, segment;
+    size_t start, segment; /* of this pass */
+    size_t next_segment;
     convene_slice aside;
     convene_slice saved; /* the first segment of the input, if the pass may have to be undone */
     convene_combine_fn combine;

@@ -42,8 +42,12 @@ enum {
 #define BCAST_SEGMENT_MOST (512 * KIB)
 #define ALLREDUCE_SEGMENT_LEAST (512 * KIB)
 #define ALLREDUCE_SEGMENT_MOST (4 * MIB)
+/* A value above ALLREDUCE_SEGMENT_LEAST has at most this share of itself in operands at a member,
+ * unless the segments would then be shorter than ALLREDUCE_SEGMENT_SHORTEST. */
+enum { OPERANDS_SHARE = 8 };
+#define ALLREDUCE_SEGMENT_SHORTEST (8 * KIB)
 
-size_t plan_segment(const struct coll_call *call, int members, size_t size) {
+static size_t fastest_segment(const struct coll_call *call, int members, size_t size) {
     size_t segment = size / SEGMENTS;
     if (call->kind != COLL_ALLREDUCE && members == 2)
         segment = 4 * MIB; /* nobody forwards it */
@@ -53,7 +57,7 @@ size_t plan_segment(const struct coll_call *call, int members, size_t size) {
         segment = MIN(MAX(segment, ALLREDUCE_SEGMENT_LEAST), ALLREDUCE_SEGMENT_MOST);
     else
         segment = size;
-    return (MAX(segment, size / (BLOCK_PASSES_MAX - 1) + 1) + 63) & ~(size_t)63;
+    return segment;
 }
 
 static bool is_pair(const struct situation *s) { return s->members == 2; }
@@ -105,7 +109,8 @@ static bool blocks_suit_stripes(const struct situation *s) {
 
 static bool parts_are_large(const struct situation *s) {
     size_t size = (size_t)s->call->size;
-    return MIN(size, plan_segment(s->call, s->members, size)) / (size_t)leaders_of(s) >= RING_PART;
+    return MIN(size, fastest_segment(s->call, s->members, size)) / (size_t)leaders_of(s) >=
+           RING_PART;
 }
 
 /* Where halving needs a fold, it moves the whole value twice more. */
@@ -249,6 +254,33 @@ static int team_width(const struct situation *s) {
     return MIN(width_by_size(s->is_large ? s->total : s->call->size), TEAM_WIDTH);
 }
 
+/* How many segments of an allreduce a member may have to hold at once. */
+static size_t operands_of(const struct situation *s, const struct plan *plan) {
+    int leaders = plan->team_size == 1 ? s->members : leaders_of(s), count = 1;
+    if (plan->among == &tree_algorithm) count = MIN(plan->among_width, MAX(leaders - 1, 1));
+    if (plan->among == &halving_algorithm && !halving_suits(leaders)) count = 2;
+    return (size_t)(count + (plan->team_size == 1 ? 0 : plan->width));
+}
+
+static void plan_segments(const struct situation *s, struct plan *plan) {
+    size_t size = (size_t)(s->is_large ? s->total : s->call->size);
+    size_t most = fastest_segment(s->call, s->members, size);
+    plan->first_segment = plan->segment = size;
+    if (size <= most) return;
+    bool is_reduced = s->pattern == PATTERN_ALLREDUCE;
+    if (is_reduced) {
+        size_t affordable = MAX(size, MIB) / OPERANDS_SHARE / operands_of(s, plan);
+        most = MIN(most, MAX(affordable, ALLREDUCE_SEGMENT_SHORTEST));
+    }
+    /* A pass that may have to be undone needs a copy of its segment. */
+    size_t first =
+        is_reduced && s->layout && layout_is_part(s->layout) ? ALLREDUCE_SEGMENT_SHORTEST : 0;
+    /* Equal segments can use the same buffers. */
+    size_t passes = MIN((size - first - 1) / most + 1, BLOCK_PASSES_MAX - 1);
+    plan->segment = round_up((size - first - 1) / passes + 1, 64);
+    plan->first_segment = first ? first : plan->segment;
+}
+
 struct plan plan_pass(const struct situation *s) {
     uint32_t when =
         WHEN(1 << (s->pattern + (s->is_large ? LARGE_SHIFT : 0)), 1U << s->call->algorithm);
@@ -264,5 +296,6 @@ struct plan plan_pass(const struct situation *s) {
     if ((rule->leaders == SOME || rule->leaders == EACH_HOST) && plan_follows_hosts(s))
         plan.team_size = TEAM_IS_HOST;
     if (plan.team_size != 1) plan.width = team_width(s);
+    if (s->pattern == PATTERN_ALLREDUCE || s->pattern == PATTERN_BCAST) plan_segments(s, &plan);
     return plan;
 }

@@ -25,6 +25,9 @@ struct plan {
     const struct algorithm *among;
     int among_width;
     bool is_striped;
+    /* How much of a bcast's or an allreduce's value the first pass carries, and each further one.
+     */
+    size_t first_segment, segment;
 };
 
 /* Whether positions run host by host. The answer holds for all passes. */
@@ -32,7 +35,5 @@ bool plan_follows_hosts(const struct situation *situation);
 /* The largest block that rides the first pass. Only an allgather's depends on the layout. */
 uint64_t plan_small_limit(const struct situation *situation);
 struct plan plan_pass(const struct situation *situation);
-/* How much of a bcast's or an allreduce's value one pass carries: a multiple of 64 bytes. */
-size_t plan_segment(const struct coll_call *call, int members, size_t size);
 
 #endif

@@ -3,30 +3,45 @@
 
 #include "support/cluster.h"
 
-enum { MEMBERS_MOST = 7 };
+enum { MEMBERS_MOST = 17 };
 enum form { BCAST, ALLREDUCE, ALLGATHER, FORMS };
 
-static convene_op *start(enum form form, int rank, int members, const void *data, size_t size) {
+struct shape {
+    int members;
+    const char *per_host, *settings;
+    bool is_subgroup;
+};
+
+static convene_op *start(enum form form, convene_group *group, const void *data, size_t size) {
     convene_op *op;
     if (form == BCAST)
-        assert_ok(convene_bcast(world_of(rank), 1, data, size, &op));
+        assert_ok(convene_bcast(group, 1, data, size, &op));
     else if (form == ALLGATHER)
-        assert_ok(convene_allgather(world_of(rank), data, size / (size_t)members, &op));
+        assert_ok(convene_allgather(group, data, size / (size_t)convene_size(group), &op));
     else
-        assert_ok(
-            convene_allreduce(world_of(rank), data, size / 8, CONVENE_UINT64, CONVENE_SUM, &op));
+        assert_ok(convene_allreduce(group, data, size / 8, CONVENE_DOUBLE, CONVENE_SUM, &op));
     return op;
 }
 
-static void check_peak(enum form form, int members, size_t size) {
+static void check_peak(enum form form, struct shape shape, size_t size) {
     void *data = calloc(size, 1);
+    convene_group *groups[MEMBERS_MOST];
     convene_op *ops[MEMBERS_MOST];
+    int ranks[MEMBERS_MOST];
     uint64_t peak = 0;
-    cluster_start(members, "");
-    for (int rank = 0; rank < members; rank++) ops[rank] = start(form, rank, members, data, size);
+    cluster_new(shape.members + shape.is_subgroup, 1, shape.settings);
+    assert_ok(convene_sim_set(cluster, "per_host", shape.per_host, NULL));
+    assert_ok(convene_sim_start(cluster, CONVENE_SIM_ANY, NULL));
+    cluster_run(SECOND);
+    for (int rank = 0; rank < shape.members; rank++) ranks[rank] = rank;
+    for (int rank = 0; rank < shape.members; rank++) {
+        assert_ok(convene_subgroup_of(world_of(rank), ranks, shape.members, 1, &groups[rank]));
+        ops[rank] = start(form, groups[rank], data, size);
+    }
     cluster_run(10 * SECOND);
-    for (int rank = 0; rank < members; rank++) {
+    for (int rank = 0; rank < shape.members; rank++) {
         expect_end(ops[rank], CONVENE_OK, "");
+        convene_group_free(groups[rank]);
         peak = MAX(peak, convene_sim_count(cluster, rank, CONVENE_SIM_PEAK_MEMORY));
     }
     assert_in_range(peak, size * 3 / 4, size + size / 4);
@@ -35,11 +50,26 @@ static void check_peak(enum form form, int members, size_t size) {
 }
 
 TEST(a_result_just_above_a_size_class_needs_at_most_a_quarter_more) {
-    static const int counts[] = {2, 4, MEMBERS_MOST};
+    static const int counts[] = {2, 4, 7};
     for (enum form form = 0; form < FORMS; form++)
         for (size_t i = 0; i < LENGTH_OF(counts); i++)
             for (size_t size = 4 * MIB; size <= 8 * MIB; size *= 2)
-                check_peak(form, counts[i], size + 16 * KIB);
+                check_peak(form, (struct shape){counts[i], "1", "", false}, size + 16 * KIB);
 }
 
-TEST_MAIN(CASE(a_result_just_above_a_size_class_needs_at_most_a_quarter_more))
+/* By halving, with a fold, through the hosts' leaders, and in the order that shared memory has. */
+TEST(an_allreduce_of_one_mib_needs_at_most_a_quarter_more) {
+    static const struct shape shapes[] = {{2, "1", "", false},
+                                          {16, "4", "", false},
+                                          {17, "1", "", false},
+                                          {14, "4", "", false},
+                                          {8, "9", "shared_memory=on", false}};
+    for (size_t i = 0; i < 2 * LENGTH_OF(shapes); i++) {
+        struct shape shape = shapes[i / 2];
+        shape.is_subgroup = i % 2;
+        check_peak(ALLREDUCE, shape, MIB);
+    }
+}
+
+TEST_MAIN(CASE(an_allreduce_of_one_mib_needs_at_most_a_quarter_more),
+          CASE(a_result_just_above_a_size_class_needs_at_most_a_quarter_more))

@@ -32,11 +32,9 @@ static int begin(struct coll *coll) {
     if (!coll->buffers.output.buffer)
         status = buffers_open(coll, NULL, (size_t)coll->announced.total);
     convene_slice input = coll->buffers.input;
-    coll->value.segment = plan_segment(&coll->call, coll->places.members, input.size);
     if (status != CONVENE_OK || !may_fall_back(coll) || input.data != coll->buffers.output.data)
         return status;
-    return slice_copy(coll->pool, input.data, MIN(input.size, coll->value.segment),
-                      &coll->value.saved);
+    return slice_copy(coll->pool, input.data, coll->value.segment, &coll->value.saved);
 }
 
 static int undo(struct coll *coll) {
@@ -122,6 +120,7 @@ static int take(struct coll *coll, struct receive *receive) {
 static bool repeats(struct coll *coll) {
     slice_drop(&coll->value.saved);
     coll->value.start += coll->value.segment;
+    coll->value.segment = coll->value.next_segment;
     return coll->value.start < coll->buffers.output.size;
 }
 
