@@ -123,6 +123,13 @@ void subtrees_fan_out(struct multicast *multicast, struct rankset *ranks) {
     rankset_clear(ranks);
 }
 
+/* Rank 0 is blamed for the addresses that are missing, so it gets the grace too. */
+static bool may_learn_addresses(const struct multicast *multicast, enum directory_state directory) {
+    if (directory != DIRECTORY_AWAY) return directory == DIRECTORY_STARTING;
+    const struct link *root = link_find(multicast->overlay->links, 0);
+    return link_is_open(root) && link_silence(root) < multicast->grace;
+}
+
 /* A member gets the grace, or less if it has ignored this member for that long already. One that
  * answers probes, or could only just be dialed, gets longer. */
 static bool has_had_its_time(const struct multicast *multicast, const struct subtree *subtree,
@@ -131,7 +138,7 @@ static bool has_had_its_time(const struct multicast *multicast, const struct sub
     int64_t waited = loop->now - subtree->asked_at;
     if (loop->now < multicast->started_at + multicast->request.wait) return false;
     if (waited >= 3 * multicast->grace) return true;
-    if (directory == DIRECTORY_STARTING && !link_has_address(link)) return false;
+    if (!link_has_address(link) && may_learn_addresses(multicast, directory)) return false;
     return (waited >= multicast->grace && link_silence(link) >= multicast->patience) ||
            (waited >= multicast->patience && link_silence(link) >= multicast->grace);
 }

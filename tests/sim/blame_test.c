@@ -165,7 +165,32 @@ TEST(a_wait_whose_message_is_on_its_way_is_no_deadlock) {
     }
 }
 
-TEST_MAIN(CASE(a_mismatch_is_found_however_far_the_others_have_gone_on),
+TEST(a_rank_0_that_is_silent_for_less_than_the_grace_is_not_blamed_for_an_unseen_member) {
+    for (int64_t at = 1500 * MILLISECOND; at < 2500 * MILLISECOND; at += 100 * MILLISECOND) {
+        convene_op *ops[2];
+        cluster_new(3, 1, "timeout=2");
+        assert_ok(convene_sim_set(cluster, "wireup", "root", NULL));
+        for (int rank = 0; rank < 2; rank++) {
+            assert_ok(convene_sim_start(cluster, rank, NULL));
+            assert_ok(convene_barrier(world_of(rank), &ops[rank]));
+        }
+        cluster_run(at);
+        /* The first pause makes rank 1 coordinate, and the second falls into its round. */
+        for (int step = 0; step < 4; step++) {
+            assert_ok(convene_sim_pause(cluster, 0, step % 2 == 0));
+            cluster_run(500 * MILLISECOND);
+        }
+        cluster_run(10 * SECOND);
+        for (int rank = 0; rank < 2; rank++) {
+            assert_blames(ops[rank], 3, 2, CONVENE_UNSEEN);
+            expect_end(ops[rank], CONVENE_ETIMEDOUT, "");
+        }
+        cluster_end();
+    }
+}
+
+TEST_MAIN(CASE(a_rank_0_that_is_silent_for_less_than_the_grace_is_not_blamed_for_an_unseen_member),
+          CASE(a_mismatch_is_found_however_far_the_others_have_gone_on),
           CASE(a_cancel_reaches_a_slow_member_although_the_others_close),
           CASE(every_member_of_a_lost_rack_is_named_and_no_other_is_dropped),
           CASE(thousands_of_pending_operations_all_name_the_one_that_hangs),
