@@ -160,11 +160,25 @@ static void idle_cpu(void) {
            (double)(read_clock(CLOCK_PROCESS_CPUTIME_ID) - before) / MILLISECOND);
 }
 
+/* Returns on the last rank only when all the others have ended their earlier operations. */
+static void report_to_the_last(void) {
+    convene_op *op;
+    for (int from = 0; rank == size - 1 && from < rank; from++) {
+        REQUIRE(convene_receive(world, from, 0, &op) == CONVENE_OK);
+        convene_op_free(finish(op));
+    }
+    if (rank == size - 1) return;
+    REQUIRE(convene_send(world, size - 1, 0, "", 0, &op) == CONVENE_OK);
+    convene_wait(op); /* which the death may fail */
+    convene_op_free(op);
+}
+
 /* The last rank dies while the others offer it large blocks. */
 static void death(void) {
     barrier();
-    idle(); /* so that the barrier has ended everywhere */
+    idle();
     barrier();
+    report_to_the_last();
     if (rank == size - 1) {
         sleep_for(50 * MILLISECOND);
         raise(SIGKILL);
@@ -189,6 +203,7 @@ static void death(void) {
 /* The last rank dies at any moment of a stream of reads. */
 static void sudden_death(void) {
     barrier();
+    report_to_the_last();
     if (rank == size - 1) {
         timer_t timer;
         struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};

@@ -78,8 +78,7 @@ static convene_group *shrink(convene_group *group) {
 static void go_on(struct member *member) {
     self = member;
     member_barrier(member->world);
-    member_raise(member, 0);
-    member_serve_until(member, 0, member->size);
+    member_meet(member, 0, member->size);
     enum ending ending = plan.endings[member->rank];
     int64_t end = milliseconds_now() + plan.milliseconds[member->rank];
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = die}, NULL);

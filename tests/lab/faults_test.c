@@ -18,22 +18,16 @@ static void run_on_hosts(int size, void (*body)(struct member *), const char *se
     job_run((struct job){size, body, go_to_host, .settings = settings});
 }
 
-/* A meeting outside convene, at which the members go on making progress. */
-static void meet(struct member *member, int flag, int count) {
-    member_raise(member, flag);
-    member_serve_until(member, flag, count);
-}
-
 static void warm_up(struct member *member) {
     member_barrier(member->world);
-    meet(member, READY, member->size);
+    member_meet(member, READY, member->size);
 }
 
 /* The new group, or NULL if the shrink had no quorum or left this member out. */
-static convene_group *shrink(struct member *member, int *status, const char *fates) {
+static convene_group *shrink(struct member *member, int callers, int *status, const char *fates) {
     convene_op *op;
-    assert_ok(convene_group_set(member->world, "timeout", "1.5", NULL));
     assert_ok(convene_shrink(member->world, &op));
+    member_time_out(member, op, callers, 1500);
     *status = convene_wait(op);
     if (*status != CONVENE_OK && *status != CONVENE_ETIMEDOUT) op_expect(op, CONVENE_EQUORUM);
     assert_fates(op, fates);
@@ -45,7 +39,6 @@ static convene_group *shrink(struct member *member, int *status, const char *fat
 static void go_on_in(convene_group *group, int size) {
     assert_non_null(group);
     assert_int_equal(convene_size(group), size);
-    assert_ok(convene_group_set(group, "timeout", "20", NULL));
     member_barrier(group);
     convene_group_free(group);
 }
@@ -62,16 +55,15 @@ static void lose_a_rack(struct member *member) {
     }
     member_serve_until(member, BROKEN, 1);
     if (fates[member->rank] == 'U') member_die(member);
-    assert_ok(convene_group_set(member->world, "timeout", "1", NULL));
-    barrier_fails(member, CONVENE_ETIMEDOUT, fates, "ranks 6-17");
-    meet(member, ENDED, 12);
+    barrier_times_out(member, 12, 1000, CONVENE_ETIMEDOUT, fates, "ranks 6-17");
+    member_meet(member, ENDED, 12);
     int status;
-    go_on_in(shrink(member, &status, fates), 12);
+    go_on_in(shrink(member, 12, &status, fates), 12);
 }
 
 TEST(a_lost_rack_is_named_in_full_and_the_rest_go_on) {
     hosts_make(4);
-    job_run((struct job){24, lose_a_rack, go_to_rack, .settings = ROOT});
+    job_run((struct job){24, lose_a_rack, go_to_rack, .settings = ROOT LONG_GRACE});
 }
 
 static void break_links(struct member *member, int first, int last, const char *others) {
@@ -79,50 +71,50 @@ static void break_links(struct member *member, int first, int last, const char *
     warm_up(member);
     snprintf(rule, sizeof rule, "ip saddr { %s } drop", others);
     if (member->rank >= first && member->rank <= last) hosts_filter(member->rank, rule);
-    meet(member, BROKEN, member->size);
+    member_meet(member, BROKEN, member->size);
 }
 
 /* Two groups that overlap would hold four members between them, and their barriers would fail. */
 static void shrink_across_a_broken_link(struct member *member) {
     break_links(member, 0, 1, member->rank ? "10.7.0.1" : "10.7.0.2");
     int status;
-    convene_group *group = shrink(member, &status, "");
+    convene_group *group = shrink(member, member->size, &status, "");
     if (group) member_raise(member, SHRUNK);
-    meet(member, ENDED, member->size);
+    member_meet(member, ENDED, member->size);
     if (group && convene_size(group) == 2) {
         go_on_in(group, 2);
     } else {
         convene_group_free(group);
     }
     member_serve_until(member, SHRUNK, 2);
-    meet(member, CLOSING, member->size);
+    member_meet(member, CLOSING, member->size);
 }
 
 TEST(a_broken_link_leaves_one_group) {
     hosts_make(3);
-    run_on_hosts(3, shrink_across_a_broken_link, ROOT);
+    run_on_hosts(3, shrink_across_a_broken_link, ROOT LONG_GRACE);
 }
 
 static void shrink_across_a_partition(struct member *member) {
     bool is_few = member->rank < 2;
     break_links(member, 0, 4, is_few ? "10.7.0.3-10.7.0.5" : "10.7.0.1-10.7.0.2");
     int status;
-    convene_group *group = shrink(member, &status, is_few ? "PPUUU" : "UUPPP");
+    convene_group *group = shrink(member, member->size, &status, is_few ? "PPUUU" : "UUPPP");
     assert_status(status, is_few ? CONVENE_EQUORUM : CONVENE_OK);
     if (!is_few) go_on_in(group, 3);
-    meet(member, ENDED, member->size);
+    member_meet(member, ENDED, member->size);
 }
 
 TEST(the_smaller_side_of_a_partition_has_no_quorum) {
     hosts_make(5);
-    run_on_hosts(5, shrink_across_a_partition, ROOT);
+    run_on_hosts(5, shrink_across_a_partition, ROOT LONG_GRACE);
 }
 
 static void outlast_a_reload(struct member *member) {
     warm_up(member);
     if (member->rank == 1)
         hosts_filter(1, "meta l4proto tcp tcp flags & rst == 0 reject with tcp reset");
-    meet(member, BROKEN, member->size);
+    member_meet(member, BROKEN, member->size);
     convene_op *op;
     assert_ok(convene_barrier(member->world, &op));
     if (member->rank == 1) {
@@ -132,18 +124,17 @@ static void outlast_a_reload(struct member *member) {
     op_expect(op, CONVENE_OK);
     convene_op_free(op);
     for (int round = 0; round < 20; round++) member_allgather(member->world, uneven_size, round);
-    /* A death after that is still certain, and so comes long before `dead_after`. */
+    /* A death after that is still certain, since `dead_after` is beyond the deadline. */
     member_serve_for(member, 2500);
-    meet(member, ENDED, member->size);
+    member_meet(member, ENDED, member->size);
     if (member->rank == 1) member_die(member);
-    assert_ok(convene_group_set(member->world, "timeout", "3", NULL));
     barrier_fails(member, CONVENE_EPEER, "PDPP", "dead");
 }
 
 TEST(the_resets_of_a_firewalls_reload_fail_nothing_and_hide_no_death) {
     hosts_make(4);
     hosts_filter(1, NULL);
-    run_on_hosts(4, outlast_a_reload, ROOT);
+    run_on_hosts(4, outlast_a_reload, ROOT " dead_after=10m");
 }
 
 static void gather(struct member *member, size_t size, int round) {
@@ -252,7 +243,7 @@ static void run_out_of_descriptors(struct member *member) {
         assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
     }
     assert_ok(convene_serve(member->world, "echo", serve_echo, NULL));
-    meet(member, ENDED, member->size);
+    member_meet(member, ENDED, member->size);
 }
 
 TEST(a_member_without_descriptors_names_its_own_cause) {

@@ -154,16 +154,14 @@ static void rank_2_lacks_the_subnet(struct member *member) {
     }
     member_open(member);
     while (!convene_count(member->context, CONVENE_COUNT_CONNECTIONS)) member_serve_for(member, 1);
-    member_raise(member, READY);
-    member_serve_until(member, READY, 3);
-    barrier_fails(member, CONVENE_ETIMEDOUT, "PPSP", "rank 2");
+    barrier_times_out(member, 3, 1000, CONVENE_ETIMEDOUT, "PPSP", "rank 2");
 }
 
 TEST(a_rank_that_fails_in_setup_says_why_and_alone_is_blamed) {
     hosts_make(4);
     hosts_run(2, "ip address flush dev eth0; ip address add 10.8.0.3/24 dev eth0");
     job_run((struct job){4, rank_2_lacks_the_subnet, go_to_host, .opens_itself = true,
-                         .settings = ROOT " interface=10.7.0.0/24 fanout=2 timeout=1 linger=0"});
+                         .settings = ROOT " interface=10.7.0.0/24 fanout=2 linger=0" LONG_GRACE});
 }
 
 static void go_without_a_key(struct member *member) {
@@ -190,8 +188,7 @@ TEST(hosts_need_a_key_unless_it_is_none) {
 static void lose_a_host(struct member *member) {
     int victim = *(int *)member->arg;
     exchange(member);
-    member_raise(member, READY);
-    member_serve_until(member, READY, member->size);
+    member_meet(member, READY, member->size);
     if (member->rank == victim) {
         hosts_run(victim, "ip link set eth0 down");
         member_raise(member, DONE);
@@ -200,14 +197,14 @@ static void lose_a_host(struct member *member) {
     member_serve_until(member, DONE, 1);
     char fates[] = "PPPP";
     fates[victim] = 'U';
-    assert_ok(convene_group_set(member->world, "timeout", "0.5", NULL));
-    barrier_fails(member, CONVENE_ETIMEDOUT, fates, victim ? "rank 2 (node2)" : "rank 0 (node0)");
+    barrier_times_out(member, 3, 500, CONVENE_ETIMEDOUT, fates,
+                      victim ? "rank 2 (node2)" : "rank 0 (node0)");
 }
 
 TEST(a_host_without_power_is_named_unreachable) {
     for (int victim = 0; victim <= 2; victim += 2) {
         hosts_make(4);
-        job_run((struct job){4, lose_a_host, go_to_host, .settings = ROOT " linger=0.2",
+        job_run((struct job){4, lose_a_host, go_to_host, .settings = ROOT " linger=0.2" LONG_GRACE,
                              .arg = &victim});
     }
 }

@@ -70,8 +70,8 @@ static void miss_rank_2(struct member *member) {
     while (!convene_count(member->context, CONVENE_COUNT_CONNECTIONS)) member_serve_for(member, 1);
     if (member->rank == 0) member_raise(member, JOINED);
     member_serve_until(member, VISITED, 1);
-    assert_ok(convene_group_set(member->world, "timeout", "0.2", NULL));
-    barrier_fails(member, row[2][2] == 'M' ? CONVENE_EMISMATCH : CONVENE_ETIMEDOUT, row[2], row[1]);
+    int status = row[2][2] == 'M' ? CONVENE_EMISMATCH : CONVENE_ETIMEDOUT;
+    barrier_times_out(member, 2, 200, status, row[2], row[1]);
 }
 
 TEST(those_who_wait_for_a_misfit_learn_why_it_was_refused) {
@@ -79,8 +79,9 @@ TEST(those_who_wait_for_a_misfit_learn_why_it_was_refused) {
                                     {"rank=2 key=other-secret", "the key differs", "PPS"},
                                     {"rank=2 size=4", "the size differs", "PPM"}};
     for (size_t i = 0; i < LENGTH_OF(rows); i++)
-        job_run_with((struct job){4, miss_rank_2, .arg = rows[i], .opens_itself = true}, 3,
-                     take_the_wrong_place);
+        job_run_with((struct job){4, miss_rank_2, .settings = LONG_GRACE, .arg = rows[i],
+                                  .opens_itself = true},
+                     3, take_the_wrong_place);
 }
 
 static void rank_2_has_another_key(struct member *member) {
@@ -102,15 +103,14 @@ TEST(with_peers_too_only_the_misfit_is_refused) {
 
 static void rank_1_dies(struct member *member) {
     member_barrier(member->world);
-    member_raise(member, JOINED);
-    member_serve_until(member, JOINED, 3);
+    member_meet(member, JOINED, 3);
     if (member->rank == 1) member_die(member);
     barrier_fails(member, CONVENE_EPEER, "PDP", "rank 1");
     member_serve_until(member, VISITED, 1);
 }
 
 static void restart_rank_1(struct member *member) {
-    member_await(member, JOINED, 3);
+    member_await_end(member, 1);
     member_open(member);
     barrier_fails(member, CONVENE_EREFUSED, "", "restarted");
     member_raise(member, VISITED);

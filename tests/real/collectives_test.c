@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "support/job.h"
+#include "support/outsider.h"
 
 static const char *const algorithms[] = {"algorithm=auto", "algorithm=tree fanout=2",
                                          "algorithm=ring", "algorithm=doubling"};
@@ -182,6 +182,8 @@ static void run_ahead(struct member *member) {
     convene_op *ops[ROUNDS];
     member_barrier(member->world);
     if (member->rank == 1) {
+        while (!convene_count(member->context, CONVENE_COUNT_EARLY_BYTES))
+            member_serve_for(member, 1);
         member_serve_until(member, 0, 1);
         assert_in_range(convene_count(member->context, CONVENE_COUNT_EARLY_BYTES), 1, 1024 * 1024);
     }

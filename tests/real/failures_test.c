@@ -5,7 +5,7 @@
 #include "engine/collective.h"
 #include "support/job.h"
 
-enum { READY, DONE };
+enum { READY, CALLED, DONE };
 
 /* Each member's part is a letter, as in assert_fates. Late members are stopped. */
 struct plot {
@@ -21,6 +21,14 @@ static void expect_failure(convene_op *op, const struct plot *plot) {
     assert_null(convene_result(op, 0, NULL));
 }
 
+static bool is_overdue(const struct plot *plot) { return plot->status == CONVENE_ETIMEDOUT; }
+
+static int count_present(const struct plot *plot) {
+    int count = 0;
+    for (const char *fate = plot->fates; *fate; fate++) count += *fate == 'P';
+    return count;
+}
+
 static void play(struct member *member) {
     const struct plot *plot = member->arg;
     char part = plot->fates[member->rank];
@@ -28,8 +36,7 @@ static void play(struct member *member) {
     member_open(member);
     if (!strchr(plot->fates, 'S')) {
         member_barrier(member->world);
-        member_raise(member, READY);
-        member_serve_until(member, READY, member->size);
+        member_meet(member, READY, member->size);
     }
     if (part == 'D') member_die(member);
     if (part == 'F') return;
@@ -37,8 +44,10 @@ static void play(struct member *member) {
     convene_op *op;
     assert_ok(convene_allgather(member->world, "x", 1, &op));
     /* A death must not wait for the deadline, which is beyond the job's own. */
-    bool at_once = !strpbrk(plot->fates, "SL");
-    assert_ok(convene_op_set_timeout(op, at_once ? 600000 : 500));
+    if (is_overdue(plot))
+        member_time_out(member, op, count_present(plot), 500);
+    else
+        assert_ok(convene_op_set_timeout(op, 600000));
     expect_failure(op, plot);
     convene_op_free(op);
 }
@@ -66,13 +75,13 @@ TEST(a_member_that_left_is_not_taken_for_dead) {
 }
 
 TEST(stopped_members_are_late) {
-    stage("algorithm=tree fanout=2", false,
+    stage("algorithm=tree fanout=2" LONG_GRACE, false,
           (struct plot){"LLPPPPP", CONVENE_ETIMEDOUT, "ranks 0-1 (node[0-1]) late"});
 }
 
 TEST(a_member_that_never_starts_is_unseen) {
-    stage(NULL, false, (struct plot){"PPSP", CONVENE_ETIMEDOUT, "rank 2 unseen"});
-    stage(NULL, true, (struct plot){"SPPP", CONVENE_ETIMEDOUT, "rank 0 (127.0.0.1) unseen"});
+    stage(LONG_GRACE, false, (struct plot){"PPSP", CONVENE_ETIMEDOUT, "rank 2 unseen"});
+    stage(LONG_GRACE, true, (struct plot){"SPPP", CONVENE_ETIMEDOUT, "rank 0 (127.0.0.1) unseen"});
 }
 
 static void disagree(struct member *member) {
@@ -86,7 +95,7 @@ static void disagree(struct member *member) {
 }
 
 TEST(a_different_call_is_named_with_both_calls) {
-    job_run((struct job){.size = 4, .body = disagree});
+    job_run((struct job){.size = 4, .body = disagree, .settings = LONG_GRACE});
 }
 
 static void straggle(struct member *member) {
@@ -95,7 +104,7 @@ static void straggle(struct member *member) {
     if (member->rank == 1) member_await(member, DONE, 2);
     assert_ok(convene_barrier(member->world, &op));
     if (member->rank == 1) assert_status(convene_op_status(op), CONVENE_ETIMEDOUT);
-    convene_op_set_timeout(op, 300);
+    if (member->rank != 1) member_time_out(member, op, 2, 300);
     expect_failure(op, &(struct plot){"PLP", CONVENE_ETIMEDOUT, "rank 1 (node1) late"});
     convene_op_free(op);
     member_raise(member, DONE);
@@ -103,23 +112,34 @@ static void straggle(struct member *member) {
 }
 
 TEST(a_late_call_fails_at_once_and_the_group_goes_on) {
-    job_run((struct job){.size = 3, .body = straggle});
+    job_run((struct job){.size = 3, .body = straggle, .settings = LONG_GRACE});
 }
 
-/* Rank 1 is away, before its calls or after, while so much is sent that no goodbye gets through. */
+/* The blocks of so many barriers fill a socket, so that no report and no goodbye gets through. */
+enum { FEW = 200, TOO_MANY = 2000 };
+
+/* Rank 1 is away, before its calls or after, until rank 0 has closed. */
+struct calls {
+    int count;
+    bool come_first;
+};
+
 static void wake_alone(struct member *member) {
-    static convene_op *ops[2000];
-    bool calls_first = member->arg;
+    static convene_op *ops[TOO_MANY];
+    const struct calls *calls = member->arg;
     member_barrier(member->world);
-    if (member->rank == 1 && !calls_first) member_await(member, DONE, 1);
-    for (size_t i = 0; i < LENGTH_OF(ops); i++) assert_ok(convene_barrier(member->world, &ops[i]));
-    if (member->rank == 1 && calls_first) member_await(member, DONE, 1);
-    for (size_t i = 0; i < LENGTH_OF(ops); i++) {
-        bool may_succeed = calls_first || i + 1 < LENGTH_OF(ops);
+    member_meet(member, READY, member->size);
+    assert_ok(convene_group_set(member->world, "timeout", "300ms", NULL));
+    bool is_first = member->rank == calls->come_first;
+    if (!is_first) member_await(member, member->rank ? DONE : CALLED, 1);
+    for (int i = 0; i < calls->count; i++) assert_ok(convene_barrier(member->world, &ops[i]));
+    member_raise(member, CALLED);
+    if (member->rank == 1) member_await(member, DONE, 1);
+    for (int i = 0; i < calls->count; i++) {
+        bool may_succeed = calls->come_first || i + 1 < calls->count;
         if (convene_wait(ops[i]) != CONVENE_OK || !may_succeed) {
-            /* Reports that were stuck behind the blocks are lost with the goodbye. */
-            bool is_unheard =
-                member->rank == 1 && calls_first && convene_op_fate(ops[i], 0) == CONVENE_UNKNOWN;
+            bool is_unheard = member->rank == 1 && calls->count == TOO_MANY &&
+                              convene_op_fate(ops[i], 0) == CONVENE_UNKNOWN;
             assert_fates(ops[i], is_unheard ? "KP" : "PL");
         }
         convene_op_free(ops[i]);
@@ -129,9 +149,9 @@ static void wake_alone(struct member *member) {
 }
 
 TEST(a_late_member_does_not_blame_those_who_gave_up_on_it) {
-    static bool yes = true;
-    job_run((struct job){.size = 2, .body = wake_alone, .settings = "timeout=300ms"});
-    job_run((struct job){.size = 2, .body = wake_alone, .settings = "timeout=300ms", .arg = &yes});
+    static struct calls plans[] = {{FEW, false}, {TOO_MANY, false}, {TOO_MANY, true}};
+    for (size_t i = 0; i < LENGTH_OF(plans); i++)
+        job_run((struct job){.size = 2, .body = wake_alone, .arg = &plans[i]});
 }
 
 static void contribute_and_die(struct member *member) {
@@ -165,8 +185,7 @@ TEST(a_cancel_reaches_every_member) { job_run((struct job){.size = 3, .body = ca
 
 static void abort_and_leave(struct member *member) {
     member_barrier(member->world);
-    member_raise(member, READY);
-    member_serve_until(member, READY, member->size);
+    member_meet(member, READY, member->size);
     if (member->rank == 3) {
         assert_ok(convene_abort(member->world, 7, "disk 100%s full"));
         return;
@@ -192,8 +211,7 @@ static size_t own_rank(int rank) { return (size_t)rank; }
 static void shrink(struct member *member) {
     convene_op *op;
     member_barrier(member->world);
-    member_raise(member, READY);
-    member_serve_until(member, READY, member->size);
+    member_meet(member, READY, member->size);
     if (member->rank == 3) member_die(member);
     assert_ok(convene_barrier(member->world, &op));
     op_expect(op, CONVENE_EPEER);
@@ -230,6 +248,8 @@ TEST(idle_members_hear_of_a_death) { job_run((struct job){.size = 20, .body = he
 static void declare(struct member *member) {
     convene_op *op;
     member_barrier(member->world);
+    member_meet(member, READY, member->size);
+    if (member->rank == 1) member_await_stop(member, 2);
     if (member->rank == 2) member_stop(member);
     assert_ok(convene_barrier(member->world, &op));
     if (member->rank == 1) assert_ok(convene_declare_dead(member->context, 2));
@@ -242,6 +262,7 @@ TEST(a_host_can_declare_a_member_dead) { job_run((struct job){.size = 3, .body =
 static void be_declared(struct member *member) {
     convene_op *op;
     member_barrier(member->world);
+    member_meet(member, READY, member->size);
     if (member->rank == 0) {
         assert_ok(convene_declare_dead(member->context, 1));
         member_serve_until(member, DONE, 1);
@@ -286,6 +307,7 @@ static void call_the_wrong_key(struct member *member) {
     if (member->rank == 0) return;
     if (member->rank == 1) member_set(member, "key=another-key-altogether");
     member_open(member);
+    member_meet(member, READY, 2);
     convene_group *pair;
     convene_op *op;
     if (member->rank == 2) {
@@ -302,8 +324,11 @@ static void call_the_wrong_key(struct member *member) {
 }
 
 TEST(a_peer_with_another_key_is_mismatched) {
-    job_run((struct job){
-        .size = 3, .body = call_the_wrong_key, .by_peers = true, .opens_itself = true});
+    job_run((struct job){.size = 3,
+                         .body = call_the_wrong_key,
+                         .settings = LONG_GRACE,
+                         .by_peers = true,
+                         .opens_itself = true});
 }
 
 TEST_MAIN(CASE(a_late_member_does_not_blame_those_who_gave_up_on_it),

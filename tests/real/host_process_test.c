@@ -83,8 +83,7 @@ static void work_then_time_out(struct member *member) {
     int64_t start = milliseconds_now(); /* before anybody's deadline is set */
     member_barrier(member->world);
     if (member->rank < 2) {
-        assert_ok(convene_group_set(member->world, "timeout", "0.4", NULL));
-        barrier_fails(member, CONVENE_ETIMEDOUT, "PPL", "rank 2");
+        barrier_times_out(member, 2, 400, CONVENE_ETIMEDOUT, "PPL", "rank 2");
         assert_true(milliseconds_now() - start >= 399);
         member_raise(member, DONE);
     }
@@ -94,7 +93,7 @@ static void work_then_time_out(struct member *member) {
 }
 
 TEST(deadlines_hold_under_interruptions_and_a_jumping_wall_clock) {
-    job_run((struct job){3, work_then_time_out, .prepare = be_disturbed});
+    job_run((struct job){3, work_then_time_out, .prepare = be_disturbed, .settings = LONG_GRACE});
 }
 
 static void check_descriptors_all_along(struct member *member) {
@@ -157,8 +156,7 @@ static void give_up_on_the_absent(struct member *member) {
     member_open(member);
     convene_op *op;
     assert_ok(convene_barrier(member->world, &op));
-    member_raise(member, READY);
-    member_serve_until(member, READY, 2);
+    member_meet(member, READY, 2);
     member_serve_for(member, 30);
     convene_cancel(op);
     op_expect(op, CONVENE_ECANCELED);

@@ -223,8 +223,9 @@ static void be_late_in_two_ways(struct member *member) {
     if (member->rank > 0) return;
     convene_op *op;
     member_raise(member, 1);
+    member_await_stop(member, 2);
     assert_ok(convene_barrier(member->world, &op));
-    assert_ok(convene_op_set_timeout(op, 1000));
+    assert_ok(convene_op_set_timeout(op, 200));
     assert_status(convene_wait(op), CONVENE_ETIMEDOUT);
     assert_fates(op, "PLL");
     assert_contains(convene_op_message(op), "rank 1 runs, but has not called");
@@ -234,7 +235,8 @@ static void be_late_in_two_ways(struct member *member) {
 }
 
 TEST(late_tells_a_stopped_process_from_one_that_has_not_called) {
-    job_run((struct job){3, be_late_in_two_ways, .settings = "progress=thread linger=1"});
+    job_run(
+        (struct job){3, be_late_in_two_ways, .settings = "progress=thread linger=1" LONG_GRACE});
 }
 
 /* How many threads are named "convene". Each must block the signals. */

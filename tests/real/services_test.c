@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 enum { WITH_COLLECTOR = 20 };
-enum { READY, FAULTY, DONE, BACK };
+enum { READY, FAULTY, SERVED, DONE, BACK };
 
 static void use_all(struct member *member) { use_all_services(member->world); }
 
@@ -42,10 +42,20 @@ static void submit(struct member *member, const char *text) {
 static void expect_call(struct member *member, int status, const char *lines) {
     convene_op *op;
     assert_ok(convene_call(member->world, NULL, "echo", "hi", 2, &op));
-    if (status == CONVENE_ETIMEDOUT) assert_ok(convene_op_set_timeout(op, 1000));
+    if (status == CONVENE_ETIMEDOUT) {
+        member_serve_until(member, SERVED, member->size - 2);
+        assert_ok(convene_op_set_timeout(op, 1000));
+    }
     op_expect(op, status);
     assert_folded(op, lines);
     convene_op_free(op);
+}
+
+static void serve_until_count(struct member *member, const int *count, int wanted) {
+    while (*count < wanted) {
+        assert_ok(convene_progress(member->context));
+        usleep(1000);
+    }
 }
 
 static void lose_rank_1(struct member *member) {
@@ -53,8 +63,7 @@ static void lose_rank_1(struct member *member) {
     int served = 0;
     assert_ok(convene_serve(member->world, "echo", serve_echo, &served));
     member_barrier(member->world);
-    member_raise(member, READY);
-    member_serve_until(member, READY, member->size);
+    member_meet(member, READY, member->size);
     if (member->rank == 1) {
         member_raise(member, FAULTY);
         if (dies) member_die(member);
@@ -62,6 +71,10 @@ static void lose_rank_1(struct member *member) {
     }
     member_serve_until(member, FAULTY, 1);
     if (member->rank == 2) submit(member, "around");
+    if (member->rank > 1) {
+        serve_until_count(member, &served, 1);
+        member_raise(member, SERVED);
+    }
     if (member->rank == 0 && dies) expect_call(member, CONVENE_EPEER, "0,2-19: hi\n1: dead\n");
     if (member->rank == 0 && !dies) expect_call(member, CONVENE_ETIMEDOUT, "0,2-19: hi\n1: late\n");
     if (member->rank != 1) member_raise(member, DONE);
@@ -78,19 +91,12 @@ TEST(a_dead_forwarder_and_collector_is_routed_around) {
 }
 
 TEST(a_stopped_one_is_too_and_repeats_nothing_when_it_resumes) {
-    job_run((struct job){.size = WITH_COLLECTOR, .body = lose_rank_1});
+    job_run((struct job){.size = WITH_COLLECTOR, .body = lose_rank_1, .settings = LONG_GRACE});
 }
 
 static void reply_and_quit(convene_request *request, void *arg) {
     assert_ok(convene_reply(request, 0, NULL, 0));
     ++*(int *)arg;
-}
-
-static void serve_until_count(struct member *member, const int *count, int wanted) {
-    while (*count < wanted) {
-        assert_ok(convene_progress(member->context));
-        usleep(1000);
-    }
 }
 
 static void close_after_replying(struct member *member) {
@@ -121,23 +127,20 @@ TEST(replies_survive_a_close_right_after_them) {
 static void get_from_the_dead(struct member *member) {
     convene_op *op;
     member_barrier(member->world);
-    member_raise(member, READY);
-    member_serve_until(member, READY, member->size);
+    member_meet(member, READY, member->size);
     if (member->rank == 2) member_die(member);
     assert_ok(convene_get(member->world, 2, "never", &op));
     op_expect(op, CONVENE_EPEER);
     assert_fates(op, "PPD");
     convene_op_free(op);
-    member_raise(member, DONE);
-    member_serve_until(member, DONE, 2);
+    member_meet(member, DONE, 2);
 }
 
 TEST(a_get_names_a_dead_owner) { job_run((struct job){.size = 3, .body = get_from_the_dead}); }
 
 static void run_first_process(struct member *member) {
     member_barrier(member->world);
-    member_raise(member, READY);
-    member_serve_until(member, READY, member->size);
+    member_meet(member, READY, member->size);
 }
 
 static void note_event(convene_event event, int rank, void *arg) {
@@ -176,8 +179,7 @@ static void restart(struct member *member) {
     submit(member, "again");
     if (member->rank == 0) expect_call(member, CONVENE_OK, "0-19: hi\n");
     if (member->rank == 1) expect_call(member, CONVENE_OK, "0-19: code 1: hi\n");
-    member_raise(member, DONE);
-    member_serve_until(member, DONE, member->size);
+    member_meet(member, DONE, member->size);
 }
 
 TEST(a_restarted_member_is_reached_again) {

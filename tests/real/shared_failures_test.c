@@ -27,8 +27,7 @@ static void run_until_struck(struct member *member) {
     unsigned char *buffer = calloc((size_t)member->size + 1, plot->size);
     member_barrier(member->world);
     if (!plot->strikes_early) member_share(member, member->world);
-    member_raise(member, READY);
-    member_serve_until(member, READY, member->size);
+    member_meet(member, READY, member->size);
     if (member->rank == plot->victim) {
         struck = member;
         signal(SIGALRM, strike);
@@ -49,8 +48,7 @@ static void run_until_struck(struct member *member) {
     assert_fates(op, fates);
     convene_op_free(op);
     free(buffer);
-    member_raise(member, DONE);
-    member_serve_until(member, DONE, member->size - 1);
+    member_meet(member, DONE, member->size - 1);
 }
 
 static void stage(int run, bool dies) {
@@ -58,8 +56,10 @@ static void stage(int run, bool dies) {
     int size = 2 + run % 3;
     struct plot plot = {run / 3 % size, dies, run % 4 == 3, run % 2 ? 1000 : 2 * MIB,
                         1 + test_random(&seed, run % 2 ? 1500 : 20000)};
-    job_run((struct job){
-        .size = size, .body = run_until_struck, .settings = "host=one linger=0.1", .arg = &plot});
+    job_run((struct job){.size = size,
+                         .body = run_until_struck,
+                         .settings = "host=one linger=0.1" LONG_GRACE,
+                         .arg = &plot});
 }
 
 static int runs(int usual) {
@@ -80,7 +80,7 @@ static void straggle(struct member *member) {
     member_share(member, member->world);
     if (member->rank == 1) member_serve_until(member, DONE, 2);
     assert_ok(convene_allgather(member->world, "x", 1, &op));
-    convene_op_set_timeout(op, 200);
+    if (member->rank != 1) member_time_out(member, op, 2, 200);
     op_expect(op, CONVENE_ETIMEDOUT);
     assert_fates(op, "PLP");
     convene_op_free(op);
@@ -90,7 +90,7 @@ static void straggle(struct member *member) {
 }
 
 TEST(a_late_member_is_named_and_the_group_goes_on) {
-    job_run((struct job){.size = 3, .body = straggle, .settings = "host=one"});
+    job_run((struct job){.size = 3, .body = straggle, .settings = "host=one" LONG_GRACE});
 }
 
 static void disagree(struct member *member) {
@@ -108,7 +108,7 @@ static void disagree(struct member *member) {
 }
 
 TEST(a_different_call_is_named_and_the_group_goes_on) {
-    job_run((struct job){.size = 4, .body = disagree, .settings = "host=one"});
+    job_run((struct job){.size = 4, .body = disagree, .settings = "host=one" LONG_GRACE});
 }
 
 static void cancel_in_a_stream(struct member *member) {

@@ -188,8 +188,7 @@ static void keep_results(struct member *member) {
         if (member->rank > 0) convene_op_free(ops[round]);
     }
     for (int round = 0; round < 100; round++) member_run_kind(member->world, 1, SIZE, round);
-    member_raise(member, DONE);
-    member_serve_until(member, DONE, member->size);
+    member_meet(member, DONE, member->size);
     if (member->rank == 1) member_die(member);
     member_close(member);
     for (int round = 0; round < KEPT && member->rank == 0; round++) {

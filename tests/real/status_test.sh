@@ -40,11 +40,17 @@ hang_by_hand() {
 pid_of() { cut -d' ' -f1 "$SCRATCH/$1"; }
 address_of() { cut -d' ' -f2 "$SCRATCH/$1"; }
 
-# shows TEXT [OPTION...]: on a busy machine, a healthy member may be silent for a moment.
+has_each_line() {
+    local line
+    while IFS= read -r line; do [[ $OUTPUT == *"$line"* ]] || return; done <<<"$1"
+}
+
+# shows LINES [OPTION...]: one answer has them all. On a busy machine, a healthy member may be silent
+# for a moment.
 shows() {
     local tries
     for ((tries = 0; tries < 20; tries++)); do
-        OUTPUT=$(convene-status "${@:2}" 2>&1) && [[ $OUTPUT == *"$1"* ]] && return
+        OUTPUT=$(convene-status "${@:2}" 2>&1) && has_each_line "$1" && return
     done
     fail "expected '$1' in: $OUTPUT"
 }
@@ -53,9 +59,8 @@ it_finds_a_hung_job_and_leaves_it_unharmed() {
     prepare
     hang 6 4 --nodes 3
     shows "diagnosis: rank 4 ($NODE-2) late"
-    shows "5 waiting     ranks 0-3,5 ($NODE-[0-2])"
+    shows "5 waiting     ranks 0-3,5 ($NODE-[0-2])"$'\n'"waits for rank 4 ($NODE-2), running"
     assert_contains "$OUTPUT" 'barrier 11 on world: pending for'
-    assert_contains "$OUTPUT" "waits for rank 4 ($NODE-2), running"
     assert_contains "$OUTPUT" "most often last: rank 4 ($NODE-2) in"
     shows "rank 2 ($NODE-1): barrier 11 on world" --rank 2
     assert_contains "$OUTPUT" 'round trip'

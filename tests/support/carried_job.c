@@ -1,13 +1,26 @@
 #include "support/carried_job.h"
 
+#include <convene/platform.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
+
+#include "support/rig.h"
 
 enum { IN_FLIGHT = 4 };
 
-int64_t carried_job_seconds(void) { return time(NULL); }
+/* It skips most of any time in which this process did not run. A member that has noticed such a
+ * stall draws fewer conclusions for a while. */
+static int64_t read_clock(void *arg) {
+    (void)arg;
+    static int64_t now = SECOND, last;
+    int64_t real = rig_now();
+    now += MIN(real - last, 100 * MILLISECOND);
+    last = real;
+    return now;
+}
+
+int64_t carried_job_seconds(void) { return read_clock(NULL) / SECOND; }
 
 static void keep_line(convene_log_level level, const char *line, void *arg) {
     (void)level;
@@ -32,6 +45,7 @@ void carried_job_open(struct carried_job *job, int size, const char *const *sett
         for (const char *const *at = settings; at && *at; at += 2)
             assert_ok(convene_config_set(config, at[0], at[1], NULL));
         assert_ok(convene_config_set_log(config, CONVENE_LOG_INFO, keep_line, job));
+        assert_ok(convene_config_set_clock(config, read_clock, NULL));
         assert_ok(convene_config_set_carrier(config, courier_carrier(&job->courier, rank)));
         if (convene_open(config, &job->contexts[rank], &error) != CONVENE_OK)
             fail_msg("%s", error.text);

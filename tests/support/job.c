@@ -1,6 +1,7 @@
 #include "support/job.h"
 
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -14,12 +15,13 @@
 
 #include "base/text.h"
 
+enum { CALLERS = JOB_FLAGS }; /* the flag of member_time_out */
+
 struct job_board {
-    atomic_int flags[JOB_FLAGS];
+    atomic_int flags[JOB_FLAGS + 1];
     struct seat {
         atomic_int pid;
-        atomic_bool may_die, is_stopped;
-        bool has_ended;
+        atomic_bool may_die, is_stopped, has_ended;
         int socket;
         char address[24];
     } seats[];
@@ -180,6 +182,22 @@ void member_resume(struct member *member, int rank) {
     for (; seat->is_stopped; usleep(1000)) kill(seat->pid, SIGCONT);
 }
 
+void member_await_stop(struct member *member, int rank) {
+    const struct seat *seat = &member->board->seats[rank];
+    while (!seat->is_stopped) usleep(1000);
+    char path[32], status[256] = "";
+    snprintf(path, sizeof path, "/proc/%d/status", seat->pid);
+    for (; !strstr(status, "State:\tT"); usleep(1000)) {
+        int fd = open(path, O_RDONLY | O_CLOEXEC);
+        assert_true(read(fd, status, sizeof status - 1) > 0);
+        close(fd);
+    }
+}
+
+void member_await_end(struct member *member, int rank) {
+    while (!member->board->seats[rank].has_ended) usleep(1000);
+}
+
 void member_raise(struct member *member, int flag) { member->board->flags[flag]++; }
 
 void member_await(struct member *member, int flag, int count) {
@@ -193,6 +211,16 @@ void member_serve_until(struct member *member, int flag, int count) {
              timeout < 0 ? 5 : MIN(timeout, 5));
         assert_ok(convene_progress(member->context));
     }
+}
+
+void member_meet(struct member *member, int flag, int count) {
+    member_raise(member, flag);
+    member_serve_until(member, flag, count);
+}
+
+void member_time_out(struct member *member, convene_op *op, int callers, int milliseconds) {
+    member_meet(member, CALLERS, member->callers += callers);
+    assert_ok(convene_op_set_timeout(op, milliseconds));
 }
 
 void op_expect(convene_op *op, int status) {
@@ -213,13 +241,18 @@ void assert_fates(const convene_op *op, const char *fates) {
             fail_msg("rank %d is not as in %s: %s", rank, fates, convene_op_message(op));
 }
 
-static unsigned char byte_at(size_t at, int rank, int round) {
-    return (unsigned char)(at + (at >> 8) * 3 + (at >> 16) * 5 + (size_t)rank * 37 +
-                           (size_t)round * 101);
+enum { ROW = 256 };
+
+/* The bytes of a row count up, from a start that differs with the row. */
+static const unsigned char *row_at(size_t at, int rank, int round) {
+    static unsigned char ramp[2 * ROW];
+    for (size_t i = 0; !ramp[sizeof ramp - 1]; i++) ramp[i] = (unsigned char)i;
+    return ramp + ((at >> 8) * 3 + (at >> 16) * 5 + (size_t)rank * 37 + (size_t)round * 101) % ROW;
 }
 
 void block_fill(void *block, size_t size, int rank, int round) {
-    for (size_t at = 0; at < size; at++) ((unsigned char *)block)[at] = byte_at(at, rank, round);
+    for (size_t at = 0; at < size; at += ROW)
+        memcpy((unsigned char *)block + at, row_at(at, rank, round), MIN(size - at, (size_t)ROW));
 }
 
 void assert_block(const convene_op *op, int rank, size_t size, int round) {
@@ -228,9 +261,9 @@ void assert_block(const convene_op *op, int rank, size_t size, int round) {
     assert_non_null(block);
     assert_int_equal((uintptr_t)block % 8, 0);
     assert_int_equal(found, size);
-    unsigned char wrong = 0;
-    for (size_t at = 0; at < size; at++) wrong |= block[at] ^ byte_at(at, rank, round);
-    if (wrong) fail_msg("rank %d's block of round %d is wrong", rank, round);
+    for (size_t at = 0; at < size; at += ROW)
+        if (memcmp(block + at, row_at(at, rank, round), MIN(size - at, (size_t)ROW)) != 0)
+            fail_msg("rank %d's block of round %d is wrong", rank, round);
 }
 
 void member_allgather(convene_group *group, size_t (*size_of)(int rank), int round) {

@@ -15,6 +15,7 @@ struct member {
     convene_group *world;
     void *arg;
     struct job_board *board;
+    int callers; /* the sum over its calls of member_time_out */
 };
 
 struct job {
@@ -40,12 +41,24 @@ _Noreturn void member_die(struct member *member);
 /* By SIGSTOP, until member_resume; else it is killed when all others have ended. */
 void member_stop(struct member *member);
 void member_resume(struct member *member, int rank);
+/* These two wait for another member's process, and make no progress. */
+void member_await_stop(struct member *member, int rank);
+void member_await_end(struct member *member, int rank);
 
 /* Counters that the members share, outside convene. Awaiting makes no progress; serving does. */
 enum { JOB_FLAGS = 8 };
 void member_raise(struct member *member, int flag);
 void member_await(struct member *member, int flag, int count);
 void member_serve_until(struct member *member, int flag, int count);
+/* Raises the flag, and serves until `count` members have. */
+void member_meet(struct member *member, int flag, int count);
+
+/* For a job that expects a diagnosis. A healthy member that a busy machine does not run for longer
+ * than the grace is blamed too. */
+#define LONG_GRACE " grace=3"
+/* Gives the operation that timeout once `callers` members have come here, so that none of them is
+ * late. */
+void member_time_out(struct member *member, convene_op *op, int callers, int milliseconds);
 
 /* Waits, and fails with the message unless it has that status. */
 void op_expect(convene_op *op, int status);

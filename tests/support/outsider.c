@@ -45,14 +45,26 @@ void job_run_with(struct job job, int members, void (*outsider)(struct member *m
     close(reserved);
 }
 
-void barrier_fails(struct member *member, int status, const char *fates, const char *part) {
-    convene_op *op;
-    assert_ok(convene_barrier(member->world, &op));
+static void expect_failure(convene_op *op, int status, const char *fates, const char *part) {
     op_expect(op, status);
     assert_fates(op, fates);
     assert_contains(convene_op_message(op), part);
     assert_null(strstr(convene_op_message(op), JOB_KEY));
     convene_op_free(op);
+}
+
+void barrier_fails(struct member *member, int status, const char *fates, const char *part) {
+    convene_op *op;
+    assert_ok(convene_barrier(member->world, &op));
+    expect_failure(op, status, fates, part);
+}
+
+void barrier_times_out(struct member *member, int callers, int milliseconds, int status,
+                       const char *fates, const char *part) {
+    convene_op *op;
+    assert_ok(convene_barrier(member->world, &op));
+    member_time_out(member, op, callers, milliseconds);
+    expect_failure(op, status, fates, part);
 }
 
 void member_serve_for(struct member *member, int milliseconds) {

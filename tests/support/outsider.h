@@ -17,6 +17,9 @@ void job_run_with(struct job job, int members, void (*outsider)(struct member *m
 
 /* Fails unless a barrier on the world ends so, and its message has `part`. `fates` may be "". */
 void barrier_fails(struct member *member, int status, const char *fates, const char *part);
+/* The same, with a timeout as by member_time_out. */
+void barrier_times_out(struct member *member, int callers, int milliseconds, int status,
+                       const char *fates, const char *part);
 /* Makes progress for that long. */
 void member_serve_for(struct member *member, int milliseconds);
 /* For member_allgather: a few hundred bytes, not the same for all. */
