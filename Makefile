@@ -34,7 +34,7 @@ PKG_CONFIG ?= pkg-config
 OBJCOPY ?= objcopy
 
 VERSION := $(shell sed -n 's/^.define CONVENE_VERSION "\(.*\)"/\1/p' include/convene.h)
-# It changes only when a program that was built against an earlier release would not run.
+# This changes only when a program that was built against an earlier release would not run.
 SOVERSION := 1
 
 # $(call have,PACKAGE) is "yes" or empty; cflags_of makes its headers system headers.
@@ -55,7 +55,7 @@ COMPILE = $(CC) $(OWN_CPPFLAGS) $(EXTRA_CPPFLAGS) $(CPPFLAGS) $(WARNINGS) $(SANI
 	-fPIC -fno-semantic-interposition $(EXTRA_CFLAGS) $(CFLAGS)
 LINK = $(CC) $(SANITIZERS) -pthread $(CFLAGS) $(LDFLAGS)
 PARTIAL_LINK = $(CC) $(filter -flto%,$(CFLAGS)) $(LTO) $(PARTIAL_FLAGS) -r -nostdlib
-# Before a long command: shows only what it makes, unless V=1 or -s.
+# This goes before a long command, and shows only what that makes, unless V=1 or -s.
 BRIEFLY = $(if $(V)$(findstring s,$(firstword -$(MAKEFLAGS))),,@echo '  $@';)
 LIBS := $(or $(call libs_of,libcrypto),-lcrypto)
 
@@ -63,7 +63,8 @@ SHARED := $(BUILD)/lib/libconvene.so
 STATIC := $(BUILD)/lib/libconvene.a
 # The whole library as one object with its inner names, which our own programs and tests link too.
 INTERNAL := $(BUILD)/obj/internal.o
-# src/base alone, for what stands on the public API. Its public functions give way to the library's.
+# This is src/base alone, for the programs that otherwise use only the public API. Its public
+# functions are hidden, so that the library's are used.
 BASE := $(BUILD)/obj/base.o
 
 # Parts
@@ -108,7 +109,7 @@ demo: $(BUILD)/bin/convene-run $(BUILD)/bin/convene-bench $(BUILD)/examples/hell
 $(BUILD)/left-out: FORCE
 	$(call remember,$(LEFT_OUT))
 
-# For objects that are compiled with a path under LIBDIR.
+# Objects that are compiled with a path under LIBDIR depend on this.
 $(BUILD)/libdir: FORCE
 	$(call remember,$(LIBDIR))
 
@@ -125,7 +126,7 @@ $(BASE): $(call objects_of,$(wildcard src/base/*.c))
 	$(BRIEFLY) $(PARTIAL_LINK) -o $@ $^
 	@$(OBJCOPY) --wildcard --localize-symbol='convene_*' $@
 
-# nodelete, because a name lookup's thread may outlive its context, and so a dlclose.
+# The library is never unloaded, since a name lookup's thread may outlive a dlclose.
 $(SHARED).$(VERSION): $(INTERNAL) src/convene.map
 	@mkdir -p $(@D)
 	$(BRIEFLY) $(LINK) -shared -Wl,-soname,libconvene.so.$(SOVERSION),--version-script=src/convene.map \

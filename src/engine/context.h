@@ -35,7 +35,7 @@ struct groups {
     convene_group *table; /* by identity; also those that only others have made yet */
     struct generation_block *generations, *least_used;
     struct timer expiry; /* drops old groups that only other members have made */
-    uint64_t swept_at;
+    uint64_t pruned_at;
     struct progress *freed[RECENT_GROUPS]; /* of those that were freed last, the newest first */
 };
 

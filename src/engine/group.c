@@ -50,9 +50,9 @@ static void forget_placeholders(struct timer *timer) {
 /* Old placeholders go when new ones come, so that an idle member needs no timer for them. */
 static void forget_placeholders_soon(convene_context *context) {
     uint64_t now = loop_stamp(&context->loop);
-    if (!context->settings.rejoin || now - context->groups.swept_at < (uint64_t)GROUP_MEMORY / 8)
+    if (!context->settings.rejoin || now - context->groups.pruned_at < (uint64_t)GROUP_MEMORY / 8)
         return;
-    context->groups.swept_at = now;
+    context->groups.pruned_at = now;
     context->groups.expiry.fire = forget_placeholders;
     loop_after(&context->loop, &context->groups.expiry, 0);
 }

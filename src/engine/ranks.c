@@ -4,12 +4,9 @@
 /* The last run that begins at or below `value`, or else the first. */
 static const struct rank_run *search(const struct rank_run *runs, int count, int value,
                                      bool by_world) {
-    while (count > 1) {
-        int half = count / 2;
-        if ((by_world ? runs[half].world : runs[half].rank) <= value) runs += half;
-        count -= half;
-    }
-    return runs;
+    int at;
+    BINARY_SEARCH(at, count - 1, (by_world ? runs[at + 1].world : runs[at + 1].rank) > value);
+    return &runs[at];
 }
 
 const struct rank_run *group_run_of(const convene_group *group, int rank) {

@@ -67,6 +67,11 @@ assert_staging_is_undone() {
     assert_equal "$(find "$SCRATCH/stage" ! -type d -o -name convene)" ''
 }
 
+assert_demo_runs() {
+    expect_status 0 bare make -s "$@" demo
+    assert_contains "$OUTPUT" 'hello from'
+}
+
 from_the_tarball_with_gcc_and_nothing_optional() {
     local options=(-C "$SCRATCH/source" CC=gcc CFLAGS=-O0 WERROR=1 WITHOUT='libfabric pmix')
     need gcc mandoc cmake
@@ -77,6 +82,7 @@ from_the_tarball_with_gcc_and_nothing_optional() {
     assert_contains "$(grep '^left out' <<<"$OUTPUT")" libfabric
     assert_contains "$(grep '^left out' <<<"$OUTPUT")" libpmix
     assert_staging_is_undone "${options[@]}"
+    assert_demo_runs "${options[@]}"
     assert_prefix_works gcc
     expect_status 1 bare prefix/bin/convene-run -n 2 --set transport=ofi prefix/bin/convene-bench barrier
     assert_contains "$OUTPUT" libfabric
@@ -92,6 +98,7 @@ from_a_git_url_with_clang_and_the_modules() {
     [[ -e .git ]] || skip "this is not a git checkout"
     git clone -q "file://$PWD" "$SCRATCH/source" 2>"$SCRATCH/log" || fail "$(cat "$SCRATCH/log")"
     assert_staging_is_undone "${options[@]}"
+    assert_demo_runs "${options[@]}"
     bare make -s "${options[@]}" install PREFIX="$SCRATCH/prefix" >/dev/null
     assert_prefix_works clang
     assert_runs_a_job --set transport=ofi --set 'provider=tcp;ofi_rxm' prefix/bin/convene-bench \

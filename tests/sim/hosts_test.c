@@ -54,9 +54,9 @@ static void check_placement(const char *placement) {
     }
 }
 
-TEST(ranks_in_blocks) { check_placement("block"); }
+TEST(traffic_crosses_once_per_host_with_ranks_in_blocks) { check_placement("block"); }
 
-TEST(ranks_in_a_round_robin) {
+TEST(traffic_crosses_once_per_host_in_a_round_robin) {
     check_placement("cyclic");
     assert_true(bytes_between_hosts("allgather:size=1024:algorithm=ring", PER_HOST, "cyclic") >
                 KIB * MEMBERS * (MEMBERS - 1));
@@ -82,5 +82,6 @@ TEST(a_subgroup_works_while_the_layout_spreads) {
     }
 }
 
-TEST_MAIN(CASE(a_subgroup_works_while_the_layout_spreads), CASE(ranks_in_blocks),
-          CASE(ranks_in_a_round_robin))
+TEST_MAIN(CASE(a_subgroup_works_while_the_layout_spreads),
+          CASE(traffic_crosses_once_per_host_with_ranks_in_blocks),
+          CASE(traffic_crosses_once_per_host_in_a_round_robin))

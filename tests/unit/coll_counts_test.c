@@ -19,7 +19,7 @@ static struct outcome count(uint8_t kind, uint8_t algorithm, int members, size_t
     return outcome;
 }
 
-TEST(messages) {
+TEST(each_algorithm_sends_its_stated_number_of_messages) {
     for (int n = 2, steps = 1; n <= 70; n++) {
         if (n > 1 << steps) steps++;
         for (uint8_t kind = 0; kind <= LAST_KIND; kind++) {
@@ -130,7 +130,7 @@ TEST(traffic_crosses_once_per_host) {
     pool_close(pool);
 }
 
-TEST(memory_and_allocations) {
+TEST(a_member_needs_little_memory_and_few_allocations) {
     for (uint8_t algorithm = 0; algorithm <= LAST_ALGORITHM; algorithm++) {
         struct outcome barrier = count(COLL_BARRIER, algorithm, 5000, 0, NULL);
         assert_true(barrier.memory / 5000 < 3 * KIB);
@@ -195,12 +195,13 @@ TEST(sizes_pass_4_gib) {
     munmap(bytes, huge + 8);
 }
 
-TEST_MAIN(CASE(messages), CASE(auto_sends_the_fewest_messages_on_one_host),
+TEST_MAIN(CASE(each_algorithm_sends_its_stated_number_of_messages),
+          CASE(auto_sends_the_fewest_messages_on_one_host),
           CASE(a_block_is_copied_once_and_reaches_each_member_once),
           CASE(a_large_allreduce_sends_twice_its_value_and_copies_nothing),
           CASE(a_large_bcast_goes_in_segments), CASE(a_large_block_takes_little_more_than_its_size),
           CASE(equal_blocks_land_in_their_places),
           CASE(an_alltoall_bundles_small_blocks_and_sends_large_ones_straight),
           CASE(large_blocks_follow_without_credit), CASE(traffic_crosses_once_per_host),
-          CASE(memory_and_allocations), CASE(a_barrier_of_the_most_members_is_as_cheap),
-          CASE(sizes_pass_4_gib))
+          CASE(a_member_needs_little_memory_and_few_allocations),
+          CASE(a_barrier_of_the_most_members_is_as_cheap), CASE(sizes_pass_4_gib))

@@ -125,7 +125,7 @@ TEST(members_that_begin_without_the_layout_take_the_others_along) {
     }
 }
 
-TEST(all_blocks_large) {
+TEST(an_allgather_of_only_large_blocks_is_right) {
     uint64_t seed = 5, hosts[7];
     for (enum placement placement = ONE_HOST; placement < PLACEMENTS; placement++) {
         int members = 3 + (int)placement % 5;
@@ -281,8 +281,8 @@ TEST(calls_are_described) {
 TEST_MAIN(CASE(every_kind_by_every_algorithm), CASE(trees_of_every_width_and_root),
           CASE(auto_on_any_placement), CASE(large_blocks_beside_small_ones),
           CASE(an_allreduce_gives_the_same_bits_in_any_order_of_events),
-          CASE(members_that_begin_without_the_layout_take_the_others_along), CASE(all_blocks_large),
-          CASE(large_blocks_on_hosts_of_one_size), CASE(nothing_beside_100_megabytes),
-          CASE(each_allocation_fails_in_turn), CASE(invalid_messages_are_refused),
-          CASE(garbled_messages_do_no_harm), CASE(padding_shows_nothing_of_an_earlier_use),
-          CASE(calls_are_described))
+          CASE(members_that_begin_without_the_layout_take_the_others_along),
+          CASE(an_allgather_of_only_large_blocks_is_right), CASE(large_blocks_on_hosts_of_one_size),
+          CASE(nothing_beside_100_megabytes), CASE(each_allocation_fails_in_turn),
+          CASE(invalid_messages_are_refused), CASE(garbled_messages_do_no_harm),
+          CASE(padding_shows_nothing_of_an_earlier_use), CASE(calls_are_described))

@@ -231,7 +231,7 @@ TEST(fences_spread_puts_and_say_who_is_awaited) {
     close_job();
 }
 
-TEST(pmi2_commands) {
+TEST(pmi2_commands_get_their_replies) {
     open_job(2, (int[]){0, 0, 1}, 3, 2);
     ASK2(1, "cmd=fullinit;pmirank=1;threaded=FALSE;",
          "cmd=fullinit-response;rc=0;pmi-version=2;pmi-subversion=0;rank=1;size=3;appnum=0;"
@@ -621,7 +621,7 @@ static const char *mapping_of(const int *nodes, int tasks) {
     return pmi_mapping_format(nodes, tasks, &text) ? mapping : "too long";
 }
 
-TEST(mappings) {
+TEST(a_process_mapping_folds_the_placement) {
     assert_string_equal(mapping_of(one_node, 2), "(vector,(0,1,2))");
     assert_string_equal(mapping_of((int[]){0, 0, 1, 1}, 4), "(vector,(0,2,2))");
     assert_string_equal(mapping_of((int[]){0, 0, 0, 1, 1, 1, 2, 2}, 8), "(vector,(0,2,3),(2,1,2))");
@@ -635,7 +635,7 @@ TEST(mappings) {
 }
 
 TEST_MAIN(CASE(pmi1_tells_about_the_job), CASE(fences_spread_puts_and_say_who_is_awaited),
-          CASE(pmi2_commands), CASE(the_ring_goes_by_node_and_then_by_rank),
+          CASE(pmi2_commands_get_their_replies), CASE(the_ring_goes_by_node_and_then_by_rank),
           CASE(an_abort_is_heard_even_from_a_task_that_is_gone),
           CASE(a_lost_task_is_reported_once_it_matters), CASE(a_failed_fence_names_the_member),
           CASE(a_fence_names_the_tasks_of_its_own_node_that_are_late),
@@ -648,4 +648,5 @@ TEST_MAIN(CASE(pmi1_tells_about_the_job), CASE(fences_spread_puts_and_say_who_is
           CASE(a_job_spawned_by_pmi1_has_a_world_of_its_own),
           CASE(a_job_spawned_by_pmi2_can_be_connected_to),
           CASE(a_spawn_that_cannot_be_done_is_refused), CASE(only_the_jobs_user_is_served),
-          CASE(places_in_other_jobs_are_withheld), CASE(wrong_arguments_are_named), CASE(mappings))
+          CASE(places_in_other_jobs_are_withheld), CASE(wrong_arguments_are_named),
+          CASE(a_process_mapping_folds_the_placement))

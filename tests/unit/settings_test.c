@@ -55,7 +55,7 @@ static const char *refusal(int status) {
     return error.text;
 }
 
-TEST(defaults) {
+TEST(unset_settings_have_their_defaults) {
     assert_ok(load("size=1"));
     assert_int_equal(settings.source, WIREUP_ALONE);
     assert_int_equal(settings.rank, 0);
@@ -157,7 +157,7 @@ static int load_key_file(const char *path) {
     return load_config(config);
 }
 
-TEST(keys) {
+TEST(a_key_is_hashed_and_never_shown) {
     static const unsigned char zeros[KEY_SIZE];
     unsigned char key[KEY_SIZE];
     assert_ok(load("size=1 key=None"));
@@ -220,7 +220,7 @@ TEST(no_error_shows_a_key) {
     convene_config_free(config);
 }
 
-TEST(the_environment) {
+TEST(the_environment_gives_settings_and_what_is_missing_is_named) {
     assert_ok(load_environment("CONVENE_SIZE=1 CONVENE_MEMORY_LIMIT=1m CONVENE_MY_OWN=x"));
     assert_int_equal(settings.memory_limit, MIB);
     assert_contains(refusal(load_environment("CONVENE_GRACE=soon")), "CONVENE_GRACE");
@@ -249,7 +249,7 @@ TEST(pmi_yields_to_what_was_set) {
 
 #define TORCH "RANK=1 WORLD_SIZE=3 MASTER_ADDR=fd00::1 MASTER_PORT=29500 CONVENE_KEY=k "
 
-TEST(launchers_without_pmi) {
+TEST(launchers_without_pmi_give_the_place_and_the_root) {
     assert_ok(load_environment(SRUN "SLURM_STEP_NODELIST=n[08-10] CONVENE_KEY=k"));
     assert_string_equal(settings.origin.root, "n08:0");
     assert_ok(load_environment(SRUN "SLURM_RESTART_COUNT=2 CONVENE_ROOT=a:1"));
@@ -361,12 +361,14 @@ TEST(the_manual_has_every_setting) {
     }
 }
 
-TEST_MAIN(CASE(defaults), CASE(connections_follow_the_descriptor_limit), CASE(values_in_any_case),
-          CASE(bad_values_are_refused_by_name_and_change_nothing), CASE(contradictions_are_refused),
-          CASE(a_group_takes_three_settings), CASE(keys),
+TEST_MAIN(CASE(unset_settings_have_their_defaults), CASE(connections_follow_the_descriptor_limit),
+          CASE(values_in_any_case), CASE(bad_values_are_refused_by_name_and_change_nothing),
+          CASE(contradictions_are_refused), CASE(a_group_takes_three_settings),
+          CASE(a_key_is_hashed_and_never_shown),
           CASE(a_key_file_that_is_open_to_every_user_is_refused_with_the_cure),
           CASE(a_key_file_holds_two_keys_but_not_one_that_was_wrapped), CASE(no_error_shows_a_key),
-          CASE(the_environment), CASE(pmi_yields_to_what_was_set), CASE(launchers_without_pmi),
+          CASE(the_environment_gives_settings_and_what_is_missing_is_named),
+          CASE(pmi_yields_to_what_was_set), CASE(launchers_without_pmi_give_the_place_and_the_root),
           CASE(complete_settings_take_the_launchers_job_name_unless_members_restart),
           CASE(a_restart_by_torchrun_on_one_host_has_a_new_name),
           CASE(the_users_secret_is_made_once_and_must_be_private),
