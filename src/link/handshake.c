@@ -253,8 +253,8 @@ static void open_channel(convene_channel *channel, struct link *link, const stru
     if (!link->host) replace_text(links->loop->pool, &link->host, ready->host);
     char **address = &link->paths[ROUTE_BASE].address;
     if (!*address && *ready->address) replace_text(links->loop->pool, address, ready->address);
-    link->is_remote = strcmp(ready->host, links->options.host) != 0;
-    if (*ready->shared && links->ports[ROUTE_SHARED].port.is_open && !link->is_remote)
+    if (*ready->shared && links->ports[ROUTE_SHARED].port.is_open &&
+        strcmp(ready->host, links->options.host) == 0)
         replace_text(links->loop->pool, &link->paths[ROUTE_SHARED].address, ready->shared);
     for (enum lane lane = 0; lane < LANES && ready->peer_session == link->session; lane++)
         stream_on_ack(link, lane, ready->positions[lane]);

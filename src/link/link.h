@@ -85,8 +85,7 @@ struct link {
     uint64_t incarnation; /* 0 until it is known */
     uint64_t session, peer_session;
     char *host;
-    bool is_remote; /* its peer has named another host than this member */
-    char *cause;    /* why the latest attempt failed */
+    char *cause; /* why the latest attempt failed */
     struct stream streams[LANES];
     struct path paths[ROUTES];
     struct attempt attempt;

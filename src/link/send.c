@@ -5,9 +5,9 @@
 #define CHUNK (MIB + KIB)
 /* How much data a transport gets at once, which is all that a control message waits behind. */
 #define WINDOW CHUNK
-/* Frames that are sealed or leave the host are smaller, so that the peer works on one while the
- * next is on its way. A sealed one also stays in the cache from the cipher to the send. */
-#define SMALL_CHUNK (128 * KIB + KIB)
+/* Sealed frames are smaller, so that one stays in the cache from the cipher to the send, and the
+ * peer decrypts it while the next is encrypted. */
+#define SEALED_CHUNK (256 * KIB + KIB)
 /* How much a peer's host is taken to hold for a process that does not read. */
 #define HOST_HOLDS (32 * KIB)
 
@@ -91,8 +91,7 @@ static bool send_frame(struct link *link, enum lane lane, convene_channel *chann
 
     convene_slice slices[CONVENE_SLICES_MAX];
     size_t size;
-    bool is_small = channel->seal || (link->is_remote && channel->route == ROUTE_BASE);
-    size_t count = cut(message, offset, is_small ? SMALL_CHUNK : CHUNK, slices, &size);
+    size_t count = cut(message, offset, channel->seal ? SEALED_CHUNK : CHUNK, slices, &size);
     message->is_cut = offset + size == message->size;
     head[DATA_WANTS_ACK] = message->is_lent && message->is_cut && !message->is_followed &&
                            message->record->lent > LENT_COPIED_MOST;
