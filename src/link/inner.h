@@ -58,7 +58,7 @@ struct outgoing {
     convene_frame frame;
     convene_channel *channel;
     struct message *message;
-    convene_buffer *own;   /* a body that no message keeps alive */
+    convene_buffer *own;   /* a loan, or a body that no message keeps alive */
     struct outgoing *next; /* while it points into lent memory */
     unsigned char head[CONVENE_HEAD_MAX];
     convene_slice slices[];
@@ -96,6 +96,8 @@ bool loan_on_send(struct outgoing *outgoing);
 void loan_on_sent(struct outgoing *outgoing);
 /* Makes its body one slice of the library's own. */
 bool loan_copy_body(struct outgoing *outgoing);
+/* Takes the slice over. */
+void loan_replace_body(struct outgoing *outgoing, convene_slice copy);
 
 /* greeting.c. Without memory, the first gives false and the others REFUSAL_RETRY. */
 /* Sends HELLO. */

@@ -1,13 +1,23 @@
 /* Takes lent memory out of every message, frame and channel that points into it. */
 #include "link/inner.h"
 
+/* The frame shares its message's copy, if that has its bytes. False if memory ran out. */
+static bool recall_frame(struct outgoing *outgoing) {
+    const struct message *message = outgoing->message;
+    uint64_t offset = load64(outgoing->head + DATA_OFFSET);
+    if (message->is_lent || offset < message->skipped) return loan_copy_body(outgoing);
+    loan_replace_body(outgoing, slice_hold(slice_part(message->slices[0], offset - message->skipped,
+                                                      outgoing->frame.body_size)));
+    return true;
+}
+
 /* A channel that would go on touching the loan, or NULL once there is none. */
 static convene_channel *recall_frames(struct links *links, const convene_buffer *loan) {
     struct outgoing *outgoing, *next;
     LL_FOREACH_SAFE (links->lent, outgoing, next) {
         if (outgoing->slices[0].buffer != loan || outgoing->channel->state == CHANNEL_GONE)
             continue;
-        if (!loan_copy_body(outgoing)) return outgoing->channel;
+        if (!recall_frame(outgoing)) return outgoing->channel;
         loan_on_sent(outgoing);
     }
     convene_channel *channel;
