@@ -246,7 +246,7 @@ TEST(a_process_does_not_inherit_an_early_begin) {
     mode = "rejoin";
     start_all_but_one();
     cluster_run(SECOND);
-    assert_true(crossings(GATHER) > HOSTS - 1);
+    assert_true(warm_crossings(GATHER) > HOSTS - 1);
     for (int rank = 0; rank < group_size; rank++) convene_group_free(groups[rank]);
     for (int rank = 0; rank < group_size; rank++) cluster_restart(early_ranks[rank]);
     assert_ok(convene_sim_start(cluster, LATECOMER, NULL));

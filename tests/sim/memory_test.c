@@ -1,5 +1,7 @@
 /* An operation's peak memory, in bytes taken from the allocator, against the size of its result. */
+#include <convene/service.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "support/cluster.h"
 
@@ -71,5 +73,58 @@ TEST(an_allreduce_of_one_mib_needs_at_most_a_quarter_more) {
     }
 }
 
-TEST_MAIN(CASE(an_allreduce_of_one_mib_needs_at_most_a_quarter_more),
+/* A forced algorithm goes by messages, and so through the rings of shared memory. */
+static void start_pair_with_rings(void) {
+    cluster_new(2, 1, "shared_memory=on algorithm=ring");
+    assert_ok(convene_sim_set(cluster, "per_host", "2", NULL));
+    assert_ok(convene_sim_start(cluster, CONVENE_SIM_ANY, NULL));
+}
+
+/* The first rounds get the ring and the credit, with which a send leaves from the caller's memory.
+ */
+TEST(a_send_that_outgrows_its_ring_is_copied_once) {
+    unsigned char *data = malloc(MIB);
+    start_pair_with_rings();
+    for (int round = 0; round < 4; round++) {
+        convene_op *send, *receive;
+        cluster_run(SECOND);
+        memset(data, round + 1, MIB);
+        uint64_t copied = count_of(0, CONVENE_COUNT_BYTES_COPIED);
+        assert_ok(convene_send(world_of(0), 1, 0, data, MIB, &send));
+        assert_in_range(count_of(0, CONVENE_COUNT_BYTES_COPIED) - copied, MIB, MIB + KIB);
+        memset(data, 0, MIB);
+        assert_ok(convene_receive(world_of(1), 0, 0, &receive));
+        op_expect(receive, CONVENE_OK);
+        memset(data, round + 1, MIB);
+        assert_memory_equal(convene_result(receive, 0, NULL), data, MIB);
+        convene_op_free(receive);
+        expect_end(send, CONVENE_OK, "");
+    }
+    cluster_end();
+    free(data);
+}
+
+TEST(a_ring_carries_the_callers_buffers_without_a_copy) {
+    enum { MEMBERS = 2 };
+    unsigned char *all[MEMBERS];
+    convene_op *ops[MEMBERS];
+    start_pair_with_rings();
+    for (int rank = 0; rank < MEMBERS; rank++) all[rank] = calloc(MEMBERS, MIB);
+    for (int round = 0; round < 2; round++) {
+        cluster_run(SECOND);
+        uint64_t copied = count_of(0, CONVENE_COUNT_BYTES_COPIED);
+        for (int rank = 0; rank < MEMBERS; rank++)
+            assert_ok(convene_allgather_into(world_of(rank), all[rank] + (size_t)rank * MIB,
+                                             all[rank], MIB, &ops[rank]));
+        for (int rank = 0; rank < MEMBERS; rank++) expect_end(ops[rank], CONVENE_OK, "");
+        /* The first round sets the rings up. */
+        if (round) assert_in_range(count_of(0, CONVENE_COUNT_BYTES_COPIED) - copied, 0, KIB);
+    }
+    cluster_end();
+    for (int rank = 0; rank < MEMBERS; rank++) free(all[rank]);
+}
+
+TEST_MAIN(CASE(a_send_that_outgrows_its_ring_is_copied_once),
+          CASE(a_ring_carries_the_callers_buffers_without_a_copy),
+          CASE(an_allreduce_of_one_mib_needs_at_most_a_quarter_more),
           CASE(a_result_just_above_a_size_class_needs_at_most_a_quarter_more))

@@ -226,6 +226,7 @@ static convene_peer_origin shm_origin(void *self, void *connection, uint64_t *ma
 const convene_transport shm_transport = {
     .size = sizeof shm_transport,
     .name = "shm",
+    .flags = CONVENE_TRANSPORT_BORROWS,
     .open = shm_open_transport,
     .close = shm_close,
     .address = shm_address,

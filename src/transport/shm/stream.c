@@ -15,7 +15,8 @@
 #include "transport/shm/pull.h"
 
 #define WINDOW_SIZE MIB
-#define CHUNK_LEAST (8 * KIB) /* for each member */
+#define CHUNK_LEAST (32 * KIB)
+#define CHUNK_LEAST_EACH (8 * KIB) /* for each member */
 #define CHUNK_MOST (256 * KIB)
 /* Below this much of all the blocks together, each member rather combines everything itself. */
 #define SLICED_LEAST (16 * KIB)
@@ -41,7 +42,8 @@ static struct slot_on_board *slot_of(const struct board_op *op, int rank) {
 
 size_t stream_plan(struct board_op *op) {
     size_t size = op->call.size, members = (size_t)op->board->members;
-    op->chunk_size = MIN(round_up(MAX(size / 8, CHUNK_LEAST * members), 4 * KIB), CHUNK_MOST);
+    size_t least = MAX(CHUNK_LEAST, CHUNK_LEAST_EACH * members);
+    op->chunk_size = MIN(round_up(MAX(size / 8, least), 4 * KIB), CHUNK_MOST);
     size_t chunks = (size - 1) / op->chunk_size + 1;
     op->chunks = (uint32_t)MIN(chunks, STEP_MASK);
     op->window = (uint32_t)(WINDOW_SIZE / op->chunk_size);
