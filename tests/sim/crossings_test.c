@@ -310,7 +310,7 @@ TEST(an_elastic_group_follows_a_member_to_another_host) {
 /* The world has no epoch that would keep the two layouts apart. */
 TEST(blocks_sent_by_an_earlier_layout_are_not_taken) {
     for (int early = 0; early < EARLY_WORLD; early++) {
-        convene_op *ops[EARLY_WORLD];
+        convene_op *ops[EARLY_WORLD] = {0};
         if (early == 2 || early == 5) continue;
         start_with_one_elsewhere(5);
         ops[early] = call(GATHER, early);
@@ -326,7 +326,7 @@ TEST(blocks_sent_by_an_earlier_layout_are_not_taken) {
 }
 
 TEST(an_elastic_group_waits_only_for_its_own_members_to_join) {
-    convene_op *ops[LENGTH_OF(early_ranks)];
+    convene_op *ops[LENGTH_OF(early_ranks)] = {0};
     find_least();
     mode = "elastic";
     new_cluster(EARLY_WORLD, EARLY_WORLD / HOSTS, "cyclic");
