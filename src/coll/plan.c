@@ -259,7 +259,8 @@ static size_t operands_of(const struct situation *s, const struct plan *plan) {
     int leaders = plan->team_size == 1 ? s->members : leaders_of(s), count = 1;
     if (plan->among == &tree_algorithm) count = MIN(plan->among_width, MAX(leaders - 1, 1));
     if (plan->among == &halving_algorithm && !halving_suits(leaders)) count = 2;
-    return (size_t)(count + (plan->team_size == 1 ? 0 : plan->width));
+    if (plan->team_size != 1) count += plan->width;
+    return (size_t)count;
 }
 
 static void plan_segments(const struct situation *s, struct plan *plan) {

@@ -9,8 +9,8 @@ enum { MEMBERS_MOST = 17 };
 enum form { BCAST, ALLREDUCE, ALLGATHER, FORMS };
 
 struct shape {
-    int members;
     const char *per_host, *settings;
+    int members;
     bool is_subgroup;
 };
 
@@ -56,16 +56,16 @@ TEST(a_result_just_above_a_size_class_needs_at_most_a_quarter_more) {
     for (enum form form = 0; form < FORMS; form++)
         for (size_t i = 0; i < LENGTH_OF(counts); i++)
             for (size_t size = 4 * MIB; size <= 8 * MIB; size *= 2)
-                check_peak(form, (struct shape){counts[i], "1", "", false}, size + 16 * KIB);
+                check_peak(form, (struct shape){"1", "", counts[i], false}, size + 16 * KIB);
 }
 
 /* By halving, with a fold, through the hosts' leaders, and in the order that shared memory has. */
 TEST(an_allreduce_of_one_mib_needs_at_most_a_quarter_more) {
-    static const struct shape shapes[] = {{2, "1", "", false},
-                                          {16, "4", "", false},
-                                          {17, "1", "", false},
-                                          {14, "4", "", false},
-                                          {8, "9", "shared_memory=on", false}};
+    static const struct shape shapes[] = {{"1", "", 2, false},
+                                          {"4", "", 16, false},
+                                          {"1", "", 17, false},
+                                          {"4", "", 14, false},
+                                          {"9", "shared_memory=on", 8, false}};
     for (size_t i = 0; i < 2 * LENGTH_OF(shapes); i++) {
         struct shape shape = shapes[i / 2];
         shape.is_subgroup = i % 2;
