@@ -90,6 +90,7 @@ void bootstrap_on_open(struct bootstrap *bootstrap, struct link *link,
 void bootstrap_awaited(const struct bootstrap *bootstrap, struct rankset *ranks) {
     const struct link_options *own = &bootstrap->links->options;
     struct span below = span_below_head(span_lineage(own->rank, own->members).own);
+    if (bootstrap->layout) return;
     if (bootstrap->overlay->uplink >= 0) rankset_add(ranks, bootstrap->overlay->uplink);
     if (bootstrap_is_rendezvous(bootstrap) && own->rank > 0) rankset_add(ranks, 0);
     for (int i = 0; span_part(below, i).count > 0; i++)
