@@ -21,6 +21,7 @@ static void on_sent(convene_frame *frame, bool left) {
         message_unref(message);
     }
     if (left && channel->state == CHANNEL_OPEN) link_pump(channel->link);
+    if (channel->state == CHANNEL_REFUSING && !channel->queued) channel_drop(channel);
     channel_unref(channel);
 }
 
@@ -53,7 +54,7 @@ static int on_place(convene_channel *channel, const void *head, size_t head_size
         receive_place(channel, head, head_size, body_size, body))
         return CONVENE_OK;
     int status = slice_new(channel->links->loop->pool, body_size, body);
-    if (status != CONVENE_OK) channel_break(channel, CONVENE_PEER_CANNOT_TELL, "out of memory");
+    if (status != CONVENE_OK) receive_break_off(channel, status);
     return status;
 }
 

@@ -77,6 +77,14 @@ static void describe_refusal(const struct links *links, enum refusal refusal, ui
         text_add(text, " (version %u there, version %d here)", theirs, PROTOCOL_HIGHEST);
 }
 
+/* A transport may send later, and would lose the refusal with the connection. */
+static void close_when_sent(convene_channel *channel) {
+    if (channel->queued)
+        enter(channel, CHANNEL_REFUSING);
+    else
+        channel_drop(channel);
+}
+
 static void refuse(convene_channel *channel, enum refusal refusal, uint32_t detail) {
     struct links *links = channel->links;
     send_refusal(channel, refusal, detail);
@@ -94,7 +102,7 @@ static void refuse(convene_channel *channel, enum refusal refusal, uint32_t deta
             loop_log(links->loop, CONVENE_LOG_WARNING, "%s", text);
         }
     }
-    channel_drop(channel);
+    close_when_sent(channel);
 }
 
 /* The link's peer no longer listens at its address. */
@@ -326,7 +334,7 @@ static void on_observe(convene_channel *channel, const unsigned char *head, size
         channel->links->owner->observers->on_greeting(channel, head, head_size, body);
     if (!refusal) return;
     send_refusal(channel, refusal, 0);
-    channel_drop(channel);
+    close_when_sent(channel);
 }
 
 void handshake_on_frame(convene_channel *channel, const unsigned char *head, size_t head_size,

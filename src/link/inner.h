@@ -20,6 +20,7 @@ enum channel_state {
     CHANNEL_SENT_READY,
     CHANNEL_ACCEPTED,
     CHANNEL_SENT_CHALLENGE,
+    CHANNEL_REFUSING,
     CHANNEL_OPEN,
     CHANNEL_PARKING,
     CHANNEL_LIFELINE,
@@ -138,6 +139,8 @@ static inline uint64_t stream_position(const struct stream *stream) {
 /* Where the body of a frame of an open channel belongs; false if anywhere will do. */
 bool receive_place(convene_channel *channel, const unsigned char *head, size_t head_size,
                    size_t body_size, convene_slice *body);
+/* Ends a channel whose frame cannot be taken. */
+void receive_break_off(convene_channel *channel, int status);
 void receive_frame(convene_channel *channel, const unsigned char *head, size_t head_size,
                    const convene_slice *body);
 void assembly_free(struct stream *stream);

@@ -11,7 +11,8 @@
 static convene_channel *least_promising(const struct links *links) {
     convene_channel *channel;
     DL_FOREACH (links->unauthenticated, channel)
-        if (channel->state == CHANNEL_ACCEPTED) return channel;
+        if (channel->state == CHANNEL_ACCEPTED || channel->state == CHANNEL_REFUSING)
+            return channel;
     channel = links->unauthenticated;
     return links->loop->now - channel->since >= GREETED_TIME ? channel : NULL;
 }

@@ -145,6 +145,7 @@ static void tear_down(struct link *link) {
     link->state = LINK_ENDED;
     link->is_pinned = false;
     link->ends_at = 0;
+    link->is_halted = link->lacks_frames = false;
     link->session = ++link->links->sessions;
     link->peer_session = 0;
     timer_stop(&link->review);
@@ -159,6 +160,11 @@ static void tear_down(struct link *link) {
 
 void link_end(struct link *link) {
     if (link_has_ended(link)) return;
+    /* Otherwise the peer would be blamed for what this member has dropped. */
+    if (link->lacks_frames)
+        link->links->owner->on_failure(
+            link->links->arg, CONVENE_ENOMEM,
+            "out of memory for the last messages of a member that has gone");
     link_acknowledge(link);
     tear_down(link);
     link->links->owner->on_ended(link->links->arg, link);

@@ -109,6 +109,8 @@ struct link {
     uint32_t unshared;    /* the weight of the data since shared memory was last dialed */
     bool is_pinned;       /* it is kept open; once it has ended, it redials for a successor */
     bool is_pumping;
+    bool lacks_frames; /* it dropped some for want of memory, and the peer has yet to resend them */
+    bool is_halted;    /* a message has lost its body, so nothing more is sent */
 
     void *upper; /* the engine's, for pool_free at most */
     UT_hash_handle hh;

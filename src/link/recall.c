@@ -40,8 +40,10 @@ void link_recall(struct link *link, struct message *first, const convene_buffer 
             message_copy_body(at, links->loop->pool, done_with(link, at)))
             continue;
         links->owner->on_failure(links->arg, CONVENE_ENOMEM, "out of memory for a message");
-        link_end(link);
-        return;
+        /* This may run within a send on that link, so the link only ends from its timer. */
+        message_set_body(at, (convene_slice){0});
+        link->is_halted = true;
+        loop_within(links->loop, &link->review, 0);
     }
 }
 

@@ -188,11 +188,17 @@ int link_decode(const struct link *link, const struct arrival *arrival, wire_lay
     return wire_decode(links->loop->pool, links->options.members, *arrival->body, layout, message);
 }
 
+void receive_break_off(convene_channel *channel, int status) {
+    if (status == CONVENE_ENOMEM && channel_is_established(channel))
+        channel->link->lacks_frames = true;
+    channel_break(channel, CONVENE_PEER_CANNOT_TELL, convene_strerror(status));
+}
+
 void receive_frame(convene_channel *channel, const unsigned char *head, size_t head_size,
                    const convene_slice *body) {
     int status = on_frame(channel, head, head_size, body);
     if (status == CONVENE_OK) return;
     loop_log(channel->links->loop, CONVENE_LOG_WARNING, "a frame of type %d from rank %d: %s",
              head[0], channel->rank, convene_strerror(status));
-    channel_break(channel, CONVENE_PEER_CANNOT_TELL, convene_strerror(status));
+    receive_break_off(channel, status);
 }

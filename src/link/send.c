@@ -111,7 +111,7 @@ static bool send_frame(struct link *link, enum lane lane, convene_channel *chann
 void link_pump(struct link *link) {
     if (link->is_pumping) return; /* a completion inside the transport's send */
     link->is_pumping = true;
-    for (enum lane lane = 0; lane < LANES;) {
+    for (enum lane lane = 0; lane < LANES && !link->is_halted;) {
         convene_channel *channel = link->streams[lane].cursor ? channel_for(link, lane) : NULL;
         if (!channel || (lane == LANE_DATA && channel->queued >= WINDOW)) {
             lane++;

@@ -193,7 +193,7 @@ static void review_lifeline(struct link *link) {
 
 void link_review(struct timer *timer) {
     struct link *link = CONTAINER_OF(timer, struct link, review);
-    if (link->ends_at && now_of(link) >= link->ends_at) link_end(link);
+    if (link->is_halted || (link->ends_at && now_of(link) >= link->ends_at)) link_end(link);
     if (link->direct.is_owed && link->links->direct_is_ready) tell_direct_address(link, false, 0);
     for (enum route route = 0; route < ROUTES; route++) review_path(link, route);
     if (link_has_ended(link)) return;
@@ -259,6 +259,7 @@ void link_on_opened(struct link *link, convene_channel *channel, const struct st
     path->open = channel;
     path->epoch = channel->epoch;
     link->asked_at = 0;
+    link->lacks_frames = false;
     link_rewind(link, channel->route);
     if (links->open_count > links->options.connections) loop_within(links->loop, &links->tidy, 0);
     if (channel->route == ROUTE_BASE) {
