@@ -26,8 +26,8 @@ static void retire(struct multicast *multicast) {
     subtrees_free(multicast);
 }
 
-/* Passes up what has come. A diagnosis would blame a member whose answer is lost for lack of
- * memory. */
+/* Passes up what has come. A member whose answer is lost for lack of memory would be blamed. So it
+ * asks to have a revocable request repeated, and fails rather than stay silent in a diagnosis. */
 static void send_answer(struct multicast *multicast, int64_t next_within) {
     struct link *link = link_find(multicast->overlay->links, multicast->asker);
     const unsigned char head[8] = {MESSAGE_ANSWER};
@@ -42,6 +42,9 @@ static void send_answer(struct multicast *multicast, int64_t next_within) {
         message->needed_until = multicast->started_at + multicast->request.wait;
     if (message)
         link_post(link, is_service && message->size > 16 * KIB ? LANE_DATA : LANE_CONTROL, message);
+    else if (multicast->request.is_revocable)
+        post_numbers(link, MESSAGE_OUTDATED, multicast->askers_id, loop_stamp(link->links->loop), 0,
+                     NULL);
     membership_check_memory(multicast->overlay->membership,
                             !message && multicast->request.kind <= MULTICAST_ACCEPT);
     slice_drop(&body.bytes);

@@ -60,7 +60,6 @@ static void blame(struct call *call, struct multicast *multicast, bool is_last) 
     blame_outcome(call, tally, OUTCOME_DEAD, CONVENE_DEAD);
     blame_outcome(call, tally, OUTCOME_NO_GROUP, CONVENE_LEFT);
     blame_outcome(call, tally, OUTCOME_LEFT, CONVENE_LEFT);
-    blame_outcome(call, tally, OUTCOME_NO_HANDLER, CONVENE_LATE);
     TALLY_EACH (entry, tally)
         if (entry->key[0] <= KEY_ABSENT)
             rankset_add_common(&settled, &entry->ranks, &call->remaining);
@@ -70,6 +69,7 @@ static void blame(struct call *call, struct multicast *multicast, bool is_last) 
     rankset_add_common(&call->unsent, &settled, &call->remaining);
     rankset_clear(&settled);
     if (!is_last) return;
+    blame_outcome(call, tally, OUTCOME_NO_HANDLER, CONVENE_LATE);
     blame_outcome(call, tally, OUTCOME_NO_MEMORY, CONVENE_LATE);
     blame_outcome(call, tally, OUTCOME_BUSY, CONVENE_LATE);
     blame_outcome(call, tally, OUTCOME_FULL, CONVENE_LATE);
