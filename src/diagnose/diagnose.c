@@ -94,18 +94,27 @@ static void excuse(struct search *search, const struct view *view, struct rankse
     }
 }
 
+/* Takes those out of `ranks` that have the decision of a shrink. */
+static void spare_decided(const struct view *view, struct rankset *ranks) {
+    TALLY_EACH (entry, &view->tally)
+        if (entry->key[0] == KEY_REPORT && view->id.series == SERIES_SHRINK)
+            rankset_remove_all(ranks, &entry->ranks);
+}
+
 static bool blame_leavers(struct search *search, const struct view *view,
                           const struct absentees *absent, const struct rankset *needed) {
     struct rankset left = {.pool = needed->pool};
     struct rankset some = left;
     rankset_add_common(&left, &absent->fates[CONVENE_LEFT], needed);
     rankset_add_common(&left, said(view, KEY_CLOSING), needed);
+    spare_decided(view, &left);
     /* A member that finished and left is blamed for undelivered data only if nothing else explains
      * the gap. Its call may have differed, or an absent member may have held the data up. */
+    bool is_none_absent = rankset_is_empty(&absent->fates[CONVENE_UNSEEN]) &&
+                          rankset_is_empty(&absent->fates[CONVENE_UNKNOWN]) &&
+                          rankset_is_empty(&absent->fates[CONVENE_UNREACHABLE]);
     if (!signatures_compare(&view->tally, &view->members).differ &&
-        rankset_is_empty(&absent->fates[CONVENE_UNSEEN]) &&
-        rankset_is_empty(&absent->fates[CONVENE_UNKNOWN]) &&
-        rankset_is_empty(&absent->fates[CONVENE_UNREACHABLE]))
+        (is_none_absent || search->snapshot->is_last))
         rankset_add_common(&some, &left, said(view, KEY_MISSED));
     rankset_remove_all(&left, said(view, KEY_FINISHED));
     rankset_add_all(&left, &some);
@@ -313,14 +322,17 @@ static void note_why_late(struct search *search) {
     drop(search, &silent);
 }
 
-/* Whether some member has only just made the call, or is awaited and is or was just held up in
+/* Whether some member has only just made the call, or is needed and is or was just held up in
  * another operation. A later snapshot may then show the cause. */
-static bool is_unsettled(const struct view *view) {
+static bool is_unsettled(struct search *search, const struct view *view) {
+    struct rankset needed = {.pool = search->snapshot->pool};
+    bool is_any = rankset_overlaps(said(view, KEY_RECENT), said(view, KEY_PENDING));
+    view_find_needed(view, &needed);
     TALLY_EACH (entry, &view->tally)
-        if ((entry->key[0] == KEY_RELEASED || entry->key[0] == KEY_BLOCKED) &&
-            rankset_overlaps(&entry->ranks, said(view, KEY_AWAITED)))
-            return true;
-    return rankset_overlaps(said(view, KEY_RECENT), said(view, KEY_PENDING));
+        is_any |= (entry->key[0] == KEY_RELEASED || entry->key[0] == KEY_BLOCKED) &&
+                  rankset_overlaps(&entry->ranks, &needed);
+    drop(search, &needed);
+    return is_any;
 }
 
 /* Each of these two gives a status, or CONVENE_EPENDING if there is to be no report yet. */
@@ -362,10 +374,27 @@ static int diagnose_operation(struct search *search, const struct view *view, in
         signatures_minority(&view->tally, &calls, &search->fates[CONVENE_MISMATCHED]);
         return CONVENE_EMISMATCH;
     }
-    if (!search->snapshot->is_final && is_unsettled(view)) return CONVENE_EPENDING;
+    if (!search->snapshot->is_final && is_unsettled(search, view)) return CONVENE_EPENDING;
     text_next(&search->note);
     text_add(&search->note, "the deadline passed, though nobody is stuck: it needed more time");
     return CONVENE_ETIMEDOUT;
+}
+
+/* A shrink that fails does not blame those who are through with it, having a decision or a failure
+ * of their own. */
+static void spare_those_through(struct search *search, const struct view *view) {
+    struct rankset *late = &search->fates[CONVENE_LATE];
+    struct rankset ended = {.pool = late->pool};
+    rankset_add_common(&ended, late, said(view, KEY_FINISHED));
+    rankset_remove_all(late, &ended);
+    /* One that has freed the group may have cancelled, or may have gone on with a quorum. */
+    if (!rankset_is_empty(&search->fates[CONVENE_UNREACHABLE]))
+        rankset_remove_all(&ended, said(view, KEY_FORGOT));
+    excuse(search, view, &ended, "gave up");
+    rankset_add_all(late, &ended);
+    drop(search, &ended);
+    spare_decided(view, late);
+    spare_decided(view, &search->fates[CONVENE_LEFT]);
 }
 
 /* A member that another operation holds up stays in the group, unless that is a deadlock. */
@@ -401,7 +430,6 @@ static int diagnose_shrink(struct search *search, const struct view *view, int i
     rankset_add_all(&rest, &view->members);
     for (int fate = 1; fate < FATES; fate++) {
         rankset_add_all(&fates[fate], &absent.fates[fate]);
-        rankset_add_all(&fates[fate], &absent.hinderers[fate]);
         rankset_remove_all(&rest, &fates[fate]);
     }
     int status = CONVENE_OK;
@@ -412,14 +440,9 @@ static int diagnose_shrink(struct search *search, const struct view *view, int i
         text_next(&search->note);
         text_add(&search->note, "%d of %d members are no quorum", rankset_count(&rest),
                  rankset_count(&view->members));
-        /* Those whose shrink has failed already were not late for it. */
-        struct rankset ended = {.pool = rest.pool};
-        rankset_add_all(&ended, said(view, KEY_FINISHED));
-        rankset_remove_all(&fates[CONVENE_LATE], &ended);
-        excuse(search, view, &ended, "gave up");
-        rankset_add_all(&fates[CONVENE_LATE], &ended);
-        drop(search, &ended);
     }
+    if (status != CONVENE_OK) spare_those_through(search, view);
+    for (int fate = 1; fate < FATES; fate++) rankset_add_all(&fates[fate], &absent.hinderers[fate]);
     search->failed |= !absentees_clear(&absent);
     drop(search, &rest);
     bool is_due = status == CONVENE_OK ? is_ready : search->is_overdue;

@@ -190,8 +190,10 @@ static void stop(convene_op *op) {
         collective->synchronizes && !has_failed ? (uint32_t)wait : 0;
     context->ops.has_succeeded |= !has_failed;
     if (!has_failed) return;
-    if (op->status == CONVENE_ECLOSED || context->errors.failure)
+    if (op->status == CONVENE_ECLOSED || context->errors.failure) {
         op->group->cut_short = MIN(op->group->cut_short, collective->number);
+        op->group->cut_short_end = MAX(op->group->cut_short_end, collective->number + 1);
+    }
     if (!collective->has_begun)
         unexpected_free(context, unexpected_take(op->group, collective->number));
     context->review.needs_pruning |= has_unsent;

@@ -27,9 +27,10 @@ struct diagnosis {
     struct rankset suspecters;
     bool has_news;
 
-    int superior; /* the latest that was chosen, or -1 */
-    int leader;   /* a lower rank that has coordinated lately, or -1 */
-    bool insists; /* it coordinates whoever else does */
+    int superior;      /* the latest that was chosen, or -1 */
+    int leader;        /* a lower rank that has coordinated lately, or -1 */
+    bool insists;      /* it coordinates whoever else does */
+    bool needs_ballot; /* a promise keeps it from the decision, so rounds alone do not serve it */
     int64_t repeat_at, repeat_period;
     int64_t next_at, gap;      /* the pace of messages upstream, and of rounds */
     int64_t served_at;         /* a query came, or there was nothing to wait for */
@@ -42,6 +43,7 @@ struct diagnosis {
     struct ballot ballot;
     struct report *refusal; /* of a shrink; it counts unless a ballot follows in time */
     int64_t refusal_at;
+    int64_t overdue_at; /* when the oldest of its own passed its deadline */
 };
 
 static void tick(struct timer *timer);
@@ -351,6 +353,31 @@ static bool is_overdue(const struct diagnosis *diagnosis, const struct op_id *id
            rankset_has(&diagnosis->unsent[OVERDUE], id->index);
 }
 
+/* An operation ends within five graces of its deadline, whatever is still being tried. */
+static int64_t last_moment(const struct diagnosis *diagnosis) {
+    const struct timing *timing = &diagnosis->context->loop.timing;
+    if (rankset_is_empty(&diagnosis->own[OVERDUE])) return CONVENE_NEVER;
+    return diagnosis->overdue_at + 5 * timing->grace - timing->patience;
+}
+
+/* Gives another coordinator the time to find a quorum. */
+static void hold_refusal(struct diagnosis *diagnosis) {
+    const struct loop *loop = &diagnosis->context->loop;
+    diagnosis->refusal_at = MIN(loop->now + 3 * loop->timing.round / 4, last_moment(diagnosis));
+}
+
+static void review_refusal(struct diagnosis *diagnosis) {
+    struct loop *loop = &diagnosis->context->loop;
+    int64_t due = diagnosis->round ? last_moment(diagnosis) : diagnosis->refusal_at;
+    if (loop->now < due) {
+        if (due != CONVENE_NEVER) timer_set(&loop->timers, &diagnosis->timer, due);
+        return;
+    }
+    reports_adopt(diagnosis->context, diagnosis->refusal);
+    report_unref(diagnosis->refusal);
+    diagnosis->refusal = NULL;
+}
+
 static void tick(struct timer *timer) {
     struct diagnosis *diagnosis = CONTAINER_OF(timer, struct diagnosis, timer);
     struct loop *loop = &diagnosis->context->loop;
@@ -359,12 +386,8 @@ static void tick(struct timer *timer) {
         diagnosis->round->targets == 1 &&
         is_overdue(diagnosis, &diagnosis->round->snapshot.views[0]->id))
         stop_round(diagnosis);
+    if (diagnosis->refusal) review_refusal(diagnosis);
     if (diagnosis->round) return;
-    if (diagnosis->refusal && loop->now >= diagnosis->refusal_at) {
-        reports_adopt(diagnosis->context, diagnosis->refusal);
-        report_unref(diagnosis->refusal);
-        diagnosis->refusal = NULL;
-    }
     bool has_own = has_any(diagnosis->own) || diagnosis->unpublished;
     if (has_own) repeat_own(diagnosis);
     pass_on(diagnosis);
@@ -386,7 +409,7 @@ static void tick(struct timer *timer) {
 static void note_concern(struct diagnosis *diagnosis) {
     if (!has_any(diagnosis->own) && !diagnosis->unpublished) {
         diagnosis->served_at = diagnosis->context->loop.now;
-        diagnosis->insists = false;
+        diagnosis->insists = diagnosis->needs_ballot = false;
     }
     diagnosis->repeat_at = diagnosis->repeat_period = 0;
 }
@@ -396,6 +419,7 @@ void diagnosis_request(convene_op *op, const struct op_id *id, int urgency) {
     struct diagnosis *diagnosis = get(op->context, id, &op->group->members);
     if (!diagnosis) return;
     note_concern(diagnosis);
+    if (rankset_is_empty(&diagnosis->own[OVERDUE])) diagnosis->overdue_at = op->context->loop.now;
     rankset_add(&diagnosis->own[urgency], id->index);
     op->suspicions |= (uint8_t)(1 << urgency);
     if (diagnosis->own[urgency].failed)
@@ -454,10 +478,10 @@ static void take_refusal(convene_context *context, struct report *report) {
         diagnosis->insists = !diagnosis->refusal;
         return;
     }
-    diagnosis->insists = false;
+    if (report->rank == self) diagnosis->insists = false;
     if (diagnosis->refusal) return;
     diagnosis->refusal = report_hold(report);
-    diagnosis->refusal_at = context->loop.now + 3 * context->loop.timing.round / 4;
+    hold_refusal(diagnosis);
     diagnosis->insists =
         rankset_overlaps(&diagnosis->suspecters, &report->fates[CONVENE_UNREACHABLE]) ||
         rankset_overlaps(&diagnosis->suspecters, &report->fates[CONVENE_UNKNOWN]);
@@ -476,6 +500,7 @@ static void take_report(convene_context *context, struct report *report, bool is
     struct diagnosis *diagnosis = find(context, &(struct op_id){report->group, report->series, 0});
     if (!diagnosis) return;
     if (is_foreign) diagnosis->insists = true; /* its superiors may be on that side */
+    diagnosis->needs_ballot |= !kept && report->status == CONVENE_OK;
     for (struct report_list *at = diagnosis->unpublished, *next; at; at = next) {
         next = at->next;
         if (report_includes(report, at->report)) report_list_drop(&diagnosis->unpublished, at);
@@ -559,6 +584,8 @@ static void on_vote(convene_context *context, const struct op_id *id, int origin
 static void on_query(convene_context *context, const struct query *query,
                      const struct multicast *multicast) {
     struct diagnosis *diagnosis = get(context, &query->id, NULL);
+    if (diagnosis && diagnosis->refusal && multicast->origin != diagnosis->refusal->rank)
+        hold_refusal(diagnosis);
     /* A shrink's round by a higher rank is ignored, since this member would not accept its
      * failure. */
     if (!diagnosis || (query->id.series == SERIES_SHRINK && multicast->origin > self_of(diagnosis)))
@@ -569,7 +596,8 @@ static void on_query(convene_context *context, const struct query *query,
     if (is_waiting &&
         (!query->is_overdue || (asker && link_silence(asker) >= context->loop.timing.patience)))
         return;
-    if (!is_waiting || rankset_next(&diagnosis->own[OVERDUE], -1) == query->id.index)
+    if (!diagnosis->needs_ballot &&
+        (!is_waiting || rankset_next(&diagnosis->own[OVERDUE], -1) == query->id.index))
         diagnosis->served_at = context->loop.now;
     give_way(diagnosis, multicast->origin);
 }

@@ -35,7 +35,8 @@ struct convene_group {
     bool is_past_census;   /* no member began any of its further collectives without the layout */
 
     uint64_t started, shrinks; /* how many collectives, which are numbered from 0 */
-    uint64_t cut_short;        /* the first that the context's end cut short, or UINT64_MAX */
+    uint64_t cut_short;        /* the first that the context's end cut short, or UINT64_MAX, ... */
+    uint64_t cut_short_end;    /* ... and the number after the last */
     /* Pending collectives. The newest stays out of the table, which one at a time never needs. */
     struct collective *newest, *pending;
     struct shrink *pending_shrinks;

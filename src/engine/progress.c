@@ -5,15 +5,17 @@ enum { FAILURES_LEFT = 8 };
 
 bool progress_report(const struct progress *progress, const struct op_id *id,
                      const struct rankset *ranks, struct tally *tally) {
-    if (index_distance(progress->collectives, id->index) >= 0) return false;
+    if (index_distance(progress->unstarted, id->index) >= 0) return false;
     const unsigned char *call = history_find(progress->runs, id->index);
     unsigned char key[1 + CALL_SIZE] = {KEY_CALL};
     if (call) {
         memcpy(key + 1, call, CALL_SIZE);
         tally_add_all(tally, key, sizeof key, ranks);
     }
-    tally_say(tally, KEY_FINISHED, ranks);
-    return true;
+    bool has_finished = index_distance(progress->unfinished, id->index) < 0 ||
+                        index_distance(progress->finished_again, id->index) >= 0;
+    if (has_finished) tally_say(tally, KEY_FINISHED, ranks);
+    return has_finished;
 }
 
 static void report_leave_record(convene_context *context, struct view *view,

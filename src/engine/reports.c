@@ -5,9 +5,11 @@
  * Invariant: a member never replaces the report that it has on an operation. */
 #include "engine/diagnosis.h"
 
-static struct report *find_recent(struct report *const *recent, int count, const struct op_id *id) {
+static struct report *find_recent(struct report *const *recent, int count, const struct op_id *id,
+                                  bool is_abort) {
     for (int i = count; i-- > 0;)
-        if (recent[i] && recent[i]->series != SERIES_ABORT && report_covers(recent[i], id))
+        if (recent[i] && (recent[i]->series == SERIES_ABORT) == is_abort &&
+            report_covers(recent[i], id))
             return recent[i];
     return NULL;
 }
@@ -22,11 +24,12 @@ struct report *reports_find(const convene_context *context, const struct op_id *
     const struct diagnoses *diagnoses = &context->diagnoses;
     const convene_group *group = group_find(context, &id->group);
     struct report *found = id->series == SERIES_SHRINK
-                               ? find_recent(diagnoses->decisions, RECENT_DECISIONS, id)
-                               : find_recent(diagnoses->failures, RECENT_FAILURES, id);
+                               ? find_recent(diagnoses->decisions, RECENT_DECISIONS, id, false)
+                               : find_recent(diagnoses->failures, RECENT_FAILURES, id, false);
     if (!found) found = find_waiting(group, id);
-    if (!found && group) found = find_recent(&group->decision, 1, id);
-    if (!found && group) found = group->abort;
+    if (!found && group) found = find_recent(&group->decision, 1, id, false);
+    if (!found)
+        found = group ? group->abort : find_recent(diagnoses->failures, RECENT_FAILURES, id, true);
     return found ? found : context->groups.world->abort;
 }
 

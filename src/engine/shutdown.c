@@ -4,8 +4,8 @@
  *   FLUSHING  the peers acknowledge what they need
  *   LEAVING   the goodbye
  *
- * Invariant: what was accepted is delivered before the goodbye, unless its receiver is down, or the
- * shutdown fails and says what was lost. */
+ * Invariant: what was accepted is delivered before the goodbye, unless its receiver has ended, or
+ * the shutdown fails and says what was lost. */
 #include <assert.h>
 
 #include "engine/diagnosis.h"
@@ -98,7 +98,12 @@ static int64_t flush(convene_context *context, bool is_over) {
     LINKS_EACH (link, &context->links) {
         link_note_condition(link);
         struct undelivered undelivered = link_undelivered(link);
-        if (!undelivered.count || membership_is_down(&context->membership, link->rank)) continue;
+        if (!undelivered.count) continue;
+        /* A peer that only refuses connections may live behind a firewall, so its data is lost. */
+        if (membership_is_down(&context->membership, link->rank)) {
+            if (is_over && !link_has_ended(link)) note_undelivered(context, link, &undelivered);
+            continue;
+        }
         /* The deadline may have passed only because the whole job was suspended. */
         int64_t wait =
             MAX(undelivered.needed_until - context->shutdown.began_at, loop->timing.goodbye);

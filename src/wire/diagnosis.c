@@ -67,7 +67,9 @@ void wire_ballot(struct codec *codec, void *message) { wire_u64(codec, message);
 void wire_progress(struct codec *codec, void *message) {
     struct progress *progress = message;
     wire_group_id(codec, &progress->group);
-    wire_index(codec, &progress->collectives);
+    wire_index(codec, &progress->unfinished);
+    wire_index(codec, &progress->finished_again);
+    wire_index(codec, &progress->unstarted);
     wire_blob(codec, &progress->runs);
     wire_require(codec, progress->runs.size % RUN_SIZE == 0);
 }
