@@ -189,7 +189,43 @@ TEST(a_rank_0_that_is_silent_for_less_than_the_grace_is_not_blamed_for_an_unseen
     }
 }
 
-TEST_MAIN(CASE(a_rank_0_that_is_silent_for_less_than_the_grace_is_not_blamed_for_an_unseen_member),
+TEST(a_sender_that_closed_is_named_when_nothing_else_explains_its_missing_data) {
+    simulate("bcast -n 6 --warmup 0 --set timeout=5s --close eager --per-host 2 --fault "
+             "firewall:0,5:to=4,1,2:step=0:for=7s");
+    expect_message(0, "0,3,5", "rank 0");
+}
+
+TEST(calls_that_a_close_cut_short_count_for_the_majority) {
+    const struct play *play =
+        simulate("allgather:on=2-3 scatter:size=100:overlap fence:overlap -n 4 --warmup 0 --set "
+                 "timeout=5s --close failure --per-host 8 --fault "
+                 "mismatch:0:step=1:other=algorithm --fault leave:3:step=2:at=9us");
+    assert_int_equal(failure_fate(outcome_of(play, 1, 1)->failure, 0), CONVENE_MISMATCHED);
+}
+
+TEST(a_member_that_has_freed_a_group_still_tells_of_its_abort) {
+    for (int at = 40; at <= 600; at += 20) {
+        const struct play *play = simulate(
+            "receive:size=20k:on=1,4-5:root=1 "
+            "bcast_into:size=9k:algorithm=ring:on=1,4-5:root=1:overlap -n 6 --seed %d --warmup 0 "
+            "--set timeout=5s --wireup root --fault abort:1:step=0:at=48us --fault pause:1:at=%dus",
+            at, at);
+        const struct failure *failure = outcome_of(play, 1, 5)->failure;
+        if (failure) assert_null(strstr(failure->message, "nobody is stuck"));
+    }
+}
+
+TEST(a_pause_of_the_caller_does_not_shorten_its_wait_for_a_handler) {
+    simulate(
+        "call:root=1 -n 2 --cold --set timeout=5s --fault pause:1:at=1ms:for=2s --fault restart:0");
+    assert_in_range(longest(0), 6 * SECOND, 12 * SECOND);
+}
+
+TEST_MAIN(CASE(a_pause_of_the_caller_does_not_shorten_its_wait_for_a_handler),
+          CASE(a_member_that_has_freed_a_group_still_tells_of_its_abort),
+          CASE(calls_that_a_close_cut_short_count_for_the_majority),
+          CASE(a_sender_that_closed_is_named_when_nothing_else_explains_its_missing_data),
+          CASE(a_rank_0_that_is_silent_for_less_than_the_grace_is_not_blamed_for_an_unseen_member),
           CASE(a_mismatch_is_found_however_far_the_others_have_gone_on),
           CASE(a_cancel_reaches_a_slow_member_although_the_others_close),
           CASE(every_member_of_a_lost_rack_is_named_and_no_other_is_dropped),

@@ -151,7 +151,43 @@ TEST(one_that_cancels_a_shrink_is_late_whatever_failed_before) {
     expect_report(1, "0", 1, CONVENE_EQUORUM, "late 0");
 }
 
-TEST_MAIN(CASE(a_firewall_that_rises_during_wire_up_makes_no_second_group),
+TEST(a_shrink_without_addresses_does_not_blame_those_whose_shrink_has_failed) {
+    for (int at = 300; at <= 600; at += 20) {
+        const struct play *play =
+            simulate("bcast:on=2-3 gather:size=9k:root=2 shrink -n 5 --seed %d --cold --wireup "
+                     "root --per-host 2 --set timeout=5s --fault partition:1-2:at=%dus",
+                     at, at);
+        const struct failure *failure = outcome_of(play, 2, 2)->failure;
+        assert_non_null(failure);
+        assert_int_not_equal(failure_fate(failure, 1), CONVENE_LATE);
+    }
+}
+
+TEST(a_member_whose_promise_keeps_it_from_the_decision_still_gets_an_answer) {
+    for (int seed = 1; seed <= 40; seed++) {
+        simulate("scatter shrink scatter:on=0-5 -n 6 --seed %d --warmup 0 --set timeout=5s --sim "
+                 "completions=mixed --fault crash:0-2:step=2",
+                 seed);
+        assert_in_range(longest(1), 0, 10 * SECOND);
+    }
+}
+
+TEST(a_quorum_goes_on_although_a_second_cut_hits_its_coordinator) {
+    for (int at = 5001000; at <= 5005000; at += 400)
+        expect_group(
+            only_group(
+                simulate(
+                    "shrink -n 9 --warmup 0 --set timeout=5s --fault partition:0-2:step=0:for=9s "
+                    "--fault partition:2,3:to=7,0,1,6:at=%dus:for=5200ms",
+                    at),
+                0),
+            "3-8");
+}
+
+TEST_MAIN(CASE(a_quorum_goes_on_although_a_second_cut_hits_its_coordinator),
+          CASE(a_member_whose_promise_keeps_it_from_the_decision_still_gets_an_answer),
+          CASE(a_shrink_without_addresses_does_not_blame_those_whose_shrink_has_failed),
+          CASE(a_firewall_that_rises_during_wire_up_makes_no_second_group),
           CASE(a_collective_that_waits_for_a_member_in_a_shrink_fails_and_all_survivors_go_on),
           CASE(a_broken_link_leaves_one_group_whenever_it_breaks),
           CASE(a_broken_link_does_not_keep_a_quorum_from_an_answer),

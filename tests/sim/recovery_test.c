@@ -139,7 +139,47 @@ TEST(an_allgather_that_begins_again_leaves_its_messages_intact) {
     }
 }
 
-TEST_MAIN(CASE(resets_lose_and_repeat_nothing), CASE(a_partition_that_heals_in_time_fails_nothing),
+TEST(a_refusal_arrives_on_a_transport_that_sends_later) {
+    simulate("bcast -n 8 --warmup 0 --set timeout=5s --sim completions=late --fault crash:4 "
+             "--fault poweroff:4,0:for=100us");
+    expect_report(0, "0,4", 6, CONVENE_EPEER, "dead 0,4");
+}
+
+TEST(a_loan_that_cannot_be_copied_fails_only_for_want_of_memory) {
+    int starved = 0;
+    for (int at = 0; at <= 300; at += 10) {
+        const struct play *play =
+            simulate("alltoall bcast_into:size=70k:algorithm=tree:overlap allgather:overlap -n 2 "
+                     "--seed %d --warmup 0 --set timeout=5s --per-host 2 --sim jitter=300us "
+                     "--fault nomem:0:at=%dus:nth=2",
+                     at, at);
+        starved += play->actors[0].broke != NEVER;
+    }
+    assert_true(starved > 0);
+}
+
+TEST(a_shutdown_tells_of_data_that_a_firewall_kept_from_a_living_member) {
+    const struct play *play = simulate("bcast allreduce -n 3 --warmup 0 --set timeout=5s --close "
+                                       "eager --fault firewall:2:to=0:for=7s");
+    assert_true(play->actors[0].lost_data);
+}
+
+TEST(a_member_without_memory_for_the_data_of_one_that_closed_blames_nobody) {
+    for (int nth = 1; nth <= 6; nth++) {
+        const struct play *play =
+            simulate("bcast:size=100 -n 2 --warmup 0 --set timeout=5s --close eager --fault "
+                     "pause:1:for=3s --fault nomem:1:at=1s:nth=%d",
+                     nth);
+        const struct failure *failure = outcome_of(play, 0, 1)->failure;
+        if (failure) assert_int_equal(failure_fate(failure, 0), CONVENE_PRESENT);
+    }
+}
+
+TEST_MAIN(CASE(a_member_without_memory_for_the_data_of_one_that_closed_blames_nobody),
+          CASE(a_shutdown_tells_of_data_that_a_firewall_kept_from_a_living_member),
+          CASE(a_loan_that_cannot_be_copied_fails_only_for_want_of_memory),
+          CASE(a_refusal_arrives_on_a_transport_that_sends_later),
+          CASE(resets_lose_and_repeat_nothing), CASE(a_partition_that_heals_in_time_fails_nothing),
           CASE(after_a_timeout_the_group_serves_again), CASE(a_cancel_ends_the_call_everywhere),
           CASE(an_abort_reaches_every_member_with_its_reason),
           CASE(a_freed_operation_still_serves_its_peers), CASE(a_shrink_drops_exactly_the_culprits),

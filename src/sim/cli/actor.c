@@ -45,6 +45,12 @@ void actor_close(struct actor *actor) {
     int64_t *when = actor->starts == 1 ? &actor->closing : &actor->broke;
     *when = MIN(*when, actor_now(actor));
     actor->gave_up = true;
+    /* These have ended before the close, though their callbacks run after it. */
+    for (int call = 0; call < actor->play->calls; call++) {
+        struct outcome *outcome = outcome_of(actor->play, call, actor->rank);
+        if (outcome->op && convene_op_status(outcome->op) != CONVENE_EPENDING)
+            outcome->ended = MIN(outcome->ended, actor_now(actor));
+    }
     convene_sim_close(actor->play->sim, actor->rank);
 }
 
@@ -89,7 +95,9 @@ static void on_request(convene_request *request, void *arg) {
     bool *served = is_call ? &outcome_of(play, number, actor->rank)->served : &sent->served;
     if (*served) broke(sent, PROMISE_ONCE, "was served twice by rank %d", actor->rank);
     *served = true;
-    convene_reply(request, team_rank(sent->team, actor->rank) % 3, &number, sizeof number);
+    int status =
+        convene_reply(request, team_rank(sent->team, actor->rank) % 3, &number, sizeof number);
+    actor->lost_reply |= lacked_memory(actor, status);
 }
 
 static bool takes_part(const struct actor *actor, const struct step *step) {
@@ -201,7 +209,7 @@ static void on_done(convene_op *op, void *arg) {
     }
     const struct kind *kind = step_of(play, call_of(outcome))->kind;
     outcome->op = NULL;
-    outcome->ended = actor_now(actor);
+    outcome->ended = MIN(outcome->ended, actor_now(actor));
     outcome->status = convene_op_status(op);
     actor->pending--;
     convene_sim_note(play->sim, actor->rank, outcome->called,
@@ -356,7 +364,8 @@ static void on_stopping(int rank, convene_context *context, void *arg) {
     struct play *play = arg;
     struct actor *actor = &play->actors[rank];
     cost_read(actor, context);
-    actor->lost_data = convene_sim_count(play->sim, rank, CONVENE_SIM_FAILED_SHUTDOWNS);
+    if (actor->stopped == NEVER)
+        actor->lost_data = convene_sim_count(play->sim, rank, CONVENE_SIM_FAILED_SHUTDOWNS);
     actor->stopped = MIN(actor->stopped, actor_now(actor));
     for (int call = 0; call < play->calls; call++) {
         struct outcome *outcome = outcome_of(play, call, rank);

@@ -32,10 +32,12 @@ struct view view_of(const struct history *history, const struct scene *scene,
     view.wider = with_recovery(play, view.span);
     view.is_joining =
         play->plan->cold && MAX(history->last_join, outcome->actor->joined) > view.wider.from;
+    /* A new process of rank 0 begins another job, which those who met the old one cannot join. */
     view.lacks_addresses =
-        view.is_joining && play->plan->by_root &&
-        (has_fault(play->actors, FAULTS_SILENCING, view.wider) || play->actors->starts > 1 ||
-         play->actors->closing <= outcome->ended || is_cut_off(&view, 0));
+        view.is_joining && (play->actors->starts > 1 ||
+                            (play->plan->by_root &&
+                             (has_fault(play->actors, FAULTS_SILENCING, view.wider) ||
+                              play->actors->closing <= outcome->ended || is_cut_off(&view, 0))));
     view.may_lack_goodbyes = any_fault(play, FAULTS_SILENCING, up_to(outcome->ended));
     return view;
 }
@@ -63,6 +65,13 @@ static bool is_mismatched(const struct view *view, int rank) {
     return false;
 }
 
+/* With quorum=off, the members of one side are missing on the other. */
+static bool is_on_other_side(const struct view *view, const struct actor *actor) {
+    const struct team *made = scene_outcome(view->scene, actor->rank)->made;
+    return !actor->play->plan->quorum && made && made != view->outcome->made &&
+           !rankset_has(&made->ranks, view->outcome->actor->rank);
+}
+
 /* A member that finished, or that closed after a failure with culprits, has done its part. A
  * service and a shrink need a member for as long as they last. */
 static bool has_left(const struct view *view, const struct actor *actor) {
@@ -71,7 +80,9 @@ static bool has_left(const struct view *view, const struct actor *actor) {
     int64_t time = view->span.until;
     if (actor->broke <= time || (kind->target && actor->freed <= time)) return true;
     if (actor->closing > time) return false;
-    if (kind->target || actor->lost_data || (kind->shrinks && !outcome->made)) return true;
+    if (kind->target || actor->lost_data || (kind->shrinks && !outcome->made) ||
+        is_on_other_side(view, actor))
+        return true;
     if (outcome->ended <= actor->closing && outcome->status == CONVENE_OK) return false;
     return !had_failure(actor, actor->closing, true);
 }
@@ -79,11 +90,20 @@ static bool has_left(const struct view *view, const struct actor *actor) {
 /* It makes no more calls on that team, or has withdrawn from its shrink. */
 static bool has_quit(const struct view *view, const struct actor *actor) {
     const struct outcome *outcome = outcome_of(actor->play, view->scene->call, actor->rank);
-    if (outcome->team && outcome->team != view->scene->team) return true;
+    if ((outcome->team && outcome->team != view->scene->team) || is_on_other_side(view, actor))
+        return true;
     const struct outcome *shrink = outcome_of(actor->play, view->scene->team->call, actor->rank);
     if (view->scene->team->parent && shrink->made && shrink->made != view->scene->team) return true;
     if (actor->quit > view->span.until) return false;
+    /* A quorum that forms after all leaves out those who had found none. */
+    if (outcome->status == CONVENE_EQUORUM && view->scene->has_group) return true;
     return !outcome->team || (view->scene->step->kind->shrinks && !names_culprits(outcome->status));
+}
+
+/* A group may have a member that went with another side. Those who hold different groups then call
+ * in different orders, so a member that waits may be part of a deadlock. */
+static bool may_be_in_deadlock(const struct view *view, const struct actor *actor) {
+    return view->history->first_overlap <= view->span.until && was_waiting(actor, view->span);
 }
 
 /* Without its group it cannot serve, and a shrink must say whom it leaves out. */
@@ -138,7 +158,7 @@ static unsigned true_fates(const struct view *view, const struct actor *actor) {
         (actor->closing <= ever.until && (outcome->called == NEVER || outcome->status)))
         fates |= FATE_BIT(LEFT);
     if (has_fault(actor, FAULTS_STALLING, view->wider) || has_quit(view, actor) ||
-        is_behind(view, actor->rank) ||
+        actor->lost_reply || is_behind(view, actor->rank) ||
         (ran && outcome->called > view->span.from &&
          !(outcome->mismatch && outcome->called < view->scene->deadline)) ||
         (is_new && actor->play->plan->cold))
@@ -167,12 +187,17 @@ static bool must_be_named(const struct view *view, const struct actor *actor) {
     if (!is_early)
         kinds |= FAULT_BIT(CRASH) | FAULT_BIT(POWER_OFF) | FAULT_BIT(PAUSE) | FAULT_BIT(ABSENT);
     if (!is_early && !is_service && !was_waiting(actor, view->wider) &&
-        actor->closing > view->span.until)
+        MIN(actor->closing, actor->broke) > view->span.until)
         kinds |= FAULT_BIT(LATE);
     /* A member can finish a broadcast, a gather or a scatter by itself and go off to compute. One
      * that is silent looks the same, so it has to be named only where nobody else explains. */
     if (!scene->step->kind->synchronizes && !is_service && !scene->step->kind->shrinks) {
         if (play->plan->blind || actor->closing <= by) return false;
+        /* Nobody may wait for it, and just after a cut has healed nothing may be known of it
+         * either. */
+        if (team_rank(scene->team, actor->rank) != scene->step->root % scene->team->size &&
+            has_healed(play, view->wider))
+            return false;
         if (has_fault(actor, FAULT_BIT(PAUSE), view->wider))
             kinds &= ~(FAULT_BIT(PAUSE) | FAULT_BIT(LATE));
     }
@@ -200,6 +225,7 @@ unsigned allowed_fates(const struct view *view, int rank) {
     const struct actor *actor = &view->scene->play->actors[rank];
     unsigned fates = must_be_named(view, actor) ? 0 : FATE_BIT(PRESENT);
     if (!is_innocent(view, rank)) fates |= true_fates(view, actor);
+    if (may_be_in_deadlock(view, actor)) fates |= FATE_BIT(LATE);
     if (view->inherits) fates |= inherited_fates(view, rank);
     if (view->lacks_addresses) fates |= FATE_BIT(UNKNOWN) | FATE_BIT(UNSEEN);
     /* Until all have joined, every operation needs the member that hands out the addresses. */

@@ -58,11 +58,23 @@ bool holds_still(const struct play *play, struct span span) {
     return true;
 }
 
+bool has_healed(const struct play *play, struct span span) {
+    EACH_INJECTION(injection, play) {
+        if (is_active(injection, FAULTS_OF_LINKS, span) && injection->ended <= span.until)
+            return true;
+    }
+    return false;
+}
+
 struct span with_recovery(const struct play *play, struct span span) {
+    const struct fault *counted = NULL;
     span.from -= 2 * play->plan->grace;
-    for (const struct injection *each = play->actors->injections; each; each = each->next)
-        if (overlaps(each, span) && pauses_all(play->plan, each->fault))
-            span.from -= MIN(each->ended, span.until) - each->began;
+    EACH_INJECTION(each, play) {
+        if (each->fault == counted || !overlaps(each, span) || !pauses_all(play->plan, each->fault))
+            continue;
+        span.from -= MIN(each->ended, span.until) - each->began;
+        counted = each->fault;
+    }
     return span;
 }
 
@@ -134,7 +146,8 @@ bool was_waiting(const struct actor *actor, struct span span) {
 }
 
 /* A reset looks like a firewall's, so only a connection that was whole tells of a death. Nobody
- * knows which members have one, so no other may have gone or been out of reach just before. */
+ * knows which members have one, so no other may have joined, gone or been out of reach just before.
+ */
 bool deaths_are_certain(const struct play *play, int64_t time) {
     if (play->plan->blind || play->plan->resets) return false;
     EACH_INJECTION(death, play) {
@@ -150,7 +163,7 @@ bool deaths_are_certain(const struct play *play, int64_t time) {
         }
         for (int rank = 0; rank < play->plan->members; rank++) {
             const struct actor *actor = &play->actors[rank];
-            if (actor->joined > death->began ||
+            if (actor->joined > death->began - SLIGHT_DELAY ||
                 (actor->closing <= death->began && actor->stopped >= about.from))
                 return false;
         }
@@ -207,7 +220,8 @@ static void count_votes(struct scene *scene) {
         votes->possible++;
         votes->lowest_possible = MIN(votes->lowest_possible, rank);
         if (outcome->called >= scene->deadline || next_cut(scene->play, NULL, span) ||
-            has_fault(outcome->actor, FAULTS_SILENCING | FAULT_BIT(LEAVE), span))
+            has_fault(outcome->actor, FAULTS_SILENCING | FAULT_BIT(LEAVE), span) ||
+            (outcome->status == CONVENE_ECLOSED && scene->step->kind->synchronizes))
             continue;
         votes->certain++;
         votes->lowest_certain = MIN(votes->lowest_certain, rank);
@@ -227,6 +241,7 @@ static struct scene scene_of(struct play *play, int call, const struct team *tea
             scene.deadline = MIN(scene.deadline, earliest_deadline(&scene, outcome));
         if (outcome->ended != NEVER) scene.last_end = MAX(scene.last_end, outcome->ended);
         scene.failed |= outcome->failure != NULL;
+        scene.has_group |= outcome->made != NULL;
     }
     for (const struct injection *cut = NULL; (cut = next_cut(play, cut, up_to(NEVER)));)
         if (cut->fault->kind == FAULT_FIREWALL && cut->ended - cut->began >= play->plan->dead_after)
@@ -246,6 +261,18 @@ static bool add_scene(struct history *history, int call, const struct team *team
     }
     history->scenes[history->count++] = scene_of(history->play, call, team);
     return true;
+}
+
+static void find_overlap(struct history *history, const struct scene *shrink) {
+    RANKSET_EACH (holder, &shrink->team->ranks) {
+        const struct team *made = scene_outcome(shrink, holder)->made;
+        if (!made) continue;
+        RANKSET_EACH (rank, &made->ranks) {
+            const struct outcome *outcome = scene_outcome(shrink, rank);
+            if (outcome->made && outcome->made != made)
+                history->first_overlap = MIN(history->first_overlap, outcome->ended);
+        }
+    }
 }
 
 static int by_trouble(const void *left, const void *right) {
@@ -290,6 +317,9 @@ bool history_read(struct history *history, struct play *play) {
         }
     }
     find_episodes(history);
+    history->first_overlap = NEVER;
+    for (size_t i = 0; i < history->count && !play->plan->quorum; i++)
+        find_overlap(history, &history->scenes[i]);
     for (const struct actor *actor = play->actors; actor < play->actors + play->plan->members;
          actor++) {
         if (actor->closing != NEVER && had_failure(actor, actor->closing, false))

@@ -31,6 +31,7 @@ struct scene {
     int64_t deadline;  /* the earliest */
     int64_t trouble;   /* the deadline, or an earlier death, close or mismatch in the team */
     bool failed;       /* on some member */
+    bool has_group;    /* it is a shrink that gave some member one */
     /* Operations hold each other up. An episode is an unbroken time in which some are in trouble,
      * and a report may rest on anything that was true in its episode. */
     int64_t episode, episode_deadline;
@@ -50,6 +51,7 @@ struct history {
     int64_t first_trouble, first_deadline; /* of the scenes that failed */
     int64_t first_retreat;                 /* the first close of a member that had a failure */
     int64_t last_join;                     /* of those that outlived the first trouble */
+    int64_t first_overlap; /* the first time that two groups of a shrink shared a member */
 };
 
 /* False if memory ran out. Free `scenes` either way. */
@@ -69,6 +71,8 @@ bool any_fault(const struct play *play, unsigned kinds, struct span span);
 bool has_fault(const struct actor *actor, unsigned kinds, struct span span);
 /* Whether no fault began or ended after the span's start and within it. */
 bool holds_still(const struct play *play, struct span span);
+/* Whether a cut, a partition or a firewall was lifted within the span. */
+bool has_healed(const struct play *play, struct span span);
 /* The span, begun early enough to include any fault from which links may not have recovered. */
 struct span with_recovery(const struct play *play, struct span span);
 /* How long the member was paused in the span, in all and at most at a stretch. */

@@ -81,7 +81,9 @@ static void lift(void *arg) {
 static bool misbehave(const struct fault *fault, struct actor *actor) {
     struct outcome *outcome = outcome_of(actor->play, (int)fault->step, actor->rank);
     convene_group *group = actor->handles[step_of(actor->play, (int)fault->step)->slot].group;
-    if (!outcome->op || convene_op_status(outcome->op) != CONVENE_EPENDING) return false;
+    if (actor->closing != NEVER || !outcome->op ||
+        convene_op_status(outcome->op) != CONVENE_EPENDING)
+        return false;
     if (fault->kind == FAULT_CANCEL) convene_cancel(outcome->op);
     if (fault->kind == FAULT_ABORT) convene_abort(group, ABORT_CODE, ABORT_REASON);
     if (fault->kind == FAULT_DETACH) {

@@ -63,7 +63,8 @@ static bool status_has_cause(const struct view *view) {
     const struct span ever = up_to(outcome->ended);
     bool shrinks = view->scene->step->kind->shrinks;
     bool is_harmed = any_fault(play, FAULTS_GUILTY | FAULT_BIT(MISMATCH), view->wider) ||
-                     anybody_may_be(view, ~FATE_BIT(PRESENT), false);
+                     anybody_may_be(view, ~FATE_BIT(PRESENT), false) ||
+                     view->history->first_overlap <= outcome->ended;
     switch (outcome->status) {
     case CONVENE_ETIMEDOUT: return is_harmed && (shrinks || outcome->ended >= view->deadline);
     case CONVENE_EQUORUM: return is_harmed && (view->inherits || (shrinks && play->plan->quorum));

@@ -84,10 +84,11 @@ struct actor {
     bool finished; /* it will start nothing more in this round, and nothing is pending */
     bool gave_up;
     int64_t started, joined, closing, stopped; /* of its first process */
-    int64_t broke;  /* a context of it failed, or a later process closed */
-    int64_t quit;   /* it came out of a shrink without a group, and makes no more calls */
-    int64_t freed;  /* it first freed a group in this round */
-    bool lost_data; /* its shutdown failed */
+    int64_t broke;   /* a context of it failed, or a later process closed */
+    int64_t quit;    /* it came out of a shrink without a group, and makes no more calls */
+    int64_t freed;   /* it first freed a group in this round */
+    bool lost_data;  /* the shutdown of its first process failed */
+    bool lost_reply; /* it had no memory for one */
     struct handle {
         bool serves;
         convene_group *group;
