@@ -19,6 +19,7 @@ struct timing {
     int64_t in_flight; /* how long a member's last messages may take once it is known to be down */
     /* How long a second process that claims a rank waits for the first to answer. */
     int64_t claim;
+    int64_t doubt;   /* how long a member that was stalled leaves it to others to explain an end */
     int64_t goodbye; /* how long a leaving member waits for its goodbye to be acknowledged */
     int64_t batch;   /* how long leave records are collected before they are passed on */
 };
@@ -48,6 +49,7 @@ static inline struct timing timing_of(int64_t grace, int64_t dead_after, int64_t
                            .watch = unit / 10,
                            .in_flight = 3 * unit / 20,
                            .claim = 3 * unit / 10,
+                           .doubt = unit,
                            .goodbye = 3 * unit / 10,
                            .batch = unit / 20};
 }

@@ -20,14 +20,16 @@ static bool had_channel(const struct link *link) {
     return link->state == LINK_OPEN || link->state == LINK_BROKEN || link->state == LINK_HUNG_UP;
 }
 
+static bool was_stalled(const struct loop *loop) {
+    return loop->stalled && loop->now - loop->resumed_at < 2 * loop->timing.dead_after;
+}
+
 /* A member that leaves says goodbye on every channel, and makes sure that one who stays has heard.
  * So a goodbye can have been missed only across a cut, if members are leaving, or if this process
  * was stalled. */
 static convene_fate fate_of_vanished(const struct membership *membership, const struct link *link) {
-    const struct loop *loop = membership->links->loop;
-    bool was_stalled = loop->stalled && loop->now - loop->resumed_at < 2 * loop->timing.dead_after;
     if (link->state == LINK_HUNG_UP) return CONVENE_DEAD;
-    if (was_stalled || link_was_cut(link)) return CONVENE_UNKNOWN;
+    if (was_stalled(membership->links->loop) || link_was_cut(link)) return CONVENE_UNKNOWN;
     return had_channel(link) || rankset_is_empty(&membership->table.left) ? CONVENE_DEAD
                                                                           : CONVENE_UNKNOWN;
 }
@@ -64,8 +66,8 @@ void detector_on_broken(struct membership *membership, struct link *link) {
     bool has_lasted = lasted >= 2 * loop->timing.watch;
     bool has_joined = link->incarnation || (rankset_has(&membership->joined, link->rank) &&
                                             !rankset_has(&membership->unseen, link->rank));
-    bool is_gone = attempt->condition == CONVENE_PEER_GONE || link->state == LINK_HUNG_UP ||
-                   link->state == LINK_CLOSING;
+    bool has_ended_in_order = link->state == LINK_HUNG_UP || link->state == LINK_CLOSING;
+    bool is_gone = attempt->condition == CONVENE_PEER_GONE || has_ended_in_order;
 
     if (membership->links->is_leaving) {
         link_end(link);
@@ -76,7 +78,9 @@ void detector_on_broken(struct membership *membership, struct link *link) {
         if (attempt->refusal && has_lasted) on_misfit(membership, link);
         if (!attempt->refusal) link->attempt.refused_since = 0;
     } else if (is_gone) {
-        if (has_lasted || had_channel(link)) detector_on_ended(membership, link);
+        /* An end of unknown fate closes the links of those who are about to know better. */
+        bool is_in_doubt = !has_ended_in_order && was_stalled(loop) && lasted < loop->timing.doubt;
+        if (!is_in_doubt && (has_lasted || had_channel(link))) detector_on_ended(membership, link);
     } else if (lasted >= loop->timing.dead_after) {
         membership_mark(membership, link->rank, MEMBER_LOST, fate_of_vanished(membership, link));
     }

@@ -2,11 +2,14 @@
  */
 #include "support/services.h"
 
+#include <convene/platform.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "support/outsider.h"
 
 enum { WITH_COLLECTOR = 20 };
 enum { READY, FAULTY, SERVED, DONE, BACK };
@@ -138,6 +141,58 @@ static void get_from_the_dead(struct member *member) {
 
 TEST(a_get_names_a_dead_owner) { job_run((struct job){.size = 3, .body = get_from_the_dead}); }
 
+static int64_t leap;
+
+/* It is so slow that only a leap looks like a stall. */
+static int64_t read_slow_clock(void *arg) {
+    (void)arg;
+    return milliseconds_now() * MILLISECOND / 10 + leap;
+}
+
+static void take_slow_clock(struct member *member) {
+    assert_ok(convene_config_set_clock(member->config, read_slow_clock, NULL));
+}
+
+/* Rank 2 dies with a request of rank 1 unread. Rank 1 is refused before rank 0 has noticed. */
+static void get_after_a_stall(struct member *member) {
+    convene_op *op;
+    assert_ok(convene_put(member->world, "key", "x", 1));
+    member_barrier(member->world);
+    if (member->rank == 1) expect_stored(member->world, 2, "key", "x");
+    member_meet(member, READY, member->size);
+    member_raise(member, SERVED);
+    if (member->rank == 2) {
+        member_await(member, FAULTY, 1);
+        member_die(member);
+    }
+    if (member->rank == 0) {
+        member_await(member, BACK, 1);
+        member_serve_until(member, DONE, 1);
+        return;
+    }
+    member_await(member, SERVED, member->size);
+    assert_ok(convene_receive(member->world, 1, 0, &op));
+    assert_ok(convene_op_set_timeout(op, 1));
+    leap = SECOND;
+    op_expect(op, CONVENE_ETIMEDOUT);
+    convene_op_free(op);
+
+    assert_ok(convene_get(member->world, 2, "never", &op));
+    member_serve_for(member, 1);
+    member_raise(member, FAULTY);
+    while (!strstr(member_log, "rank 2: cannot connect")) member_serve_for(member, 1);
+    member_raise(member, BACK);
+    op_expect(op, CONVENE_EPEER);
+    assert_fates(op, "PPD");
+    convene_op_free(op);
+    member_raise(member, DONE);
+}
+
+TEST(a_member_that_was_stalled_waits_for_a_neighbours_word_of_a_death) {
+    job_run_with((struct job){3, get_after_a_stall, take_slow_clock, .settings = "linger=0"}, 3,
+                 NULL);
+}
+
 static void run_first_process(struct member *member) {
     member_barrier(member->world);
     member_meet(member, READY, member->size);
@@ -197,4 +252,5 @@ TEST_MAIN(CASE(all_services_work), CASE(they_work_on_a_subgroup),
           CASE(a_dead_forwarder_and_collector_is_routed_around),
           CASE(a_stopped_one_is_too_and_repeats_nothing_when_it_resumes),
           CASE(replies_survive_a_close_right_after_them), CASE(a_get_names_a_dead_owner),
+          CASE(a_member_that_was_stalled_waits_for_a_neighbours_word_of_a_death),
           CASE(a_restarted_member_is_reached_again))
