@@ -21,11 +21,9 @@ static void expect_failure(convene_op *op, const struct plot *plot) {
     assert_null(convene_result(op, 0, NULL));
 }
 
-static bool is_overdue(const struct plot *plot) { return plot->status == CONVENE_ETIMEDOUT; }
-
-static int count_present(const struct plot *plot) {
+static int count_of(const struct plot *plot, char part) {
     int count = 0;
-    for (const char *fate = plot->fates; *fate; fate++) count += *fate == 'P';
+    for (const char *fate = plot->fates; *fate; fate++) count += *fate == part;
     return count;
 }
 
@@ -41,11 +39,14 @@ static void play(struct member *member) {
     if (part == 'D') member_die(member);
     if (part == 'F') return;
     if (part == 'L') member_stop(member);
+    /* The report of one death does not wait for another. */
+    for (int rank = 0; count_of(plot, 'D') > 1 && rank < member->size; rank++)
+        if (plot->fates[rank] == 'D') member_await_end(member, rank);
     convene_op *op;
     assert_ok(convene_allgather(member->world, "x", 1, &op));
     /* A death must not wait for the deadline, which is beyond the job's own. */
-    if (is_overdue(plot))
-        member_time_out(member, op, count_present(plot), 500);
+    if (plot->status == CONVENE_ETIMEDOUT)
+        member_time_out(member, op, count_of(plot, 'P'), 500);
     else
         assert_ok(convene_op_set_timeout(op, 600000));
     expect_failure(op, plot);

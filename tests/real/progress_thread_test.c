@@ -215,14 +215,16 @@ TEST(a_close_ends_the_waits_of_other_threads) {
     job_run((struct job){2, close_under_waiters, .settings = "progress=thread"});
 }
 
+/* No operation comes first, since a member that was just held up in one is not blamed. */
 static void be_late_in_two_ways(struct member *member) {
-    member_barrier(member->world);
+    while (convene_count(member->context, CONVENE_COUNT_CONNECTIONS) < (member->rank ? 1u : 2u))
+        usleep(1000);
+    member_raise(member, 1);
+    member_await(member, 1, member->size);
     if (member->rank == 1) member_await(member, 0, 1);
-    if (member->rank == 2) member_await(member, 1, 1);
     if (member->rank == 2) member_stop(member);
     if (member->rank > 0) return;
     convene_op *op;
-    member_raise(member, 1);
     member_await_stop(member, 2);
     assert_ok(convene_barrier(member->world, &op));
     assert_ok(convene_op_set_timeout(op, 200));
