@@ -12,7 +12,9 @@ struct timing {
     int64_t heartbeat;  /* how often an idle member probes its neighbours; 0 is never */
     int64_t patience;   /* how long a forwarder may be silent before it is routed around */
     int64_t round; /* how long a member waits for those above it in the tree to start a diagnosis */
-    int64_t stall; /* a timer that fires later than this shows that the process did not run */
+    int64_t rivalry;  /* how long a shrink without a quorum waits for another coordinator */
+    int64_t overtime; /* how long after its deadline such a shrink fails at the latest */
+    int64_t stall;    /* a timer that fires later than this shows that the process did not run */
 
     /* These follow `grace` only up to its default, so that a long grace delays no healthy job. */
     int64_t watch;     /* how long an operation waits before it probes the members that it needs */
@@ -45,6 +47,8 @@ static inline struct timing timing_of(int64_t grace, int64_t dead_after, int64_t
                            .timeout = MAX(timeout, dead_after + 5 * grace),
                            .patience = MAX(grace / 5, MILLISECOND),
                            .round = 2 * grace,
+                           .rivalry = 3 * grace / 2,
+                           .overtime = 24 * grace / 5,
                            .stall = MAX(unit / 4, 100 * MILLISECOND),
                            .watch = unit / 10,
                            .in_flight = 3 * unit / 20,

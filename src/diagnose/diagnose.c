@@ -114,7 +114,7 @@ static bool blame_leavers(struct search *search, const struct view *view,
                           rankset_is_empty(&absent->fates[CONVENE_UNKNOWN]) &&
                           rankset_is_empty(&absent->fates[CONVENE_UNREACHABLE]);
     if (!signatures_compare(&view->tally, &view->members).differ &&
-        (is_none_absent || search->snapshot->is_last))
+        (is_none_absent || search->snapshot->stage >= STAGE_LASTING))
         rankset_add_common(&some, &left, said(view, KEY_MISSED));
     rankset_remove_all(&left, said(view, KEY_FINISHED));
     rankset_add_all(&left, &some);
@@ -167,7 +167,7 @@ static bool blame_absent(struct search *search, const struct view *view,
         is_explained |= blame(search, fate, &absent->hinderers[fate], &absent->hinderers[fate], 1);
     /* A member that has only just begun another operation may be held up there, so the report waits
      * for one more snapshot. */
-    search->is_hasty |= !search->snapshot->is_repeat &&
+    search->is_hasty |= search->snapshot->stage == STAGE_FIRST &&
                         rankset_overlaps(said(view, KEY_IDLE), said(view, KEY_RECENT));
     return is_explained || is_gone;
 }
@@ -279,7 +279,7 @@ static bool examine(struct search *search, int index) {
     /* A get or a call may be about to end if its target answers, or if its caller has yet to make
      * progress. It is examined only in a repeated snapshot. */
     bool is_hasty =
-        view->id.series >= SERIES_GET && !snapshot->is_repeat &&
+        view->id.series >= SERIES_GET && snapshot->stage == STAGE_FIRST &&
         (search->depth > 0 || rankset_includes(said(view, KEY_ANSWERED), &view->members));
     if (!view_is_pending(view) || is_hasty) return false;
     search->marks[index] = ON_PATH;
@@ -295,7 +295,8 @@ static bool examine(struct search *search, int index) {
     bool is_explained = blame_absent(search, view, &absent, &needed);
     if (!is_explained && search->is_overdue) is_explained = follow_blocked(search, view, &needed);
     /* A link that was silent a moment ago may only have led to a stalled member. */
-    if (!is_explained && search->is_overdue && snapshot->is_last && !search->lacks_view) {
+    if (!is_explained && search->is_overdue && snapshot->stage >= STAGE_LASTING &&
+        !search->lacks_view) {
         is_explained = blame_cut_off(search, view, &absent) ||
                        blame(search, CONVENE_UNKNOWN, said(view, KEY_FORGOT), &needed, false);
     }
@@ -368,13 +369,14 @@ static int diagnose_operation(struct search *search, const struct view *view, in
         return rankset_is_empty(&search->fates[CONVENE_MISMATCHED]) ? CONVENE_ETIMEDOUT
                                                                     : CONVENE_EMISMATCH;
     }
-    if (!search->is_overdue || !search->snapshot->is_last || !view_is_pending(view))
+    if (!search->is_overdue || search->snapshot->stage < STAGE_LASTING || !view_is_pending(view))
         return CONVENE_EPENDING;
     if (calls.differ) {
         signatures_minority(&view->tally, &calls, &search->fates[CONVENE_MISMATCHED]);
         return CONVENE_EMISMATCH;
     }
-    if (!search->snapshot->is_final && is_unsettled(search, view)) return CONVENE_EPENDING;
+    if (search->snapshot->stage < STAGE_FINAL && is_unsettled(search, view))
+        return CONVENE_EPENDING;
     text_next(&search->note);
     text_add(&search->note, "the deadline passed, though nobody is stuck: it needed more time");
     return CONVENE_ETIMEDOUT;

@@ -25,14 +25,20 @@ bool view_accounts_for_all(const struct view *view);
 /* Adds the members without whom the operation cannot end where it is pending. */
 void view_find_needed(const struct view *view, struct rankset *needed);
 
+/* For how long earlier snapshots have found no cause. */
+enum stage {
+    STAGE_FIRST,
+    STAGE_REPEATED, /* for a moment */
+    STAGE_LASTING,  /* for as long as a link takes to show a cut */
+    STAGE_FINAL     /* for so long that the operation must now end */
+};
+
 struct snapshot {
     struct pool *pool;
     int world_size, rank; /* `rank` is the member that collects the snapshot */
     struct view *views[VIEWS_MOST];
     int count;
-    /* Earlier snapshots have found no cause: is_repeat for a moment, is_last for as long as a link
-     * takes to show a cut, and is_final for so long that the operation must now end. */
-    bool is_repeat, is_last, is_final;
+    enum stage stage;
     bool has_thread;   /* this member has a progress thread, so the others are likely to */
     bool needs_quorum; /* for a shrink */
     /* Asks for a view that the snapshot lacks, after which the diagnosis is to be made again.

@@ -81,13 +81,12 @@ static void on_round(void *arg) {
 static void on_timer(struct timer *timer) {
     struct member_diagnosis *diagnosis = CONTAINER_OF(timer, struct member_diagnosis, timer);
     const struct loop *loop = &diagnosis->context->loop;
-    bool is_last = loop->now - diagnosis->began_at >= 3 * loop->timing.patience;
+    int64_t age = loop->now - diagnosis->began_at;
+    enum stage stage = diagnosis->is_repeat ? STAGE_REPEATED : STAGE_FIRST;
+    if (age >= 3 * loop->timing.patience)
+        stage = age >= loop->timing.round ? STAGE_FINAL : STAGE_LASTING;
     if (!diagnosis->report)
-        diagnosis->round = round_new(diagnosis->context, is_last, on_round, diagnosis);
-    if (diagnosis->round) {
-        diagnosis->round->snapshot.is_repeat = diagnosis->is_repeat;
-        diagnosis->round->snapshot.is_final = loop->now - diagnosis->began_at >= loop->timing.round;
-    }
+        diagnosis->round = round_new(diagnosis->context, stage, on_round, diagnosis);
     if (!diagnosis->round ||
         !round_add_target(diagnosis->round, &diagnosis->id, RANKSET_OF(diagnosis->rank), true))
         discard(diagnosis);

@@ -35,7 +35,7 @@ struct diagnosis {
     int64_t next_at, gap;      /* the pace of messages upstream, and of rounds */
     int64_t served_at;         /* a query came, or there was nothing to wait for */
     int64_t unexplained_since; /* rounds have explained nothing that is overdue; 0 if they have */
-    int fruitless;             /* how many of those rounds had is_last set */
+    int fruitless;             /* how many of those rounds were at STAGE_LASTING or later */
 
     struct round *round;
     struct rankset answered; /* who answered the latest round of a shrink */
@@ -222,10 +222,11 @@ static void on_round(void *arg) {
             add_unpublished(diagnosis, report);
         }
     }
-    diagnosis->fruitless = is_unexplained ? diagnosis->fruitless + round->snapshot.is_last : 0;
+    bool has_lasted = round->snapshot.stage >= STAGE_LASTING;
+    diagnosis->fruitless = is_unexplained ? diagnosis->fruitless + has_lasted : 0;
     if (!is_unexplained)
         diagnosis->unexplained_since = 0;
-    else if (!diagnosis->unexplained_since || round->snapshot.is_last)
+    else if (!diagnosis->unexplained_since || has_lasted)
         diagnosis->unexplained_since = diagnosis->context->loop.now;
     move_all(diagnosis->sent, NULL);
     diagnosis->served_at = diagnosis->context->loop.now;
@@ -262,11 +263,11 @@ static void coordinate(struct diagnosis *diagnosis) {
 
     int64_t unexplained = context->loop.now - diagnosis->unexplained_since;
     if (unexplained > 2 * timing->round) diagnosis->unexplained_since = diagnosis->fruitless = 0;
-    bool is_last = diagnosis->unexplained_since && unexplained >= 2 * timing->patience;
+    enum stage stage = STAGE_FIRST;
+    if (diagnosis->unexplained_since && unexplained >= 2 * timing->patience)
+        stage = diagnosis->fruitless >= FRUITLESS_MOST ? STAGE_FINAL : STAGE_LASTING;
     bool is_due = !rankset_is_empty(all) && (!diagnosis->refusal || diagnosis->insists);
-    diagnosis->round = is_due ? round_new(context, is_last, on_round, diagnosis) : NULL;
-    if (diagnosis->round)
-        diagnosis->round->snapshot.is_final = diagnosis->fruitless >= FRUITLESS_MOST;
+    diagnosis->round = is_due ? round_new(context, stage, on_round, diagnosis) : NULL;
     struct op_id id = diagnosis->series;
     int most = id.series == SERIES_SHRINK ? 1 : TARGETS_MOST;
     while (diagnosis->round && diagnosis->round->targets < most &&
@@ -355,15 +356,14 @@ static bool is_overdue(const struct diagnosis *diagnosis, const struct op_id *id
 
 /* An operation ends within five graces of its deadline, whatever is still being tried. */
 static int64_t last_moment(const struct diagnosis *diagnosis) {
-    const struct timing *timing = &diagnosis->context->loop.timing;
     if (rankset_is_empty(&diagnosis->own[OVERDUE])) return CONVENE_NEVER;
-    return diagnosis->overdue_at + 5 * timing->grace - timing->patience;
+    return diagnosis->overdue_at + diagnosis->context->loop.timing.overtime;
 }
 
 /* Gives another coordinator the time to find a quorum. */
 static void hold_refusal(struct diagnosis *diagnosis) {
     const struct loop *loop = &diagnosis->context->loop;
-    diagnosis->refusal_at = MIN(loop->now + 3 * loop->timing.round / 4, last_moment(diagnosis));
+    diagnosis->refusal_at = MIN(loop->now + loop->timing.rivalry, last_moment(diagnosis));
 }
 
 static void review_refusal(struct diagnosis *diagnosis) {

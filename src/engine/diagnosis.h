@@ -51,7 +51,8 @@ struct round {
     void (*done)(void *arg);              /* from a timer; it may free the round */
     void *arg;
 };
-struct round *round_new(convene_context *context, bool is_last, void (*done)(void *arg), void *arg);
+struct round *round_new(convene_context *context, enum stage stage, void (*done)(void *arg),
+                        void *arg);
 /* One that asks in its own way, and is no diagnosis as far as members and counters go. */
 struct round *round_new_with(convene_context *context, round_query *query, void (*done)(void *arg),
                              void *arg);

@@ -24,6 +24,7 @@ void membership_init(struct membership *membership, struct links *links, bool re
                                       .misfits.pool = pool,
                                       .neighbours.pool = pool,
                                       .fresh.pool = pool};
+    if (links->options.rank == 0 && !rejoin) membership->founder = links->incarnation;
     table_init(&membership->table, pool);
     suspicions_init(&membership->suspicion, pool);
 }
@@ -104,8 +105,6 @@ bool membership_is_new(const struct membership *membership) {
 
 struct standing membership_standing(struct membership *membership) {
     const struct loop *loop = membership->links->loop;
-    if (membership_rank(membership) == 0 && !membership->rejoin)
-        membership->founder = membership->links->incarnation;
     return (struct standing){membership->restarts,
                              table_digest(&membership->table),
                              loop_stamp(loop) - (uint64_t)membership->opened_at,

@@ -2,9 +2,6 @@
  * ring that is neither down nor suspected, so that every member is watched by one that runs. */
 #include "overlay/overlay.h"
 
-/* Failures come in runs of ranks, so each silent rank lets more of the next be probed at once. */
-enum { WIDENING = 4, SILENT_MOST = 256 };
-
 /* A member that has just been stalled has yet to read its answers. */
 static void suspect_if_silent(struct overlay *overlay, const struct link *link) {
     const struct loop *loop = overlay->loop;
@@ -33,22 +30,22 @@ static bool watch_ring(struct overlay *overlay, int64_t patience, bool is_beat) 
     rankset_remove_all(&ring, &membership->suspicion.suspected);
     rankset_remove(&ring, membership_rank(membership));
     bool is_calm = true;
-    int silent = 0;
+    struct probed probed = {0};
     int rank = membership_rank(membership);
     int left = rankset_count(&ring);
-    for (int hopeful = 0; left-- > 0 && hopeful <= WIDENING * silent && silent < SILENT_MOST;) {
+    while (left-- > 0 && may_probe_more(probed)) {
         rank = rankset_next(&ring, rank);
         if (rank < 0) rank = rankset_next(&ring, -1);
         struct link *link = membership_link(membership, rank);
         if (!link) break;
         bool is_silent = link_silence(link) >= patience;
         bool has_answered = link_is_open(link) && !link->asked_at;
-        if (is_beat || silent || !has_answered) link_probe(link);
+        if (is_beat || probed.silent || !has_answered) link_probe(link);
         is_calm &= !link->asked_at;
         suspect_if_silent(overlay, link);
-        silent += is_silent;
-        hopeful += !is_silent;
-        if (has_answered && !silent) break;
+        probed.silent += is_silent;
+        probed.others += !is_silent;
+        if (has_answered && !probed.silent) break;
     }
     rankset_clear(&ring);
     return is_calm;

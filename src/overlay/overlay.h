@@ -76,6 +76,15 @@ struct overlay {
     struct leave leave;
 };
 
+/* Counts the members that a search has probed. Failures come in runs of ranks, so each silent one
+ * lets a few more be probed at once, up to a bound on the silent ones. */
+struct probed {
+    int silent, others;
+};
+static inline bool may_probe_more(struct probed probed) {
+    return probed.others <= 4 * probed.silent && probed.silent < 256;
+}
+
 /* upstream.c. A tree over some of the members, of which this one is at `position`. */
 struct upstream {
     int position, count;

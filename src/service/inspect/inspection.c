@@ -152,9 +152,9 @@ static bool start_round(struct inspection *inspection) {
         inspection->round = NULL;
         return false;
     }
-    inspection->round->snapshot.is_repeat = true;
     /* A link that has been silent for only a moment is not to blame. */
-    inspection->round->snapshot.is_last = operations[count - 1].age >= context->loop.timing.grace;
+    inspection->round->snapshot.stage =
+        operations[count - 1].age >= context->loop.timing.grace ? STAGE_LASTING : STAGE_REPEATED;
     return true;
 }
 
