@@ -22,6 +22,10 @@ bool coll_synchronizes(const struct coll_call *call) {
            call->kind != COLL_SCATTER;
 }
 
+bool coll_is_floating(const struct coll_call *call) {
+    return call->type == CONVENE_FLOAT || call->type == CONVENE_DOUBLE;
+}
+
 const char *coll_kind_name(unsigned kind) { return NAME_IN(kinds, kind, "unknown operation"); }
 
 static void describe_reduction(const struct coll_call *call, struct text *text) {

@@ -32,7 +32,7 @@ struct parked {
 
 static struct situation situation_of(const struct coll *coll) {
     return (struct situation){.call = &coll->call,
-                              .pattern = kinds[coll->call.kind].pattern,
+                              .pattern = coll->schedule.pattern,
                               .members = coll->places.members,
                               .layout = coll->layout,
                               .keeps_order = coll->keeps_order};
@@ -48,6 +48,7 @@ struct coll *coll_new(struct pool *pool, const struct coll_call *call,
     coll->call = *call;
     coll->rank = input->rank;
     coll->keeps_order = input->keeps_order;
+    coll->host = input->host;
     coll->payload = kind->first;
     coll->announcer = -1;
     coll->small = NEVER_ANNOUNCE;
@@ -118,6 +119,32 @@ static int begin_first_pass(struct coll *coll) {
     return begin_schedule(coll, &situation);
 }
 
+static void clear_schedule(struct coll *coll, enum pattern pattern) {
+    schedule_clear(&coll->schedule);
+    schedule_init(&coll->schedule, coll->pool, &coll->places, pattern);
+}
+
+static bool needs_hosts(const struct coll *coll) {
+    return !coll->layout && coll->host && coll->call.algorithm == COLL_AUTO &&
+           coll->places.members > 2;
+}
+
+static int begin_hosts_pass(struct coll *coll) {
+    clear_schedule(coll, PATTERN_ALLGATHER);
+    coll->payload = &records_payload;
+    places_init(&coll->places, NULL, 0, coll->rank);
+    struct situation situation = situation_of(coll);
+    int status = hosts_init(coll);
+    return status == CONVENE_OK ? begin_schedule(coll, &situation) : status;
+}
+
+static int end_hosts_pass(struct coll *coll) {
+    int status = hosts_finish(coll);
+    clear_schedule(coll, kinds[coll->call.kind].pattern);
+    coll->payload = kinds[coll->call.kind].first;
+    return status == CONVENE_OK ? begin_first_pass(coll) : status;
+}
+
 /* Results point into the bodies of the first pass, which therefore outlive its schedule. */
 static int keep_bodies(struct coll *coll) {
     struct schedule *schedule = &coll->schedule;
@@ -128,8 +155,7 @@ static int keep_bodies(struct coll *coll) {
         if (schedule->receives[i].body.buffer) *kept++ = slice_hold(schedule->receives[i].body);
         coll->announcer = schedule->receives[i].from;
     }
-    schedule_clear(schedule);
-    schedule_init(schedule, coll->pool, &coll->places, schedule->pattern);
+    clear_schedule(coll, schedule->pattern);
     return CONVENE_OK;
 }
 
@@ -159,6 +185,8 @@ static int end_pass(struct coll *coll) {
     if (coll->payload->repeats && coll->payload->repeats(coll)) {
         coll->has_repeated = true;
         executor_rewind(coll);
+    } else if (needs_hosts(coll)) {
+        status = end_hosts_pass(coll);
     } else if (coll->announced.count > 0 && !coll->is_large) {
         status = begin_second_pass(coll);
     } else if (coll->parked) {
@@ -185,7 +213,8 @@ static int run(struct coll *coll, const struct coll_actions *out) {
 int coll_on_start(struct coll *coll, const struct layout *layout, const struct coll_actions *out) {
     coll->state = COLL_RUNNING;
     if (layout) coll->layout = layout_hold(layout);
-    int status = begin_first_pass(coll);
+    coll->is_plain = !layout;
+    int status = needs_hosts(coll) ? begin_hosts_pass(coll) : begin_first_pass(coll);
     return status == CONVENE_OK ? run(coll, out) : status;
 }
 
@@ -193,8 +222,9 @@ static int park(struct coll *coll, int from, const struct coll_tag *tag,
                 const convene_slice *body) {
     /* Only a bcast's sender can be more than one pass ahead. */
     uint32_t limit = coll_synchronizes(&coll->call) ? coll->pass + 2 : BLOCK_PASSES_MAX;
-    bool may_follow = coll->payload->repeats || (kinds[coll->call.kind].second && !coll->is_large &&
-                                                 coll->small != NEVER_ANNOUNCE);
+    bool may_follow =
+        coll->payload->repeats || needs_hosts(coll) ||
+        (kinds[coll->call.kind].second && !coll->is_large && coll->small != NEVER_ANNOUNCE);
     if (coll->state == COLL_DONE || !may_follow || tag->words[BLOCK_TAG_PASS] >= limit)
         return CONVENE_EPROTOCOL;
     struct parked *parked = pool_alloc(coll->pool, sizeof *parked);
@@ -219,8 +249,7 @@ void coll_insist(struct coll *coll, const struct coll_actions *out) {
 
 static int fall_back(struct coll *coll, const struct coll_actions *out) {
     int status = coll->payload->undo ? coll->payload->undo(coll) : CONVENE_OK;
-    schedule_clear(&coll->schedule);
-    schedule_init(&coll->schedule, coll->pool, &coll->places, coll->schedule.pattern);
+    clear_schedule(coll, coll->schedule.pattern);
     pool_free(coll->layout);
     coll->layout = NULL;
     coll->places = (struct places){.members = coll->places.members};
@@ -228,11 +257,11 @@ static int fall_back(struct coll *coll, const struct coll_actions *out) {
     return status == CONVENE_OK ? coll_on_start(coll, NULL, out) : status;
 }
 
-/* Leaves this member without a layout. */
+/* Leaves this member in the plain mode. */
 static int on_other_mode(struct coll *coll, uint32_t mode, const struct coll_actions *out) {
     if (mode > BLOCK_INSISTS || !coll_synchronizes(&coll->call)) return CONVENE_EPROTOCOL;
     int status = CONVENE_OK;
-    if (coll->layout) status = may_fall_back(coll) ? fall_back(coll, out) : CONVENE_EPROTOCOL;
+    if (!coll->is_plain) status = may_fall_back(coll) ? fall_back(coll, out) : CONVENE_EPROTOCOL;
     if (status == CONVENE_OK) coll_insist(coll, out);
     return status;
 }

@@ -45,6 +45,7 @@ struct coll_input {
     convene_combine_fn combine;
     void *arg;
     bool keeps_order; /* on one host, floating-point values combine from left to right */
+    uint64_t host;    /* if not 0, a call that gets no layout first makes one from all hosts */
     void *into;       /* where the result goes; the root of a bcast has its value there */
 };
 
@@ -72,6 +73,8 @@ struct coll;
 
 /* Whether no member can finish until all have started. */
 bool coll_synchronizes(const struct coll_call *call);
+/* Whether it reduces floating-point values, whose rounding depends on the schedule. */
+bool coll_is_floating(const struct coll_call *call);
 /* The size of one element, or 0 if the two do not go together. */
 size_t coll_element_size(convene_type type, convene_reduction reduction);
 /* Such as "barrier"; also for numbers that a peer made up. */

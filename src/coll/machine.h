@@ -6,7 +6,8 @@
  *
  * A member of a subgroup may begin before it knows the layout. A call that synchronizes then cannot
  * end its first pass by the layout anywhere, so all can still start again without it: the member
- * insists on that to those whom it awaits, and they pass it on.
+ * insists on that to those whom it awaits, and they pass it on. A floating-point allreduce must
+ * round alike either way, so it then begins with an allgather of the hosts, which gives the layout.
  *
  * Invariant: between events, every send whose receives have been taken has been made, and the
  * receive at `taken` has not arrived, unless the call is done. */
@@ -93,6 +94,8 @@ struct coll {
     bool is_large;     /* the schedule is the one for large blocks */
     bool has_repeated; /* it has run before */
     bool has_insisted;
+    bool is_plain;  /* its first pass runs without a layout */
+    uint64_t host;  /* as in struct coll_input */
     int announcer;  /* the rank that announced a bcast's value, or -1 */
     uint64_t small; /* larger blocks are announced */
     struct announced announced;
@@ -108,13 +111,13 @@ struct coll {
 };
 
 static inline enum block_mode mode_of(const struct coll *coll) {
-    return coll->layout ? BLOCK_BY_LAYOUT : BLOCK_PLAIN;
+    return coll->is_plain ? BLOCK_PLAIN : BLOCK_BY_LAYOUT;
 }
 
 /* Whether another member may have begun without the layout that this one has. */
 static inline bool may_fall_back(const struct coll *coll) {
-    return coll->layout && layout_is_part(coll->layout) && coll_synchronizes(&coll->call) &&
-           coll->pass == 0 && coll->state == COLL_RUNNING;
+    return coll->state == COLL_RUNNING && !coll->is_plain && layout_is_part(coll->layout) &&
+           coll_synchronizes(&coll->call) && coll->pass == 0;
 }
 
 static inline void load_add(struct load *load, convene_slice slice) {

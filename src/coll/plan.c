@@ -150,7 +150,7 @@ static bool is_few_on_one_host(const struct situation *s) {
 /* The bits must be those that shared memory gives, since a group may move there at any time. */
 static bool must_keep_order(const struct situation *s) {
     return s->keeps_order && s->layout && on_one_host(s) && !s->call->fanout &&
-           (s->call->type == CONVENE_FLOAT || s->call->type == CONVENE_DOUBLE);
+           coll_is_floating(s->call);
 }
 
 /* Who takes part in the algorithm. */

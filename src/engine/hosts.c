@@ -82,7 +82,7 @@ static struct layout *layout_from_records(const convene_group *group) {
     for (int rank = 0; rank < group->size; rank++)
         hosts[rank] =
             table_get(&group->context->membership.table, group_to_world(group, rank)).host;
-    struct layout *layout = layout_of_hosts(pool, hosts, group->size);
+    struct layout *layout = layout_of_hosts(pool, hosts, group->size, false);
     pool_free(hosts);
     return layout;
 }

@@ -316,10 +316,11 @@ static void write_any_order(struct writer *writer, const struct layout *whole,
 }
 
 /* Drops the writer's bytes. */
-static struct layout *read_written(struct writer *writer, int members) {
+static struct layout *read_written(struct writer *writer, int members, bool is_part) {
     struct reader reader = reader_of(writer->bytes.data, writer->bytes.size);
     struct layout *layout = writer->failed ? NULL : read_layout(&reader, writer->pool, members);
     slice_drop(&writer->bytes);
+    if (layout) layout->is_part = is_part;
     return layout;
 }
 
@@ -329,15 +330,14 @@ struct layout *layout_of_part(struct pool *pool, const struct layout *whole,
     struct writer writer = {.pool = pool};
     if (!write_ascending(&writer, whole, runs, count))
         write_any_order(&writer, whole, runs, count, members);
-    struct layout *layout = read_written(&writer, members);
-    if (layout) layout->is_part = true;
-    return layout;
+    return read_written(&writer, members, true);
 }
 
-struct layout *layout_of_hosts(struct pool *pool, const uint64_t *hosts, int members) {
+struct layout *layout_of_hosts(struct pool *pool, const uint64_t *hosts, int members,
+                               bool is_part) {
     struct writer writer = {.pool = pool};
     write_layout(&writer, hosts, members);
-    return read_written(&writer, members);
+    return read_written(&writer, members, is_part);
 }
 
 bool layout_is_part(const struct layout *layout) { return layout->is_part; }

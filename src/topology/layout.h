@@ -24,7 +24,7 @@ struct layout *layout_of_part(struct pool *pool, const struct layout *whole,
                               const struct rank_run *runs, int count);
 bool layout_is_part(const struct layout *layout);
 /* From numbers as for write_layout. For pool_free; NULL without memory. */
-struct layout *layout_of_hosts(struct pool *pool, const uint64_t *hosts, int members);
+struct layout *layout_of_hosts(struct pool *pool, const uint64_t *hosts, int members, bool is_part);
 /* Equal for layouts that were made in the same way. */
 uint64_t layout_digest(const struct layout *layout);
 

@@ -14,6 +14,10 @@ int records_reorder(struct coll *coll, const struct places *before);
 const void *records_result(const struct coll *coll, int rank, size_t *size);
 void records_close(struct records *records);
 
+/* The first makes this member's host its record. The second makes the layout from all records. */
+int hosts_init(struct coll *coll);
+int hosts_finish(struct coll *coll);
+
 int value_init(struct coll *coll, const struct coll_input *input);
 int array_init(struct coll *coll, const struct coll_input *input);
 
