@@ -1,4 +1,4 @@
-/* convene-bench: options in, a row of figures for each size out. */
+/* convene-bench reads its options, and prints a row of figures for each size. */
 #include <ctype.h>
 #include <errno.h>
 #include <getopt.h>

@@ -15,12 +15,12 @@
 
 enum { WORD = sizeof(uint64_t), LINE = 64, NOISE_STARTS = 251 };
 
-/* Of the time for the timed operations. */
+/* The warm-up takes this share of the time for the timed operations. */
 static const double WARM_UP_SHARE = 0.15;
 
 static const struct {
     const char *name;
-    bool one_sided; /* some members can run ahead, so an untimed barrier parts the rounds */
+    bool one_sided; /* some members can run ahead, so an untimed barrier separates the rounds */
 } operations[OPERATION_COUNT] = {
     [OPERATION_BARRIER] = {"barrier", false},
     [OPERATION_BCAST] = {"bcast", true},
@@ -44,7 +44,7 @@ struct trial {
     uint64_t *noise;
     uint64_t **blocks;
     int block_count;
-    uint64_t *line_sums; /* that each rank's block of the result must have */
+    uint64_t *line_sums; /* are the sums that each rank's block of the result must have */
 };
 
 void die(const char *format, ...) {
@@ -108,20 +108,20 @@ static uint64_t stamp_of(const struct trial *trial, int rank) {
     return trial->round * UINT64_C(0x100000001) + (uint64_t)rank;
 }
 
-/* Whose noise and stamp the index-th of this member's blocks has. */
+/* Returns the owner whose noise and stamp the index-th of this member's blocks has. */
 static int owner_of(const struct trial *trial, int index) {
     const struct cell *cell = trial->cell;
     if (cell->operation == OPERATION_ALLTOALL) return cell->rank + 2 * index;
     return trial->block_count > 1 ? index : cell->rank;
 }
 
-/* Likewise for the result's block at `rank`. */
+/* Does the same for the result's block at `rank`. */
 static int owner_in_result(const struct cell *cell, int rank) {
     if (cell->operation == OPERATION_ALLTOALL) return rank + 2 * cell->rank;
     return cell->operation == OPERATION_CALL ? 0 : rank;
 }
 
-/* Of the first word of every line but the first. */
+/* Sums the first word of every cache line but the first. */
 static uint64_t line_sum(const void *block, size_t size) {
     uint64_t sum = 0, word;
     for (size_t at = LINE; at + WORD <= size; at += LINE) {
@@ -249,7 +249,7 @@ static void run_rounds(struct trial *trial, int count, double *samples) {
     }
 }
 
-/* Apart from the rounds on both sides, as members may share cores. */
+/* Barriers separate this from the timed rounds, since members may share cores. */
 static void check_whole(const struct trial *trial) {
     synchronize();
     check(trial, true);
@@ -262,7 +262,7 @@ static int warm_up(struct trial *trial, const struct effort *effort) {
     for (int count = 1;; count *= 2) {
         double start = microseconds();
         run_rounds(trial, count, NULL);
-        /* Whole numbers, so that the order of a sum cannot make members disagree. */
+        /* Times are whole numbers, so that the order of a sum cannot make members disagree. */
         double took = (double)(int64_t)(microseconds() - start + 1);
         contestant_sum(&took, 1);
         took /= trial->cell->members;
@@ -289,7 +289,8 @@ struct timing summarize(double *samples, int count) {
                            .max = samples[count - 1]};
 }
 
-/* What this member's time weighs in an operation's: only its caller sees a call from end to end. */
+/* Returns the weight of this member's time in an operation's. Only its caller sees a call from end
+ * to end. */
 static double weight_of(const struct cell *cell) {
     if (cell->operation == OPERATION_CALL || cell->operation == OPERATION_PINGPONG)
         return cell->rank == 0;

@@ -25,10 +25,10 @@ enum operation {
     OPERATION_COUNT
 };
 
-/* What is measured, as one member sees it. Rank 0 is the root. */
+/* A cell is what is measured, as one member sees it. Rank 0 is the root. */
 struct cell {
     enum operation operation;
-    size_t size; /* of a block; the mean one if they are uneven */
+    size_t size; /* is the size of a block, or the mean if they are uneven */
     int rank, members;
 };
 
@@ -39,7 +39,7 @@ struct effort {
     int least, most;
 };
 
-/* Microseconds, over the operations; an operation's time is the mean of the members' times. */
+/* These are in microseconds. An operation's time is the mean of the members' times. */
 struct timing {
     int iterations;
     double min, median, mean, p99, max;
@@ -47,19 +47,19 @@ struct timing {
 
 const char *operation_name(enum operation operation);
 bool operation_find(const char *name, enum operation *operation);
-/* The operation of which this is a form. */
+/* Returns the operation of which this is a form. */
 enum operation plain_form(enum operation operation);
 /* In a ping-pong the even ranks begin. A last member without a partner gets -1. */
 int partner_of(const struct cell *cell);
 size_t block_size(const struct cell *cell, int rank);
 
-/* Collective; every member gets the same figures. A wrong result ends the process. */
+/* This is a collective, and every member gets the same figures. A wrong result ends the process. */
 struct timing measure(const struct cell *cell, const struct effort *effort);
 /* Sorts the samples. */
 struct timing summarize(double *samples, int count);
 
 void die(const char *format, ...) PRINTF_LIKE(1) __attribute__((noreturn));
-/* Zeroed, and never NULL. */
+/* Returns zeroed memory, and never NULL. */
 void *allocate(size_t count, size_t size);
 
 /* A program links one contestant, which defines these. */
@@ -67,7 +67,8 @@ void *allocate(size_t count, size_t size);
 /* Runs one operation to its end. `blocks` has the member's own, or else one for each member. Those
  * lie side by side if their size is a multiple of 8. */
 void contestant_run(const struct cell *cell, const void *const *blocks);
-/* That rank's block of the latest result, or NULL. A bcast's or a sum is rank 0's. */
+/* Returns that rank's block of the latest result, or NULL. A bcast's or a sum counts as rank
+ * 0's. */
 const void *contestant_result(const struct cell *cell, int rank, size_t *size);
 /* Sums over all members, in place, and leaves the latest result as it is. */
 void contestant_sum(double *values, int count);

@@ -21,7 +21,7 @@ static double milliseconds(void) {
     return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
-/* As hard to compress as an address in base 64. */
+/* The text is as hard to compress as an address in base 64. */
 static void fill(char *text, size_t length, int rank, int round) {
     static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     unsigned long long state = (unsigned long long)rank << 32 | (unsigned)round;

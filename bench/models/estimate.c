@@ -1,6 +1,6 @@
-/* The time of an allgather of even blocks with one member a host, by formulas: for jobs too large
- * to simulate. It takes its plans from the library and its costs from the simulator's models.
- * It leaves out the round trips for credit, which still count when messages are a few KiB.
+/* Estimates by formulas the time of an allgather of even blocks with one member a host, for jobs
+ * too large to simulate. It takes its plans from the library and its costs from the simulator's
+ * models. It leaves out the round trips for credit, which still count when messages are a few KiB.
  *
  * usage: estimate MODEL MEMBERS SIZE ALGORITHM FANOUT; prints nanoseconds. */
 #include <assert.h>
@@ -28,8 +28,9 @@ static double wire_time(const struct job *job, double bytes) {
     return bytes * 1e9 / (double)job->model.bandwidth;
 }
 
-/* From the first send until the last receiver has read, for messages that pass one member. The
- * first frame takes every stage in turn, and the rest follow at the pace of the slowest stage. */
+/* Returns the time from the first send until the last receiver has read, for messages that pass one
+ * member. The first frame takes every stage in turn, and the rest follow at the pace of the slowest
+ * stage. */
 static double burst(const struct job *job, double messages, double bytes) {
     double first = fmin(bytes, FRAME);
     double transit = 2 * cpu_time(job, first) + wire_time(job, first) +
@@ -52,7 +53,7 @@ static double ring_time(const struct job *job) {
     return (job->members - 1) * fmax(burst(job, 1, job->record), 2 * cpu_time(job, job->record));
 }
 
-/* Up and down the path through the last child at each level. */
+/* Adds the times up and down the path through the last child at each level. */
 static double tree_time(const struct job *job, int width) {
     double time = 0;
     for (int span = job->members; span > 1;) {
@@ -98,7 +99,7 @@ static bool find_algorithm(const char *name, uint8_t *algorithm) {
     return false;
 }
 
-/* The number, or -1. */
+/* Returns the number, or -1. */
 static int number_up_to(const char *text, long most) {
     char *end;
     long number = strtol(text, &end, 10);

@@ -14,7 +14,7 @@
 #include "base/util.h"
 #include "racer.h"
 
-/* What is left to move of a message. Its blocks are in two parts if they wrap around. */
+/* This is what is left to move of a message. Its blocks are in two parts if they wrap around. */
 struct message {
     int socket;
     struct iovec parts[2];
@@ -69,7 +69,7 @@ static struct message bytes(int peer, void *data, size_t size) {
 
 static int wrap(int rank) { return (rank + member_count) % member_count; }
 
-/* The blocks of `count` ranks from `first` on, to or from that peer. */
+/* Makes a message of the blocks of `count` ranks from `first` on, to or from that peer. */
 static struct message blocks_of(int peer, int first, int count) {
     static char token;
     if (result.offsets[member_count] == 0) return bytes(peer, &token, 1);

@@ -29,7 +29,7 @@ void racer_open(int members, int *rank) {
 }
 
 static void force(const char *name, int value) {
-    static bool ready; /* not at the start, which it would slow */
+    static bool ready; /* MPI_T is not set up at the start, which it would slow */
     int provided, index, count;
     if (!ready) ready = MPI_T_init_thread(MPI_THREAD_SINGLE, &provided) == MPI_SUCCESS;
     if (forced_count == FORCED_MAX) die("too many control variables");
@@ -109,7 +109,7 @@ const void *contestant_result(const struct cell *cell, int rank, size_t *size) {
     return plain_form(cell->operation) == OPERATION_BCAST ? broadcast : block;
 }
 
-/* Along a tree: an allreduce would open connections that every later poll has to scan. */
+/* This uses a tree, since an allreduce would open connections that every later poll has to scan. */
 void contestant_sum(double *values, int count) {
     int rank;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);

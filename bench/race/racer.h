@@ -1,4 +1,4 @@
-/* What a contestant of the race defines beside the calls of measure.h. */
+/* A contestant of the race defines these, beside the calls of measure.h. */
 #ifndef RACE_RACER_H
 #define RACE_RACER_H
 
@@ -17,7 +17,7 @@ int number_of(const char *text);
 /* Returns its rank in each child. The parent waits for them, and exits. */
 int fork_members(int members);
 
-/* The result of a contestant that gathers all blocks into one buffer. */
+/* This holds the result of a contestant that gathers all blocks into one buffer. */
 struct gathered {
     char *data;
     size_t *offsets; /* of each rank's block, and of the end */

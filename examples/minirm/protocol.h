@@ -1,4 +1,4 @@
-/* What the controller and the daemons say to each other. All nodes have one byte order. */
+/* The controller and the daemons exchange these messages. All nodes have one byte order. */
 #ifndef MINIRM_PROTOCOL_H
 #define MINIRM_PROTOCOL_H
 

@@ -1,4 +1,4 @@
-/* What a resource manager needs beside collectives: convene-services(7). Included by convene.h. */
+/* These are the services of convene-services(7), for resource managers. convene.h includes them. */
 #ifndef CONVENE_SERVICE_H
 #define CONVENE_SERVICE_H
 

@@ -53,7 +53,7 @@ typedef enum {
     CONVENE_PEER_GONE = 5       /* nobody listens there, and no firewall can be the cause */
 } convene_peer_condition;
 
-/* What the kernel says of the process at the other end of a connection. */
+/* The kernel says this of the process at the other end of a connection. */
 typedef enum {
     CONVENE_ORIGIN_UNKNOWN = 0, /* it may be on another host */
     CONVENE_ORIGIN_OWN_USER = 1,

@@ -1,4 +1,4 @@
-/* What the files of a context's public calls share. */
+/* The files that implement a context's public calls share these declarations. */
 #ifndef API_CONTEXT_H
 #define API_CONTEXT_H
 

@@ -19,9 +19,10 @@ struct timing {
     /* These follow `grace` only up to its default, so that a long grace delays no healthy job. */
     int64_t watch;     /* how long an operation waits before it probes the members that it needs */
     int64_t in_flight; /* how long a member's last messages may take once it is known to be down */
-    /* How long a second process that claims a rank waits for the first to answer. */
+    /* A second process that claims a rank waits this long for the first to answer. */
     int64_t claim;
-    int64_t doubt;   /* how long a member that was stalled leaves it to others to explain an end */
+    /* A member that was stalled waits this long for others to say why a peer is gone. */
+    int64_t doubt;
     int64_t goodbye; /* how long a leaving member waits for its goodbye to be acknowledged */
     int64_t batch;   /* how long leave records are collected before they are passed on */
 };

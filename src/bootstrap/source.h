@@ -8,8 +8,7 @@
 
 enum source_kind {
     SOURCE_ID,        /* `root` is the address, from the setting id */
-    SOURCE_DISCOVERY, /* `root` names rank 0's host, where it answers on a port derived from `name`
-                       */
+    SOURCE_DISCOVERY, /* `root` names rank 0's host, and `name` gives its port */
     SOURCE_PMI,       /* the launcher's store has the address */
     SOURCE_PMIX
 };
@@ -17,7 +16,7 @@ enum source_kind {
 struct source_options {
     enum source_kind kind;
     int rank, size;
-    /* How many contexts of this process came from the same launch before this one. The launcher's
+    /* This many contexts of this process came from the same launch before this one. The launcher's
      * store serves the first, and the others find rank 0 by discovery on the same host. */
     int ordinal;
     char root[CONVENE_ADDRESS_MAX]; /* a list of host:port; discovery ignores the ports */

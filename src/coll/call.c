@@ -1,4 +1,4 @@
-/* What follows from a call alone. */
+/* Answers the questions that depend only on a call's signature. */
 #include "coll/coll.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* A machine's life: which passes a call has, and the events that drive them. */
+/* Decides which passes a call has, and handles the events that drive them. */
 #include "base/table.h"
 #include "coll/algorithms/algorithms.h"
 #include "coll/payloads/payloads.h"
@@ -9,7 +9,7 @@ static const struct kind {
     enum pattern pattern;
     int (*init)(struct coll *coll, const struct coll_input *input);
     const struct payload *first;
-    const struct payload *second; /* for what the first pass announces */
+    const struct payload *second; /* carries the blocks that the first pass announces */
 } kinds[COLL_KINDS] = {
     [COLL_BARRIER] = {PATTERN_BARRIER, NULL, &no_payload, NULL},
     [COLL_BCAST] = {PATTERN_BCAST, records_init, &records_payload, &value_payload},
@@ -257,7 +257,7 @@ static int fall_back(struct coll *coll, const struct coll_actions *out) {
     return status == CONVENE_OK ? coll_on_start(coll, NULL, out) : status;
 }
 
-/* Leaves this member in the plain mode. */
+/* Handles a sender that runs without the layout. This member then does without it too. */
 static int on_other_mode(struct coll *coll, uint32_t mode, const struct coll_actions *out) {
     if (mode > BLOCK_INSISTS || !coll_synchronizes(&coll->call)) return CONVENE_EPROTOCOL;
     int status = CONVENE_OK;

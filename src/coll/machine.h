@@ -1,5 +1,5 @@
-/* One member's part in one call. It runs one or more passes, each by a schedule. The executor walks
- * the schedule, and a payload turns its steps into bytes and back.
+/* A machine is one member's part in one call. It runs one or more passes, each by a schedule. The
+ * executor walks the schedule, and a payload turns its steps into bytes and back.
  *
  * A call needs further passes for blocks that the first one only announced, and for each further
  * segment of a large value. A message for a later pass is parked until that begins.
@@ -17,29 +17,29 @@
 #include "coll/plan.h"
 #include "wire/block_body.h"
 
-/* The slices of a message that is being put together. */
+/* A load collects the slices of an outgoing message. */
 struct load {
     convene_slice *slices;
     size_t count;
-    convene_slice made; /* for this message alone; holds a reference */
+    convene_slice made; /* was made for this message alone, and holds a reference */
 };
 
 /* Any function may be NULL. */
 struct payload {
-    /* Before each new schedule runs. */
+    /* Runs before each new schedule. */
     int (*begin)(struct coll *coll);
-    /* Whether a step has anything to move; without this function all have. */
+    /* Tells whether a step has anything to move. Without this function every step has. */
     bool (*moves)(const struct coll *coll, int peer, bool is_send);
-    /* The most slices that the send needs; without this function, one. */
+    /* Returns the most slices that the send needs. Without this function that is one. */
     size_t (*slices)(const struct coll *coll, const struct send *send);
     int (*load)(struct coll *coll, const struct send *send, struct load *load);
-    /* Where the body belongs, if it can land there as it is. */
+    /* Gives the body's final place, if it can be received there unchanged. */
     bool (*place)(const struct coll *coll, const struct receive *receive, convene_slice *place);
-    /* As a body arrives; without this function it must be empty. */
+    /* Checks a body when it arrives. Without this function the body must be empty. */
     int (*check)(struct coll *coll, const struct receive *receive, const convene_slice *body);
-    /* In the schedule's order. It may drop the body. */
+    /* Uses a body, in the schedule's order. It may drop the body. */
     int (*take)(struct coll *coll, struct receive *receive);
-    /* After a pass: whether the same schedule runs again. */
+    /* Tells after a pass whether the same schedule runs again. */
     bool (*repeats)(struct coll *coll);
     /* Forgets what the first pass has done so far, which then begins again. */
     int (*undo)(struct coll *coll);
@@ -50,23 +50,24 @@ struct announced {
     uint64_t total, largest;
 };
 
-/* payloads/records.c: blocks of any size that stay in the messages that brought them. */
+/* payloads/records.c keeps blocks of any size, which stay in the messages that brought them. */
 struct records {
     convene_slice own;           /* the input; holds a reference */
-    size_t carried;              /* how much of it this pass carries */
-    int own_count;               /* how many offsets that speaks for */
-    const unsigned char **index; /* by offset; set for those that have arrived */
+    size_t carried;              /* is how much of `own` this pass carries */
+    int own_count;               /* is how many offsets that covers */
+    const unsigned char **index; /* points to each record that has arrived, by offset */
 };
 
-/* payloads/buffers.c: the memory of a value or of equal blocks. Each slice holds a reference. */
+/* payloads/buffers.c keeps the memory of a value or of equal blocks. Each slice holds a
+ * reference. */
 struct buffers {
-    convene_slice input, output; /* the same, unless both are the caller's */
+    convene_slice input, output; /* are the same, unless both are the caller's */
     convene_buffer *loan;        /* stands for the caller's memory in slices of it */
-    void *copy_to;               /* the caller's, if the output goes there at the end */
-    bool is_callers;             /* the result is not asked of the machine */
+    void *copy_to;   /* is the caller's buffer, if the output is copied there at the end */
+    bool is_callers; /* the result goes to the caller's buffer, and not to coll_result */
 };
 
-/* payloads/value.c: a bcast's or an allreduce's value, a segment to a pass. */
+/* payloads/value.c moves a bcast's or an allreduce's value, one segment in each pass. */
 struct value {
     size_t start, segment; /* of this pass */
     size_t next_segment;
@@ -100,21 +101,21 @@ struct coll {
     uint64_t small; /* larger blocks are announced */
     struct announced announced;
     struct parked *parked;
-    convene_slice *kept;   /* the first pass's bodies, up to an empty slice */
-    struct layout *layout; /* or NULL; holds a reference, as results are found by it */
+    convene_slice *kept;   /* are the first pass's bodies, ended by an empty slice */
+    struct layout *layout; /* may be NULL; it holds a reference, since results are found by it */
     struct places places;
     struct records records;
     struct buffers buffers;
     struct value value;
     struct routed *routed;
-    struct schedule schedule; /* last, as it needs no clearing */
+    struct schedule schedule; /* comes last, since it needs no clearing */
 };
 
 static inline enum block_mode mode_of(const struct coll *coll) {
     return coll->is_plain ? BLOCK_PLAIN : BLOCK_BY_LAYOUT;
 }
 
-/* Whether another member may have begun without the layout that this one has. */
+/* Tells whether another member may have begun without the layout that this one has. */
 static inline bool may_fall_back(const struct coll *coll) {
     return coll->state == COLL_RUNNING && !coll->is_plain && layout_is_part(coll->layout) &&
            coll_synchronizes(&coll->call) && coll->pass == 0;
@@ -138,7 +139,7 @@ static inline void announced_add(struct announced *announced, uint64_t size) {
 }
 
 /* executor.c */
-/* The receive that a tag of this pass names, or NULL if the sender can have none such. */
+/* Returns the receive that a tag of this pass names, or NULL if there is none from that sender. */
 struct receive *executor_find(const struct coll *coll, int from, const struct coll_tag *tag);
 /* Checks a message of this pass and files it. A repeat is ignored. */
 int executor_file(struct coll *coll, int from, const struct coll_tag *tag,

@@ -1,8 +1,8 @@
-/* Where the members stand for one call. Positions run from the root: by rank, or host by host if
- * there is a layout, or in stripes that take one member of each host in turn. They are cut into
- * teams of consecutive positions, each led by its first.
+/* Orders the members for one call. Positions count from the root. They go by rank, or host by host
+ * if there is a layout, or in stripes that each take one member of every host. They are cut into
+ * teams of consecutive positions, and a team's first member is its leader.
  *
- * An offset is a position counted from this member's, around the end. */
+ * An offset is a position that is counted from this member's, and wraps around. */
 #ifndef COLL_PLACES_H
 #define COLL_PLACES_H
 
@@ -10,28 +10,28 @@
 
 enum { TEAM_IS_HOST = 0 };
 
-/* Consecutive offsets, around the end. */
+/* A run is consecutive offsets, which may wrap around. */
 struct run {
     int first, count;
 };
 
 struct places {
-    const struct layout *layout; /* or NULL */
-    int stripe;                  /* its length, the number of hosts; 0 for no stripes */
+    const struct layout *layout; /* may be NULL */
+    int stripe;                  /* is the number of hosts if there are stripes, or else 0 */
     int members;
-    /* In the layout's order, or else in that of the ranks. Positions begin at `start`, the first
-     * member of the root's host, which changes places with the root. */
+    /* These are in the layout's order, or else in that of the ranks. Positions begin at `start`,
+     * the first member of the root's host, which changes places with the root. */
     int start, root, root_host;
     int self; /* this member's position */
     int team_size;
     int teams;
-    int team; /* this member's */
+    int team; /* is this member's team */
 };
 
-/* A number below twice `count`, brought below `count`. */
+/* Returns `number` modulo `count`, for a number below twice `count`. */
 static inline int wrap(int number, int count) { return number < count ? number : number - count; }
 
-/* From a table with rows of that length to the same table read by columns. */
+/* Converts an index in a table with rows of that length to the index when it is read by columns. */
 static inline int transpose(int at, int row, int count) {
     return at % row * (count / row) + at / row;
 }
@@ -63,14 +63,15 @@ static inline int places_rank_at_offset(const struct places *places, int offset)
 
 int places_host_start(const struct places *places, int team);
 
-/* The leader's position; for the team after the last, the number of members. */
+/* Returns the leader's position, or the number of members for the team after the last. */
 static inline int places_team_start(const struct places *places, int team) {
     if (places->team_size == TEAM_IS_HOST) return places_host_start(places, team);
     int start = team * places->team_size;
     return start < places->members ? start : places->members;
 }
 
-/* For a leader: the offset of the leader that many teams on, up to a whole turn. */
+/* On a leader, returns the offset of the leader that is `ahead` teams further, up to a whole
+ * turn. */
 static inline int places_team_offset(const struct places *places, int ahead) {
     if (places->team_size == 1) return ahead;
     if (ahead == places->teams) return places->members;
@@ -78,13 +79,14 @@ static inline int places_team_offset(const struct places *places, int ahead) {
     return places_offset(places, places_team_start(places, team));
 }
 
-/* For a leader: the members of the teams from `ahead` teams on up to `end` teams on. */
+/* On a leader, returns the members of the teams that are from `ahead` up to `end` teams further. */
 static inline struct run places_teams(const struct places *places, int ahead, int end) {
     int first = places_team_offset(places, ahead);
     return (struct run){first, places_team_offset(places, end) - first};
 }
 
-/* For a leader: the rank of the leader that many teams on, within a turn either way. */
+/* On a leader, returns the rank of the leader that is `ahead` teams further, or back if that is
+ * negative. */
 static inline int places_leader(const struct places *places, int ahead) {
     if (ahead < 0) ahead += places->teams;
     return places_rank_at_offset(places, places_team_offset(places, ahead));
@@ -92,11 +94,11 @@ static inline int places_leader(const struct places *places, int ahead) {
 
 /* `layout` may be NULL. */
 void places_init(struct places *places, const struct layout *layout, int root, int rank);
-/* For hosts of one size and no root: renumbers the positions. */
+/* Renumbers the positions in stripes. The hosts must have one size, and the call no root. */
 void places_make_stripes(struct places *places, int rank);
-/* `team_size` may be TEAM_IS_HOST; else the last team may be smaller. */
+/* `team_size` may be TEAM_IS_HOST. Otherwise the last team may be smaller. */
 void places_form_teams(struct places *places, int team_size);
-/* How many of the run's first members have consecutive ranks. */
+/* Returns how many of the run's first members have consecutive ranks. */
 int places_consecutive(const struct places *places, struct run run);
 void places_add_ranks(const struct places *places, struct run run, struct rankset *ranks);
 

@@ -1,4 +1,4 @@
-/* All tuning is here. `make models` holds it against the forced algorithms in the simulator, and
+/* All tuning is here. `make models` compares it with the forced algorithms in the simulator, and
  * convene-algorithms(7) states the outcome. */
 #include "coll/plan.h"
 
@@ -6,34 +6,35 @@
 #include "wire/block_body.h"
 
 enum {
-    WIDE = 16,      /* the wire-up tree's width: its connections exist anyway */
-    TEAM_WIDTH = 4, /* of the trees below leaders that exchange */
-    RADIX = 4,      /* of exchanges between hosts: half the steps, for half as many more messages */
+    WIDE = 16,      /* is the wire-up tree's width, whose connections exist anyway */
+    TEAM_WIDTH = 4, /* is the width of the trees below leaders that exchange */
+    RADIX = 4,      /* between hosts, this halves the steps for half as many more messages */
     FEW = 63,       /* without a layout, up to so many members are taken to share a host */
-    GATHER_WIDTH = 13,     /* and a scatter's: small blocks want a narrower tree, large a wider */
+    /* Also serves a scatter; small blocks want a narrower tree, and large ones a wider. */
+    GATHER_WIDTH = 13,
     RING_PER_HOST = 8,     /* with fewer members a host, stripes beat the ring at any size */
     BARRIER_LEADERS = 256, /* more members than this form teams, which spares connections */
-    SEGMENTS = 16,         /* of a value, as far as the limits below allow */
+    SEGMENTS = 16,         /* a value is cut into so many, within the limits below */
 };
 
-/* The largest block that rides the first pass. */
+/* Blocks of up to this size travel in the first pass. */
 #define SMALL_ON_ONE_HOST (256 * KIB)
-#define SMALL_AMONG_FEW (16 * KIB) /* who may yet be on hosts of their own */
+#define SMALL_AMONG_FEW (16 * KIB) /* these few may still be on different hosts */
 #define SMALL_BCAST (16 * KIB)
 #define SMALL_ALLTOALL (2 * KIB)
 #define SMALL_ALLTOALL_AMONG_MANY 256
-/* What a leader may repeat to its host, all blocks together. */
+/* A leader repeats at most this much to its host, all blocks together. */
 #define LEADER_LOAD (32 * KIB)
-/* What the root of an all-to-all's tree may pass on, all blocks together. */
+/* The root of an all-to-all's tree passes on at most this much, all blocks together. */
 #define ROOT_LOAD (512 * KIB)
 
-/* The mean block from which the ring pays. */
+/* The ring is faster from this mean size of a block on. */
 #define RING_BLOCK_ON_ONE_HOST (512 * KIB)
 #define RING_BLOCK_ON_EVEN_HOSTS (16 * KIB)
 #define RING_BLOCK_ON_UNEVEN_HOSTS (4 * KIB)
 #define RING_PART (32 * KIB)
 
-/* The largest value that an allreduce sends whole. */
+/* An allreduce sends a value of up to this size whole. */
 #define WHOLE_BY_RADIX (4 * KIB)
 #define WHOLE_BETWEEN_HOSTS (8 * KIB)
 #define WHOLE_ON_ONE_HOST (128 * KIB)
@@ -92,7 +93,8 @@ static int leaders_of(const struct situation *s) {
     return plan_follows_hosts(s) ? layout_hosts(s->layout) : s->members;
 }
 
-/* Each step of the ring takes as long as the largest block, so it needs even ones. */
+/* Each step of the ring takes as long as the largest block, so the blocks must have similar
+ * sizes. */
 static bool blocks_suit_ring(const struct situation *s) {
     uint64_t mean = s->total / (uint64_t)s->members, least = RING_BLOCK_ON_ONE_HOST;
     if (plan_follows_hosts(s)) {
@@ -123,7 +125,7 @@ static bool value_is_large(const struct situation *s) {
     return s->call->size > (is_near ? WHOLE_ON_ONE_HOST : WHOLE_BETWEEN_HOSTS);
 }
 
-/* Every member can then take a share between the hosts. */
+/* Every member can then reduce a share of the value with the other hosts. */
 static bool value_suits_all(const struct situation *s) {
     return s->call->size > WHOLE_BETWEEN_HOSTS && plan_follows_hosts(s) &&
            layout_per_host(s->layout) && halving_suits(s->members);
@@ -153,18 +155,18 @@ static bool must_keep_order(const struct situation *s) {
            coll_is_floating(s->call);
 }
 
-/* Who takes part in the algorithm. */
+/* This says which members take part in the algorithm. */
 enum leaders {
     EVERY_MEMBER,
-    EACH_HOST,  /* where the hosts are followed; else every member */
-    SOME,       /* likewise, but else at most BARRIER_LEADERS */
+    EACH_HOST,  /* one for each host, or every member if the hosts are not followed */
+    SOME,       /* one for each host, or else at most BARRIER_LEADERS */
     IN_STRIPES, /* every member */
 };
 
-/* Beside a number: the width that tree_width gives. */
+/* In place of a number, this asks for the width that tree_width gives. */
 enum { TREE_WIDTH = 0 };
 
-/* Which passes a rule is for. */
+/* These say which passes a rule is for. */
 enum {
     BARRIER = 1 << PATTERN_BARRIER,
     ALLGATHER = 1 << PATTERN_ALLGATHER,
@@ -178,7 +180,7 @@ enum {
     ANY_PASS = 0xffff
 };
 
-/* Under which values of the setting `algorithm`. */
+/* These say under which values of the setting `algorithm` a rule applies. */
 enum {
     AUTO = 1 << COLL_AUTO,
     RING = 1 << COLL_RING,
@@ -187,11 +189,11 @@ enum {
 };
 #define WHEN(passes, settings) ((uint32_t)(passes) << 8 | (settings))
 
-/* The first rule that applies is taken. One host rewards the fewest messages, and a cluster the
+/* The first rule that applies is taken. On one host the fewest messages win, and in a cluster the
  * fewest steps. */
 static const struct rule {
     uint32_t when;
-    bool (*suits)(const struct situation *situation); /* NULL for always */
+    bool (*suits)(const struct situation *situation); /* NULL means always */
     const struct algorithm *algorithm;
     enum leaders leaders;
     int width;
@@ -230,7 +232,7 @@ static const struct rule {
     {WHEN(ANY_PASS, ANY_SETTING), NULL, &tree_algorithm, EACH_HOST, TREE_WIDTH},
 };
 
-/* Of a tree between hosts that moves `size` bytes to or from each child. */
+/* Returns the width of a tree between hosts that moves `size` bytes to or from each child. */
 static int width_by_size(uint64_t size) { return size <= 2 * KIB ? 8 : size <= 128 * KIB ? 4 : 3; }
 
 static int tree_width(const struct situation *s) {
@@ -254,7 +256,7 @@ static int team_width(const struct situation *s) {
     return MIN(width_by_size(s->is_large ? s->total : s->call->size), TEAM_WIDTH);
 }
 
-/* How many segments of an allreduce a member may have to hold at once. */
+/* Returns how many segments of an allreduce a member may have to hold at once. */
 static size_t operands_of(const struct situation *s, const struct plan *plan) {
     int leaders = plan->team_size == 1 ? s->members : leaders_of(s), count = 1;
     if (plan->among == &tree_algorithm) count = MIN(plan->among_width, MAX(leaders - 1, 1));

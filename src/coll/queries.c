@@ -1,8 +1,8 @@
-/* What can be asked of a machine. The answers come from the schedule, so they hold for every
- * algorithm. */
+/* Answers questions about a machine's state. The answers come from the schedule, so they hold for
+ * every algorithm. */
 #include "coll/payloads/payloads.h"
 
-/* How far coll_next_sender looks for a second sender. */
+/* coll_next_sender looks this far for a second sender. */
 enum { LOOK_AHEAD = 32 };
 
 bool coll_is_done(const struct coll *coll) { return coll->state == COLL_DONE; }

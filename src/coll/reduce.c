@@ -22,14 +22,14 @@ enum { VECTOR_SIZE = 32 };
         memcpy(out + at, results, sizeof results);                        \
     }
 
-/* The body of a case. */
+/* This is the body of a case. */
 #define EACH(type, value)                           \
     STRIDE(type, value, VECTOR_SIZE / sizeof(type)) \
     STRIDE(type, value, 1)                          \
     break
 
-/* Only an order depends on the sign. The rest is done unsigned, where overflow is defined; `1U *`
- * keeps narrow operands from being promoted to int. */
+/* Only the minimum and the maximum depend on the sign. The rest is done unsigned, where overflow is
+ * defined. `1U *` keeps narrow operands from being promoted to int. */
 #define INTEGER_CASES(ordered, bits)                           \
     case CONVENE_SUM: EACH(bits, a + b);                       \
     case CONVENE_PRODUCT: EACH(bits, 1U * a * b);              \
@@ -87,7 +87,7 @@ REDUCERS(reduce_double, FLOAT_CASES(double))
 static const struct {
     reducer *portable, *wide;
     size_t size;
-    convene_reduction last; /* of those that it has */
+    convene_reduction last; /* is the highest reduction that the type has */
 } types[] = {
     [CONVENE_INT8] = {BOTH(reduce_int8), 1, CONVENE_LOGICAL_OR},
     [CONVENE_UINT8] = {BOTH(reduce_uint8), 1, CONVENE_LOGICAL_OR},

@@ -1,6 +1,7 @@
-/* What one member does in one pass over the group: the messages that it receives, in the order in
- * which it takes them, and those that it sends, each after so many receives. An algorithm writes
- * these steps in the order of a blocking program, and knows nothing of bytes or events.
+/* A schedule says what one member does in one pass over the group. It lists the messages that the
+ * member receives, in the order in which it takes them, and those that it sends, each after a
+ * number of receives. An algorithm writes these steps in the order of a blocking program, and knows
+ * nothing of bytes or events.
  *
  * Every pass has the same outline. Each team fans in to its leader, the leaders run an algorithm,
  * and each team fans out. */
@@ -9,7 +10,7 @@
 
 #include "coll/places.h"
 
-/* What a pass has to achieve, and what the `data` of its steps means. */
+/* The pattern says what a pass has to achieve. The notes say what the `data` of its steps means. */
 enum pattern {
     PATTERN_BARRIER,
     PATTERN_ALLGATHER, /* the members whose blocks move; the receives follow in that order */
@@ -20,7 +21,8 @@ enum pattern {
     PATTERN_ALLREDUCE  /* likewise */
 };
 
-/* A stage's receives are consecutive, and a send names one by its index. These numbers travel. */
+/* A stage's receives are consecutive, and a send names one by its index. These numbers are part of
+ * the wire protocol. */
 enum stage {
     STAGE_TEAM_IN,
     STAGE_LEADERS_IN,
@@ -30,12 +32,12 @@ enum stage {
     STAGES
 };
 
-/* What becomes of a value that has come. */
+/* This says what becomes of a value that has arrived. */
 enum use {
     USE_AS_RESULT,
-    USE_AS_RIGHT,  /* operand, with this member's value on the left */
-    USE_AS_LEFT,   /* likewise, after the values that were set aside */
-    USE_SET_ASIDE, /* combined with the others of its kind, until the next USE_AS_LEFT */
+    USE_AS_RIGHT,  /* is the right operand, with this member's value on the left */
+    USE_AS_LEFT,   /* is the left operand, after the values that were set aside */
+    USE_SET_ASIDE, /* is combined with the others of its kind, until the next USE_AS_LEFT */
 };
 
 #define WHOLE_VALUE ((struct run){0, 0})
@@ -43,7 +45,7 @@ enum use {
 struct receive {
     int from; /* a rank */
     struct run data;
-    struct run proves; /* who has made the call if this comes, beside its sender */
+    struct run proves; /* have made the call if this message arrives, beside its sender */
     uint8_t use;
     bool reads_input; /* this member's operand is still its input */
     bool has_arrived;
@@ -69,19 +71,19 @@ struct schedule {
     enum pattern pattern;
     int parts;
     enum stage stage;
-    bool failed; /* for want of memory */
+    bool failed; /* memory ran out */
     int receive_count, receive_room, send_count, send_room;
-    int stage_ends[STAGES]; /* in receives */
+    int stage_ends[STAGES]; /* are counted in receives */
     struct receive *receives;
     struct send *sends;
     struct receive first_receives[STEPS_INLINE];
     struct send first_sends[STEPS_INLINE];
 };
 
-/* What the leaders of two or more teams do among themselves. */
+/* An algorithm is what the leaders of two or more teams do among themselves. */
 struct algorithm {
-    const char *activity; /* of a member that waits in STAGE_LEADERS */
-    /* `width` is a tree's, or a radix. */
+    const char *activity; /* describes a member that waits in STAGE_LEADERS */
+    /* `width` is a tree's width, or a radix. */
     void (*write)(struct schedule *schedule, int width);
 };
 
@@ -98,7 +100,7 @@ static inline void schedule_enter(struct schedule *schedule, enum stage stage) {
         schedule->stage_ends[schedule->stage++] = schedule->receive_count;
 }
 
-/* Whether this member's value is still its input. */
+/* Tells whether this member's value is still its input. */
 static inline bool schedule_is_fresh(const struct schedule *schedule) {
     return schedule->receive_count == 0;
 }

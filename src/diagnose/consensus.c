@@ -66,7 +66,7 @@ bool proposer_has_won(const struct snapshot *snapshot, const struct view *view,
         is_outbid = true;
     }
     const struct rankset *voted = tally_said(answers, KEY_VOTED);
-    /* Those who outbid it would not take its decision. */
+    /* Members that have promised a higher ballot would not take this one's decision. */
     if (answers->failed || is_outbid || rankset_is_empty(voted)) return false;
     return !snapshot->needs_quorum || is_quorum(view, voted);
 }

@@ -1,5 +1,5 @@
-/* The consensus of a shrink, which is single-decree Paxos. Every member of the old group is an
- * acceptor, whether or not it has called, and the value is the report of who is left out.
+/* The consensus of a shrink is single-decree Paxos. Every member of the old group is an acceptor,
+ * whether or not it has called, and the value is the report of who is left out.
  *
  * Invariant: any two quorums share a member, unless all of the earlier one are certainly gone. So
  * once a value has been chosen, every later ballot that a survivor learns has that value. */
@@ -8,22 +8,23 @@
 
 #include "diagnose/diagnose.h"
 
-/* More than half of the members, or half with the group's rank 0, or all who have neither left nor
- * certainly died. */
+/* A quorum is more than half of the members, or half with the group's rank 0, or all who have
+ * neither left nor certainly died. */
 bool is_quorum(const struct view *view, const struct rankset *ranks);
 /* Adds those who may vote. A member whose shrink has ended without a decision has forgotten its
  * promises, and so has a restarted one. */
 void find_voters(const struct view *view, struct rankset *voters);
 
-/* Whether the report is the decision of another side of a partition, which left this rank out. With
- * quorum=off each side decides for itself, even if the partition heals meanwhile. */
+/* Tells whether the report is the decision of another side of a partition, which left this rank
+ * out. With quorum=off each side decides for itself, even if the partition heals meanwhile. */
 static inline bool is_of_other_side(bool needs_quorum, const struct report *report, int rank) {
     if (needs_quorum || report->status != CONVENE_OK) return false;
     convene_fate fate = report_fate(report, rank);
     return fate != CONVENE_PRESENT && fate != CONVENE_LATE;
 }
 
-/* Above `highest`, and this rank's alone. Within one round a lower rank outbids a higher. */
+/* Returns a ballot above `highest` that no other rank can use. Within one round a lower rank's
+ * ballot is the higher. */
 uint64_t ballot_after(uint64_t highest, int rank);
 
 struct acceptor {
@@ -35,19 +36,19 @@ struct acceptor {
 void acceptor_prepare(struct acceptor *acceptor, uint64_t ballot, int rank, struct tally *answers);
 void acceptor_accept(struct acceptor *acceptor, struct report *proposal, int rank,
                      struct tally *answers);
-/* A decision from below the promise is not taken. It may come from members that have all died
- * since, after which the survivors alone were a quorum. */
+/* A decision with a ballot below the promise is not taken. It may come from members that have all
+ * died since, after which the survivors alone were a quorum. */
 static inline bool acceptor_may_learn(const struct acceptor *acceptor,
                                       const struct report *decision) {
     return decision->ballot >= acceptor->promised;
 }
 
-/* Whether those who voted in `answers` are a quorum. Raises `highest` to the promises that outbid.
- */
+/* Tells whether those who voted in `answers` are a quorum. Raises `highest` to any higher
+ * promise. */
 bool proposer_has_won(const struct snapshot *snapshot, const struct view *view,
                       const struct tally *answers, uint64_t *highest);
-/* The report with the highest ballot among the statements with that key; NULL if there is none.
- * After a prepare that has won, a proposer must propose it, or else is free. */
+/* Gives the report with the highest ballot among the statements with that key, or NULL. After a
+ * successful prepare, the proposer must propose that report if there is one. */
 int proposer_choose(const struct snapshot *snapshot, const struct tally *answers, uint8_t key,
                     struct report **chosen);
 

@@ -8,20 +8,20 @@
 
 enum mark { UNVISITED, ON_PATH, EXPLAINED, UNEXPLAINED };
 
-/* A walk of the wait-for graph, and what it has found. */
+/* A search walks the wait-for graph, and holds what it has found. */
 struct search {
     const struct snapshot *snapshot;
     bool is_overdue;
     struct rankset fates[FATES];
     struct text note;
-    bool lacks_member; /* one that is needed is gone, which makes the status CONVENE_EPEER */
+    bool lacks_member; /* a needed member is gone, which makes the status CONVENE_EPEER */
     bool is_hasty;     /* a later snapshot may clear a member that this one blames */
     bool lacks_view, failed;
     enum mark marks[VIEWS_MOST];
     struct edge {
         const struct view *from;
-        const struct rankset *ranks; /* who are needed there, and wait in the next */
-        const char *name;            /* of the next */
+        const struct rankset *ranks; /* are needed in this operation, and wait in the next */
+        const char *name;            /* is the next operation's name */
     } path[VIEWS_MOST];
     int depth;
 };
@@ -35,7 +35,8 @@ static void drop(struct search *search, struct rankset *set) {
     rankset_clear(set);
 }
 
-/* Returns whether any of `ranks` is needed. With `all`, blames also those that are not. */
+/* Gives that fate to the needed ones of `ranks`, or with `all` to each. Returns whether any is
+ * needed. */
 static bool blame(struct search *search, convene_fate fate, const struct rankset *ranks,
                   const struct rankset *needed, bool all) {
     rankset_add_common(&search->fates[fate], ranks, all ? ranks : needed);
@@ -60,7 +61,7 @@ void view_find_needed(const struct view *view, struct rankset *needed) {
     rankset_add_common(needed, said(view, KEY_AWAITED), &view->members);
 }
 
-/* One that gave up after a failure passes the blame on to the culprits of that failure. */
+/* A member that gave up after a failure passes the blame on to the culprits of that failure. */
 static void inherit(struct search *search, const struct tally_entry *entry,
                     const struct rankset *ranks, const char *deed) {
     const struct snapshot *snapshot = search->snapshot;
@@ -81,7 +82,7 @@ static void inherit(struct search *search, const struct tally_entry *entry,
     report_unref(earlier);
 }
 
-/* Takes those out of `ranks` that name others in their place. */
+/* Takes the members that pass their blame on to others out of `ranks`. */
 static void excuse(struct search *search, const struct view *view, struct rankset *ranks,
                    const char *deed) {
     TALLY_EACH (entry, &view->tally) {
@@ -94,7 +95,7 @@ static void excuse(struct search *search, const struct view *view, struct rankse
     }
 }
 
-/* Takes those out of `ranks` that have the decision of a shrink. */
+/* Takes the members that have the decision of a shrink out of `ranks`. */
 static void spare_decided(const struct view *view, struct rankset *ranks) {
     TALLY_EACH (entry, &view->tally)
         if (entry->key[0] == KEY_REPORT && view->id.series == SERIES_SHRINK)
@@ -148,8 +149,8 @@ static bool blame_faulty(struct search *search, const struct view *view,
     return any;
 }
 
-/* One that is merely silent may have done its part and gone off to compute, so it is named only if
- * it is needed. */
+/* A member that is merely silent may have done its part and gone off to compute, so it is named
+ * only if it is needed. */
 static bool blame_absent(struct search *search, const struct view *view,
                          const struct absentees *absent, const struct rankset *needed) {
     const struct rankset *fates = absent->fates;
@@ -250,7 +251,7 @@ bool view_accounts_for_all(const struct view *view) {
     return is_all;
 }
 
-/* A link that carries nothing shows a cut only if nothing else is known of its far end. */
+/* A link that carries nothing shows a cut only if nothing else is known of its peer. */
 static bool blame_cut_off(struct search *search, const struct view *view,
                           const struct absentees *absent) {
     const struct rankset *starved = said(view, KEY_STARVED);
@@ -287,7 +288,8 @@ static bool examine(struct search *search, int index) {
     struct absentees absent;
     view_find_needed(view, &needed);
     absentees_find(&absent, &view->tally, &view->members);
-    /* A member that has turned to a shrink makes no call, because of those who are gone. */
+    /* A member that has called a shrink instead will not make this call. Those who are gone are the
+     * cause. */
     if (rankset_overlaps(&needed, said(view, KEY_SHRINKING))) {
         rankset_add_all(&needed, &absent.fates[CONVENE_DEAD]);
         rankset_add_all(&needed, &absent.fates[CONVENE_LEFT]);
@@ -306,7 +308,7 @@ static bool examine(struct search *search, int index) {
     return is_explained;
 }
 
-/* A progress thread answers for a member that computes, so one that is silent does not run. */
+/* A progress thread answers for a member that computes, so a silent member must be stopped. */
 static void note_why_late(struct search *search) {
     const struct snapshot *snapshot = search->snapshot;
     struct rankset idle = {.pool = snapshot->pool};
@@ -323,7 +325,7 @@ static void note_why_late(struct search *search) {
     drop(search, &silent);
 }
 
-/* Whether some member has only just made the call, or is needed and is or was just held up in
+/* Tells whether some member has only just made the call, or is needed and is or was just held up in
  * another operation. A later snapshot may then show the cause. */
 static bool is_unsettled(struct search *search, const struct view *view) {
     struct rankset needed = {.pool = search->snapshot->pool};
@@ -357,7 +359,8 @@ static int diagnose_operation(struct search *search, const struct view *view, in
         drop(search, &needed);
         return CONVENE_EMISMATCH;
     }
-    /* One that finished another call and left is no reason to fail before the majority is known. */
+    /* A member that finished another call and left is no reason to fail before the majority is
+     * known. */
     if (!search->is_overdue &&
         ((rankset_is_empty(said(view, KEY_MISSED)) &&
           rankset_is_empty(said(view, KEY_SHRINKING))) ||
@@ -382,14 +385,14 @@ static int diagnose_operation(struct search *search, const struct view *view, in
     return CONVENE_ETIMEDOUT;
 }
 
-/* A shrink that fails does not blame those who are through with it, having a decision or a failure
- * of their own. */
+/* A shrink that fails does not blame the members that already have a decision or a failure of their
+ * own. */
 static void spare_those_through(struct search *search, const struct view *view) {
     struct rankset *late = &search->fates[CONVENE_LATE];
     struct rankset ended = {.pool = late->pool};
     rankset_add_common(&ended, late, said(view, KEY_FINISHED));
     rankset_remove_all(late, &ended);
-    /* One that has freed the group may have cancelled, or may have gone on with a quorum. */
+    /* A member that has freed the group may have cancelled, or may have gone on with a quorum. */
     if (!rankset_is_empty(&search->fates[CONVENE_UNREACHABLE]))
         rankset_remove_all(&ended, said(view, KEY_FORGOT));
     excuse(search, view, &ended, "gave up");

@@ -1,9 +1,10 @@
-/* Diagnosis: a pure function from the members' status reports to a failure report.
+/* Diagnosis is a pure function from the members' status reports to a failure report.
  *
  * An operation waits for members, and a member that has not made the call may wait in another
  * operation. The culprits are the sinks of that graph, the minority of signatures, or a cycle.
- * Invariant: a member that answers, and has made the majority's call or waits for somebody else,
- * is blamed only if a link of its own carries nothing, or it is part of a deadlock. */
+ *
+ * Invariant: a member that answers, and has made the majority's call or waits for somebody else, is
+ * blamed only if a link of its own carries nothing, or it is part of a deadlock. */
 #ifndef DIAGNOSE_DIAGNOSE_H
 #define DIAGNOSE_DIAGNOSE_H
 
@@ -11,21 +12,22 @@
 
 enum { VIEWS_MOST = 64 };
 
-/* What the members of one operation have said about it: the statements of wire/types.h. */
+/* A view holds what the members of one operation have said about it, as statements of
+ * wire/types.h. */
 struct view {
     struct op_id id;
     struct rankset members;
     struct tally tally;
 };
 
-/* Whether the operation is pending on some member. */
+/* Tells whether the operation is pending on some member. */
 bool view_is_pending(const struct view *view);
-/* Whether every member has answered or is certainly gone. */
+/* Tells whether every member has answered or is certainly gone. */
 bool view_accounts_for_all(const struct view *view);
 /* Adds the members without whom the operation cannot end where it is pending. */
 void view_find_needed(const struct view *view, struct rankset *needed);
 
-/* For how long earlier snapshots have found no cause. */
+/* The stage says for how long earlier snapshots have found no cause. */
 enum stage {
     STAGE_FIRST,
     STAGE_REPEATED, /* for a moment */
@@ -40,9 +42,9 @@ struct snapshot {
     int count;
     enum stage stage;
     bool has_thread;   /* this member has a progress thread, so the others are likely to */
-    bool needs_quorum; /* for a shrink */
-    /* Asks for a view that the snapshot lacks, after which the diagnosis is to be made again.
-     * False if it cannot be had. May be NULL. */
+    bool needs_quorum; /* applies to a shrink */
+    /* Asks for a view that the snapshot lacks, after which the diagnosis must be repeated. It
+     * returns false if the view cannot be had. It may be NULL. */
     bool (*want)(void *arg, const struct blocker *blocker);
     bool (*find_host)(void *arg, int rank, char host[WIRE_HOST_MAX]); /* may be NULL */
     void *arg;

@@ -4,8 +4,8 @@
 
 enum { NOTES_SHOWN = 2 };
 
-/* The membership table comes first. Of the rest, one that nobody knows to have joined is unseen,
- * and the first row that fits decides for any other. */
+/* The membership table decides first. Of the other members, one that nobody knows to have joined is
+ * unseen. For any other, the first row that fits decides. */
 static const struct {
     enum absence absence;
     convene_fate fate;
@@ -30,7 +30,7 @@ static void sort_down(const struct tally *tally, struct rankset *rest, struct ra
         move(rest, said(tally, KEY_DOWN, fate), &fates[fate]);
 }
 
-/* `key` is that of the absences. Leaves in `rest` those that no row fits. */
+/* `key` is the key of the absences. Leaves in `rest` the members that no row fits. */
 static void sort_silent(const struct tally *tally, uint8_t key, struct rankset *rest,
                         struct rankset *fates) {
     move(rest, said(tally, key, ABSENT_MISFIT), &fates[CONVENE_MISMATCHED]);
@@ -61,7 +61,7 @@ void absentees_find(struct absentees *absentees, const struct tally *tally,
     absentees->refusing = absentees->unasked = empty;
     for (int fate = 0; fate < FATES; fate++)
         absentees->fates[fate] = absentees->hinderers[fate] = empty;
-    /* One that has answered may have ended since, but it is not merely lost. */
+    /* A member that has answered counts as absent only if it has certainly ended since. */
     rankset_add_all(&rest, members);
     rankset_remove_all(&rest, tally_said(tally, KEY_ANSWERED));
     rankset_add_common(&rest, members, tally_said(tally, KEY_CERTAIN));

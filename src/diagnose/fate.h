@@ -1,4 +1,4 @@
-/* The one table from what is known of an absent member to its fate. Collectives, shrinks and
+/* One table turns what is known of an absent member into its fate. Collectives, shrinks and
  * services all use it, so that one fault reads the same everywhere. */
 #ifndef DIAGNOSE_FATE_H
 #define DIAGNOSE_FATE_H
@@ -7,9 +7,10 @@
 
 struct absentees {
     struct rankset fates[FATES];
-    struct rankset refusing; /* those CONVENE_UNKNOWN that are down, or refuse connections */
-    struct rankset unasked;  /* have no fate, since their asker lacked the means */
-    struct rankset hinderers[FATES]; /* who is to blame for that; they need not be members */
+    /* These are those of fate CONVENE_UNKNOWN that are down, or refuse connections. */
+    struct rankset refusing;
+    struct rankset unasked; /* have no fate, since their asker lacked an address or a descriptor */
+    struct rankset hinderers[FATES]; /* are to blame for that, and need not be members */
 };
 
 /* Sorts those of `members` that are down or gave no answer, by the tally of a multicast. */

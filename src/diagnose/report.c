@@ -12,7 +12,7 @@ static struct report *allocate(struct pool *pool, size_t text_size) {
     return report;
 }
 
-/* Frees it and gives NULL if one of its sets lacked memory. */
+/* Frees the report and returns NULL if one of its sets ran out of memory. */
 static struct report *checked(struct report *report) {
     bool failed = report->ops.failed;
     for (int fate = 0; fate < FATES; fate++) failed |= report->fates[fate].failed;

@@ -1,11 +1,11 @@
-/* Failure reports, which are shared by reference, and the words in them. Ranks are the world's. */
+/* Makes failure reports, which are shared by reference, and their texts. Ranks are the world's. */
 #ifndef DIAGNOSE_REPORT_H
 #define DIAGNOSE_REPORT_H
 
 #include "wire/diagnosis.h"
 #include "wire/frame.h"
 
-/* It blames nobody yet. NULL without memory. */
+/* Makes a report that blames nobody yet. Returns NULL without memory. */
 struct report *report_new(struct pool *pool, const struct op_id *id, int status, const char *text);
 int report_decode(struct pool *pool, int members, convene_slice bytes, struct report **report);
 static inline struct report *report_hold(struct report *report) {
@@ -19,7 +19,7 @@ struct report_list {
     struct report_list *prev, *next;
     struct report *report; /* holds a reference */
 };
-/* Appends it. False without memory. */
+/* Appends the report. Returns false without memory. */
 bool report_list_add(struct pool *pool, struct report_list **list, struct report *report);
 void report_list_drop(struct report_list **list, struct report_list *item);
 
@@ -29,10 +29,10 @@ void report_list_drop(struct report_list **list, struct report_list *item);
 convene_fate report_fate(const struct report *report, int rank);
 /* An abort covers every operation of its group, and an abort of the world those of every group. */
 bool report_covers(const struct report *report, const struct op_id *id);
-/* Whether it covers all that `other` does. */
+/* Tells whether `report` covers all that `other` does. */
 bool report_includes(const struct report *report, const struct report *other);
 
-/* Where the names of hosts come from: the KEY_HOST statements of tallies, and then `find`. */
+/* The names of hosts come from the KEY_HOST statements of these tallies, and then from `find`. */
 struct host_names {
     const struct tally *const *tallies;
     int tally_count;
@@ -40,12 +40,12 @@ struct host_names {
     void *arg;
 };
 
-/* A report whose text is such as "rank 5 (node12) dead; ranks 8-9 (node[15-16]) late", followed by
- * `note`. A rank that is in several sets gets the gravest fate. NULL without memory. */
+/* Makes a report with a text such as "rank 5 (node12) dead; ranks 8-9 (node[15-16]) late", followed
+ * by `note`. A rank that is in several sets gets the gravest fate. Returns NULL without memory. */
 struct report *report_blaming(struct pool *pool, const struct op_id *id, int status,
                               const struct rankset fates[FATES], const struct host_names *hosts,
                               const char *note);
-/* Such as "ranks 8-9". */
+/* Writes a text such as "ranks 8-9". */
 void describe_ranks(const struct rankset *ranks, struct text *text);
 /* Starts another clause: adds "; " unless the text is empty. */
 void text_next(struct text *text);

@@ -48,7 +48,7 @@ static bool is_call(const struct tally_entry *entry) {
     return entry->key[0] == KEY_CALL && entry->size > CALL_SIZE;
 }
 
-/* Lower counts for more. */
+/* On a tie, the signature with the lower value here wins. */
 static int precedence(const struct tally *tally, const struct rankset *ranks) {
     return rankset_overlaps(ranks, tally_said(tally, KEY_FIRST)) ? -1 : rankset_next(ranks, -1);
 }

@@ -1,4 +1,4 @@
-/* The signature of a call, which is what members compare, and who differs from the majority. */
+/* Compares the signatures of the members' calls, and finds who differs from the majority. */
 #ifndef DIAGNOSE_SIGNATURE_H
 #define DIAGNOSE_SIGNATURE_H
 
@@ -7,13 +7,13 @@
 
 void store_call(unsigned char *at, const struct coll_call *call);
 struct coll_call load_call(const unsigned char *at);
-/* Whether no member can finish until all have made the call. */
+/* Tells whether no member can finish until all have made the call. */
 bool call_synchronizes(const unsigned char *call);
 const char *call_name(const unsigned char *call);
 
-/* The signatures that the KEY_CALL statements of a tally give for a group's members. */
+/* This sums up the signatures in a tally's KEY_CALL statements for a group's members. */
 struct signatures {
-    const struct tally_entry *most; /* the most common; NULL if none is known */
+    const struct tally_entry *most; /* is the most common, or NULL if none is known */
     bool differ;
     bool is_decided; /* `most` stays the most common, whatever the unknown ones are */
 };
@@ -22,7 +22,7 @@ struct signatures signatures_compare(const struct tally *tally, const struct ran
 /* Adds those who made another call than the most common. */
 void signatures_minority(const struct tally *tally, const struct signatures *signatures,
                          struct rankset *ranks);
-/* Such as "rank 2 called barrier, but 3 of 4 called allgather". */
+/* Writes a text such as "rank 2 called barrier, but 3 of 4 called allgather". */
 void signatures_describe(const struct tally *tally, const struct signatures *signatures,
                          int members, struct text *text);
 

@@ -78,8 +78,8 @@ void ballot_stop(struct ballot *ballot) {
     *ballot = (struct ballot){.highest = ballot->highest};
 }
 
-/* A member that has the decision stands by its ballot, since an earlier one may have another value.
- * Every later one has the same, so the member need not remember its votes. */
+/* A member that has the decision answers with its ballot, since an earlier one may have another
+ * value. Every later ballot has the same value, so the member need not remember its votes. */
 static void vote_as_decided(struct report *decision, uint64_t ballot, int rank,
                             struct tally *answers) {
     acceptor_prepare(&(struct acceptor){decision->ballot, decision}, ballot, rank, answers);

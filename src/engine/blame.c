@@ -1,5 +1,5 @@
-/* The failure of an operation that waits for one member. All that fall overdue together share one
- * round on that member. */
+/* Fails an operation that waits for one member. All such operations that become overdue together
+ * share one round of diagnosis on that member. */
 #include "engine/diagnosis.h"
 
 struct member_diagnosis {
@@ -8,10 +8,10 @@ struct member_diagnosis {
     convene_context *context;
     int rank;
     struct round *round;
-    struct report *report; /* once there is one */
+    struct report *report; /* is set once there is one */
     bool has_answered, is_repeat;
     int64_t began_at;
-    struct timer timer; /* of the next round, or of the end of the report's use */
+    struct timer timer; /* starts the next round, or ends the report's use */
 };
 
 void op_fail_without_memory(convene_op *op) {
@@ -37,7 +37,7 @@ void op_blame(convene_op *op, int status, int rank, convene_fate fate, const cha
     op_blame_all(op, status, fates, note);
 }
 
-/* Such an operation is known by the members that it waits for. */
+/* A service's operation is identified by the members that it waits for. */
 static struct op_id id_of_service(enum series series, const struct rankset *ranks) {
     uint64_t hash = 0;
     for (int i = 0; i < ranks->length; i++)

@@ -3,7 +3,7 @@
 
 static struct collective *collective_of(const convene_op *op) { return (struct collective *)op; }
 
-/* Fails it here with `status`, and on the others as cancelled. */
+/* Fails the collective here with `status`, and on the others as cancelled. */
 static void give_up(struct collective *collective, int status, const char *why) {
     convene_op *op = &collective->op;
     char line[200];
@@ -21,7 +21,8 @@ void collective_end_if_complete(struct collective *collective) {
     if (collective->is_stepping || collective->record->unsent > 0 || !collective->has_begun ||
         !collective->class->is_done(collective->machine))
         return;
-    /* A gather is for nothing if its block never left; any other send is the receiver's loss. */
+    /* A gather has not succeeded if its block never left. For any other lost send, the receiver
+     * fails. */
     if (collective->record->dropped && collective->call[CALL_KIND] == COLL_GATHER) return;
     if (collective->record->lent && collective_lingers(collective)) return;
     int status =
@@ -55,7 +56,7 @@ static void on_send(void *arg, const struct coll_send *send) {
         collective->is_short_of_memory = true;
 }
 
-/* After each event of the machine; `from` is the world rank of its message, if any. */
+/* Runs after each event of the machine. `from` is the world rank that sent its message, if any. */
 static void after_event(struct collective *collective, int status, int from) {
     collective->is_stepping = false;
     if (!op_is_pending(&collective->op)) return;
@@ -78,7 +79,7 @@ static struct coll_tag tag_of(const unsigned char *head) {
     return tag;
 }
 
-/* The caller holds the operation. */
+/* The caller holds a reference to the operation. */
 static void take_block(struct collective *collective, int from, const unsigned char *head,
                        const convene_slice *body) {
     convene_group *group = collective->op.group;
@@ -86,7 +87,8 @@ static void take_block(struct collective *collective, int from, const unsigned c
         collective_suspect(collective);
         return;
     }
-    /* The two began on either side of a restart, whose news will fail the collective. */
+    /* One of the two began before a restart and one after it. The news of the restart will fail the
+     * collective. */
     if (load16(head + HEAD_HOSTS) != collective->hosts) return;
     struct coll_tag tag = tag_of(head);
     int rank = group_from_world(group, from);
@@ -173,7 +175,7 @@ static void stop(convene_op *op) {
     if (collective->hh.tbl) HASH_DEL(op->group->pending, collective);
     if (!op->group->newest && !op->group->pending) timer_stop(&op->group->watch);
     if (collective->record) {
-        /* An operation without a deadline to speak of must not keep a close waiting for ever. */
+        /* An operation with practically no deadline must not keep a close waiting forever. */
         bool is_endless = op->deadline - op->ended_at > 365 * 24 * 3600 * SECOND;
         collective->record->needed_until =
             is_endless ? op->ended_at + op->group->settings.timeout : op->deadline;
@@ -362,7 +364,8 @@ int collective_on_block(convene_context *context, struct link *link, const unsig
     convene_group *group;
     int status = group_expect(context, &id, &group);
     struct collective *collective = group ? collective_find(group, number) : NULL;
-    /* One that is expected before its operation has started was meant for a predecessor. */
+    /* A block that is marked as expected before its operation has started was meant for an earlier
+     * process. */
     bool is_unexpected = collective ? !collective->has_begun
                                     : group && !group->is_freed && number >= group->started &&
                                           !head[HEAD_IS_EXPECTED];
@@ -370,7 +373,8 @@ int collective_on_block(convene_context *context, struct link *link, const unsig
     if (status == CONVENE_OK && is_unexpected) status = unexpected_keep(group, link, head, body);
     if (status != CONVENE_OK) return status;
 
-    if (collective) op_hold(&collective->op); /* credit may let its last send leave */
+    /* The block's credit may let the last send leave, which ends it. */
+    if (collective) op_hold(&collective->op);
     flow_on_block(context, link, head, size, is_unexpected);
     if (!collective) {
         if (!is_unexpected) collective_on_check(context, link, head);

@@ -1,12 +1,13 @@
-/* Runs a state machine as a group's next collective: numbers it, carries its messages, and watches
- * over it. */
+/* Runs a state machine as a group's next collective. It numbers the collective, carries its
+ * messages, and watches for failures. */
 #ifndef ENGINE_COLLECTIVE_H
 #define ENGINE_COLLECTIVE_H
 
 #include "diagnose/signature.h"
 #include "engine/op.h"
 
-/* As the functions of coll.h, which say what each must do. Those from `finish` on may be NULL. */
+/* These match the functions of coll.h, which say what each must do. Those from `finish` on may be
+ * NULL. */
 struct machine_class {
     int (*start)(void *machine, const struct layout *layout, const struct coll_actions *out);
     int (*message)(void *machine, int from, const struct coll_tag *tag, const convene_slice *body,
@@ -16,24 +17,24 @@ struct machine_class {
     void (*awaited)(const void *machine, struct rankset *ranks);
     void (*vouched)(const void *machine, struct rankset *ranks);
     void (*free)(void *machine); /* the context may be closed */
-    /* Just before the operation succeeds; an error fails it, on this member alone. */
+    /* Runs just before the operation succeeds. An error fails it, on this member alone. */
     int (*finish)(void *machine);
     int (*next_sender)(const void *machine);
     const void *(*result)(const void *machine, int rank, size_t *size);
-    /* Required of a machine that uses the layout. */
+    /* A machine that uses the layout must have this. */
     void (*insist)(void *machine, const struct coll_actions *out);
     bool (*place)(const void *machine, int from, const struct coll_tag *tag, size_t size,
                   convene_slice *place);
-    /* Both or neither, for a machine that has the caller's buffers. The second is coll_detach if it
-     * goes on, and else coll_release. */
+    /* A machine that borrows the caller's buffers has both of these. The second acts as coll_detach
+     * if the machine goes on, and else as coll_release. */
     convene_buffer *(*loan)(const void *machine);
     int (*detach)(void *machine, bool goes_on);
 };
 
-/* The class whose machine is a struct coll. */
+/* The machine of this class is a struct coll. */
 extern const struct machine_class coll_machine;
 
-/* What a collective does about the layout of hosts. hosts.c explains it. */
+/* This says what a collective does about the layout of hosts. hosts.c explains it. */
 enum layout_use { LAYOUT_UNUSED, LAYOUT_AWAITED, LAYOUT_IF_KNOWN, LAYOUT_BY_CENSUS };
 
 struct collective {
@@ -46,7 +47,7 @@ struct collective {
     struct send_record *record;
     int last_receiver; /* a world rank */
     enum layout_use layout_use;
-    uint16_t hosts; /* its HEAD_HOSTS */
+    uint16_t hosts; /* is its value of HEAD_HOSTS */
     bool synchronizes, has_begun, is_stepping, is_short_of_memory, has_lingered;
     struct timer linger;
 };
@@ -54,29 +55,31 @@ struct collective {
 struct shrink {
     convene_op op;
     uint64_t number;
-    struct shrink *next; /* while it is pending */
+    struct shrink *next; /* is used while it is pending */
 };
 
-/* After op_check. Takes the machine over, also if it fails; a NULL machine means no memory. */
+/* Call op_check first. This takes ownership of the machine, also if it fails. A NULL machine means
+ * that memory ran out. */
 int collective_start(convene_group *group, const struct coll_call *call,
                      const struct machine_class *class, void *machine, convene_op **op);
-/* The same right after context_catch_up, so that nothing comes between that and the numbering. */
+/* Does the same, for a caller that has just called context_catch_up. Nothing then comes between
+ * that and the numbering. */
 int collective_launch(convene_group *group, const struct coll_call *call,
                       const struct machine_class *class, void *machine, convene_op **op);
-/* The actions that a machine is given lead to its collective. */
+/* Returns the collective that gave a machine these actions. */
 static inline struct collective *collective_of_actions(const struct coll_actions *out) {
     return out->arg;
 }
-/* Starts its machine, which may be another than at first. */
+/* Starts the collective's machine, which may have replaced its first. */
 int collective_start_machine(struct collective *collective, const struct coll_actions *out);
-/* An event of the machine that no message brings. `from` is the world rank to name if it gives
+/* Runs an event of the machine that no message brings. `from` is the world rank to name if it gives
  * CONVENE_EPROTOCOL. */
 void collective_step(struct collective *collective,
                      int (*event)(struct collective *collective, const struct coll_actions *out),
                      int from);
-/* The machine of an operation that has succeeded, if it is of that class; else NULL. */
+/* Returns the machine of an operation that has succeeded, or NULL if it is not of that class. */
 void *collective_machine(const convene_op *op, const struct machine_class *class);
-/* The link on which the next message is likely to come, or NULL. */
+/* Returns the link on which the next message is likely to come, or NULL. */
 struct link *collective_next_link(const convene_op *op);
 
 static inline struct collective *collective_find(const convene_group *group, uint64_t number) {
@@ -86,7 +89,7 @@ static inline struct collective *collective_find(const convene_group *group, uin
     return found;
 }
 
-/* The group's pending collectives, oldest first; `after` is NULL for the first. */
+/* Walks the group's pending collectives, oldest first. `after` is NULL for the first. */
 static inline struct collective *collective_next(const convene_group *group,
                                                  const struct collective *after) {
     if (after && after == group->newest) return NULL;
@@ -94,7 +97,7 @@ static inline struct collective *collective_next(const convene_group *group,
     return next ? next : group->newest;
 }
 
-/* The collective or the shrink with that id, if it is pending here. */
+/* Returns the collective or the shrink with that id, if it is pending here. */
 static inline convene_op *group_pending_op(const convene_group *group, const struct op_id *id) {
     if (id->series == SERIES_COLLECTIVE)
         return (convene_op *)collective_find(group, group_number(group, id->index));
@@ -103,7 +106,7 @@ static inline convene_op *group_pending_op(const convene_group *group, const str
     return (convene_op *)shrink;
 }
 
-/* Rank 0 holds a collective back while the others take their seats on a board. */
+/* Rank 0 holds a collective back while the others map the group's board. */
 static inline bool collective_is_held(const struct collective *collective) {
     return collective->op.group->held == collective->number + 1;
 }
@@ -126,7 +129,7 @@ static inline void collective_head(const struct collective *collective, uint8_t 
 }
 
 void collective_end_if_complete(struct collective *collective);
-/* Has the others do without the layout, if it began without one that they may have. */
+/* Makes the others do without the layout, if this member began without one that they may have. */
 void collective_insist(struct collective *collective);
 void collective_begin_if_due(struct collective *collective);
 void collectives_on_settled(convene_context *context);
@@ -139,22 +142,23 @@ int collective_on_block(convene_context *context, struct link *link, const unsig
 
 /* hosts.c */
 enum layout_use collective_layout_use(const struct collective *collective);
-/* Whether it is now certain what the collective does about the hosts. The caller must then begin
+/* Tells whether it is now certain if the collective uses the layout. The caller must then begin
  * it. */
 bool collective_settle_hosts(struct collective *collective);
 bool group_knows_hosts(const convene_group *group);
-/* Call it only once the group knows its hosts. NULL without memory. */
+/* Call this only once the group knows its hosts. Returns NULL without memory. */
 const struct layout *group_layout(convene_group *group);
 
-/* loan.c. Whether one that is complete should wait a moment before it ends. */
+/* These are in loan.c. The first tells whether a complete collective should wait a moment for
+ * acknowledgements. */
 bool collective_lingers(struct collective *collective);
 int collective_return_loan(struct collective *collective);
 
-/* split.c: makes the group from the result. */
+/* This is in split.c. It makes the new group from the result. */
 int split_finish(struct collective *collective);
 
-/* watch.c. Both add world ranks: those that it needs something of, and those it knows to have
- * called. */
+/* These are in watch.c. The first adds the world ranks that the collective waits for, and the
+ * second those that are known to have called. */
 void collective_awaited(const struct collective *collective, struct rankset *ranks);
 void collective_vouched(const struct collective *collective, struct rankset *ranks);
 /* Asks for a diagnosis before the deadline, as when some member has made another call. */
@@ -163,7 +167,7 @@ void collective_on_change(convene_op *op);
 /* Compares the call in a CHECK, or in a block that is not needed, with this member's. */
 void collective_on_check(convene_context *context, struct link *link, const unsigned char *head);
 void group_watch(struct timer *timer);
-/* Another member is in a shrink, and may have left for it a collective that waits here. */
+/* Another member has called a shrink, and so may never make a collective that waits here. */
 void group_on_others_shrink(convene_group *group);
 
 #endif

@@ -1,4 +1,4 @@
-/* What every part of the engine asks of its context: errors, and callbacks to the host. */
+/* Gives the rest of the engine the context's errors, and its callbacks to the host. */
 #include "engine/context.h"
 
 #include <limits.h>
@@ -8,7 +8,7 @@
 #include "engine/lock.h"
 #include "engine/sharing.h"
 
-/* A member that has made no progress for so long looks at what has come before it starts a call. */
+/* A member that has made no progress for this long reads its input before it starts a call. */
 #define AWAY (20 * MILLISECOND)
 
 void context_unref(convene_context *context) {
@@ -17,9 +17,10 @@ void context_unref(convene_context *context) {
     pool_free(context);
 }
 
-/* With a progress thread, the context's text may be replaced at any time. */
+/* With a progress thread, the context's text may be replaced at any time, so each thread keeps its
+ * own. */
 static _Thread_local struct {
-    uint64_t incarnation; /* of the context that refused this thread's call */
+    uint64_t incarnation; /* identifies the context that refused this thread's call */
     char text[sizeof((convene_error){0}).text];
 } own_error;
 

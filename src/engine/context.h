@@ -1,4 +1,4 @@
-/* A context, which holds the state of each room. */
+/* A context holds the state of each room. */
 #ifndef ENGINE_CONTEXT_H
 #define ENGINE_CONTEXT_H
 
@@ -10,7 +10,7 @@
 #include "engine/settings.h"
 #include "transport/shm/segment.h"
 
-/* Something that calls the host, and so runs only at the end of a turn. Starts as {.run = f}. */
+/* Deferred work calls the host, and so runs only at the end of a turn. It starts as {.run = f}. */
 struct deferred {
     void (*run)(struct deferred *deferred);
     bool is_own; /* it does not call the host after all, so the progress thread may run it */
@@ -32,25 +32,27 @@ enum { RECENT_GROUPS = 16, RECENT_FAILURES = 16, RECENT_DECISIONS = 4 };
 
 struct groups {
     convene_group *world;
-    convene_group *table; /* by identity; also those that only others have made yet */
+    convene_group *table; /* finds them by identity, also those that only other members have made */
     struct generation_block *generations, *least_used;
     struct timer expiry; /* drops old groups that only other members have made */
     uint64_t pruned_at;
-    struct progress *freed[RECENT_GROUPS]; /* of those that were freed last, the newest first */
+    /* This has the progress of the groups that were freed last, the newest first. */
+    struct progress *freed[RECENT_GROUPS];
 };
 
 struct ops {
     convene_op *pending; /* oldest first */
     int pending_count;
-    convene_op *waited;  /* the one that the host is inside convene_wait for */
-    int64_t released_at; /* when a long wait last ended; 0 if never */
+    convene_op *waited;  /* is the operation that the host is inside convene_wait for */
+    int64_t released_at; /* is when a long wait last ended, or 0 */
     bool has_succeeded;
-    struct report *excuse; /* the latest failure, until an operation that started later succeeds */
+    /* This is the latest failure, until an operation that started later succeeds. */
+    struct report *excuse;
     uint64_t excuse_serial;
 };
 
 struct flows {
-    size_t granted; /* credit that peers hold beyond the initial */
+    size_t granted; /* is the credit that peers hold beyond the initial amount */
     struct timer retry;
 };
 
@@ -70,7 +72,7 @@ struct own_listing {
     char *path;
 };
 
-/* Work that must not happen in the middle of a link's or a state machine's. */
+/* The review does work that must not happen in the middle of a link's or a state machine's. */
 struct review {
     struct timer timer, trim;
     bool has_settled, has_counted, has_changed, needs_pruning;
@@ -78,14 +80,14 @@ struct review {
 
 struct callbacks {
     struct deferred *due;
-    struct deferred *own; /* instead of `due` for those that are, if there is a progress thread */
-    pthread_t runner;     /* who is inside, if there is one */
+    struct deferred *own; /* with a progress thread, this lists the due work that has `is_own` */
+    pthread_t runner;     /* is the thread that runs callbacks, if one does */
     bool is_inside, close_wanted, is_closing;
 };
 
 struct posts {
     _Atomic(struct post *) stack;
-    atomic_int posters; /* threads inside convene_post */
+    atomic_int posters; /* counts the threads inside convene_post */
     int wake_fd;
     struct post *taken;
     struct deferred deferred;
@@ -101,7 +103,7 @@ struct events {
 struct shutdown {
     struct timer timer;
     int64_t began_at, looks_at;
-    int losses, loss_status; /* the status and the text are those of the first */
+    int losses, loss_status; /* the status and the text are those of the first loss */
     char *loss;
 };
 
@@ -118,7 +120,7 @@ struct sharing {
 };
 
 struct spin {
-    int64_t turned_at; /* when it last took in what had arrived */
+    int64_t turned_at; /* is when the member last read its input */
     unsigned looks;
     int per_cpu; /* members for each processor of this host, rounded up */
 };
@@ -126,9 +128,10 @@ struct spin {
 struct convene_context {
     struct loop loop;
     struct settings settings;
-    struct lock *lock; /* NULL unless progress is `thread` */
+    struct lock *lock; /* is NULL unless progress is `thread` */
     enum context_state state;
-    int references; /* the host's, and one for each group and each call that runs callbacks */
+    /* This has one for the host, one for each group, and one for each call that runs callbacks. */
+    int references;
 
     struct links links;
     struct membership membership;
@@ -151,7 +154,7 @@ struct convene_context {
     struct sharing sharing;
 
     const struct service *const *registry; /* ends with NULL */
-    struct services *services;             /* theirs */
+    struct services *services;             /* is the services' own state */
 };
 
 static inline struct pool *context_pool(const convene_context *context) {
@@ -164,26 +167,26 @@ void context_unref(convene_context *context);
 int context_refuse(convene_context *context, int status, const char *format, ...) PRINTF_LIKE(3);
 const char *context_last_error(const convene_context *context);
 int context_no_memory(convene_context *context);
-/* This member cannot go on: its operations fail, and it leaves. Safe from anywhere. */
+/* Fails this member's operations and makes it leave. It is safe to call from anywhere. */
 void context_fail(convene_context *context, int status, const char *text);
 void context_defer(convene_context *context, struct deferred *deferred);
 void context_undefer(convene_context *context, struct deferred *deferred);
-/* Whether convene_progress would run a callback. */
+/* Tells whether convene_progress would run a callback. */
 bool context_has_callbacks(const convene_context *context);
-/* The last call before a sleep: when the next turn is due, whatever arrives. */
+/* Returns when the next turn is due even if nothing arrives. It is the last call before a sleep. */
 int64_t context_due(const convene_context *context);
-/* As a timeout for poll. */
+/* Converts a time to a timeout for poll. */
 int context_milliseconds_until(const convene_context *context, int64_t due);
-/* Waits that many ms at most, and takes in what has arrived. */
+/* Waits at most that many ms, and reads what has arrived. */
 void context_take_in(convene_context *context, int milliseconds);
-/* Takes in what has arrived if the host has been away, as a failure report may be waiting. */
+/* Reads what has arrived if the host has been away, since a failure report may be waiting. */
 void context_catch_up(convene_context *context);
-/* The names of hosts from a tally, which may be NULL, and from what this member knows. */
+/* Finds the names of hosts in a tally, which may be NULL, and in what this member knows. */
 struct host_names context_hosts(convene_context *context, const struct tally *const *tally);
 /* Notes that something which was accepted will not be delivered, for the shutdown to report. */
 void context_note_loss(convene_context *context, int status, const char *text);
 
-/* listing.c. The first does nothing until the address and the keys are known. */
+/* These are in listing.c. The first does nothing until the address and the keys are known. */
 void listing_write(convene_context *context);
 void listing_remove(convene_context *context);
 
@@ -192,17 +195,17 @@ int posts_open(convene_context *context, convene_error *error);
 void posts_collect(convene_context *context);
 void posts_close(convene_context *context);
 
-/* events.c. `ranks` is NULL for an event without any. */
+/* These are in events.c. `ranks` is NULL for an event without any. */
 void context_notify(convene_context *context, convene_event event, const struct rankset *ranks);
 void notices_free(convene_context *context);
 
 /* shutdown.c */
 void shutdown_begin(convene_context *context);
 void shutdown_step(convene_context *context);
-/* Ends all that runs by itself, and closes the transports. */
+/* Stops all timers and background work, and closes the transports. */
 void shutdown_fall_silent(convene_context *context);
 
-/* dispatch.c. Joins the rooms to each other, once the loop is open. */
+/* This is in dispatch.c. It connects the rooms to each other, once the loop is open. */
 void context_assemble(convene_context *context, const struct link_options *links,
                       const struct bootstrap_options *bootstrap);
 

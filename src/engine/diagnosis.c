@@ -1,9 +1,10 @@
-/* One member's part in the diagnosis of a group's collectives, or of its shrinks.
+/* Runs one member's part in the diagnosis of a group's collectives, or of its shrinks.
  *
- * Suspicion is soft state. A member repeats its own for as long as the operations are pending, and
- * a superior merges what it gets and passes it on, so no loss needs a rule of its own. A member
- * without a superior coordinates, unless it knows of a lower one that does. So does a member whose
- * suspicion has brought no query for too long.
+ * A suspicion is a request for a diagnosis. A member repeats its own for as long as the operations
+ * are pending, so a lost one needs no special rule. It sends them to its superior, the next member
+ * up the group's tree, which merges them and passes them on. A member without a superior
+ * coordinates, unless it knows of a lower rank that does. So does a member whose suspicion has
+ * brought no query for too long.
  *
  * Invariant: a member runs at most one round at a time for each series of a group. */
 #include "engine/diagnosis.h"
@@ -19,31 +20,35 @@ struct diagnosis {
     struct rankset members;
     struct timer timer;
 
-    /* Sets of operations' indexes, by urgency. */
-    struct rankset own[URGENCIES];    /* pending here */
-    struct rankset unsent[URGENCIES]; /* own and others', for the superior or the next round */
-    struct rankset sent[URGENCIES];   /* until the superior acknowledges them, or the round ends */
+    /* These are sets of operations' indexes, by urgency. */
+    struct rankset own[URGENCIES]; /* are pending here */
+    /* Await the superior or the next round, and include those of others. */
+    struct rankset unsent[URGENCIES];
+    /* Stay here until the superior acknowledges them, or the round ends. */
+    struct rankset sent[URGENCIES];
     struct report_list *unpublished;
     struct rankset suspecters;
     bool has_news;
 
-    int superior;      /* the latest that was chosen, or -1 */
+    int superior;      /* is the latest that was chosen, or -1 */
     int leader;        /* a lower rank that has coordinated lately, or -1 */
-    bool insists;      /* it coordinates whoever else does */
-    bool needs_ballot; /* a promise keeps it from the decision, so rounds alone do not serve it */
+    bool insists;      /* this member coordinates even if another does */
+    bool needs_ballot; /* a promise keeps it from adopting the decision, so it needs a new ballot */
     int64_t repeat_at, repeat_period;
-    int64_t next_at, gap;      /* the pace of messages upstream, and of rounds */
-    int64_t served_at;         /* a query came, or there was nothing to wait for */
-    int64_t unexplained_since; /* rounds have explained nothing that is overdue; 0 if they have */
-    int fruitless;             /* how many of those rounds were at STAGE_LASTING or later */
+    int64_t next_at, gap; /* these pace the messages to the superior, and the rounds */
+    int64_t served_at;    /* is when a query last came, or there was nothing to wait for */
+    /* Since then, no round has explained an overdue operation; 0 if one has. */
+    int64_t unexplained_since;
+    int fruitless; /* how many of those rounds were at STAGE_LASTING or later */
 
     struct round *round;
-    struct rankset answered; /* who answered the latest round of a shrink */
+    struct rankset answered; /* answered the latest round of a shrink */
     int64_t steady_at;       /* after this time no further member is expected to answer */
     struct ballot ballot;
-    struct report *refusal; /* of a shrink; it counts unless a ballot follows in time */
+    /* This is a shrink's failure, which counts unless a ballot follows in time. */
+    struct report *refusal;
     int64_t refusal_at;
-    int64_t overdue_at; /* when the oldest of its own passed its deadline */
+    int64_t overdue_at; /* is when its oldest own operation passed its deadline */
 };
 
 static void tick(struct timer *timer);
@@ -61,7 +66,7 @@ static struct diagnosis *find(const convene_context *context, const struct op_id
     return diagnosis;
 }
 
-/* Makes it if need be. `members` may be NULL for one that only notes a query. */
+/* Makes the diagnosis if it is missing. `members` may be NULL if it only notes a query. */
 static struct diagnosis *get(convene_context *context, const struct op_id *id,
                              const struct rankset *members) {
     struct pool *pool = context_pool(context);
@@ -141,7 +146,7 @@ static bool add_unpublished(struct diagnosis *diagnosis, struct report *report) 
     return report_list_add(context_pool(diagnosis->context), &diagnosis->unpublished, report);
 }
 
-/* Its own share comes back through the multicast, as every member's does. */
+/* This member gets the reports through the multicast too, like every other. */
 static void publish(struct diagnosis *diagnosis) {
     struct report_list *list = diagnosis->unpublished;
     if (!list) return;
@@ -158,7 +163,7 @@ static void on_ballot(void *arg, struct report *decision) {
     struct diagnosis *diagnosis = arg;
     struct loop *loop = &diagnosis->context->loop;
     if (decision) add_unpublished(diagnosis, decision);
-    /* Rivals must not keep outbidding each other. */
+    /* A random pause keeps rival coordinators from outbidding each other forever. */
     if (!decision)
         diagnosis->next_at = loop->now + loop_backoff(loop, loop->timing.patience, 1, INT64_MAX);
     stop_round(diagnosis);
@@ -173,12 +178,12 @@ static void extend(struct diagnosis *diagnosis, struct report *report) {
         return;
     rankset_add_all(&report->ops, &diagnosis->sent[OVERDUE]);
     if (lacks_member) rankset_add_all(&report->ops, &diagnosis->sent[SUSPECTED]);
-    report->ops.failed = false; /* those that it lacks are asked for again */
+    report->ops.failed = false; /* any operations that the set lacks are diagnosed again */
     move_all(diagnosis->sent, NULL);
 }
 
 /* When a cut heals, members come back one by one. So a shrink leaves out those who may be alive
- * only once no more have come for a while. */
+ * only once no more have come back for a while. */
 static bool is_steady(struct diagnosis *diagnosis, const struct view *view) {
     const struct loop *loop = &diagnosis->context->loop;
     const struct rankset *answered = tally_said(&view->tally, KEY_ANSWERED);
@@ -234,7 +239,8 @@ static void on_round(void *arg) {
     publish(diagnosis);
 }
 
-/* Takes those out of `ops` on which this member has a report, and tells `link` of these. */
+/* Takes the operations on which this member has a report out of `ops`, and sends those reports to
+ * `link`. */
 static void drop_reported(struct diagnosis *diagnosis, struct rankset *ops, struct link *link) {
     struct op_id id = diagnosis->series;
     int looked = 0;
@@ -335,7 +341,7 @@ static void pass_on(struct diagnosis *diagnosis) {
 static void repeat_own(struct diagnosis *diagnosis) {
     const struct loop *loop = &diagnosis->context->loop;
     const struct timing *timing = &loop->timing;
-    /* Higher ranks wait longer, so that the first to insist spares the others. */
+    /* Higher ranks wait longer, so that the first to coordinate spares the others. */
     int64_t stagger = timing->grace / rankset_count(&diagnosis->members) *
                       rankset_index(&diagnosis->members, self_of(diagnosis));
     if (loop->now >= diagnosis->served_at + timing->round + stagger && !diagnosis->refusal)
@@ -354,7 +360,7 @@ static bool is_overdue(const struct diagnosis *diagnosis, const struct op_id *id
            rankset_has(&diagnosis->unsent[OVERDUE], id->index);
 }
 
-/* An operation ends within five graces of its deadline, whatever is still being tried. */
+/* An operation ends within five times `grace` of its deadline, whatever is still being tried. */
 static int64_t last_moment(const struct diagnosis *diagnosis) {
     if (rankset_is_empty(&diagnosis->own[OVERDUE])) return CONVENE_NEVER;
     return diagnosis->overdue_at + diagnosis->context->loop.timing.overtime;
@@ -381,7 +387,7 @@ static void review_refusal(struct diagnosis *diagnosis) {
 static void tick(struct timer *timer) {
     struct diagnosis *diagnosis = CONTAINER_OF(timer, struct diagnosis, timer);
     struct loop *loop = &diagnosis->context->loop;
-    /* A round that began before a deadline cannot blame the late, and may take long to say so. */
+    /* A round that began before a deadline cannot blame late members, and may take long to end. */
     if (diagnosis->round && !diagnosis->round->is_overdue[0] && !diagnosis->ballot.multicast &&
         diagnosis->round->targets == 1 &&
         is_overdue(diagnosis, &diagnosis->round->snapshot.views[0]->id))
@@ -405,7 +411,7 @@ static void tick(struct timer *timer) {
                   due > loop->now ? due : loop->now + loop->timing.patience / 2);
 }
 
-/* The wait for a superior starts with the first of this member's own concerns. */
+/* The wait for a superior starts with this member's first own suspicion or report. */
 static void note_concern(struct diagnosis *diagnosis) {
     if (!has_any(diagnosis->own) && !diagnosis->unpublished) {
         diagnosis->served_at = diagnosis->context->loop.now;
@@ -467,8 +473,8 @@ void diagnosis_concede(convene_group *group, struct report *report) {
     report_unref(report);
 }
 
-/* A coordinator that finds no quorum may be the one that is cut off. So the shrink fails only after
- * a while, and a member that has heard from somebody who is missed tries for itself. */
+/* A coordinator that finds no quorum may itself be the one that is cut off. So the shrink fails
+ * only after a while, and a member that the coordinator missed tries to coordinate itself. */
 static void take_refusal(convene_context *context, struct report *report) {
     struct diagnosis *diagnosis = find(context, &(struct op_id){report->group, SERIES_SHRINK, 0});
     /* A lower rank, or one that was missed, may yet reach more members than that coordinator. */
@@ -579,8 +585,8 @@ static void on_vote(convene_context *context, const struct op_id *id, int origin
     give_way(diagnosis, origin);
 }
 
-/* A member past its deadline counts a round as its diagnosis only if that is about its oldest
- * operation, knows of the deadline, and can receive its answer. */
+/* A member past its deadline relies on a round only if that is about its oldest operation, knows of
+ * the deadline, and can receive its answer. */
 static void on_query(convene_context *context, const struct query *query,
                      const struct multicast *multicast) {
     struct diagnosis *diagnosis = get(context, &query->id, NULL);
@@ -606,7 +612,7 @@ void diagnosis_on_multicast(convene_context *context, struct multicast *multicas
     convene_slice payload = multicast->request.payload;
     struct query query;
     if (multicast->request.kind == MULTICAST_REPORTS) {
-        /* Without memory for it, this member is sent the report again when it asks. */
+        /* If memory runs out here, this member is sent the report again when it asks. */
         diagnosis_on_reports(context, payload, true);
     } else if (multicast->request.kind != MULTICAST_QUERY) {
         if (ballot_vote(context, multicast, &query.id))

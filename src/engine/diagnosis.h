@@ -14,26 +14,29 @@
 #include "engine/collective.h"
 #include "overlay/multicast.h"
 
-/* diagnosis.c. Asks for a diagnosis of a pending operation, until it is withdrawn. */
+/* These are in diagnosis.c. The first asks for a diagnosis of a pending operation, until that
+ * request is withdrawn. */
 void diagnosis_request(convene_op *op, const struct op_id *id, int urgency);
 void diagnosis_withdraw(convene_op *op, const struct op_id *id);
-/* The timer of a collective or a shrink: asks at the deadline, and fails it if no report comes. */
+/* Serves the timer of a collective or a shrink. It asks for a diagnosis at the deadline, and fails
+ * the operation if no report comes. */
 void diagnosis_on_timer(convene_op *op, const struct op_id *id);
-/* Adopts a report of this member's own making, and has it published. Takes it over; NULL means that
- * memory ran out. */
+/* Adopts a report that this member has made, and has it published. It takes ownership of the
+ * report. NULL means that memory ran out. */
 void diagnosis_concede(convene_group *group, struct report *report);
 int diagnosis_on_suspicion(convene_context *context, struct link *link,
                            const struct arrival *arrival);
 int diagnosis_on_reports(convene_context *context, convene_slice list, bool are_published);
-/* A multicast of any of the engine's kinds. */
+/* Handles a multicast of any of the engine's kinds. */
 void diagnosis_on_multicast(convene_context *context, struct multicast *multicast);
 void diagnoses_on_change(convene_context *context);
-/* Whether this member has a report that nobody has published yet, or is publishing one. */
+/* Tells whether this member has a report that nobody has published yet, or is publishing one. */
 bool diagnoses_are_unpublished(const convene_context *context);
 bool diagnoses_are_running(const convene_context *context);
 void diagnoses_close(convene_context *context);
 
-/* round.c. The first `targets` views of its snapshot are diagnosed; the rest explain them. */
+/* These are in round.c. The first `targets` views of a round's snapshot are diagnosed, and the rest
+ * explain them. */
 enum { TARGETS_MOST = 16 };
 struct round;
 /* Starts the multicast that fills a view, with the round as the argument of `done`. */
@@ -44,19 +47,20 @@ struct round {
     round_query *query;
     struct snapshot snapshot;
     struct multicast *queries[VIEWS_MOST];
-    int open; /* queries */
+    int open; /* counts the queries that are running */
     int targets;
     bool is_overdue[TARGETS_MOST];
-    struct report *reports[TARGETS_MOST]; /* NULL where there is none */
-    void (*done)(void *arg);              /* from a timer; it may free the round */
+    struct report *reports[TARGETS_MOST]; /* are NULL where there is none */
+    void (*done)(void *arg);              /* runs from a timer, and may free the round */
     void *arg;
 };
 struct round *round_new(convene_context *context, enum stage stage, void (*done)(void *arg),
                         void *arg);
-/* One that asks in its own way, and is no diagnosis as far as members and counters go. */
+/* Makes a round with its own kind of query. Neither the members nor the counters take it for a
+ * diagnosis. */
 struct round *round_new_with(convene_context *context, round_query *query, void (*done)(void *arg),
                              void *arg);
-/* False without memory. */
+/* Returns false without memory. */
 bool round_add_target(struct round *round, const struct op_id *id, const struct rankset *members,
                       bool is_overdue);
 /* Takes NULL. */
@@ -65,44 +69,47 @@ void round_free(struct round *round);
 /* status.c */
 void status_report(convene_context *context, const struct op_id *id, struct tally *tally);
 
-/* progress.c. Adds what those ranks' progress on a group says about the operation. */
+/* These are in progress.c. The first adds what those ranks' progress on a group says about the
+ * operation. */
 bool progress_report(const struct progress *progress, const struct op_id *id,
                      const struct rankset *ranks, struct tally *tally);
 /* Adds what the leave records in the membership table say about the view's operation. */
 void leave_records_report(convene_context *context, struct view *view);
-/* This member's own; it is empty if memory ran out. */
+/* Makes this member's own leave record, which is empty if memory ran out. */
 convene_slice leave_record_make(convene_context *context);
 
-/* ballot.c. One attempt to have the round's proposal chosen, or else an earlier one. */
+/* In ballot.c, a ballot is one attempt to have the round's proposal chosen, or else an earlier
+ * one. */
 struct ballot {
     struct round *round;
     struct multicast *multicast;
     uint64_t number, highest;
     struct report *value;
-    void (*done)(void *arg, struct report *decision); /* NULL if the ballot failed */
+    void (*done)(void *arg, struct report *decision); /* gets NULL if the ballot failed */
     void *arg;
 };
-/* `highest` is kept from one ballot to the next. False without memory. */
+/* `highest` is kept from one ballot to the next. Returns false without memory. */
 bool ballot_start(struct ballot *ballot, struct round *round,
                   void (*done)(void *arg, struct report *decision), void *arg);
 void ballot_stop(struct ballot *ballot);
-/* Whether the report is a shrink's decision that this member may not adopt, having promised a
- * higher ballot, while too few can vote for a new ballot. */
+/* Tells whether this member is stuck: it may not adopt that shrink's decision, since it has
+ * promised a higher ballot, and too few members are left to vote for a new one. */
 bool ballot_is_futile(convene_context *context, const struct view *view,
                       const struct report *report);
-/* Votes on a MULTICAST_PREPARE or a MULTICAST_ACCEPT. Gives the shrink's id, or false. */
+/* Votes on a MULTICAST_PREPARE or a MULTICAST_ACCEPT. Gives the shrink's id, or returns false. */
 bool ballot_vote(convene_context *context, struct multicast *multicast, struct op_id *id);
 
-/* reports.c. The report that this member has on that operation, or NULL. */
+/* These are in reports.c. The first returns this member's report on that operation, or NULL. */
 struct report *reports_find(const convene_context *context, const struct op_id *id);
 bool group_may_learn(convene_group *group, const struct report *decision);
-/* Applies it, now or when the operations start. Returns the one that this member keeps for them,
- * which is an earlier one if that covers as much; NULL if it is not taken. */
+/* Applies the report, now or when its operations start. Returns the report that this member keeps
+ * for them, which is an earlier one if that covers as much, or NULL if it is not taken. */
 struct report *reports_adopt(convene_context *context, struct report *report);
-/* The report for an operation that is starting, which the group need no longer keep. */
+/* Returns the report for an operation that is starting, which the group need no longer keep. */
 struct report *reports_take(convene_group *group, const struct op_id *id);
 void reports_send(struct link *link, const struct report *report);
-/* Why a group with a restarted member runs no collective. NULL without memory. */
+/* Makes the report that says why a group with a restarted member runs no collective. Returns NULL
+ * without memory. */
 struct report *report_on_restart(convene_group *group, uint64_t number);
 void reports_close(convene_context *context);
 
@@ -111,13 +118,14 @@ void op_fail_without_memory(convene_op *op);
 /* Fails an operation because of one member. */
 void op_blame(convene_op *op, int status, int rank, convene_fate fate, const char *note);
 void op_blame_all(convene_op *op, int status, const struct rankset fates[FATES], const char *note);
-/* From its timer, once its deadline has passed: finds out why the member that it waited for has not
- * acted, and then fails it. `if_late` is the note if that member answers, and is to blame. */
+/* An operation's timer calls this once its deadline has passed. It finds out why the awaited member
+ * has not acted, and then fails the operation. `if_late` is the note to use if that member answers
+ * and is to blame. */
 void op_blame_overdue(convene_op *op, enum series series, int rank, const char *note,
                       const char *if_late);
-/* Fills in all of it, for an operation whose class has a `blocker`. */
+/* Fills in the whole blocker, for an operation whose class has a `blocker` function. */
 void blocker_of_op(struct blocker *blocker, const convene_op *op);
-/* For the `blocker` of an operation that waits for those ranks. */
+/* Helps the `blocker` function of a service's operation, once that has set the members. */
 void blocker_of_service(struct blocker *blocker, enum series series);
 void blame_close(convene_context *context);
 

@@ -1,4 +1,5 @@
-/* A collective on a board: its machine is a struct board_op, until that finds no room. */
+/* Runs a collective on a board. Its machine is a struct board_op, unless that finds no room and
+ * turns to messages. */
 #include "coll/reduce.h"
 #include "engine/sharing.h"
 #include "wire/block_table.h"
@@ -14,7 +15,7 @@ static const struct form {
                        [COLL_ALLGATHER] = {true, BOARD_OP_ALLGATHER},
                        [COLL_ALLGATHER_INTO] = {true, BOARD_OP_ALLGATHER},
                        [COLL_ALLREDUCE] = {true, BOARD_OP_ALLREDUCE},
-                       /* of each member's table of blocks */
+                       /* An all-to-all is an allgather of each member's table of blocks. */
                        [COLL_ALLTOALL] = {true, BOARD_OP_ALLGATHER}};
 
 static bool suits(const struct coll_call *call) {
@@ -46,7 +47,7 @@ static struct coll *new_coll_from_table(const convene_group *group, const struct
     return coll;
 }
 
-/* Replaces the machine by one that does the same by messages. */
+/* Replaces the machine by one that does the same with messages. */
 static int turn_to_messages(struct collective *collective, const struct coll_actions *out) {
     struct board_op *op = collective->machine;
     const struct board_op_call *made = &op->call;
@@ -56,7 +57,8 @@ static int turn_to_messages(struct collective *collective, const struct coll_act
     struct coll *coll = call.kind == COLL_ALLTOALL
                             ? new_coll_from_table(collective->op.group, &call, made)
                             : new_coll(collective->op.group, &call, &input);
-    /* What a freed operation has in place of the caller's buffers goes with the old machine. */
+    /* The old machine owns a freed operation's copy of the caller's buffers, so the new one needs
+     * its own. */
     if (!coll || (made->is_lent && op->copy && coll_detach(coll) != CONVENE_OK)) {
         coll_free(coll);
         return CONVENE_ENOMEM;
@@ -98,7 +100,8 @@ static int start(void *machine, const struct layout *layout, const struct coll_a
     return CONVENE_OK;
 }
 
-/* Its sender has seen what this member has yet to see: that the collective goes by messages. */
+/* The sender has already found that the collective goes by messages, so this member turns to them
+ * too. */
 static int message(void *machine, int from, const struct coll_tag *tag, const convene_slice *body,
                    const struct coll_actions *out) {
     const struct board_op *op = machine;

@@ -1,4 +1,5 @@
-/* Joins the rooms: messages go to them by type, and each room's callbacks to those that care. */
+/* Connects the rooms. It routes messages to them by type, and each room's callbacks to those that
+ * need them. */
 #include <sched.h>
 #include <unistd.h>
 
@@ -56,7 +57,7 @@ static int on_message(void *arg, struct link *link, const struct arrival *arriva
                              : CONVENE_ENOMEM;
     default: break;
     }
-    /* Once a member has stopped serving, its goodbye is the answer. */
+    /* Once a member has stopped serving, its goodbye is the only answer that a request gets. */
     SERVICES_EACH (service, context)
         if (service->on_message && type >= service->first_type && type <= service->last_type &&
             context->state <= CONTEXT_DRAINING)
@@ -168,7 +169,7 @@ static enum refusal admit(void *arg, struct link *link, struct claim *claim) {
     enum refusal refusal = membership_admit(&context->membership, link, claim);
     if (refusal) return refusal;
     directory_on_admitted(&context->bootstrap, link->rank, claim);
-    /* A given address counts for more than the one that the peer claims. */
+    /* An address from the settings takes precedence over the one that the peer claims. */
     directory_fill(&context->bootstrap, link);
     return REFUSAL_NONE;
 }
@@ -202,7 +203,7 @@ static void on_uplink(void *arg) {
     convene_context *context = arg;
     struct link *uplink = link_find(&context->links, context->overlay.uplink);
     joining_review_soon(&context->bootstrap, true);
-    /* A restarted superior may not know that all have joined, though its link is open already. */
+    /* A restarted uplink may not know that all have joined, though its link is open already. */
     if (context->settings.rejoin && uplink && link_is_open(uplink))
         joining_tell_settled(&context->bootstrap, uplink);
 }
@@ -234,7 +235,8 @@ static bool take(bool *flag) {
     return was_set;
 }
 
-/* The last messages of wire-up are acknowledged by now. Operations keep their buffers warm. */
+/* The last messages of wire-up are acknowledged by now, so their buffers can go. If operations have
+ * begun, the buffers stay for those. */
 static void trim_if_unused(struct timer *timer) {
     convene_context *context = CONTAINER_OF(timer, convene_context, review.trim);
     if (!context->loop.counters[CONVENE_COUNT_OPS_STARTED]) pool_trim(context_pool(context));

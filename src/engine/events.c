@@ -1,4 +1,4 @@
-/* Events for the host, which wait in order for the end of a turn. */
+/* Queues events for the host, which wait in order for the end of a turn. */
 #include "engine/lock.h"
 
 struct notice {

@@ -2,26 +2,27 @@
 
 #include "engine/collective.h"
 
-/* What every link has from the start; a receiver widens it while memory_limit allows. */
+/* Every link starts with this credit. A receiver grants more while memory_limit allows. */
 #define CREDIT_FIRST (8 * KIB)
-/* Two blocks of 1 MiB, as a fast member runs one operation ahead. */
+/* This holds two blocks of 1 MiB, since a fast member runs one operation ahead. */
 #define CREDIT_MOST (2 * MIB + 64 * KIB)
 
-/* One group's blocks that wait for one peer, by number. The first is on offer. */
+/* A backlog has one group's blocks that wait for one peer, by number. The first is on offer. */
 struct backlog {
     struct backlog *next;
     struct message *first, *last;
     bool is_offered;
 };
 
-/* A link's. Credit that this member has given is in the peer's hands, `held` here, or `owed`. */
+/* Each link has a flow. Credit that this member has given is with the peer, `held` here, or
+ * `owed`. */
 struct flow {
     size_t credit;
     struct backlog *backlogs;
     size_t window, held, owed;
 };
 
-/* A peer has blocks for that operation of a group. */
+/* An offer says that a peer has blocks for that operation of a group. */
 struct offer {
     struct offer *next;
     struct link *link;
@@ -66,14 +67,14 @@ void flow_post(struct link *link, struct message *message, bool is_expected) {
     struct flow *flow = link->upper;
     if (!is_expected) flow->credit -= flow_cost(message->size);
     message->head[HEAD_IS_EXPECTED] = is_expected;
-    /* A block that carries credit either way has to arrive. */
+    /* A block that uses or returns credit must arrive, or the credit would be lost. */
     message->is_optional = is_expected && flow->owed == 0;
     store32(message->head + HEAD_CREDIT, (uint32_t)flow->owed);
     flow->owed = 0;
     link_post(link, LANE_DATA, message);
 }
 
-/* An offer cannot be taken back, so for a peer that is long silent it waits until that is heard. */
+/* An offer cannot be taken back, so one for a long-silent peer waits until that peer is heard. */
 static void offer(convene_context *context, struct link *link, struct backlog *backlog) {
     bool may_send = link_silence(link) < LONG_SILENCE;
     backlog->is_offered =
@@ -83,7 +84,7 @@ static void offer(convene_context *context, struct link *link, struct backlog *b
     loop_within(&context->loop, &context->flows.retry, context->loop.timing.patience);
 }
 
-/* Sends what has credit, or a number below `begun`; then offers the rest. */
+/* Sends the blocks that have credit or a number below `begun`, and then offers the rest. */
 static void work_off(convene_context *context, struct link *link, struct backlog *backlog,
                      uint64_t begun) {
     struct flow *flow = link->upper;
@@ -263,7 +264,7 @@ int flow_on_signal(convene_context *context, struct link *link, const unsigned c
     return CONVENE_OK;
 }
 
-/* Looks only at the front of a queue: what is further back waits for that in any case. */
+/* Looks only at the front of a queue, since what is further back waits for that anyway. */
 static bool holds_unsent(const struct message *message, const struct send_record *record) {
     for (int seen = 0; message && seen < 64; message = message->next) {
         if (message->is_settled) continue;

@@ -1,7 +1,7 @@
-/* A group that is freed and made again must not see its predecessor's messages, so each identity's
- * makings are counted. Consecutive tags with the same count share
- * a run, so a daemon that numbers its groups needs little memory. The runs are kept in blocks of
- * tags, so that scattered tags cost constant time each.
+/* A group that is freed and made again must not see its predecessor's messages, so this counts how
+ * often each identity was made. Consecutive tags with the same count share a run, so a daemon that
+ * numbers its groups needs little memory. The runs are kept in blocks of tags, so that scattered
+ * tags cost constant time each.
  *
  * A daemon makes groups without end, so with `rejoin` a block is forgotten once it has been out of
  * use for GROUP_MEMORY. Only time decides that, so the members of a group forget it together. */
@@ -20,7 +20,7 @@ struct generation_block {
     struct generation_run *runs;
     size_t count;
     uint64_t used_at;
-    struct generation_block *prev, *next; /* in the order of that */
+    struct generation_block *prev, *next; /* these list the blocks in the order of their last use */
 };
 
 static unsigned hash_of(const uint64_t key[2]) { return (unsigned)hash_mix(key[0], key[1]); }
@@ -33,7 +33,7 @@ static struct generation_block *find_block(const convene_context *context, uint6
     return block;
 }
 
-/* The index of the first run that is not wholly below that tag. */
+/* Returns the index of the first run that is not wholly below that tag. */
 static size_t first_reaching(const struct generation_block *block, uint32_t tag) {
     size_t at;
     BINARY_SEARCH(at, block->count, block->runs[at].last >= tag);

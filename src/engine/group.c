@@ -1,4 +1,4 @@
-/* Groups: as placeholders, made and freed. */
+/* Makes and frees groups, and their placeholders. */
 #include <stdlib.h>
 
 #include "engine/collective.h"
@@ -94,7 +94,7 @@ void group_forget_acceptor(convene_group *group, int index) {
     pool_free(promise);
 }
 
-/* No operation will start on it any more. */
+/* Call this once no further operation will start on the group. */
 static void retire(convene_group *group) {
     if (group->is_freed) return;
     group->is_freed = true;
@@ -154,7 +154,7 @@ static int by_world(const void *one, const void *other) {
     return ((const struct rank_run *)one)->world - ((const struct rank_run *)other)->world;
 }
 
-/* The members of a group to be, in its order. */
+/* A plan lists the members of a new group, in its order. */
 struct plan {
     struct pool *pool;
     struct rank_run *runs;
@@ -167,7 +167,7 @@ static void plan_add(struct plan *plan, int world, int count) {
     if (last && last->world + last->count == world) {
         last->count += count;
     } else {
-        /* Twice the room, for the copy that is sorted by world rank. */
+        /* The room is doubled for the copy that is sorted by world rank. */
         struct rank_run *runs =
             pool_grow(plan->pool, plan->runs, 2 * (size_t)(plan->count + 1) * sizeof *runs);
         plan->failed |= !runs;

@@ -1,6 +1,6 @@
-/* How far this member has got on each group, and which calls it made there.
+/* Records how far this member has got on each group, and which calls it made there.
  *
- * Only calls that a member can finish by itself are remembered. To finish any other proves that all
+ * Only calls that a member can finish by itself are remembered. Finishing any other proves that all
  * members made the same call. */
 #include "engine/group.h"
 

@@ -1,7 +1,7 @@
-/* Which collectives use the layout, which says who shares a host. All members must agree on that,
- * though each learns the layout at its own time, once all have joined. So a collective does one of
- * four things: it waits for the layout, never uses it, falls back if some member lacks it, or uses
- * it if the census shows that no member began without it.
+/* Decides which collectives use the layout, which says who shares a host. All members must agree on
+ * that, though each learns the layout at its own time, once all have joined. So a collective does
+ * one of four things: it waits for the layout, never uses it, falls back if some member lacks it,
+ * or uses it if the census shows that no member began without it.
  *
  * An elastic job has no time when all have joined. There a group's layout comes from its members'
  * records, which are the same wherever the group has the same epoch. */
@@ -13,7 +13,8 @@ enum layout_use collective_layout_use(const struct collective *collective) {
     const convene_group *group = collective->op.group;
     const struct settings *settings = &group->context->settings;
     bool is_whole = group->size == settings->size;
-    /* It needs the whole world anyway, and whoever finishes it knows that all have joined. */
+    /* Such a collective needs the whole world anyway, and whoever finishes it knows that all have
+     * joined. */
     if (is_whole && collective->synchronizes) return LAYOUT_AWAITED;
     if (group->size <= 2 || collective->call[CALL_ALGORITHM] != COLL_AUTO) return LAYOUT_UNUSED;
     if (group->is_after_joining || settings->elastic) return LAYOUT_AWAITED;

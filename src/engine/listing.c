@@ -1,4 +1,4 @@
-/* The file in `status_dir` by which convene-status finds this member. */
+/* Writes the file in `status_dir` by which convene-status finds this member. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>

@@ -1,9 +1,10 @@
-/* The end of a loan: once an operation has ended or been freed, nothing touches the buffers that
- * its caller lent. What peers have not acknowledged may have to be sent again, so it is copied. */
+/* Gives lent buffers back. Once an operation has ended or been freed, nothing touches the buffers
+ * that its caller lent. What peers have not acknowledged may have to be sent again, so it is
+ * copied. */
 #include "engine/collective.h"
 #include "engine/flow.h"
 
-/* How long an operation that is complete waits for acknowledgements, which spare it that copy. */
+/* A complete operation waits this long for acknowledgements, which spare it that copy. */
 #define LINGER (10 * MILLISECOND)
 
 static void on_lingered(struct timer *timer) {

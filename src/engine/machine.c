@@ -1,4 +1,4 @@
-/* The machines of src/coll, as the engine runs them. */
+/* Adapts the machines of src/coll to the engine. */
 #include "engine/collective.h"
 
 static int machine_start(void *machine, const struct layout *layout,

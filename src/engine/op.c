@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-/* About thirty years, which keeps sums of times far from overflow. */
+/* This is about thirty years, which keeps sums of times far from overflow. */
 #define TIMEOUT_MAX_MS INT64_C(1000000000000)
 
 int op_check(convene_group *group, convene_op **op, const char *name) {
@@ -133,7 +133,7 @@ void op_describe(const convene_op *op, struct text *text) {
 
 static void add_seconds(struct text *text, int64_t time) {
     long long tenths = (time + 50 * MILLISECOND) / (100 * MILLISECOND);
-    text_add(text, "%lld.%lld s", tenths / 10, tenths % 10); /* whatever the host's locale */
+    text_add(text, "%lld.%lld s", tenths / 10, tenths % 10); /* %f would follow the host's locale */
 }
 
 static void fail_because(convene_op *op, int status, const char *cause) {
@@ -157,7 +157,8 @@ void op_fail_by(convene_op *op, struct report *report, const char *note) {
     if (!op_is_pending(op)) return;
     assert(!op->report);
     op->report = report_hold(report);
-    /* A service fails also for a member that has merely finished and left. */
+    /* A service also fails for a member that has merely finished and left, which excuses
+     * nothing. */
     if (report->series < SERIES_GET || rankset_is_empty(&report->fates[CONVENE_LEFT]))
         op_excuse(op->context, report);
     char cause[REPORT_TEXT_MAX + 64];

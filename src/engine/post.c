@@ -1,4 +1,4 @@
-/* Work handed over by other threads: a lock-free stack, and an eventfd to wake the owner. */
+/* Takes work from other threads, through a lock-free stack and an eventfd that wakes the owner. */
 #include <errno.h>
 #include <sched.h>
 #include <sys/eventfd.h>
@@ -6,7 +6,7 @@
 
 #include "engine/lock.h"
 
-/* From the allocator, as the pool belongs to the owning thread. */
+/* A post comes from the allocator, since the pool belongs to the owning thread. */
 struct post {
     struct post *next;
     void (*work)(void *arg);

@@ -1,4 +1,5 @@
-/* The word that a member leaves of how far it got, and what that says in a diagnosis. */
+/* Makes the leave record, which says how far a member got, and reads such records in a
+ * diagnosis. */
 #include "engine/diagnosis.h"
 
 enum { FAILURES_LEFT = 8 };
@@ -40,7 +41,7 @@ static void report_leave_record(convene_context *context, struct view *view,
         wire_state(&view->tally, KEY_EXCUSED, wire_encoded, &bytes, ranks);
 }
 
-/* Decodes the leave record in an entry of the membership table. False if it has none. */
+/* Decodes the leave record in an entry of the membership table. Returns false if it has none. */
 static bool leave_record_in(const struct tally_entry *entry, struct leave_record *record) {
     struct member_record member;
     record_decode(wire_bytes(entry->key, entry->size), &member);
@@ -69,7 +70,7 @@ static void list_groups(const struct groups *groups, struct writer *list) {
     int count = 0;
     list_group(list, groups->world);
     const convene_group *group = groups->table;
-    /* The table keeps the order of their making, and the newest matter most. */
+    /* The table keeps the groups in the order of their making, and the newest matter most. */
     for (unsigned older = HASH_COUNT(group); older > RECENT_GROUPS; older--) group = group->hh.next;
     for (; group; group = group->hh.next) list_group(list, group);
     while (count < RECENT_GROUPS && groups->freed[count])
@@ -80,7 +81,7 @@ static void list_reports(const convene_context *context, struct writer *list) {
     const struct diagnoses *diagnoses = &context->diagnoses;
     for (int i = 0; i < RECENT_DECISIONS && diagnoses->decisions[i]; i++)
         wire_list_add(list, wire_report, diagnoses->decisions[i]);
-    /* Members that the world's shrink left out may ask long after the others' later ones. */
+    /* Members that the world's shrink left out may ask for it long after later shrinks. */
     if (context->groups.world->decision)
         wire_list_add(list, wire_report, context->groups.world->decision);
     for (int i = 0; i < FAILURES_LEFT && diagnoses->failures[i]; i++)

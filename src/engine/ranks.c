@@ -1,7 +1,7 @@
-/* Between a group's ranks and the world's. */
+/* Converts between a group's ranks and the world's. */
 #include "engine/group.h"
 
-/* The last run that begins at or below `value`, or else the first. */
+/* Returns the last run that begins at or below `value`, or else the first. */
 static const struct rank_run *search(const struct rank_run *runs, int count, int value,
                                      bool by_world) {
     int at;

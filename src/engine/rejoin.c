@@ -1,12 +1,12 @@
-/* Groups and restarts.
+/* Keeps groups apart across restarts.
  *
  * A restarted member counts groups and collectives from 0 again. So a group's identity holds a hash
- * of its members' restart counts, its epoch, which is fixed when its first collective begins. A
- * group is then of no more use for collectives once a member has restarted, and one that is made
- * again with the same tag is another. Services go on across epochs. */
+ * of its members' restart counts, its epoch, which is fixed when its first collective begins. Once
+ * a member has restarted, the group runs no more collectives, and one that is made again with the
+ * same tag is a different group. Services go on across epochs. */
 #include "engine/group.h"
 
-/* The bits of an identity's base that the epoch changes. */
+/* The epoch changes these bits of an identity's base. */
 #define EPOCH_BITS UINT64_C(0xfffffe)
 
 bool knows_restarts(const convene_context *context) {
@@ -78,7 +78,7 @@ convene_group *group_in_any_epoch(const convene_context *context, const struct g
 
 static void note_restarts(convene_group *group, const struct rankset *ranks) {
     bool is_complete = group->context->membership.is_complete;
-    /* Until all have joined, such news may be from before this member's time. */
+    /* Until all have joined, the news may be of a restart from before this member started. */
     if (!(group->has_epoch && knows_restarts(group->context)) &&
         !(is_complete && (group->started || group->promises))) {
         pool_free(group->layout); /* the new processes may be on other hosts */

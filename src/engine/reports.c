@@ -1,6 +1,6 @@
-/* The failure reports that this member has, and what they do to its operations. It keeps the latest
- * few, for those who ask and for its leave record. A report on operations that it has yet to start
- * waits with their group, and so does an abort.
+/* Keeps this member's failure reports, and applies them to its operations. The latest few stay, for
+ * those who ask and for the leave record. A report on operations that have yet to start waits with
+ * their group, and so does an abort.
  *
  * Invariant: a member never replaces the report that it has on an operation. */
 #include "engine/diagnosis.h"

@@ -38,7 +38,7 @@ static bool find_host(void *arg, int rank, char host[WIRE_HOST_MAX]) {
     return bootstrap_host(&((struct round *)arg)->context->bootstrap, rank, host);
 }
 
-/* A report that some member has already is the one that all must get. */
+/* If some member has a report already, all must get that one. */
 static void diagnose_target(struct round *round, int index) {
     const struct view *view = round->snapshot.views[index];
     struct report **report = &round->reports[index];
@@ -64,7 +64,7 @@ static void on_view(void *arg, struct multicast *multicast) {
     absence_complete(&round->context->overlay, &view->members, &view->tally);
     leave_records_report(round->context, view);
     if (--round->open > 0) return;
-    /* A view that is asked for now is empty, and must not be diagnosed with. */
+    /* A view that the diagnosis asks for now is still empty, so it must not be used yet. */
     for (int i = 0; i < round->targets; i++) {
         int count = round->snapshot.count;
         if (!round->reports[i]) diagnose_target(round, i);

@@ -1,4 +1,4 @@
-/* A context's settings: a config, checked as a whole and with the defaults filled in. */
+/* A context's settings are its config, checked as a whole and with the defaults filled in. */
 #ifndef ENGINE_SETTINGS_H
 #define ENGINE_SETTINGS_H
 
@@ -12,7 +12,7 @@
 enum { ID_SECRET_SIZE = 16 };
 
 enum wireup_source {
-    WIREUP_ALONE,    /* one member, and nothing said */
+    WIREUP_ALONE,    /* there is one member, and no address is set */
     WIREUP_ROOT,     /* `root` */
     WIREUP_PEERS,    /* `peers` */
     WIREUP_RESOLVER, /* the host's function */
@@ -20,7 +20,7 @@ enum wireup_source {
     WIREUP_BY_RANK   /* the host's transport needs no address */
 };
 
-/* Those that convene_group_set can change. */
+/* convene_group_set can change these. */
 struct group_settings {
     enum coll_algorithm algorithm;
     int fanout; /* 0 is auto */
@@ -32,15 +32,15 @@ struct settings {
     int rank, size;
     enum wireup_source source;
     struct source_options origin;
-    bool is_counted; /* among the contexts that this process took from its launch */
+    bool is_counted; /* it counts among the contexts that this process took from its launch */
     const char *root;
     struct hostlist *peers;
     const char *host; /* this member's host name */
     const char *job;  /* "" if unset */
 
-    struct keyring keys; /* by `key` or `key_file`; "none" is no key */
+    struct keyring keys; /* come from `key` or `key_file`; "none" is no key */
     unsigned char id_secret[ID_SECRET_SIZE];
-    bool loopback_only; /* no key, none to come, and not "none" */
+    bool loopback_only; /* there is no key, none will come, and it is not "none" */
     enum encryption encrypt;
 
     bool tcp, ofi; /* which one `transport` names; neither if it is unset */
@@ -57,18 +57,18 @@ struct settings {
     int64_t spin;              /* how long convene_wait polls before it sleeps; -1 is auto */
     size_t memory_limit;
 
-    int64_t batch_window; /* a collector sends its submissions after this long, */
-    int batch_count;      /* or once it has this many, */
-    size_t batch_size;    /* or this many bytes */
+    int64_t batch_window; /* a collector sends its submissions after this long */
+    int batch_count;      /* it sends them sooner once it has this many */
+    size_t batch_size;    /* it also does once it has this many bytes */
 
     struct platform platform;
-    convene_transport transport; /* the host's; its size is 0 if there is none */
+    convene_transport transport; /* is the host's own, or has size 0 */
     void *transport_arg;
     convene_resolve_fn resolve;
     void *resolve_arg;
 
     const char *texts;
-    /* As it was given; NULL if it is unset, unknown or secret. */
+    /* Returns a setting as it was given, or NULL if it is unset, unknown or secret. */
     const char *(*text_of)(const struct settings *settings, const char *key);
 };
 

@@ -3,7 +3,7 @@
 #include "transport/shm/local.h"
 #include "wire/sharing.h"
 
-/* A group that makes only so many collectives, as at a start-up, gains nothing by a board. */
+/* A group that makes only this many collectives, as at a start-up, gains nothing by a board. */
 enum { FIRST_TRY = 2, BOARDS_MOST = 16 };
 #define PATIENCE (200 * MILLISECOND)
 
@@ -14,7 +14,7 @@ static void log_failure(const convene_group *group, const char *cause) {
     loop_log(&group->context->loop, CONVENE_LOG_INFO, "no shared memory for %s: %s", name, cause);
 }
 
-/* So that rank 0 does not wait for this member. */
+/* Declining spares rank 0 the wait for this member. */
 static void decline(struct link *link, const struct group_id *id, uint64_t name) {
     link_send(link, MESSAGE_INVITATION, wire_invitation,
               &(struct invitation_message){*id, name, .declines = true});
@@ -37,7 +37,7 @@ void sharing_end(convene_group *group) {
     pool_free(share);
 }
 
-/* The caller holds the group. */
+/* The caller holds a reference to the group. */
 static bool drive(const struct share *share) {
     bool has_moved = false;
     for (struct board_op *rested; (rested = board_advance(share->board, &has_moved));)
@@ -138,7 +138,7 @@ void sharing_consider(convene_group *group) {
     share->name = invitation.name;
     loop_after(&context->loop, &share->patience, PATIENCE);
     struct invitation_message message = {group->id, invitation.name, invitation.token, false};
-    /* A member that gets no invitation, for want of memory, is one that does not answer. */
+    /* If memory runs out for an invitation, its member just counts as not answering. */
     for (int rank = 1; rank < group->size; rank++)
         link_send(membership_link(&context->membership, group_to_world(group, rank)),
                   MESSAGE_INVITATION, wire_invitation, &message);

@@ -16,7 +16,7 @@ static void describe(const convene_op *op, struct text *text) {
     text_add(text, "shutdown");
 }
 
-/* It is bounded by the deadlines of what it delivers, and has none of its own. */
+/* A shutdown has no deadline of its own. The deadlines of what it delivers bound it. */
 static void on_timer(convene_op *op) { (void)op; }
 
 static const struct op_class shutdown_class = {
@@ -42,7 +42,7 @@ void shutdown_begin(convene_context *context) {
     loop_after(&context->loop, &context->shutdown.timer, 0);
 }
 
-/* The time at which a wait of that length ends, unless `linger` ends it sooner. */
+/* Returns when a wait of that length ends, or when `linger` does if that is sooner. */
 static int64_t limit(const convene_context *context, int64_t wait) {
     int64_t linger = context->settings.linger;
     return context->shutdown.began_at + (linger < 0 ? wait : MIN(wait, linger));
@@ -64,11 +64,11 @@ static int64_t drain(convene_context *context) {
     if (!context->shutdown.looks_at) ops_each(context, end_op, &(enum ending){END_UNDELIVERING});
     context->shutdown.looks_at = MAX(context->loop.now, 1);
     if (first_op(context)) return limit(context, INT64_MAX / 2);
-    /* Another coordinator would have to start afresh. */
+    /* A running diagnosis may finish, or another coordinator would have to start afresh. */
     return diagnoses_are_running(context) ? limit(context, 2 * grace) : 0;
 }
 
-/* In a job without failures, those who have yet to join may need this member to do so. */
+/* In a job without failures, members that have yet to join may need this one in order to do so. */
 static bool is_needed_for_joining(const convene_context *context) {
     for (int i = 0; i < RECENT_DECISIONS && context->diagnoses.decisions[i]; i++)
         if (!rankset_is_empty(&context->diagnoses.decisions[i]->fates[CONVENE_UNSEEN]))
@@ -87,7 +87,7 @@ static void note_undelivered(convene_context *context, const struct link *link,
     context_note_loss(context, CONVENE_ETIMEDOUT, line);
 }
 
-/* A busy peer acknowledges late. What its host holds arrives all the same. */
+/* A busy peer acknowledges late, but the data that its kernel holds arrives anyway. */
 static int64_t flush(convene_context *context, bool is_over) {
     const struct loop *loop = &context->loop;
     int64_t until = is_needed_for_joining(context) ? limit(context, 5 * loop->timing.grace) : 0;
@@ -152,7 +152,7 @@ static bool waits_until(convene_context *context, int64_t until) {
 }
 
 void shutdown_step(convene_context *context) {
-    /* One that the job does not admit must not speak in the name of its rank. */
+    /* A member that the job does not admit must not speak in the name of its rank. */
     bool is_refused = context->errors.failure == CONVENE_EREFUSED;
     if (context->state == CONTEXT_DRAINING) {
         if (!is_refused && waits_until(context, drain(context))) return;

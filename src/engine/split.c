@@ -20,7 +20,7 @@ static const unsigned char *choice_of(const struct collective *collective, int r
     return size >= SPLIT_SIZE ? choice : NULL;
 }
 
-/* Returns how many have this member's color, or CONVENE_EPROTOCOL. */
+/* Returns how many members have this member's color, or CONVENE_EPROTOCOL. */
 static int list_members(const struct collective *collective, struct entry *entries) {
     const convene_group *parent = collective->op.group;
     uint64_t color = load64(choice_of(collective, parent->rank) + SPLIT_COLOR);

@@ -1,5 +1,5 @@
-/* A member's status report on an operation: which call it has reached, with what signature, and
- * whom it waits for. */
+/* Makes a member's status report on an operation. It says which call the member has reached, with
+ * what signature, and whom it waits for. */
 #include "engine/diagnosis.h"
 #include "engine/flow.h"
 
@@ -52,8 +52,9 @@ static void say_pending(convene_context *context, const struct collective *colle
     say_awaited(context, collective, tally);
 }
 
-/* The operation that the host waits for, if it has been pending for a while. A host with a loop of
- * its own does not say which that is, so the oldest counts, and a collective before a service's. */
+/* Returns the operation that the host waits for, if it has been pending for a while. A host with a
+ * loop of its own does not say which that is. Then the oldest counts, and a collective comes before
+ * a service's operation. */
 static const convene_op *find_blocker(const convene_context *context) {
     const convene_op *found = context->ops.waited;
     int looked = found ? OPS_LOOKED_AT : 0;
@@ -86,7 +87,8 @@ static bool say_cut_off(convene_context *context, const struct rankset *ranks,
     return rankset_overlaps(ranks, tally_said(tally, KEY_CUT));
 }
 
-/* Reports that this member waits in `op`. False if that waits for nobody but this member. */
+/* Reports that this member waits in `op`. Returns false if that waits for nobody but this
+ * member. */
 static bool say_blocked(convene_context *context, const convene_op *op, struct tally *tally) {
     const struct rankset *self = RANKSET_OF(context->settings.rank);
     struct rankset members = {.pool = tally->pool};
@@ -118,7 +120,7 @@ static void say_not_called(convene_context *context, struct tally *tally) {
     }
 }
 
-/* Whether this member has finished the operation, which is not pending here. */
+/* Reports whether this member has finished the operation, which is not pending here. */
 static bool say_finished(convene_context *context, const convene_group *group,
                          const struct op_id *id, struct tally *tally) {
     const struct rankset *self = RANKSET_OF(context->settings.rank);
@@ -130,7 +132,7 @@ static bool say_finished(convene_context *context, const convene_group *group,
             return progress_report(&progress, id, self, tally);
     }
     if (group && index_distance(index_of(group->shrinks), id->index) >= 0) return false;
-    /* One that is shutting down has left, as far as a shrink goes. */
+    /* For a shrink, a member that is shutting down counts as having left. */
     if (id->series == SERIES_SHRINK && context->state != CONTEXT_RUNNING) return false;
     tally_say(tally, KEY_FINISHED, self);
     if (!group) tally_say(tally, KEY_FORGOT, self);
@@ -146,7 +148,8 @@ static void say_of_group(convene_group *group, const struct op_id *id, struct ta
         tally_say(tally, KEY_VOUCHED, RANKSET_OF(at->link->rank));
 }
 
-/* The ends that only this member's links have seen may not have spread yet. */
+/* Adds the deaths that this member's own links have seen, since the news may not have spread
+ * yet. */
 static void say_neighbours_down(convene_context *context, struct tally *tally) {
     struct rankset down = {.pool = tally->pool};
     if (rankset_is_empty(&context->membership.table.down)) return;

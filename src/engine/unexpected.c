@@ -1,4 +1,4 @@
-/* The unexpected queue: blocks that have come for operations which this member has not begun. */
+/* The unexpected queue keeps blocks for operations that this member has not begun. */
 #include "engine/collective.h"
 #include "engine/flow.h"
 

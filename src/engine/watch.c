@@ -1,6 +1,6 @@
-/* What a group does while its collectives wait. It probes the members that the oldest of them need,
- * so that their condition is known, and shows these its calls, so that a mismatch comes to light.
- * It asks for a diagnosis when a member that is needed is down. */
+/* Watches a group whose collectives wait. It probes the members that the oldest of them need, so
+ * that their condition is known. It also shows them its calls, so that a mismatch is found. It asks
+ * for a diagnosis when a needed member is down. */
 #include "engine/diagnosis.h"
 #include "engine/flow.h"
 #include "engine/sharing.h"
@@ -116,10 +116,12 @@ void group_watch(struct timer *timer) {
     const struct timing *timing = &context->loop.timing;
     int64_t due = CONVENE_NEVER;
     int count = 0;
-    if (!rankset_is_empty(&group->restarted)) return; /* the review ends them */
+    /* The context's review ends its collectives. */
+    if (!rankset_is_empty(&group->restarted)) return;
     group->references++;
     if (context->settings.rejoin && !context->bootstrap.layout) {
-        context->review.has_settled = true; /* those that only waited for news of restarts begin */
+        /* This starts the collectives that only waited for news of restarts. */
+        context->review.has_settled = true;
         loop_within(&context->loop, &context->review.timer, 0);
     }
     for (struct collective *at = collective_next(group, NULL); at && count++ < WATCHED_MOST;
@@ -162,7 +164,8 @@ void collective_on_check(convene_context *context, struct link *link, const unsi
         collective ? collective->call : history_find(progress.runs, id.index);
     if (!call || memcmp(call, head + HEAD_CALL, CALL_SIZE) == 0) return;
     if (collective) collective_suspect(collective);
-    /* A member that has finished may have freed the group, so the one that still waits asks. */
+    /* A member that has finished may have freed the group, so the one that still waits must ask for
+     * the diagnosis. */
     if (!collective && !link_has_ended(link) && head[HEAD_IS_EXPECTED] != HEAD_IS_ECHO) {
         unsigned char echo[HEAD_SIZE];
         memcpy(echo, head, HEAD_SIZE);

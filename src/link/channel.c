@@ -1,4 +1,4 @@
-/* Channels, and the frames that they send. */
+/* Makes and drops channels, and sends their frames. */
 #include "link/inner.h"
 
 static struct port *port_for(const convene_channel *channel) {

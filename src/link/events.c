@@ -1,4 +1,4 @@
-/* The functions that a transport calls. */
+/* A transport calls these functions. */
 #include "link/inner.h"
 
 static struct links *links_of(const convene_transport_host *host) {
@@ -14,7 +14,7 @@ static void on_sent(convene_frame *frame, bool left) {
     buffer_drop(outgoing->own);
     pool_free(outgoing);
     if (message) {
-        /* After a rewind it is the acknowledgement that settles a message in doubt. */
+        /* If a frame did not leave, only an acknowledgement can settle its message. */
         message->is_spoiled |= !left;
         if (--message->frames_out == 0 && message->is_cut && !message->is_spoiled)
             message_settle(message, true);

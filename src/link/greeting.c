@@ -1,5 +1,5 @@
-/* HELLO and CHALLENGE, by which each end learns that the other belongs to the job. With a key they
- * prove it. Without one they ask the kernel, and use no cryptography. */
+/* By HELLO and CHALLENGE, each end learns that the other belongs to the job. With a key they prove
+ * it. Without one they ask the kernel, and use no cryptography. */
 #include "link/inner.h"
 
 static void make_head(convene_channel *channel, enum frame_type type,
@@ -15,7 +15,7 @@ static void make_head(convene_channel *channel, enum frame_type type,
 }
 
 /* Sets the channel's mark if the peer is this user's, on this host. Members that are given
- * different host names get different marks, and so count as apart. */
+ * different host names get different marks, and so count as being on different hosts. */
 static enum refusal ask_kernel(convene_channel *channel) {
     const struct links *links = channel->links;
     const struct port *port = &links->ports[channel->route].port;
@@ -30,7 +30,7 @@ static enum refusal ask_kernel(convene_channel *channel) {
     return origin == CONVENE_ORIGIN_OTHER_USER ? REFUSAL_USER : REFUSAL_UNIDENTIFIED;
 }
 
-/* All that needs no key. A channel speaks the highest version that both ends have. */
+/* Checks all that needs no key. A channel speaks the highest version that both ends have. */
 static enum refusal check(convene_channel *channel, const unsigned char *head, size_t head_size,
                           const convene_slice *body) {
     const struct links *links = channel->links;

@@ -185,7 +185,8 @@ void handshake_on_connected(convene_channel *channel) {
     bool was_away = link->attempt.condition == CONVENE_PEER_REFUSED ||
                     link->attempt.condition == CONVENE_PEER_NO_ANSWER;
     enter(channel, CHANNEL_SENT_HELLO);
-    if (was_away && link->asked_at) link->asked_at = channel->since; /* only now can it hear */
+    /* The peer can hear the probe only from now on. */
+    if (was_away && link->asked_at) link->asked_at = channel->since;
     if (!greeting_begin(channel)) give_up(channel, "out of memory, or libcrypto failed");
 }
 
@@ -269,7 +270,8 @@ static void open_channel(convene_channel *channel, struct link *link, const stru
     link_on_opened(link, channel, &ready->standing);
 }
 
-/* Whether this end, if it is the lower rank, has already said READY on a channel as new. */
+/* Tells whether this end is the lower rank, and has already said READY on a channel that is at
+ * least as new. */
 static bool is_crossed(const struct link *link, const struct path *path, uint32_t epoch) {
     if (path->open && epoch <= path->epoch) return true;
     return link->links->options.rank < link->rank && path->dial &&

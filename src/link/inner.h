@@ -1,4 +1,4 @@
-/* What the files of this room share. */
+/* The files of this folder share this. */
 #ifndef LINK_INNER_H
 #define LINK_INNER_H
 
@@ -31,41 +31,42 @@ enum channel_state {
 
 struct convene_channel {
     struct links *links;
-    struct link *link; /* NULL until an accepted channel is authenticated */
+    struct link *link; /* is NULL until an accepted channel is authenticated */
     void *connection;
-    struct seal *seal;   /* from the challenge on; once open, only if all frames are sealed */
-    struct proof *proof; /* the dialer's, until the challenge */
+    /* This exists from the challenge on; an open channel keeps it only if it seals all frames. */
+    struct seal *seal;
+    struct proof *proof; /* is the dialer's state until the challenge */
     convene_channel *prev, *next;
     const convene_buffer *landing; /* the loan that the transport is reading a body into */
-    int64_t since;                 /* it entered this state */
-    uint64_t incarnation;          /* that the greeting claimed */
-    uint32_t nonce;                /* of its HELLO, in a job with a key */
-    uint32_t mark;                 /* 0 unless the peer is this user's, on this host */
+    int64_t since;                 /* is when it entered this state */
+    uint64_t incarnation;          /* is what the greeting claimed */
+    uint32_t nonce;                /* identifies its HELLO, in a job with a key */
+    uint32_t mark;                 /* is 0 unless the peer is this user's, on this host */
     size_t queued;                 /* the weight of the frames that the transport has */
-    int rank;                      /* that the greeting claimed */
+    int rank;                      /* is what the greeting claimed */
     int references;
     uint32_t epoch;
     enum channel_state state : 8;
     enum route route : 8;
-    bool was_complete;  /* as in struct claim, when this end sent its greeting */
-    int64_t greeted_at; /* with stalls counted */
+    bool was_complete;  /* is the value for struct claim, from when this end sent its greeting */
+    int64_t greeted_at; /* is in the host's clock, so stalls count */
     bool is_observer;
     bool is_end_announced; /* the peer has been sent the reason for its end */
-    bool was_used;         /* since the last search for idle channels */
+    bool was_used;         /* it was used since the last search for idle channels */
 };
 
-/* One trip of a frame through a transport. */
+/* This tracks one frame while a transport has it. */
 struct outgoing {
     convene_frame frame;
     convene_channel *channel;
     struct message *message;
     convene_buffer *own;   /* a loan, or a body that no message keeps alive */
-    struct outgoing *next; /* while it points into lent memory */
+    struct outgoing *next; /* links it while it points into lent memory */
     unsigned char head[CONVENE_HEAD_MAX];
     convene_slice slices[];
 };
 
-/* What a frame weighs beside its body, so that many small ones fill the window too. */
+/* A frame counts this much beside its body, so that many small ones fill the window too. */
 enum { FRAME_WEIGHT = 512 };
 
 static inline bool channel_is_established(const convene_channel *channel) {
@@ -77,14 +78,14 @@ convene_channel *channel_new(struct links *links, enum route route, enum channel
 /* Moves an accepted channel from the unauthenticated ones to its link. */
 void channel_authenticate(convene_channel *channel, struct link *link);
 void channel_unref(convene_channel *channel);
-/* `message`, if any, learns when the frame has left. False if memory ran out. */
+/* `message`, if any, learns when the frame has left. Returns false if memory ran out. */
 bool channel_send(convene_channel *channel, const unsigned char *head, size_t head_size,
                   const convene_slice *slices, size_t count, struct message *message);
-/* Disconnects, and takes it out of its list and its path. Takes NULL. Unless the peer has been sent
- * the reason, the connection is reset. So an orderly end without a reason means that the process
- * has ended. */
+/* Disconnects the channel, and takes it out of its list and its path. It accepts NULL. Unless the
+ * peer has been sent the reason, the connection is reset. So an orderly end without a reason means
+ * that the process has ended. */
 void channel_drop(convene_channel *channel);
-/* Drops it, and has its link try again. */
+/* Drops the channel, and has its link try again. */
 void channel_break(convene_channel *channel, convene_peer_condition condition, const char *cause);
 convene_peer_condition channel_condition(const convene_channel *channel);
 
@@ -92,15 +93,16 @@ static inline bool channel_borrows(const convene_channel *channel) {
     return channel->links->ports[channel->route].port.transport.flags & CONVENE_TRANSPORT_BORROWS;
 }
 
-/* loan.c: for a frame whose slices point into lent memory. False if memory ran out. */
+/* These are in loan.c, for a frame whose slices point into lent memory. False means that memory ran
+ * out. */
 bool loan_on_send(struct outgoing *outgoing);
 void loan_on_sent(struct outgoing *outgoing);
-/* Makes its body one slice of the library's own. */
+/* Copies the frame's body into one slice of the library's own. */
 bool loan_copy_body(struct outgoing *outgoing);
-/* Takes the slice over. */
+/* Replaces the frame's body, and takes ownership of the slice. */
 void loan_replace_body(struct outgoing *outgoing, convene_slice copy);
 
-/* greeting.c. Without memory, the first gives false and the others REFUSAL_RETRY. */
+/* These are in greeting.c. Without memory, the first returns false and the others REFUSAL_RETRY. */
 /* Sends HELLO. */
 bool greeting_begin(convene_channel *channel);
 /* Answers HELLO or OBSERVE with CHALLENGE, unless it gives a refusal. */
@@ -118,25 +120,25 @@ void handshake_on_frame(convene_channel *channel, const unsigned char *head, siz
 /* An open channel may be refused too, when the dialer finds the acceptor's claim stale. */
 void handshake_on_refuse(convene_channel *channel, const unsigned char *head);
 
-/* send.c: from messages to frames. */
+/* These are in send.c, which turns messages into frames. */
 void link_pump(struct link *link);
 void link_signal(struct link *link, convene_channel *channel, enum frame_type type);
-/* An acknowledgement leaves alone after ACK_DELAY, unless another frame takes it first. */
+/* An acknowledgement is sent by itself after ACK_DELAY, unless another frame carries it first. */
 void link_owe_ack(struct link *link);
 void link_on_ack_due(struct timer *timer);
-/* Sends it now, if it is owed and there is a channel. */
+/* Sends the acknowledgement now, if one is owed and there is a channel. */
 void link_acknowledge(struct link *link);
-/* False if the peer acknowledged what was never sent. */
+/* Returns false if the peer acknowledged what was never sent. */
 bool stream_on_ack(struct link *link, enum lane lane, uint64_t position);
 /* The lanes that went or will go by this route start again from what is acknowledged. */
 void link_rewind(struct link *link, enum route route);
 void stream_reset(struct stream *stream);
 
-/* receive.c: from frames to messages. */
+/* These are in receive.c, which turns frames into messages. */
 static inline uint64_t stream_position(const struct stream *stream) {
     return stream->receiving + stream->received;
 }
-/* Where the body of a frame of an open channel belongs; false if anywhere will do. */
+/* Gives the place for the body of an open channel's frame. Returns false if any place will do. */
 bool receive_place(convene_channel *channel, const unsigned char *head, size_t head_size,
                    size_t body_size, convene_slice *body);
 /* Ends a channel whose frame cannot be taken. */
@@ -144,17 +146,17 @@ void receive_break_off(convene_channel *channel, int status);
 void receive_frame(convene_channel *channel, const unsigned char *head, size_t head_size,
                    const convene_slice *body);
 void assembly_free(struct stream *stream);
-/* A message that is landing in that loan goes on in memory of the library's own. */
+/* A message that is being received into that loan goes on in memory of the library's own. */
 void assembly_recall(struct link *link, const convene_buffer *loan);
 
-/* upkeep.c: when to dial, retry and give up. */
+/* These are in upkeep.c, which decides when to dial, retry and give up. */
 void link_review(struct timer *timer);
-/* There is something to send, or to wait for: keep trying for the timeout. */
+/* Says that there is something to send or to wait for, so the link keeps trying for the timeout. */
 void link_demand(struct link *link);
 void link_demand_direct(struct link *link);
-/* Data of that size goes to a member of this host, and not by shared memory yet. */
+/* Notes that data of that size goes to a member of this host, and not yet by shared memory. */
 void link_consider_sharing(struct link *link, uint64_t size);
-/* Asks for a sign of life on the base channel, if there is one. */
+/* Pings the peer on the base channel, if there is one. */
 void link_ask(struct link *link);
 void link_on_parked(struct link *link, convene_channel *channel);
 void link_on_opened(struct link *link, convene_channel *channel, const struct standing *standing);
@@ -162,7 +164,7 @@ void link_on_broken(struct link *link, const convene_channel *channel, bool was_
                     convene_peer_condition condition, enum refusal refusal, const char *cause);
 int link_on_direct_address(struct link *link, const struct arrival *arrival);
 
-/* observer.c stands on the other files, which reach it only through this. */
+/* observer.c depends on the other files, so they reach it only through this table. */
 struct observer_role {
     enum refusal (*on_greeting)(convene_channel *channel, const unsigned char *head,
                                 size_t head_size, const convene_slice *body);
@@ -176,15 +178,16 @@ void lifeline_on_frame(convene_channel *channel, const unsigned char *head, size
 void lifeline_on_broken(struct link *link);
 void lifeline_drop(struct link *link);
 
-/* limit.c: bounds on unauthenticated and on open channels. */
+/* These are in limit.c, which bounds the unauthenticated and the open channels. */
 bool limit_admit(struct links *links);
 void limit_on_hello(convene_channel *channel, uint32_t nonce);
 void limit_on_starved(struct links *links, const char *cause);
 void limit_tidy(struct timer *timer);
 
-/* link.c. Drops the link's messages and open channels, as the peer has done with its own. */
+/* These are in link.c. The first drops the link's messages and open channels, as the peer has done
+ * with its own. */
 void link_restart(struct link *link);
-/* Replaces a text; without memory it is left NULL. */
+/* Replaces a text. Without memory it leaves NULL. */
 void replace_text(struct pool *pool, char **text, const char *with);
 
 #endif

@@ -1,4 +1,5 @@
-/* The keys that a member accepts: none, one, or two while a job changes over to a new one. */
+/* A keyring has the keys that a member accepts. It has two while a job changes over to a new
+ * one. */
 #ifndef LINK_KEYRING_H
 #define LINK_KEYRING_H
 

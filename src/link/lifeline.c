@@ -18,8 +18,8 @@ bool lifeline_is_wanted(const struct link *link) {
            link->rank < links->options.rank && links->ports[ROUTE_BASE].port.transport.reset;
 }
 
-/* A new lifeline shows that the peer lives, so an earlier hang-up came from something in between,
- * such as a proxy. */
+/* A new lifeline shows that the peer is alive, so an earlier hang-up came from something in
+ * between, such as a proxy. */
 static void establish(convene_channel *channel) {
     struct link *link = channel->link;
     channel->state = CHANNEL_LIFELINE;

@@ -1,9 +1,9 @@
-/* Bounds on descriptors and memory. Unauthenticated channels are few and short-lived, and idle
- * channels are parked. */
+/* Bounds descriptors and memory. Unauthenticated channels are few and short-lived. Idle channels
+ * are parked, which means closed by agreement. */
 #include "link/inner.h"
 
 #define HANDSHAKE_TIME (10 * SECOND)
-/* One that has shown a good HELLO may be a member on a busy host. */
+/* A channel that has shown a good HELLO gets this long, since it may be a member on a busy host. */
 #define GREETED_TIME (250 * MILLISECOND)
 /* A parking channel is still read, for frames that crossed the PARK. */
 #define PARKING_TIME (100 * MILLISECOND)
@@ -65,7 +65,7 @@ static void park(convene_channel *channel) {
     link->direct.is_wanted &= channel->route != ROUTE_DIRECT;
 }
 
-/* First those that have not been used since the last time, then any. */
+/* First parks the channels that have not been used since the last time, and then any. */
 static void park_surplus(struct links *links) {
     int most = links->must_shed ? 0 : links->options.connections;
     convene_channel *channel;

@@ -1,4 +1,4 @@
-/* The table of links, and the beginning and end of each. */
+/* Keeps the table of links, and begins and ends each. */
 
 #include <stdio.h>
 
@@ -80,7 +80,8 @@ int link_set_address(struct link *link, const char *address) {
     if (!path->address) return CONVENE_ENOMEM;
     path->attempts = 0;
     path->due = 0;
-    if (link->asked_at) link->asked_at = link->links->loop->now; /* only now can it be asked */
+    /* The peer can be asked only from now on. */
+    if (link->asked_at) link->asked_at = link->links->loop->now;
     loop_within(link->links->loop, &link->review, 0);
     return CONVENE_OK;
 }

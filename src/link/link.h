@@ -1,9 +1,10 @@
-/* Links: ordered, exactly-once, authenticated messages between two members, over any transport.
+/* A link carries ordered, exactly-once, authenticated messages between two members, over any
+ * transport.
  *
- * A link outlives its channels. It has two lanes, each ordered in itself, so that no amount of
- * data holds up control. Control goes by the base transport; data goes by the last route that is
- * open: the direct transport, or shared memory on one host. A link is made when it is first needed,
- * and lives as long as its context. */
+ * A link outlives its channels, which are its connections. It has two lanes, each ordered in
+ * itself, so that no amount of data holds up control messages. Control goes by the base transport.
+ * Data goes by the last route that is open, which may be the direct transport, or shared memory on
+ * one host. A link is made when it is first needed, and lasts as long as its context. */
 #ifndef LINK_LINK_H
 #define LINK_LINK_H
 
@@ -27,62 +28,64 @@ enum link_state {
     LINK_NEW,
     LINK_OPEN,
     LINK_PARKED,  /* both ends agreed to close an idle channel */
-    LINK_BROKEN,  /* by a reset or an error, which a firewall may have caused */
+    LINK_BROKEN,  /* a reset or an error broke it, which a firewall may have caused */
     LINK_HUNG_UP, /* the peer's end was closed in order, and nothing announced that */
     LINK_CLOSING, /* the peer said on the lifeline that it is leaving */
     LINK_ENDED    /* the peer is gone, and messages for it are dropped */
 };
 
-/* One lane, both ways. A message of n bytes takes n + 1 positions, and the first is at 1. */
+/* A stream is one lane, in both directions. A message of n bytes takes n + 1 positions, and the
+ * first is at 1. */
 struct stream {
-    struct message *first, *last; /* not acknowledged yet */
-    struct message *cursor;       /* the next to make a frame of, ... */
-    uint64_t cursor_offset;       /* ... from this byte on */
+    struct message *first, *last; /* these list the messages that are not acknowledged yet */
+    struct message *cursor;       /* is the message that the next frame is made of */
+    uint64_t cursor_offset;       /* is the byte at which that frame begins */
     uint64_t next_start;
     uint64_t furthest;     /* all before this position has been sent at least once */
     uint64_t acknowledged; /* the peer has all before this position */
 
-    uint64_t receiving;        /* the start of the message that is due */
+    uint64_t receiving;        /* is the position of the message that is due next */
     uint64_t received;         /* how many of its bytes are here */
-    struct assembly *assembly; /* only while that message comes in several frames */
+    struct assembly *assembly; /* exists only while that message comes in several frames */
 };
 
-/* The channels of one route, and the attempts to make one. */
+/* A path has the channels of one route, and the attempts to make one. */
 struct path {
     convene_channel *open;
     convene_channel *dial;
     char *address;
-    int64_t due;    /* of the next attempt, or of the next look at this one */
+    int64_t due;    /* is the time of the next attempt, or of the next check on this one */
     uint32_t epoch; /* counts the channels, so that both ends agree on the newest */
     int attempts;
 };
 
-/* The use of the direct route. */
+/* This tracks the use of the direct route. */
 struct direct {
     bool is_wanted;
-    bool is_told, is_owed; /* this member's direct address, to the peer */
-    int64_t stalled_since; /* data has not been acknowledged since then; 0 if it has */
-    int64_t answered_at;   /* the peer was seen to be alive meanwhile; 0 if it was not */
+    bool is_told, is_owed; /* this member's direct address has been told to the peer, or is owed */
+    int64_t stalled_since; /* no data has been acknowledged since then, or it is 0 */
+    int64_t answered_at;   /* is when the peer was seen to be alive meanwhile, or 0 */
 };
 
-/* How the latest attempt to make a base channel failed. All zeros once one is open. */
+/* This says how the latest attempt to make a base channel failed. It is all zeros once one is
+ * open. */
 struct attempt {
     uint8_t condition;     /* a convene_peer_condition */
     uint8_t refusal;       /* an enum refusal */
-    int64_t refused_since; /* every attempt since then was turned away; 0 if this one was not */
+    int64_t refused_since; /* every attempt since then was refused; it is 0 if this one was not */
 };
 
-/* Over the life of a link. */
+/* These count from the link's beginning. */
 struct link_counts {
-    uint64_t sent, received; /* the bytes of messages */
-    uint64_t resent;         /* frames */
+    uint64_t sent, received; /* count the bytes of messages */
+    uint64_t resent;         /* counts frames */
 };
 
 struct link {
     int rank;
     enum link_state state;
     struct links *links;
-    uint64_t incarnation; /* 0 until it is known */
+    uint64_t incarnation; /* is 0 until it is known */
     uint64_t session, peer_session;
     char *host;
     char *cause; /* why the latest attempt failed */
@@ -91,49 +94,52 @@ struct link {
     struct attempt attempt;
     struct direct direct;
     struct link_counts counts;
-    int64_t timed_at, round_trip; /* of link_time_round_trip; the second is 0 until the answer */
+    /* These belong to link_time_round_trip; the second is 0 until the answer. */
+    int64_t timed_at, round_trip;
     convene_channel *lifeline;
     struct timer review;
-    struct timer ack; /* stopped when a frame takes the acknowledgement, so that it wakes nobody */
+    /* This is stopped when a frame carries the acknowledgement, so that it wakes nobody. */
+    struct timer ack;
 
     int64_t wanted_until;
-    int64_t lifeline_due; /* of the next attempt to make one */
-    int64_t asked_at;     /* of the oldest probe without an answer; 0 if there is none */
-    int64_t pinged_at;    /* 0 if never */
-    int64_t cut_at;       /* when nothing was last seen to come back from its host; 0 if never */
-    int64_t claimed_at;   /* by another process of that rank; 0 if not */
-    int64_t ends_at;      /* 0 unless link_end_soon */
-    uint64_t clock_lag; /* this member's stamp less the peer's, for a message that was quick, ... */
-    uint64_t lag_read_at; /* ... and when that came */
-    uint32_t owed_weight; /* 0 unless an acknowledgement is owed */
+    int64_t lifeline_due; /* is the time of the next attempt to make a lifeline */
+    int64_t asked_at;     /* is the time of the oldest probe without an answer, or 0 */
+    int64_t pinged_at;    /* is 0 if it was never pinged */
+    int64_t cut_at;       /* is when its host was last seen not to answer, or 0 */
+    int64_t claimed_at;   /* is when another process claimed that rank, or 0 */
+    int64_t ends_at;      /* is 0 unless link_end_soon was called */
+    uint64_t clock_lag;   /* is this member's stamp minus the peer's, taken from a quick message */
+    uint64_t lag_read_at; /* is when that message came */
+    uint32_t owed_weight; /* is 0 unless an acknowledgement is owed */
     uint32_t unshared;    /* the weight of the data since shared memory was last dialed */
     bool is_pinned;       /* it is kept open; once it has ended, it redials for a successor */
     bool is_pumping;
-    bool lacks_frames; /* it dropped some for want of memory, and the peer has yet to resend them */
+    bool lacks_frames; /* memory ran out for some frames, and the peer has yet to resend them */
     bool is_halted;    /* a message has lost its body, so nothing more is sent */
 
-    void *upper; /* the engine's, for pool_free at most */
+    void *upper; /* belongs to the engine; the link only frees it */
     UT_hash_handle hh;
 };
 
-/* What a peer says of itself, once it has proved that it has the key. */
+/* A claim is what a peer says of itself, once it has proved that it has the key. */
 struct claim {
     uint64_t incarnation;
     const struct ready *ready;
     bool was_complete; /* this member knew that all had joined, before the peer made the claim */
     bool is_dialed;    /* it listens at the address of its rank */
-    int64_t asked_at;  /* a time before the peer made it, with stalls counted */
-    uint32_t detail;   /* the answer's, which goes with a refusal */
+    int64_t asked_at;  /* is a time before the peer made the claim, with stalls counted */
+    uint32_t detail;   /* the owner sets this to go with a refusal */
 };
 
 struct arrival {
     const unsigned char *head;
     size_t head_size, size;
-    const convene_slice *body; /* NULL if it was not wanted, or there was no memory for it */
+    const convene_slice *body; /* is NULL if it was not wanted, or there was no memory for it */
 };
 
 struct link_owner {
-    /* The link needs an address: call link_set_address, now or later. It is asked again. */
+    /* Asks for the link's address. Call link_set_address, now or later. The question is
+     * repeated. */
     void (*locate)(void *arg, struct link *link);
     struct standing (*standing)(void *arg);
     enum refusal (*admit)(void *arg, struct link *link, struct claim *claim);
@@ -146,28 +152,31 @@ struct link_owner {
     void (*on_stale)(void *arg, uint32_t restarts);
     /* A holder of the key claimed that rank, and has other settings. */
     void (*on_misfit)(void *arg, int rank);
-    /* Its messages are lost: it has ended, or the peer has started its end afresh. */
+    /* The link's messages are lost, since it has ended or the peer has started its end afresh. */
     void (*on_ended)(void *arg, struct link *link);
-    /* Whether to give memory to a large message, of which only the head is known. */
+    /* Tells whether to give memory to a large message, of which only the head is known. */
     bool (*wants)(void *arg, struct link *link, const struct arrival *arrival);
-    /* Whether such a message has a place of its own to land in. The slice holds no reference. */
+    /* Tells whether such a message has a place of its own to be received in. The slice holds no
+     * reference. */
     bool (*place)(void *arg, struct link *link, const struct arrival *arrival,
                   convene_slice *place);
-    /* After an error the channel is broken off; after CONVENE_ENOMEM the message comes again. */
+    /* Delivers a message. An error breaks the channel, and after CONVENE_ENOMEM the message comes
+     * again. */
     int (*on_message)(void *arg, struct link *link, const struct arrival *arrival);
-    /* An observer asks, about that member. Call observer_answer once, now or later. */
+    /* An observer asks for the job's state and that member's links. Call observer_answer once, now
+     * or later. */
     void (*on_question)(void *arg, convene_channel *channel, int rank);
     /* This member cannot go on. */
     void (*on_failure)(void *arg, int status, const char *text);
     const char *(*setting)(void *arg, const char *key);
-    const struct observer_role *observers; /* of link/observer.h */
+    const struct observer_role *observers; /* comes from link/observer.h */
 };
 
 struct link_options {
     int rank, members;
     const char *job, *host;
     enum encryption encrypt;
-    bool loopback_only; /* and only for this user */
+    bool loopback_only; /* only this user's processes on loopback are admitted */
     bool direct_only;   /* data waits for the direct route rather than take the base one */
     bool shared_memory;
     bool preconnect, rejoin;
@@ -188,48 +197,50 @@ struct links {
     bool direct_is_ready;
     bool is_leaving;
     bool is_new;                /* no channel has opened yet */
-    const struct keyring *keys; /* NULL until they are known */
+    const struct keyring *keys; /* is NULL until they are known */
     bool has_chosen_cipher, favours_ocb;
     uint64_t incarnation;
-    uint64_t sessions; /* the latest that was given to a link */
+    uint64_t sessions; /* is the latest session that was given to a link */
     struct link *table;
-    struct outgoing *lent;            /* the frames with a transport that point into lent memory */
+    /* This lists the frames that a transport has and that point into lent memory. */
+    struct outgoing *lent;
     convene_channel *unauthenticated; /* accepted channels, oldest first */
-    convene_channel *open;            /* in the order in which to consider parking them */
+    convene_channel *open; /* lists them in the order in which to consider parking them */
     int unauthenticated_count, open_count;
     struct timer tidy;
-    int64_t quiet_until; /* refusals are not logged */
-    char *starvation;    /* what a transport lacked most recently, ... */
-    int64_t starved_at;  /* ... and when */
-    bool must_shed;      /* every idle channel, at the next tidying */
+    int64_t quiet_until; /* refusals are not logged until then */
+    char *starvation;    /* says what a transport lacked most recently */
+    int64_t starved_at;  /* is when that was */
+    bool must_shed;      /* the next tidying closes every idle channel */
     char *last_refusal;  /* whom this member last turned away, and why */
 };
 
-/* All of a context's links. The options' texts outlive them. */
+/* These act on all of a context's links. The options' texts must outlive them. */
 void links_init(struct links *links, struct loop *loop, const struct link_options *options,
                 const struct link_owner *owner, void *arg);
 int links_open_route(struct links *links, enum route route, const convene_transport *transport,
                      void *arg, convene_error *error);
-/* Until then every handshake is put off. The keys outlive the links. */
+/* Every handshake is put off until this is called. The keys must outlive the links. */
 void links_set_keys(struct links *links, const struct keyring *keys);
-/* The direct transport has its variant, and can be used. */
+/* Call this once the direct transport has its provider, and can be used. */
 void links_enable_direct(struct links *links);
 /* Sends the acknowledgements that are owed, without their delay. */
 void links_acknowledge(struct links *links);
 /* Withdraws the optional messages of abandoned records. */
 void links_prune(struct links *links);
 /* Afterwards no link and no transport touches that loan's memory. The second is for messages that
- * wait elsewhere; without memory it ends the link. */
+ * wait elsewhere, and ends the link if memory runs out. */
 void links_recall(struct links *links, const convene_buffer *loan);
 void link_recall(struct link *link, struct message *first, const convene_buffer *loan);
-/* Ends every link and closes the transports; then frees the links. Neither calls the owner. */
+/* The first ends every link and closes the transports, and the second frees the links. Neither
+ * calls the owner. */
 void links_stop(struct links *links);
 void links_close(struct links *links);
-/* "" where the transport has none. */
+/* Returns "" if the transport has no address. */
 const char *links_address(const struct links *links, enum route route);
 void links_own_record(const struct links *links, struct address_record *record);
 
-/* What a transport lacks at present, or NULL. */
+/* Returns what a transport lacks at present, or NULL. */
 static inline const char *links_starvation(const struct links *links) {
     return links->loop->now - links->starved_at <= STALE_AFTER ? links->starvation : NULL;
 }
@@ -242,32 +253,35 @@ static inline struct link *link_find(const struct links *links, int rank) {
     HASH_FIND_BYHASHVALUE(hh, links->table, &rank, sizeof rank, (unsigned)rank, link);
     return link;
 }
-/* Makes it if need be; NULL if memory ran out. */
+/* Makes the link if it is missing. Returns NULL if memory runs out. */
 struct link *link_get(struct links *links, int rank);
 int link_set_address(struct link *link, const char *address);
 
-/* Takes the message over. */
+/* Takes ownership of the message. */
 void link_post(struct link *link, enum lane lane, struct message *message);
-/* Whether data of that size would now go to the transport whole, and uncopied if it is lent. */
+/* Tells whether data of that size would now go to the transport whole, and uncopied if it is
+ * lent. */
 bool link_can_borrow(const struct link *link, size_t size);
-/* Posts a message whose head is just its type, on the control lane. A NULL link is ENOMEM. */
+/* Posts a message whose head is just its type, on the control lane. A NULL link gives
+ * CONVENE_ENOMEM. */
 int link_send(struct link *link, uint8_t type, wire_layout *layout, const void *content);
 /* Decodes a message that has come, as wire_decode does. */
 int link_decode(const struct link *link, const struct arrival *arrival, wire_layout *layout,
                 void *message);
 
-/* Someone waits for this peer: connect, or ask for a sign of life. */
+/* Says that someone waits for this peer. The link connects, or pings it. */
 void link_probe(struct link *link);
 /* Pings the peer if a channel is open. Unlike a probe, that never makes it count as silent. */
 void link_time_round_trip(struct link *link);
 void link_pin(struct link *link, bool pinned);
 /* Stops dialing on a link that was never open, unless it is pinned or has messages to send. */
 void link_rest(struct link *link);
-/* Holds the first attempt back. */
+/* Delays the first attempt to connect. */
 void link_defer(struct link *link, int64_t delay);
 /* Looks for a frame without the poller, if the transport can. */
 bool link_poll(struct link *link);
-/* The peer is gone. The second gives what is on its way a moment to arrive. */
+/* Both end the link to a peer that is gone. The second first gives what is on its way a moment to
+ * arrive. */
 void link_end(struct link *link);
 void link_end_soon(struct link *link);
 /* Makes a link that has ended or was never open ready for that process. Forgets its address. */
@@ -280,15 +294,15 @@ static inline enum route link_data_route(const struct link *link) {
     bool is_direct = link->paths[ROUTE_DIRECT].open || link->links->options.direct_only;
     return is_direct ? ROUTE_DIRECT : ROUTE_BASE;
 }
-/* The peer may have a channel open already that is still a dial here. */
+/* Tells whether a dial is so far along that the peer may count its channel as open. */
 bool link_is_opening(const struct link *link);
-/* For how long nothing has shown that the peer hears this member, since it was probed. */
+/* Returns for how long since a probe nothing has shown that the peer hears this member. */
 int64_t link_silence(const struct link *link);
 convene_peer_condition link_condition(const struct link *link);
 /* Remembers a cut, if the transport shows one now. */
 void link_note_condition(struct link *link);
-/* Whether the link was cut lately. What was sent across a cut arrives only a while after it has
- * healed, if at all. */
+/* Tells whether the link was cut lately. What was sent across a cut arrives only a while after it
+ * has healed, if at all. */
 static inline bool link_was_cut(const struct link *link) {
     const struct loop *loop = link->links->loop;
     return link->cut_at && loop->now - link->cut_at < 2 * loop->timing.grace;
@@ -301,7 +315,7 @@ static inline bool link_has_address(const struct link *link) {
            link->links->ports[ROUTE_BASE].port.transport.flags & CONVENE_TRANSPORT_BY_RANK;
 }
 
-/* The messages that somebody needs and that the peer has not acknowledged. */
+/* This sums up the messages that somebody needs and that the peer has not acknowledged. */
 struct undelivered {
     size_t count, size;
     int64_t needed_until;

@@ -1,5 +1,6 @@
-/* Memory that the library's caller has lent to an operation. Messages are sent straight from it and
- * land straight in it, until it is recalled. Only a transport that borrows is given such memory. */
+/* Handles memory that the library's caller has lent to an operation. Messages are sent straight
+ * from it and received straight into it, until it is recalled. Only a transport that borrows is
+ * given such memory. */
 #include "link/inner.h"
 
 void loan_replace_body(struct outgoing *outgoing, convene_slice copy) {

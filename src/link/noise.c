@@ -35,7 +35,7 @@ static bool mix_key(struct noise *noise, const unsigned char *input) {
     return hkdf(noise->chain, input, KEY_SIZE, (unsigned char *[]){noise->chain, noise->key}, 2);
 }
 
-/* The token "e" and, in the second message, "ee". */
+/* Processes the token "e" and, in the second message, "ee". */
 static bool mix_ephemeral(struct noise *noise, const unsigned char *public_key) {
     if (!mix_hash(noise, public_key, KEY_SIZE) || !mix_key(noise, public_key)) return false;
     if (!noise->own || !noise->has_read) return true;
@@ -61,7 +61,8 @@ bool noise_begin(struct noise *noise, const unsigned char psk[KEY_SIZE], const v
     *noise = (struct noise){0};
     memcpy(noise->hash, protocol, KEY_SIZE);
     memcpy(noise->chain, protocol, KEY_SIZE);
-    /* MixKeyAndHash, less its third output: the token "e" replaces that key before any use. */
+    /* This is MixKeyAndHash without its third output, since the token "e" replaces that key before
+     * any use. */
     unsigned char for_hash[KEY_SIZE];
     return mix_hash(noise, prologue, size) &&
            hkdf(noise->chain, psk, KEY_SIZE, (unsigned char *[]){noise->chain, for_hash}, 2) &&

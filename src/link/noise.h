@@ -15,12 +15,12 @@ enum { NOISE_OVERHEAD = KEY_SIZE + TAG_SIZE, NOISE_PROLOGUE_MAX = 80, NOISE_PAYL
 
 struct noise {
     unsigned char chain[KEY_SIZE], hash[KEY_SIZE], key[KEY_SIZE]; /* ck, h and k */
-    struct keypair *own;                                          /* once it has written */
+    struct keypair *own;                                          /* is set once it has written */
     unsigned char remote[KEY_SIZE];
     bool has_read;
 };
 
-/* After any of these, whether it succeeded or not, noise_end is due. */
+/* Call noise_end after any of these, whether it succeeded or not. */
 bool noise_begin(struct noise *noise, const unsigned char psk[KEY_SIZE], const void *prologue,
                  size_t size);
 /* `secret` is fresh random bytes. The message is NOISE_OVERHEAD longer than the payload. */
@@ -28,9 +28,10 @@ bool noise_write(struct noise *noise, const unsigned char secret[KEY_SIZE], cons
                  size_t size, unsigned char *message);
 /* `size` is the payload's. Fails unless the peer has the same key and prologue. */
 bool noise_read(struct noise *noise, const unsigned char *message, void *payload, size_t size);
-/* After both messages: the key for what the initiator sends, and that for the responder. */
+/* Call this after both messages. It gives the key for what the initiator sends, and then the
+ * responder's. */
 bool noise_split(const struct noise *noise, unsigned char keys[2][KEY_SIZE]);
-/* Wipes it. */
+/* Wipes the state. */
 void noise_end(struct noise *noise);
 
 #endif

@@ -1,5 +1,5 @@
-/* A member's end of an observer's channel. It stays among the unauthenticated channels, so their
- * bounds on number and time hold for it too. */
+/* This is a member's end of an observer's channel. It stays among the unauthenticated channels, so
+ * their bounds on number and time hold for it too. */
 #include "link/observer.h"
 
 #include "link/inner.h"

@@ -16,13 +16,13 @@
 
 enum { OBSERVERS_MOST = 32 };
 
-/* For struct link_owner. */
+/* Put this into struct link_owner. */
 extern const struct observer_role observer_role;
 
-/* False without memory. */
+/* Derives an observer's keys from the job's. Returns false without memory. */
 bool observer_keys(const struct keyring *job, struct keyring *observer);
-/* The member's answer to on_question: a document, or the text of an error. The channel may have
- * broken meanwhile. */
+/* Answers on_question with a document, or the text of an error. The channel may have broken
+ * meanwhile. */
 void observer_answer(convene_channel *channel, int status, const convene_slice *body);
 
 #endif

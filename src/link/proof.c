@@ -42,7 +42,7 @@ int proof_begin(struct loop *loop, const struct keyring *keys, const unsigned ch
     return CONVENE_OK;
 }
 
-/* Leaves `noise` to be ended only if it succeeds. */
+/* `noise` needs a noise_end only if this succeeds. */
 static bool read_any(struct noise *noise, const struct keyring *keys, const unsigned char *hello,
                      const convene_slice *body) {
     for (size_t theirs = 0; theirs < MIN(body->size / NOISE_OVERHEAD, KEYS_MAX); theirs++) {

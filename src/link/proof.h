@@ -1,5 +1,5 @@
-/* The bodies of HELLO and CHALLENGE in a job with a key: Noise messages, by which the two ends
- * prove that they share a key and agree on a seal.
+/* In a job with a key, the bodies of HELLO and CHALLENGE are Noise messages. With them the two ends
+ * prove that they share a key, and agree on a seal.
  *
  * A HELLO has a first message for each of the dialer's keys, with its head as the prologue. The
  * CHALLENGE answers one that the acceptor can read, and repeats its own fields as the payload. */
@@ -10,12 +10,12 @@
 #include "link/keyring.h"
 #include "link/seal.h"
 
-/* The dialer's state, from its HELLO to the CHALLENGE. */
+/* This is the dialer's state, from its HELLO to the CHALLENGE. */
 struct proof;
 
 struct answered {
     struct seal *seal;
-    uint32_t nonce; /* of the message that was read, and so the same for each replay */
+    uint32_t nonce; /* comes from the message that was read, and so is the same for each replay */
 };
 
 /* Each gives CONVENE_OK, CONVENE_ENOMEM, or CONVENE_EREFUSED if no key is common. Whatever the

@@ -1,7 +1,7 @@
 /* Takes lent memory out of every message, frame and channel that points into it. */
 #include "link/inner.h"
 
-/* The frame shares its message's copy, if that has its bytes. False if memory ran out. */
+/* The frame shares its message's copy, if that has its bytes. Returns false if memory ran out. */
 static bool recall_frame(struct outgoing *outgoing) {
     const struct message *message = outgoing->message;
     uint64_t offset = load64(outgoing->head + DATA_OFFSET);
@@ -11,7 +11,7 @@ static bool recall_frame(struct outgoing *outgoing) {
     return true;
 }
 
-/* A channel that would go on touching the loan, or NULL once there is none. */
+/* Returns a channel that would go on touching the loan, or NULL once there is none. */
 static convene_channel *recall_frames(struct links *links, const convene_buffer *loan) {
     struct outgoing *outgoing, *next;
     LL_FOREACH_SAFE (links->lent, outgoing, next) {
@@ -25,7 +25,7 @@ static convene_channel *recall_frames(struct links *links, const convene_buffer 
     return channel;
 }
 
-/* How many of its first bytes will never be sent again. */
+/* Returns how many of the message's first bytes will never be sent again. */
 static uint64_t done_with(const struct link *link, const struct message *message) {
     const struct stream *stream = &link->streams[LANE_DATA];
     if (message != stream->first || !message->start) return 0;

@@ -1,4 +1,5 @@
-/* From frames to messages: dropping repeats, joining chunks, and owing acknowledgements. */
+/* Turns frames into messages. It drops repeats, joins chunks, and notes the acknowledgements that
+ * are owed. */
 #include "link/inner.h"
 
 /* An acknowledgement leaves at once when this much is owed, so that the sender's memory stays
@@ -12,7 +13,7 @@ enum { PLACED_LEAST = 4096 };
 
 struct assembly {
     uint64_t total;
-    convene_slice whole; /* without a buffer, the bytes are passed over */
+    convene_slice whole; /* if it has no buffer, the bytes are skipped */
 };
 
 struct chunk {
@@ -56,7 +57,7 @@ void assembly_recall(struct link *link, const convene_buffer *loan) {
     buffer_drop(lent.buffer);
 }
 
-/* With `only_placed`, NULL also if the message has no place of its own. */
+/* With `only_placed`, this also returns NULL if the message has no place of its own. */
 static struct assembly *assembly_for(struct link *link, const struct chunk *chunk,
                                      const unsigned char *head, size_t head_size,
                                      bool only_placed) {
@@ -100,7 +101,7 @@ static int deliver(struct link *link, const struct chunk *chunk, const unsigned 
     links->loop->counters[CONVENE_COUNT_MESSAGES_RECEIVED]++;
     links->loop->counters[CONVENE_COUNT_BYTES_RECEIVED] += chunk->total;
     link->counts.received += chunk->total;
-    /* Counted as received first, so that an answer acknowledges it. */
+    /* The message counts as received before its delivery, so that an answer acknowledges it. */
     uint64_t start = stream->receiving;
     uint64_t frames = links->loop->counters[CONVENE_COUNT_FRAMES_SENT];
     stream->receiving += chunk->total + 1;

@@ -1,6 +1,6 @@
-/* Sealed frames: AES-256-GCM, with a key for each direction. A frame's nonce is its number, so one
- * that is replayed, reordered or follows a dropped one does not open. Where both ends run
- * AES-128-OCB faster, large frames use that, under a key that comes from the direction's. */
+/* Seals frames with AES-256-GCM, under a key for each direction. A frame's nonce is its number, so
+ * one that is replayed, reordered or follows a dropped one does not open. Where both ends run
+ * AES-128-OCB faster, large frames use that, under a key that is derived from the direction's. */
 #ifndef LINK_SEAL_H
 #define LINK_SEAL_H
 
@@ -12,13 +12,13 @@
 
 struct seal {
     struct direction {
-        struct aead *gcm, *ocb; /* the second once a frame needs it */
-        uint64_t frames, bytes; /* in all, and under the present key */
+        struct aead *gcm, *ocb; /* the second is made once a frame needs it */
+        uint64_t frames, bytes; /* count all frames, and the bytes under the present key */
     } out, in;
-    bool uses_ocb; /* for sending; either kind of frame is opened */
+    bool uses_ocb; /* applies to sending; either kind of frame is opened */
 };
 
-/* NULL if memory ran out. */
+/* Returns NULL if memory runs out. */
 struct seal *seal_new(struct pool *pool, const unsigned char out[KEY_SIZE],
                       const unsigned char in[KEY_SIZE]);
 /* Takes NULL. */

@@ -1,14 +1,15 @@
-/* From messages to frames: cutting, the window, acknowledgements and resending. */
+/* Turns messages into frames. It cuts them, keeps to the window, takes acknowledgements and
+ * resends. */
 #include "link/inner.h"
 
-/* A block of 1 MiB and what describes it make one frame. */
+/* A block of 1 MiB and its header fit in one frame. */
 #define CHUNK (MIB + KIB)
-/* How much data a transport gets at once, which is all that a control message waits behind. */
+/* A transport gets this much data at once, so a control message waits behind no more. */
 #define WINDOW CHUNK
 /* Sealed frames are smaller, so that one stays in the cache from the cipher to the send, and the
  * peer decrypts it while the next is encrypted. */
 #define SEALED_CHUNK (256 * KIB + KIB)
-/* How much a peer's host is taken to hold for a process that does not read. */
+/* A peer's kernel is assumed to hold this much for a process that does not read. */
 #define HOST_HOLDS (32 * KIB)
 
 static convene_channel *channel_for(const struct link *link, enum lane lane) {
@@ -51,7 +52,8 @@ void link_on_ack_due(struct timer *timer) {
     link_acknowledge(CONTAINER_OF(timer, struct link, ack));
 }
 
-/* The slices of the frame that begins at `offset`; returns how many, and their size. */
+/* Gives the slices of the frame that begins at `offset`, and their size. Returns how many there
+ * are. */
 static size_t cut(const struct message *message, uint64_t offset, size_t most,
                   convene_slice *slices, size_t *size) {
     size_t count = 0;
@@ -109,16 +111,17 @@ static bool send_frame(struct link *link, enum lane lane, convene_channel *chann
 }
 
 void link_pump(struct link *link) {
-    if (link->is_pumping) return; /* a completion inside the transport's send */
+    if (link->is_pumping) return; /* the transport has completed a frame inside its send */
     link->is_pumping = true;
     for (enum lane lane = 0; lane < LANES && !link->is_halted;) {
         convene_channel *channel = link->streams[lane].cursor ? channel_for(link, lane) : NULL;
         if (!channel || (lane == LANE_DATA && channel->queued >= WINDOW)) {
             lane++;
         } else if (send_frame(link, lane, channel)) {
-            lane = 0; /* whoever was told that it left may have posted more */
+            lane = 0; /* a sender that was told of a completion may have posted more */
         } else {
-            loop_within(link->links->loop, &link->review, ACK_DELAY); /* for want of memory */
+            /* Memory ran out, so it tries again. */
+            loop_within(link->links->loop, &link->review, ACK_DELAY);
             break;
         }
     }

@@ -1,10 +1,11 @@
-/* Keeping a link up. One timer reviews it: from what is wanted and what there is, the review
- * dials, gives up on a dial, acknowledges or falls back, and says when to look again. */
+/* Keeps a link up. One timer reviews it. The review compares what is wanted with what there is, and
+ * then dials, gives up on a dial, acknowledges or falls back. It also says when to look again. */
 #include <stdio.h>
 
 #include "link/inner.h"
 
-/* A pipe in shared memory costs about as much to set up as so much data costs on the network. */
+/* Setting up a pipe in shared memory costs about as much as sending this much data over the
+ * network. */
 enum { SHARED_AFTER = 512 * 1024, SHARED_AFTER_MESSAGES = 16 };
 
 static int64_t now_of(const struct link *link) { return link->links->loop->now; }
@@ -18,7 +19,7 @@ static int64_t retry_delay(const struct link *link, enum route route) {
     int attempts = link->paths[route].attempts;
     if (route == ROUTE_SHARED || (route == ROUTE_DIRECT && !links->options.direct_only))
         return loop_backoff(links->loop, 5 * RETRY_FIRST, attempts, 30 * SECOND);
-    /* The more members may be calling on one, the longer each holds back. */
+    /* The more members may be dialing one peer, the longer each backs off. */
     int64_t most = RETRY_MOST + (link->rank == 0 ? links->options.members * 20 * MICROSECOND : 0);
     return loop_backoff(links->loop, RETRY_FIRST, attempts, most);
 }
@@ -102,7 +103,7 @@ int link_on_direct_address(struct link *link, const struct arrival *arrival) {
     return CONVENE_OK;
 }
 
-/* Whether there is an address to dial, after asking for one if not. */
+/* Tells whether there is an address to dial, and asks for one if not. */
 static bool find_address(struct link *link, enum route route) {
     struct links *links = link->links;
     struct path *path = &link->paths[route];
@@ -125,7 +126,7 @@ static bool needs_channel(const struct link *link, enum route route) {
     const struct path *path = &link->paths[route];
     bool is_wanted = now_of(link) < link->wanted_until;
     if (link_has_ended(link)) return route == ROUTE_BASE && link->is_pinned;
-    if (route == ROUTE_SHARED) return false; /* only traffic asks for it */
+    if (route == ROUTE_SHARED) return false; /* only traffic makes a link dial it */
     if (route == ROUTE_DIRECT)
         return !path->open && link->direct.is_wanted && is_wanted && link->links->direct_is_ready;
     /* Where nobody is restarted, a peer that has refused for this long is not going to return. */
@@ -133,7 +134,7 @@ static bool needs_channel(const struct link *link, enum route route) {
     bool is_hopeless =
         refused_since && now_of(link) - refused_since > link->links->loop->timing.timeout;
     if (!path->open) return is_wanted || (link->is_pinned && !is_hopeless);
-    /* A channel may have died without a word; a new one shows whether the peer has. */
+    /* A channel may have died silently. A new one shows whether the peer has. */
     return is_wanted && link_silence(link) >= STALE_AFTER &&
            channel_condition(path->open) != CONVENE_PEER_SILENT;
 }
@@ -148,7 +149,7 @@ static void review_path(struct link *link, enum route route) {
         snprintf(cause, sizeof cause, "no answer from %s%s",
                  path->address ? path->address : "its transport",
                  is_unsure && path->address ? ", or to the lookup of its name" : "");
-        /* A busy peer finds this dial when it returns. Another would only fill its backlog. */
+        /* A busy peer finds this dial when it returns. Another dial would only fill its backlog. */
         if (condition != CONVENE_PEER_SILENT)
             channel_break(path->dial, condition, cause);
         else
@@ -159,8 +160,8 @@ static void review_path(struct link *link, enum route route) {
     if (path->due > now_of(link)) review_at(link, path->due);
 }
 
-/* The direct channel is given up if its data stands still while the peer answers on the base.
- * With nothing to fall back on, a slow one is better than a new one. */
+/* The direct channel is given up if its data stands still while the peer answers on the base. If
+ * there is nothing to fall back on, a slow channel is better than a new one. */
 static void review_direct_flow(struct link *link) {
     if (link->links->options.direct_only) return;
     convene_channel *direct = link->paths[ROUTE_DIRECT].open;
@@ -318,7 +319,7 @@ void link_on_broken(struct link *link, const convene_channel *channel, bool was_
     }
     if (refusal != REFUSAL_CROSSED) replace_text(links->loop->pool, &link->cause, cause);
     if (was_open) {
-        /* One that breaks as soon as it is made must not be made again in a tight loop. */
+        /* A channel that breaks as soon as it is made must not be made again in a tight loop. */
         struct path *path = &link->paths[channel->route];
         path->attempts = now - channel->since > RETRY_MOST ? 0 : MIN(path->attempts, 4);
         link->wanted_until = now + links->loop->timing.timeout;

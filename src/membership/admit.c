@@ -1,8 +1,8 @@
-/* Which process may speak for a rank. A newcomer whose restart count is that of an earlier process
- * is told so, raises its count, and comes again. */
+/* Decides which process may speak for a rank. A newcomer whose restart count is that of an earlier
+ * process is told so, raises its count, and comes again. */
 #include "membership/membership.h"
 
-/* Two processes claim one rank. The first keeps it for as long as it shows signs of life. */
+/* Two processes claim one rank. The first keeps it for as long as it answers. */
 static enum refusal contest(struct link *link) {
     const struct loop *loop = link->links->loop;
     if (!link->claimed_at || loop->now - link->claimed_at > loop->timing.dead_after) {
@@ -18,8 +18,8 @@ static enum refusal contest(struct link *link) {
     return link_silence(link) >= loop->timing.grace ? REFUSAL_NONE : REFUSAL_RETRY;
 }
 
-/* Whether the peer differs from the process that has held its rank. Where that one's incarnation is
- * not known, a peer differs if it has met nobody or was started after all had joined. */
+/* Tells whether the peer differs from the process that has held its rank. If that one's incarnation
+ * is not known, a peer differs if it has met nobody or was started after all had joined. */
 static bool is_another_process(const struct membership *membership, const struct link *link,
                                const struct member_record *known, const struct claim *claim) {
     uint64_t incarnation = known->restarts ? known->incarnation : link->incarnation;
@@ -62,7 +62,8 @@ enum refusal membership_admit(struct membership *membership, struct link *link,
     bool is_another = is_another_process(membership, link, &known, claim);
     bool is_successor = standing->restarts > known.restarts;
     if (!is_successor && !is_another && known.state < MEMBER_ENDED) return REFUSAL_NONE;
-    /* A member that is leaving admits nobody new, who would then miss its successor. */
+    /* A member that is leaving admits no new process, which would then miss this member's
+     * successor. */
     if (membership->links->is_leaving) return REFUSAL_RETRY;
     if (is_successor) return admit_successor(membership, link, claim);
 

@@ -1,7 +1,7 @@
-/* The failure detector: what broken and refused connections prove.
+/* The failure detector decides what broken and refused connections prove.
  *
- * An end is certain when a connection was closed in order and the next is refused, when the
- * transport vouches for it, or when another process has the address. Refusals alone may come from a
+ * A death is certain when a connection was closed in order and the next is refused, when the
+ * transport says so, or when another process has the address. Refusals alone may come from a
  * firewall, so they count only after `dead_after`, and the process can refute that. Silence proves
  * nothing. */
 #include <stdio.h>
@@ -24,9 +24,9 @@ static bool was_stalled(const struct loop *loop) {
     return loop->stalled && loop->now - loop->resumed_at < 2 * loop->timing.dead_after;
 }
 
-/* A member that leaves says goodbye on every channel, and makes sure that one who stays has heard.
- * So a goodbye can have been missed only across a cut, if members are leaving, or if this process
- * was stalled. */
+/* A member that leaves says goodbye on every channel, and makes sure that a member who stays has
+ * heard. So a goodbye can have been missed only across a cut, if members are leaving, or if this
+ * process was stalled. */
 static convene_fate fate_of_vanished(const struct membership *membership, const struct link *link) {
     if (link->state == LINK_HUNG_UP) return CONVENE_DEAD;
     if (was_stalled(membership->links->loop) || link_was_cut(link)) return CONVENE_UNKNOWN;
@@ -50,7 +50,8 @@ static void fail_refused(const struct link *link) {
     link->links->owner->on_failure(link->links->arg, CONVENE_EREFUSED, text);
 }
 
-/* One of the two has the wrong settings, and those of rank 0 are the job's. */
+/* One of the two has the wrong settings. Rank 0's settings count as the job's, so this asks rank
+ * 0. */
 static void on_misfit(struct membership *membership, struct link *link) {
     rankset_add(&membership->misfits, link->rank);
     struct link *root = membership_rank(membership) > 0 ? membership_link(membership, 0) : NULL;
@@ -78,7 +79,8 @@ void detector_on_broken(struct membership *membership, struct link *link) {
         if (attempt->refusal && has_lasted) on_misfit(membership, link);
         if (!attempt->refusal) link->attempt.refused_since = 0;
     } else if (is_gone) {
-        /* An end of unknown fate closes the links of those who are about to know better. */
+        /* Reporting an end of unknown fate would close the links of members that are about to learn
+         * the real one. */
         bool is_in_doubt = !has_ended_in_order && was_stalled(loop) && lasted < loop->timing.doubt;
         if (!is_in_doubt && (has_lasted || had_channel(link))) detector_on_ended(membership, link);
     } else if (lasted >= loop->timing.dead_after) {

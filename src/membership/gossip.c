@@ -1,4 +1,4 @@
-/* How the tables of neighbours become equal. A change is passed on over the links that are open.
+/* Makes the tables of neighbours equal. A change is passed on over the links that are open.
  * Whenever a link opens, its ends compare digests and send what differs, so a loss does no harm. */
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
-/* What a changed record does to this member and its links. */
+/* Applies a changed record to this member and its links. */
 #include "membership/membership.h"
 
 #include <assert.h>
 
-/* Two living processes of one rank would outbid each other for ever. */
+/* Without this bound, two living processes of one rank would raise their counts forever. */
 enum { SUCCESSIONS_MOST = 32 };
 
 static struct pool *pool_of(const struct membership *membership) {
@@ -126,7 +126,8 @@ static void update_link(const struct membership *membership, struct link *link,
                         const struct member_record *record, bool is_restarted) {
     if (is_restarted && link->incarnation == record->incarnation) link->ends_at = 0;
     if (is_restarted && (link->incarnation != record->incarnation || link_has_ended(link))) {
-        /* What a newcomer has queued for a rank that it never met is for whoever runs now. */
+        /* What a newcomer has queued for a rank that it never met goes to whichever process runs
+         * now. */
         if (link->state != LINK_NEW || link->incarnation ||
             (membership->is_complete && !rankset_has(&membership->unseen, link->rank)))
             link_end(link);
@@ -179,7 +180,8 @@ static void react(struct membership *membership, const struct member_record *hea
                                 .incarnation = membership->links->incarnation};
     enum reaction reaction = record_react(heard, &own);
     if (reaction == REACTION_NONE || membership->links->is_leaving) return;
-    /* Until a process has been told that all have joined, a word may be of its predecessor. */
+    /* Until a process has been told that all have joined, such a record may be about its
+     * predecessor. */
     bool is_declared = heard->state == MEMBER_DECLARED && membership->is_complete &&
                        heard->restarts == membership->restarts;
     if (reaction == REACTION_SUCCEED && (!membership->rejoin || is_declared))
@@ -209,7 +211,7 @@ void membership_on_stale(struct membership *membership, uint32_t restarts) {
     react(membership, &(struct member_record){.restarts = restarts, .state = MEMBER_ENDED});
 }
 
-/* `told` are those of whom the host has had that event already. */
+/* `told` are the ranks for which the host has had that event already. */
 static void tell_owner(const struct membership *membership, const struct member_record *record,
                        struct rankset *ranks, struct rankset *told, struct rankset *restarted) {
     const struct membership_owner *owner = membership->owner;
@@ -225,8 +227,8 @@ static void tell_owner(const struct membership *membership, const struct member_
     owner->on_change(membership->arg, record->state != MEMBER_LEFT);
 }
 
-/* Whether two processes of the rank have taken the same restart count. Groups tell processes apart
- * by that count, so both are declared ended, and the living one raises its own. */
+/* Tells whether two processes of the rank have taken the same restart count. Groups tell processes
+ * apart by that count, so both are declared ended, and the living one raises its own. */
 static bool is_count_taken(const struct membership *membership, const struct member_record *record,
                            const struct rankset *ranks) {
     int rank = rankset_next(ranks, -1);

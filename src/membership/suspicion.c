@@ -1,6 +1,6 @@
-/* Suspicions. A member that is suspected hears of it by gossip, and refutes it if it runs. Each
- * other member believes a suspicion only after it has stood for a heartbeat by its own clock. So a
- * member that was slow or cut off misleads nobody with what it thought meanwhile.
+/* Decides when a suspicion is believed. A suspected member hears of it by gossip, and refutes it if
+ * it runs. Each other member believes a suspicion only after it has stood for a heartbeat by its
+ * own clock. So the suspicions of a member that was itself slow or cut off mislead nobody.
  *
  * Invariant: `aging` and `believed` are disjoint parts of `suspected`. */
 #include "membership/membership.h"

@@ -40,7 +40,7 @@ static void set_slot(struct table *table, int rank, convene_slice bytes) {
     if (slot) HASH_FIND(hh, table->records.entries, bytes.data, (unsigned)bytes.size, slot->entry);
 }
 
-/* NULL unless the rank is listed. */
+/* Returns NULL unless the rank is listed. */
 static struct tally_entry *entry_of(const struct table *table, int rank) {
     if (!rankset_has(&table->listed, rank)) return NULL;
     const struct table_slot *slot = slot_of(table, rank);

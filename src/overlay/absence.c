@@ -1,4 +1,4 @@
-/* What a multicast's tally says of the members that give no answer. */
+/* Adds to a multicast's tally what is known of the members that give no answer. */
 #include "overlay/multicast.h"
 
 enum { ENTRIES_MOST = 256, NOTE_MAX = 300 };

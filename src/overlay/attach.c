@@ -1,8 +1,9 @@
-/* The links that stay open. Each member attaches to the nearest superior in the world's tree that
- * answers, its uplink, and the two are then neighbours.
+/* Chooses the links that stay open. Each member attaches to the nearest superior in the world's
+ * tree that answers (see span_superior). That is its uplink, and the two are then neighbours.
  *
  * Invariant: an uplink has a lower rank, so the neighbours form a forest. It becomes one tree again
- * after a partition, as a member keeps redialing the nearest superior that may still come back. */
+ * after a partition, since a member keeps redialing the nearest superior that may still come
+ * back. */
 #include <assert.h>
 
 #include "overlay/overlay.h"
@@ -44,7 +45,7 @@ static void keep_open(struct overlay *overlay, const int wanted[KEPT_OPEN]) {
     }
 }
 
-/* A restarted member may know nobody, or only members that are down. So the top of a tree redials
+/* A restarted member may know nobody, or only members that are down. So the root of a tree redials
  * rank 0, and the other lower ranks in turns. */
 static void seek_lower_ranks(struct overlay *overlay, int wanted[1 + SOUGHT_AT_ONCE]) {
     const struct loop *loop = overlay->loop;
@@ -72,7 +73,8 @@ static struct link *choose_uplink(struct overlay *overlay) {
                             .patience = passes_over ? overlay->loop->timing.grace : INT64_MAX,
                             .is_exhaustive = true};
     struct link *uplink = overlay_upstream(overlay, &tree);
-    /* That search ends after many silent ranks, but one that was sought in its turn will do. */
+    /* That search ends after many silent ranks, so any lower rank that has answered a redial will
+     * do. */
     for (int i = 0; i < KEPT_OPEN && !uplink; i++) {
         struct link *link = link_find(overlay->links, overlay->kept[i]);
         if (!link || !link_is_open(link) || membership_is_down(membership, link->rank)) continue;

@@ -1,16 +1,16 @@
-/* A multicast's large data. A member that needs it pulls it from its asker, a window of segments at
- * a time, and an asker that is pulled from before it has the data pulls in turn. So the data flows
- * through the tree as a pipeline, a member that has it or is stopped is sent nothing, and one whose
- * asker fails goes on with the next from where it was.
+/* Moves a multicast's large data, its bulk. A member that needs it pulls it from the member that
+ * asked it, a window of segments at a time. That one pulls in turn if it lacks the data. So the
+ * data flows through the tree as a pipeline, and a member that has it or is stopped is sent
+ * nothing. If a member's asker fails, it pulls the rest from the next.
  *
- * Invariant: no message points into the whole, so a withdrawal frees it whatever the links hold. */
+ * Invariant: no message points into the bulk, so a withdrawal frees it whatever the links hold. */
 #include "overlay/multicast.h"
 
 #define SEGMENT (256 * KIB)
 #define WINDOW (8 * SEGMENT)
-/* What a hop's latency is worth in bytes. */
+/* A hop's latency costs about as much as sending this many bytes. */
 #define HOP (128 * KIB)
-/* Answers climb a level at a time. */
+/* The depth is bounded, since answers climb one level at a time. */
 enum { DEPTH_MOST = 64 };
 
 struct bulk {
@@ -19,8 +19,8 @@ struct bulk {
     convene_slice data; /* has a buffer once it is wanted */
     size_t received, requested;
     int64_t heard_at;
-    struct multicast *multicasts; /* it lives as long as any of them */
-    struct multicast *source;     /* whose asker it is pulled from, or NULL */
+    struct multicast *multicasts; /* the bulk lasts as long as any of these */
+    struct multicast *source;     /* its asker supplies the data; it may be NULL */
     UT_hash_handle hh;
 };
 
@@ -86,7 +86,7 @@ void bulk_tend(struct multicast *multicast) {
     const struct loop *loop = multicast->overlay->loop;
     if (!bulk || !bulk->data.buffer || bulk->received == bulk->size || multicast->asker < 0) return;
     if (bulk->source && loop->now - bulk->heard_at < loop->timing.patience) return;
-    /* To ask the same member again does not keep another from having its turn. */
+    /* Asking the same member again does not reset the time, so that another gets its turn. */
     if (bulk->source != multicast) bulk->heard_at = loop->now;
     bulk->source = multicast;
     pull(bulk);
@@ -126,7 +126,7 @@ void bulk_on_pull(struct multicast *multicast, int rank, uint64_t from, uint64_t
     struct subtree *subtree;
     LL_SEARCH_SCALAR(multicast->subtrees, subtree, head, rank);
     if (!subtree) return;
-    /* It may have been waiting for the same through another multicast. */
+    /* That rank may have been waiting for the same data through another multicast. */
     for (const struct multicast *at = multicast->bulk->multicasts; at; at = at->next_of_bulk)
         for (struct subtree *other = at->subtrees; other; other = other->next)
             if (other->head == rank) other->wanted = 0;

@@ -1,5 +1,6 @@
-/* Heartbeats. Each member probes its uplink, so that the tree mends, and the next rank around the
- * ring that is neither down nor suspected, so that every member is watched by one that runs. */
+/* Sends heartbeats. Each member probes its uplink, so that the tree repairs itself. It also probes
+ * the next rank around the ring that is neither down nor suspected, so that every member is watched
+ * by one that runs. */
 #include "overlay/overlay.h"
 
 /* A member that has just been stalled has yet to read its answers. */
@@ -16,7 +17,8 @@ static void suspect_if_silent(struct overlay *overlay, const struct link *link) 
                     condition == CONVENE_PEER_SILENT      ? CONVENE_LATE
                     : condition == CONVENE_PEER_NO_ANSWER ? CONVENE_UNREACHABLE
                                                           : CONVENE_UNKNOWN);
-    /* If only this link is cut, the member refutes each suspicion, and all hear of both. */
+    /* If only this link is cut, the member refutes each suspicion and all hear of both, so repeats
+     * are spaced out. */
     if (is_again) heartbeat->suspect_at = loop->now + link_silence(link);
     rankset_add(&heartbeat->suspects, link->rank);
 }
@@ -60,7 +62,7 @@ static void publish_joined(struct membership *membership) {
     rankset_clear(&unlisted);
 }
 
-/* A beat is followed by looks at what came of it, for as long as somebody is silent. */
+/* After each beat the timer keeps checking the answers, for as long as somebody is silent. */
 static void beat(struct timer *timer) {
     struct overlay *overlay = CONTAINER_OF(timer, struct overlay, heartbeat.timer);
     struct heartbeat *heartbeat = &overlay->heartbeat;

@@ -1,6 +1,7 @@
-/* Leaving. The members below get a moment to leave first, so that at the end of a job the leave
- * records run up the tree and nobody has to look for a new uplink. Then the goodbye goes to every
- * link that has or had a channel. If no member that stays acknowledges it, fallbacks are tried. */
+/* Leaves the job. The members below get a moment to leave first, so that at the end of a job the
+ * leave records run up the tree and nobody has to look for a new uplink. Then the goodbye goes to
+ * every link that has or had a channel. If no member that stays acknowledges it, fallbacks are
+ * tried. */
 #include "overlay/overlay.h"
 
 static void enter(struct overlay *overlay, enum leave_state state) {
@@ -31,7 +32,8 @@ static void begin_goodbye(struct overlay *overlay) {
             overlay_say_goodbye(overlay, link);
 }
 
-/* Ends the links that have acknowledged the goodbye; true if another is worth waiting for. */
+/* Ends the links that have acknowledged the goodbye. Returns true if another is worth waiting
+ * for. */
 static bool collect_answers(struct overlay *overlay) {
     struct leave *leave = &overlay->leave;
     const struct timing *timing = &overlay->loop->timing;
@@ -50,8 +52,8 @@ static bool collect_answers(struct overlay *overlay) {
     return is_waiting;
 }
 
-/* The ancestors, and then ranks at doubling distances, so that no member gets much more of these
- * goodbyes than another. -1 after the last. */
+/* Returns the ancestors, then ranks at doubling distances, and then -1. So no member gets many more
+ * of these goodbyes than another. */
 static int next_fallback(struct overlay *overlay) {
     const struct link_options *own = &overlay->links->options;
     struct lineage lineage = span_lineage(own->rank, own->members);

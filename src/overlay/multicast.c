@@ -1,4 +1,4 @@
-/* One member's part in a multicast, from the request to its last answer. */
+/* Runs one member's part in a multicast, from the request to its last answer. */
 #include "overlay/multicast.h"
 
 #include <assert.h>
@@ -26,8 +26,9 @@ static void retire(struct multicast *multicast) {
     subtrees_free(multicast);
 }
 
-/* Passes up what has come. A member whose answer is lost for lack of memory would be blamed. So it
- * asks to have a revocable request repeated, and fails rather than stay silent in a diagnosis. */
+/* Passes up the answers so far. A member whose answer is lost for lack of memory would be blamed.
+ * So it asks to have a revocable request repeated, and fails rather than stay silent in a
+ * diagnosis. */
 static void send_answer(struct multicast *multicast, int64_t next_within) {
     struct link *link = link_find(multicast->overlay->links, multicast->asker);
     const unsigned char head[8] = {MESSAGE_ANSWER};
@@ -89,7 +90,7 @@ static void conclude_if_complete(struct multicast *multicast) {
         conclude(multicast);
 }
 
-/* The longer it has run, the less often it looks; but the last probes must be recent ones. */
+/* The longer a multicast has run, the less often it checks. But the last probes must be recent. */
 static int64_t tick_interval(const struct multicast *multicast) {
     int64_t age = now_of(multicast) - multicast->started_at;
     int64_t interval = MIN(age / 4, (multicast->request.wait - age) / 2);
@@ -168,7 +169,7 @@ static struct multicast *multicast_new(struct overlay *overlay,
     return multicast;
 }
 
-/* The caller holds it. */
+/* The caller holds a reference to the multicast. */
 static void set_out(struct multicast *multicast) {
     struct overlay *overlay = multicast->overlay;
     struct rankset others = {.pool = multicast->pending.pool};

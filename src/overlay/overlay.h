@@ -15,18 +15,18 @@
 
 struct multicast;
 
-/* Where members learn each other's addresses from rank 0, and not all have joined yet. */
+/* This applies while members learn each other's addresses from rank 0, and not all have joined. */
 enum directory_state {
     DIRECTORY_UNUSED,
     DIRECTORY_AWAY,     /* rank 0 does not answer */
-    DIRECTORY_STARTING, /* it has only just begun to, and members are still checking in */
+    DIRECTORY_STARTING, /* it has only just begun to answer, and members are still checking in */
     DIRECTORY_SERVING
 };
 
 struct overlay_owner {
-    /* This member is asked. It adds to the tally and calls multicast_answer, now or later. For a
-     * revocable multicast that it has not answered, this comes again when that is withdrawn and
-     * when its bulk is complete. */
+    /* This member is asked. The function adds to the tally and calls multicast_answer, now or
+     * later. If it has not answered a revocable multicast, it is called again when that is
+     * withdrawn, and when its bulk is complete. */
     void (*on_multicast)(void *arg, struct multicast *multicast);
     enum directory_state (*directory)(void *arg);
     /* This member has a new uplink, or none. */
@@ -42,19 +42,20 @@ struct leave {
     enum leave_state state;
     convene_slice record;
     int64_t since, next_fallback_at;
-    int fallbacks;  /* how many have been considered */
-    bool was_heard; /* by a member that stays */
+    int fallbacks;  /* counts those that have been considered */
+    bool was_heard; /* a member that stays has heard the goodbye */
     struct rankset told, unanswered;
 };
 
 struct heartbeat {
     struct timer timer;
-    int64_t due;             /* of the next beat */
-    struct rankset suspects; /* since all last answered */
+    int64_t due;             /* is the time of the next beat */
+    struct rankset suspects; /* have been suspected since all last answered */
     int64_t suspect_at;      /* it suspects none of those again before then */
 };
 
-/* The uplink, the nearest superior that may return, rank 0, and those that are being looked for. */
+/* Links stay open to the uplink, the nearest superior that may return, rank 0, and the ranks that
+ * are being redialed. */
 enum { SOUGHT_AT_ONCE = 16, KEPT_OPEN = 3 + SOUGHT_AT_ONCE };
 
 struct overlay {
@@ -63,21 +64,22 @@ struct overlay {
     struct loop *loop;
     const struct overlay_owner *owner;
     void *arg;
-    int uplink;          /* -1 at the top */
+    int uplink;          /* is -1 at the root */
     int kept[KEPT_OPEN]; /* the superiors whose links are pinned, or -1 */
     int sought;          /* the latest of the lower ranks that were looked for */
     int64_t sought_at;
     struct timer review;
     struct heartbeat heartbeat;
     struct multicast *multicasts;
-    struct multicast *revocable; /* those that others have asked for, by their askers' ids */
+    /* These are the multicasts that others have asked for, by their askers' ids. */
+    struct multicast *revocable;
     struct bulk *bulks;
     uint64_t multicast_count;
     struct leave leave;
 };
 
-/* Counts the members that a search has probed. Failures come in runs of ranks, so each silent one
- * lets a few more be probed at once, up to a bound on the silent ones. */
+/* This counts the members that a search has probed. Failures come in runs of ranks, so each silent
+ * one lets a few more be probed at once, up to a bound on the silent ones. */
 struct probed {
     int silent, others;
 };
@@ -85,17 +87,18 @@ static inline bool may_probe_more(struct probed probed) {
     return probed.others <= 4 * probed.silent && probed.silent < 256;
 }
 
-/* upstream.c. A tree over some of the members, of which this one is at `position`. */
+/* This is for upstream.c. It describes a tree over some members, in which this one is at
+ * `position`. */
 struct upstream {
     int position, count;
-    /* The world rank at a position, or -1 if that one is to be passed over. */
+    /* Returns the world rank at a position, or -1 to pass that position over. */
     int (*rank_at)(const void *arg, int position);
     const void *arg;
     int64_t patience;   /* a superior that has been silent for so long is passed over */
     bool is_exhaustive; /* after its superiors, any lower position will do */
 };
-/* The link to the nearest superior that is neither down nor silent; NULL if there is none, or no
- * memory. It probes those that it considers, so the choice improves when it is made again. */
+/* Returns the link to the nearest superior that is neither down nor silent, or NULL if there is
+ * none or no memory. It probes those that it considers, so a later call chooses better. */
 struct link *overlay_upstream(struct overlay *overlay, const struct upstream *tree);
 
 /* attach.c */
@@ -110,9 +113,9 @@ void overlay_free(struct overlay *overlay);
 /* heartbeat.c */
 void heartbeat_start(struct overlay *overlay);
 
-/* leave.c. Takes the leave record over. */
+/* These are in leave.c. The first takes ownership of the leave record. */
 void overlay_leave(struct overlay *overlay, convene_slice record);
-/* To be called after every turn from then on. Gives the time by which to call it again, or 0 once
+/* Call this after every turn from then on. It returns the time by which to call it again, or 0 once
  * this member has left. */
 int64_t overlay_leave_step(struct overlay *overlay);
 void overlay_say_goodbye(struct overlay *overlay, struct link *link);

@@ -1,11 +1,11 @@
-/* Revocable multicasts. A withdrawal follows its request on the same lane. But a request that lay
+/* Withdraws multicasts. A withdrawal follows its request on the same lane. But a request that lay
  * in a socket while this member was stopped or cut off would be acted on before its withdrawal is
- * read. So a request carries its sender's clock, and one that is not recent is turned back, for the
- * sender to repeat if it still stands. Clocks need not agree: each link knows by how much its
+ * read. So a request carries its sender's clock, and one that is not recent is sent back, for the
+ * sender to repeat if it still stands. Clocks need not agree, since each link knows by how much its
  * peer's differs. */
 #include "overlay/multicast.h"
 
-/* Two clocks are taken to drift apart by at most one part in so many. */
+/* Two clocks are assumed to drift apart by at most one part in this many. */
 enum { DRIFT = 4096 };
 
 int post_numbers(struct link *link, uint8_t type, uint64_t id, uint64_t first, uint64_t second,
@@ -40,7 +40,7 @@ int64_t revoke_age(struct link *link, const struct multicast_head *head) {
     return age <= loop->timing.watch ? MAX(age, 0) : -1;
 }
 
-/* A member that helps its asker out has several with one id. */
+/* A member that forwards further subtrees for its asker has several multicasts with one id. */
 static void on_withdraw(struct overlay *overlay, const struct link *link, uint64_t id) {
     for (;;) {
         struct multicast *multicast;

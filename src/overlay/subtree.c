@@ -1,4 +1,4 @@
-/* Handing a multicast's targets to forwarders, and routing around those that fail. */
+/* Hands a multicast's targets to forwarders, and routes around those that fail. */
 #include "overlay/multicast.h"
 
 /* A member that is cut off from all others must not dial them all. */
@@ -60,13 +60,14 @@ static void take_first(struct rankset *from, int count, struct rankset *to) {
     rankset_remove_range(from, 0, last);
 }
 
-/* A member may be silent for months, and somebody may watch a job all that time. */
+/* Requests must not pile up for a member that is silent for months while somebody watches the
+ * job. */
 static bool would_pile_up(const struct multicast *multicast, const struct link *link) {
     int64_t most = multicast->request.kind == MULTICAST_INSPECT ? 10 * INSPECT_GRACE : LONG_SILENCE;
     return !link_is_flushed(link, LANE_CONTROL) && link_silence(link) >= most;
 }
 
-/* `head` answers for the first `count` of `ranks`, of which it is the first or none. */
+/* `head` answers for the first `count` of `ranks`. It is the first of them, or not among them. */
 static void add_subtree(struct multicast *multicast, int head, struct rankset *ranks, int count) {
     struct loop *loop = multicast->overlay->loop;
     struct subtree *subtree = pool_alloc(loop->pool, sizeof *subtree);
@@ -94,7 +95,7 @@ static void add_subtree(struct multicast *multicast, int head, struct rankset *r
     }
 }
 
-/* The next head after `last`, around the end of the list, that has answered; NULL if none has. */
+/* Returns the next head after `last` that has answered, wrapping around, or NULL if none has. */
 static const struct subtree *next_helper(const struct multicast *multicast,
                                          const struct subtree *last) {
     for (int lap = 0; lap < 2; lap++, last = NULL)

@@ -9,7 +9,8 @@
 
 enum { FEW_MAPPINGS = 256 };
 
-/* `laps` times over, `each` ranks go to each of the `hosts` hosts from `host` on. */
+/* A mapping gives `each` ranks to each of the `hosts` hosts from `host` on, and does so `laps`
+ * times. */
 struct mapping {
     int host, hosts, each, laps;
 };
@@ -20,13 +21,14 @@ struct band {
 };
 
 struct layout {
-    convene_slice memory; /* its own */
+    convene_slice memory; /* is the buffer that holds the layout itself */
     uint64_t digest;
     int hosts;
     bool in_order, is_part;
     int mapping_count, band_count;
-    struct band *bands;     /* behind the mappings */
-    int *positions, *ranks; /* behind the bands; NULL with few mappings, or if it is in order */
+    struct band *bands; /* lie in memory after the mappings */
+    /* Lie after the bands; they are NULL with few mappings, or if the ranks are in order. */
+    int *positions, *ranks;
     struct mapping mappings[];
 };
 
@@ -40,13 +42,14 @@ static int share_of(const struct mapping *mapping, int host) {
                : 0;
 }
 
-/* Each rank's host, numbered by first appearance; for pool_free. */
+/* Returns each rank's host, numbered by first appearance. The caller frees the array with
+ * pool_free. */
 static int *number_hosts(struct pool *pool, const uint64_t *hosts, int members) {
     size_t size = 2;
     while (size < 2 * (size_t)members) size *= 2;
     int *numbers = pool_zalloc(pool, ((size_t)members + size) * sizeof *numbers);
     if (!numbers) return NULL;
-    int *seen = numbers + members; /* open addressing: a host's lowest rank, plus one */
+    int *seen = numbers + members; /* is a hash table of each host's lowest rank, plus one */
     for (int rank = 0, count = 0; rank < members; rank++) {
         size_t at = (size_t)hash_mix(0, hosts[rank]) & (size - 1);
         while (seen[at] && hosts[seen[at] - 1] != hosts[rank]) at = (at + 1) & (size - 1);
@@ -190,7 +193,7 @@ struct layout *layout_hold(const struct layout *layout) {
     return (void *)slice_hold(layout->memory).data;
 }
 
-/* The last band that starts at or before both. */
+/* Returns the last band that starts at or before both the host and the position. */
 static const struct band *band_at(const struct layout *layout, int host, int position) {
     const struct band *next = layout->bands + 1;
     int at;
@@ -256,15 +259,15 @@ int layout_sharing(const struct layout *layout, int rank) {
     return band_at(layout, layout->hosts, layout_position(layout, rank))->size;
 }
 
-/* Mappings in the making, for ranks whose hosts never come back. */
+/* A mapper builds mappings, for ranks that never return to an earlier host. */
 struct mapper {
     struct mapping mappings[FEW_MAPPINGS];
     int count, hosts;
-    int last; /* the whole's number for the latest host */
+    int last; /* is the whole layout's number for the latest host */
     bool is_full;
 };
 
-/* The next ranks are `each` on each of `hosts` hosts, the first of which the whole calls `host`. */
+/* Adds `each` ranks on each of `hosts` hosts. The first of them is `host` in the whole layout. */
 static void map_hosts(struct mapper *mapper, int host, int hosts, int each) {
     struct mapping *last = mapper->count ? &mapper->mappings[mapper->count - 1] : NULL;
     int first = mapper->hosts - (last && host == mapper->last);
@@ -280,7 +283,8 @@ static void map_hosts(struct mapper *mapper, int host, int hosts, int each) {
     mapper->last = host + hosts - 1;
 }
 
-/* Takes time by the runs and not by the ranks. False if that is not possible. */
+/* Takes time in proportion to the runs and not to the ranks. Returns false if that is not
+ * possible. */
 static bool write_ascending(struct writer *writer, const struct layout *whole,
                             const struct rank_run *runs, int count) {
     struct mapper mapper = {.count = 0};

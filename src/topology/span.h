@@ -1,5 +1,5 @@
-/* The tree that wire-up and multicasts use. The head of a span of positions is its first; the rest
- * is split into at most SPAN_FANOUT spans of nearly equal size, the larger ones first. */
+/* Wire-up and multicasts use this tree. The head of a span of positions is its first. The rest is
+ * split into at most SPAN_FANOUT spans of nearly equal size, the larger ones first. */
 #ifndef TOPOLOGY_SPAN_H
 #define TOPOLOGY_SPAN_H
 
@@ -9,13 +9,13 @@ struct span {
     int first, count;
 };
 
-/* The index-th of the spans that `whole` is split into; its count is 0 past the last. */
+/* Returns the index-th of the spans that `whole` is split into. Past the last, its count is 0. */
 struct span span_part(struct span whole, int index);
 static inline struct span span_below_head(struct span span) {
     return (struct span){span.first + 1, span.count - 1};
 }
 
-/* Where a position stands in the tree over `count` positions. */
+/* A lineage says where a position stands in the tree over `count` positions. */
 struct lineage {
     struct span own;
     int depth;
@@ -23,9 +23,10 @@ struct lineage {
 };
 struct lineage span_lineage(int position, int count);
 
-/* Whom a position turns to, in order. Its parent comes first, and then its lower siblings, the
- * lowest of which stands in for a missing parent. The same follows for each ancestor, and then -1.
- * All are lower than the position, so those who follow this order never form a cycle. */
+/* Returns the index-th superior of a position, which are those that it turns to, in order. Its
+ * parent comes first, and then its lower siblings, the lowest of which stands in for a missing
+ * parent. The same follows for each ancestor, and then -1. All are lower than the position, so
+ * those who follow this order never form a cycle. */
 int span_superior(int position, int count, int index);
 
 #endif

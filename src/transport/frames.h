@@ -1,4 +1,4 @@
-/* For transports that copy frames into packets of their own, and back. */
+/* These helpers are for transports that copy frames into packets of their own, and back. */
 #ifndef TRANSPORT_FRAMES_H
 #define TRANSPORT_FRAMES_H
 
@@ -7,7 +7,7 @@
 
 #include "base/util.h"
 
-/* Starts zeroed. */
+/* This starts zeroed. */
 struct frame_queue {
     convene_frame *first, *last;
 };
@@ -44,7 +44,7 @@ static inline void frame_read(const convene_frame *frame, size_t offset, unsigne
     }
 }
 
-/* A frame on its way in. Starts zeroed; head_size is 0 between frames. */
+/* An arrival is a frame on its way in. It starts zeroed, and head_size is 0 between frames. */
 struct arrival {
     uint64_t head[CONVENE_HEAD_MAX / 8];
     size_t head_size;
@@ -57,7 +57,7 @@ static inline bool frame_sizes_are_valid(size_t head_size, size_t body_size) {
            body_size <= CONVENE_BODY_MAX;
 }
 
-/* False if the library refused the frame; it has then disconnected the channel. */
+/* Returns false if the library refused the frame. It has then disconnected the channel. */
 static inline bool arrival_begin(struct arrival *arrival, const convene_transport_host *host,
                                  convene_channel *channel, const void *head, size_t head_size,
                                  size_t body_size) {
@@ -71,7 +71,7 @@ static inline bool arrival_begin(struct arrival *arrival, const convene_transpor
     return true;
 }
 
-/* False if the bytes belong to no frame. */
+/* Returns false if the bytes belong to no frame. */
 static inline bool arrival_add(struct arrival *arrival, const void *data, size_t size) {
     if (!arrival->head_size || size > arrival->body.size - arrival->filled) return false;
     if (size) memcpy(arrival->body.data + arrival->filled, data, size);

@@ -1,5 +1,5 @@
-/* uthash and utlist for a transport, with the host's memory and without exit. HASH_ADD and
- * HASH_DEL need a variable named `host` in scope. */
+/* Makes uthash and utlist take the transport host's memory, and never exit. HASH_ADD and HASH_DEL
+ * need a variable named `host` in scope. */
 #ifndef TRANSPORT_HOST_TABLE_H
 #define TRANSPORT_HOST_TABLE_H
 

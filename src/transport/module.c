@@ -44,7 +44,7 @@ static bool look_near(struct search *search, const char *file, const char *below
             found.st_uid == 0);
 }
 
-/* The shared object that holds this code, or NULL if the program itself does. */
+/* Returns the shared object that holds this code, or NULL if the program itself does. */
 static const char *own_library(void) {
     static const char here = 0;
     Dl_info library, program;

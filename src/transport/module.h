@@ -7,8 +7,8 @@
 
 struct module {
     const char *file;
-    const char *symbol;               /* of its table of functions */
-    const char *needed_for, *library; /* for errors */
+    const char *symbol;               /* names its table of functions */
+    const char *needed_for, *library; /* are used in errors */
 };
 
 int module_load(const struct module *module, const void **table, convene_error *error);

@@ -1,6 +1,6 @@
-/* libfabric and its providers install signal handlers and start threads. Between enter and leave
- * this thread takes no signal, so such threads inherit a full mask; leave puts the host's
- * handlers back. */
+/* libfabric and its providers install signal handlers and start threads. Between signals_enter and
+ * signals_leave this thread takes no signal, so such threads inherit a full mask. signals_leave
+ * also puts the host's handlers back. */
 #ifndef TRANSPORT_SIGNALS_H
 #define TRANSPORT_SIGNALS_H
 

@@ -98,8 +98,8 @@ enum { RUN_FIRST = 0, RUN_COUNT = 4, RUN_CALL = 8, RUN_SIZE = RUN_CALL + CALL_SI
 /* This says how far a member got on one group. */
 struct progress {
     struct group_id group;
-    /* Indexes of collectives. It has finished those before `unfinished`, and those from
-     * `finished_again` that come before `unstarted`. */
+    /* These are indexes of collectives. The member has finished those before `unfinished`, and
+     * those from `finished_again` that come before `unstarted`. */
     int unfinished, finished_again, unstarted;
     convene_slice runs; /* the latest of its calls, oldest first */
 };

@@ -39,7 +39,7 @@ static int open_as(int rank, const char *provider, const char *interface) {
 
 static const char *offers(void) { return node->port.transport.offers(node->port.self); }
 
-/* The digit of the domain that each of the ranks opens. */
+/* Checks the domain that each rank opens. `digits` has one digit for each rank. */
 static void assert_domains(const char *interface, const char *digits) {
     for (int rank = 0; digits[rank]; rank++) {
         char wanted[] = "provider cxi on nic?";

@@ -103,13 +103,13 @@ static void collectives(void) {
 
 static void large(void) { allgather(20000000 / 8); }
 
-/* After `large`: each of the others has read rank 1's block. */
+/* Checks after `large` that each of the others has read rank 1's block. */
 static void was_read(void) {
     REQUIRE(rank == 1 || convene_count(context, CONVENE_COUNT_RDMA_BYTES) >= 19000000);
     REQUIRE(rank == 1 || convene_count(context, CONVENE_COUNT_RDMA_READS) >= 19);
 }
 
-/* As a host's loop would. Returns how often it woke. */
+/* Sleeps as a host's loop would. Returns how often it woke. */
 static int sleep_for(int64_t duration) {
     int turns = 0;
     int64_t end = read_clock(CLOCK_MONOTONIC) + duration;
@@ -128,7 +128,7 @@ static void idle(void) {
     while (sleep_for(200 * MILLISECOND) > 30) REQUIRE(++attempts < 25);
 }
 
-/* What the device can reach, since the kernel pins that. */
+/* Returns how much memory the device can reach, which is what the kernel has pinned. */
 static size_t pinned_bytes(void) {
     char line[200];
     size_t kib = SIZE_MAX;
@@ -141,7 +141,7 @@ static size_t pinned_bytes(void) {
     return kib * KIB;
 }
 
-/* After `collectives`, which makes the connections. */
+/* Run this after `collectives`, which makes the connections. */
 static void large_leaves_nothing_pinned(void) {
     size_t before = pinned_bytes();
     REQUIRE(before > 0);

@@ -1,4 +1,4 @@
-/* How the tests come by the libfabric module. */
+/* Loads the libfabric module for the tests. */
 #ifndef FABRIC_MODULE_H
 #define FABRIC_MODULE_H
 

@@ -105,7 +105,7 @@ int strict_fabric(struct fi_fabric_attr *attributes, struct fid_fabric **fabric,
     return fi_fabric(&real, fabric, context);
 }
 
-/* The entry as the provider beneath gave it. */
+/* Returns the entry as the provider beneath gave it. */
 static struct fi_info *unmasked(const struct fi_info *info) {
     struct fi_info *real = fi_dupinfo(info);
     real->domain_attr->mr_mode = 0;

@@ -16,7 +16,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
     ((condition) ? (void)0 \
                  : (fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #condition), abort()))
 
-/* For free. */
+/* The caller frees the text. */
 static inline char *fuzz_text(const uint8_t *data, size_t size) {
     char *text = strndup((const char *)data, size);
     REQUIRE(text);

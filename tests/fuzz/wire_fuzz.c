@@ -26,7 +26,7 @@ static wire_layout *const layouts[] = {
     wire_whole_tally,    wire_check_ins,     wire_introduction,
     wire_census};
 
-/* Room for any message, and the sets and the tallies that some point to. */
+/* This has room for any message, and for the sets and the tallies that some point to. */
 struct target {
     void *message;
     struct rankset sets[1 + URGENCIES];
@@ -72,7 +72,8 @@ static void finish(struct target *target, wire_layout *layout) {
     free(target->message);
 }
 
-/* Whether it decodes. The copy has the exact size, so that a read past its end shows. */
+/* Returns whether the bytes decode. The copy has the exact size, so that a read past its end
+ * shows. */
 static bool recode(wire_layout *layout, convene_slice bytes, size_t extra, struct writer *out) {
     unsigned char *copy = malloc(MAX(bytes.size + extra, 1));
     REQUIRE(copy);

@@ -224,7 +224,7 @@ void wires_add_outsider(struct port *port, struct loop *loop, const convene_tran
 void wires_run(bool (*done)(void), int seconds) {
     int64_t end = wires.now + seconds * SECOND;
     for (int round = 0; !done() && wires.now < end; round++) {
-        REQUIRE(round < ROUNDS_MAX); /* or somebody is spinning */
+        REQUIRE(round < ROUNDS_MAX); /* more rounds mean that somebody is spinning */
         int sleep = next_busy(&wires.outsider) ? 0 : INT32_MAX;
         on_progress(&wires.outsider);
         for (int i = 0; i < wires.count; i++) {

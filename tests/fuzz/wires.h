@@ -21,7 +21,7 @@ void wires_open(int count, const char *const *settings, void (*hook)(struct wire
                 convene_context **contexts);
 /* Opens a port that is no member's and only dials. It must be closed before the wires are. */
 void wires_add_outsider(struct port *port, struct loop *loop, const convene_transport_host *owner);
-/* Until `done` says so, nothing is left to happen, or that many seconds have passed. */
+/* Runs until `done` says so, nothing is left to happen, or that many seconds have passed. */
 void wires_run(bool (*done)(void), int seconds);
 void wires_close(void);
 

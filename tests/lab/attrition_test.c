@@ -45,7 +45,7 @@ static void check_fates(const convene_op *op, const convene_group *group) {
     if (!blamed) fail_msg("nobody is named: %s", convene_op_message(op));
 }
 
-/* Whether it succeeded. */
+/* Returns whether the operation succeeded. */
 static bool work(convene_group *group, int round) {
     static char block[70000];
     size_t size = round % 7 == 3 ? sizeof block : 24;

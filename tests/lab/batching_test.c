@@ -7,7 +7,8 @@ enum { MEMBERS = 16384 };
 
 static void submit(void *world) { assert_ok(convene_submit(world, "echo", "done", 4, NULL)); }
 
-/* Received and sent. The members submit at random moments within `spread` microseconds. */
+/* Counts both received and sent messages. The members submit at random moments within `spread`
+ * microseconds. */
 static uint64_t messages_at_rank_0(int spread) {
     int served = 0;
     uint64_t seed = 1;

@@ -23,7 +23,7 @@ static void warm_up(struct member *member) {
     member_meet(member, READY, member->size);
 }
 
-/* The new group, or NULL if the shrink had no quorum or left this member out. */
+/* Returns the new group, or NULL if the shrink had no quorum or left this member out. */
 static convene_group *shrink(struct member *member, int callers, int *status, const char *fates) {
     convene_op *op;
     assert_ok(convene_shrink(member->world, &op));

@@ -20,7 +20,7 @@ enum { MEMBERS_MOST = 7, CALM_MS = 1000, PATIENCE_MS = 30000 };
 static struct board {
     atomic_int jobs, running; /* how many are ordered, and a bit for each rank in the latest */
     struct {
-        atomic_int present; /* a bit for each rank that it holds so */
+        atomic_int present; /* has a bit for each rank that this daemon holds present */
         atomic_int jobs, is_to_close;
     } daemons[MEMBERS_MOST];
 } * board;

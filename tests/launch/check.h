@@ -13,7 +13,7 @@
         }                                                                          \
     } while (0)
 
-/* Without the sanitizers' search for leaks, which finds those of libpmix. */
+/* Exits without the sanitizers' search for leaks, which finds those of libpmix. */
 static inline _Noreturn void leave(int status) {
     fflush(NULL);
     _exit(status);

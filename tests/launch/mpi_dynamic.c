@@ -17,7 +17,7 @@ static int count_all(MPI_Comm comm) {
     return sum;
 }
 
-/* On an intercommunicator, that counts the other side. */
+/* On an intercommunicator, the sum counts the other side. */
 static void meet(const char *role, MPI_Comm others) {
     int *program, is_set;
     MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, &program, &is_set);

@@ -38,7 +38,8 @@ static pmix_status_t offer(const char *key, pmix_persistence_t persistence,
     return PMIx_Publish(infos, 3);
 }
 
-/* The rank that offered it, or a negative status. With `seconds` it waits that long. */
+/* Returns the rank that offered the key, or a negative status. With `seconds` it waits that
+ * long. */
 static int look_up(const char *key, int seconds) {
     pmix_pdata_t found = {0};
     snprintf(found.key, sizeof found.key, "%s", key);

@@ -1,4 +1,4 @@
-/* Whom a job lets in, and what outsiders can and cannot do to it. */
+/* Tests whom a job lets in, and what outsiders can and cannot do to it. */
 #include <unistd.h>
 
 #include "base/codec.h"

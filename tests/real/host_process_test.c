@@ -50,7 +50,7 @@ static void write_to_the_dying(struct member *member) {
     }
     member_raise(member, READY);
     member_await(member, DONE, 1);
-    for (int i = 0; i < 10; i++) { /* each is written at once, with no look at the socket */
+    for (int i = 0; i < 10; i++) { /* each is written at once, without a poll of the socket */
         convene_op *op;
         usleep(5000);
         if (convene_bcast(member->world, 0, &i, sizeof i, &op) == CONVENE_OK) convene_op_free(op);
@@ -80,7 +80,7 @@ static void be_disturbed(struct member *member) {
 static void work_then_time_out(struct member *member) {
     for (int round = 0; round < 10; round++)
         member_allgather(member->world, round % 3 ? uneven_size : large_size, round);
-    int64_t start = milliseconds_now(); /* before anybody's deadline is set */
+    int64_t start = milliseconds_now(); /* this is before anybody's deadline is set */
     member_barrier(member->world);
     if (member->rank < 2) {
         barrier_times_out(member, 2, 400, CONVENE_ETIMEDOUT, "PPL", "rank 2");
@@ -148,7 +148,7 @@ static void assert_baseline(const struct baseline *baseline) {
     assert_int_equal(baseline->heap.live_bytes, 0);
 }
 
-/* The job's seconds are fewer than the timeout and the linger. */
+/* The job's time limit is shorter than the timeout and the linger. */
 static void give_up_on_the_absent(struct member *member) {
     if (member->rank == *(int *)member->arg) return;
     struct baseline baseline;
@@ -199,7 +199,7 @@ TEST(thousands_of_groups_leave_nothing_behind) {
     job_run((struct job){3, be_a_daemon, .opens_itself = true});
 }
 
-/* libc's own resolver, reading a file that only this process sees. */
+/* This uses libc's own resolver, with a hosts file that only this process sees. */
 static void be_known_as_127_0_1_1(struct member *member) {
     static const char line[] = "127.0.1.1 node0\n";
     char path[] = "/tmp/convene-hosts-XXXXXX";

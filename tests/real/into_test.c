@@ -4,7 +4,7 @@
 
 #include "support/job.h"
 
-/* Any touch after take_back is a fault, and one by the kernel a broken connection. */
+/* Any touch after take_back faults, and one by the kernel breaks a connection. */
 static unsigned char *lend(size_t size) {
     void *memory = mmap(NULL, size + 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert_true(memory != MAP_FAILED);

@@ -112,7 +112,8 @@ TEST(members_that_have_one_key_in_common_work_together) {
                      NULL);
 }
 
-/* A lifeline that ends says that its member has gone, so it must not be had for the asking. */
+/* The end of a lifeline says that its member has gone, so an outsider must not be able to open
+ * one. */
 static void send_an_old_lifeline(struct member *member) {
     unsigned char frame[8 + LIFELINE_SIZE] = {LIFELINE_SIZE, [8] = FRAME_LIFELINE};
     member_await(member, JOINED, 2);

@@ -6,7 +6,7 @@
 
 enum { READY, STALLED };
 
-/* As when the host process has taken most of a generous limit. */
+/* This imitates a host process that has taken most of a generous limit. */
 static void have_few_descriptors(struct member *member) {
     member_set(member, "connections=500");
     descriptors_allow(28);

@@ -1,4 +1,4 @@
-/* What the manual's fragments of code take for granted. */
+/* Declares what the manual's fragments of code take for granted. */
 #include <assert.h>
 #include <convene.h>
 #include <convene/carrier.h>

@@ -56,7 +56,7 @@ static void turn(void) {
         if (members[rank]) assert_ok(convene_progress(members[rank]));
 }
 
-/* Returns the state in which it comes to rest. */
+/* Returns the state in which the visit stops. */
 static enum visit_state settle(const struct visit *visit) {
     for (int i = 0; visit->state == VISIT_CONNECTING || visit->state == VISIT_GREETING ||
                     visit->state == VISIT_ASKING;

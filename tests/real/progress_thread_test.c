@@ -241,7 +241,7 @@ TEST(late_tells_a_stopped_process_from_one_that_has_not_called) {
         (struct job){3, be_late_in_two_ways, .settings = "progress=thread linger=1" LONG_GRACE});
 }
 
-/* How many threads are named "convene". Each must block the signals. */
+/* Counts the threads that are named "convene". Each must block the signals. */
 static int count_threads(void) {
     DIR *tasks = opendir("/proc/self/task");
     int count = 0;

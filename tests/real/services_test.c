@@ -143,7 +143,7 @@ TEST(a_get_names_a_dead_owner) { job_run((struct job){.size = 3, .body = get_fro
 
 static int64_t leap;
 
-/* It is so slow that only a leap looks like a stall. */
+/* This clock is so slow that only a leap looks like a stall. */
 static int64_t read_slow_clock(void *arg) {
     (void)arg;
     return milliseconds_now() * MILLISECOND / 10 + leap;

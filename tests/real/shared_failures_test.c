@@ -10,7 +10,7 @@ enum { READY, DONE };
 struct plot {
     int victim;
     bool dies;
-    bool strikes_early; /* perhaps while the segment is handed out */
+    bool strikes_early; /* it may strike while the segment is handed out */
     size_t size;
     int microseconds;
 };

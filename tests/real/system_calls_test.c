@@ -1,5 +1,5 @@
-/* What a warm operation asks of the kernel. Two members take turns in one traced process, and their
- * clock stands still meanwhile, so that no timer adds to the count. */
+/* Counts the system calls of a warm operation. Two members take turns in one traced process, and
+ * their clock stands still meanwhile, so that no timer adds to the count. */
 #include <convene/platform.h>
 #include <signal.h>
 #include <sys/ptrace.h>
@@ -10,7 +10,7 @@
 #include "support/test.h"
 
 enum { MEMBERS = 2, ROUNDS = 100, WARM_ROUNDS = 10, CANNOT_TRACE = 77 };
-/* One to write, one to wait and one to read. */
+/* Each member needs one call to write, one to wait and one to read. */
 enum { CALLS_EACH = 3 };
 
 static convene_context *contexts[MEMBERS];

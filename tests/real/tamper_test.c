@@ -16,7 +16,7 @@ static int listener;
 static enum meddling meddling;
 static bool is_sealed;
 
-/* What rank 1 sent on its first connection. */
+/* This records what rank 1 sent on its first connection. */
 static unsigned char tape[16 * FRAME_MAX];
 static size_t tape_size;
 
@@ -78,7 +78,7 @@ static void relay(int dialer, int root, bool records) {
     close(root);
 }
 
-/* Until rank 0 has gone. */
+/* Relays until rank 0 has gone. */
 static void be_the_proxy(struct member *member) {
     close(plain_connect_patiently(job_root));
     for (int root; (root = plain_connect(job_root)) >= 0;) {

@@ -16,7 +16,7 @@ struct guest {
 
 struct poster {
     struct guest *guest;
-    int next; /* the owner's */
+    int next; /* only the owning thread uses this */
     struct posting {
         struct poster *poster;
         int number;

@@ -19,7 +19,7 @@ struct state {
     uint32_t locals[MEMBERS_MOST];
     uint8_t calls[MEMBERS_MOST];
     uint8_t crashed, crashes;
-    uint8_t coordinator; /* its rank and 1, once the round has begun */
+    uint8_t coordinator; /* is its rank plus 1, once the round has begun */
     bool is_overdue;
     uint8_t idle;   /* have answered before they called */
     uint8_t silent; /* have let a query time out */
@@ -32,7 +32,7 @@ struct state {
 static unsigned everyone(void) { return BIT(bounds.members) - 1; }
 static unsigned living(const struct state *state) { return everyone() & ~state->crashed; }
 
-/* The members of its group that have made no call there. */
+/* Returns the members of the rank's group that have made no call there. */
 static unsigned awaited_by(const struct state *state, int rank) {
     unsigned group = state->calls[rank] & CALL_MEMBERS, awaited = 0;
     EACH_RANK(peer, group) awaited |= (state->calls[peer] & CALL_MEMBERS) != group ? BIT(peer) : 0;
@@ -46,7 +46,7 @@ static unsigned awaited_in_the_end(const struct state *state, int rank) {
     return reached;
 }
 
-/* Those whose call on the world is made by no more members than the other call is. */
+/* Returns those whose call on the world is made by no more members than the other call is. */
 static unsigned minority(const struct state *state) {
     unsigned barriers = 0, allgathers = 0;
     EACH_RANK(rank, everyone()) {

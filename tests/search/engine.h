@@ -1,4 +1,4 @@
-/* A member of a search that is a whole context. Its timers never fire and its links never open.
+/* In this search each member is a whole context. Its timers never fire and its links never open.
  * Instead the search decides when it runs a round, and carries its multicasts to their targets. */
 #ifndef SEARCH_ENGINE_H
 #define SEARCH_ENGINE_H
@@ -50,9 +50,9 @@ struct engine_facts {
     } asks[ASKS_MOST];
     int status; /* of its operation */
     uint8_t call;
-    uint8_t group; /* that its shrink has made */
+    uint8_t group; /* is the group that its shrink has made */
     uint8_t down, certain;
-    bool is_busy; /* with a round or a ballot */
+    bool is_busy; /* it is running a round or a ballot */
 };
 
 extern const struct member_class engine_class;

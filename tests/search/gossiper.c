@@ -22,7 +22,7 @@ static struct {
 /* Stands for any channel. */
 #define CHANNEL ((convene_channel *)&member)
 
-/* What src/membership needs of src/link. */
+/* These stand in for what src/membership needs of src/link. */
 
 struct link *link_get(struct links *links, int rank) {
     struct link *link = link_find(links, rank);

@@ -1,4 +1,4 @@
-/* A member of a search that is src/membership, over links that the search carries. */
+/* In this search each member is src/membership alone, over links that the search carries. */
 #ifndef SEARCH_GOSSIPER_H
 #define SEARCH_GOSSIPER_H
 

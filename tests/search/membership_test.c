@@ -11,7 +11,7 @@ enum { EDGES_MOST = 4, QUEUE_MOST = 10 };
 static struct bounds {
     const char *edges; /* pairs of neighbours, such as "01 12" */
     uint8_t breaks;
-    uint8_t refusals; /* that last until they count as a death */
+    uint8_t refusals; /* counts the refusals that last until they count as a death */
     uint8_t ends;     /* crashes and leaves */
     uint8_t restarts;
 } bounds;

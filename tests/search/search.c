@@ -27,7 +27,7 @@ static struct {
     convene_slice *messages;
     struct local *locals;
     struct step *steps;
-    struct step step; /* the one that is being run */
+    struct step step; /* is the step that is being run */
     uint64_t goals;
     int depth;
     struct move {

@@ -45,7 +45,7 @@ struct member_class {
 uint32_t local_first(int rank);
 struct step local_step(uint32_t local, struct event input);
 const void *local_facts(uint32_t local);
-/* For `apply`. */
+/* `apply` calls this for each output. */
 void local_output(struct event output);
 
 /* States are compared as bytes. `expand` calls search_move for each successor. */
@@ -66,7 +66,8 @@ void search_move(const void *next, int rank, const char *what, int other);
 void search_require(bool holds, const char *promise);
 void search_goal(void);
 
-/* Whether the program has the argument "long". Runs the cases, which may ask that. */
+/* This says whether the program has the argument "long". SEARCH_MAIN sets it, and runs the
+ * cases. */
 extern bool search_is_long;
 #define SEARCH_MAIN(...)                                           \
     int main(int argc, char **argv) {                              \

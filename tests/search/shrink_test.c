@@ -15,7 +15,7 @@ static struct bounds {
     uint8_t rounds, crashes;
     uint8_t late;         /* members that call at any time or never; the others have called */
     uint8_t give_ups;     /* shrinks that fail, as for want of a quorum */
-    uint8_t false_deaths; /* after refusals that last */
+    uint8_t false_deaths; /* counts the deaths presumed after lasting refusals */
 } bounds;
 
 struct state {

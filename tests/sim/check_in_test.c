@@ -26,7 +26,8 @@ TEST(a_delegate_that_never_starts_is_replaced) {
     expect_report(0, "24", 63, CONVENE_ETIMEDOUT, "unseen 24");
 }
 
-/* Before its guests have come, while they wait for it, and after rank 0 has accepted them. */
+/* The delegate fails before its guests have come, while they wait for it, and after rank 0 has
+ * accepted them. */
 TEST(a_delegate_that_fails_is_named_and_its_guests_are_not) {
     static const char *const faults[] = {"crash", "pause", "poweroff"};
     for (size_t i = 0; i < LENGTH_OF(faults); i++) {

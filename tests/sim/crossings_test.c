@@ -21,7 +21,7 @@ enum kind {
     KINDS
 };
 
-/* By the ranks of the group under test. */
+/* These are indexed by the ranks of the group under test. */
 static convene_group *groups[MEMBERS_MOST];
 static int group_size;
 
@@ -57,7 +57,7 @@ static uint64_t remote_frames(void) {
     return convene_sim_count(cluster, CONVENE_SIM_ANY, CONVENE_SIM_REMOTE_FRAMES);
 }
 
-/* It stops before the acknowledgements, which are delayed. */
+/* Counts the frames between hosts. It stops before the acknowledgements, which are delayed. */
 static uint64_t crossings(enum kind kind) {
     convene_op *ops[MEMBERS_MOST] = {0};
     cluster_run(CONVENE_SIM_FOREVER);

@@ -1,4 +1,4 @@
-/* What must not fail a job or lose its data: passing resets, a suspension, a close, a rejoin. */
+/* Passing resets, a suspension, a close and a rejoin must not fail a job or lose its data. */
 #include "sim/expect.h"
 #include "support/cluster.h"
 
@@ -44,7 +44,7 @@ TEST(a_job_that_is_suspended_as_a_whole_goes_on) {
 
 enum { GATHERS = 2000, SUBMISSIONS = 1000 };
 
-/* A large block, and then a barrier. */
+/* Sends a large block, and then runs a barrier. */
 static void warm_up(void) {
     static const char block[20000];
     convene_op *ops[2];
@@ -87,7 +87,7 @@ static convene_op *gather_ahead_and_shut_down(int64_t busy) {
     return shutdown;
 }
 
-/* How many of them succeed on the root, each with the right data. */
+/* Returns how many of the gathers succeed on the root, each with the right data. */
 static int catch_up(void) {
     int succeeded = 0;
     for (bool is_ok = true; is_ok && succeeded < GATHERS; succeeded += is_ok) {

@@ -25,7 +25,7 @@ const struct play *simulate(const char *format, ...) {
     return &latest->play;
 }
 
-/* The next outcome after that rank's that has ended, and is not a culprit's. */
+/* Returns the next outcome after that rank's that has ended, and is not a culprit's. */
 static const struct outcome *next_witness(int call, const char *culprits, int *rank) {
     struct rankset skipped = {.pool = latest->plan.pool};
     if (culprits) assert_ok(rankset_parse(&skipped, culprits, latest->plan.members, NULL));

@@ -1,4 +1,5 @@
-/* Each fate, under each algorithm, with the root, an inner member, a leaf or several to blame. */
+/* Tests each fate under each algorithm, with the root, an inner member, a leaf or several to
+ * blame. */
 #include "sim/expect.h"
 
 enum { MEMBERS = 40 };

@@ -19,7 +19,7 @@ static uint64_t bytes_between_hosts(const char *operation, int per_host, const c
 }
 
 static void check_placement(const char *placement) {
-    /* As much as with one member a host. */
+    /* The traffic is the same as with one member a host. */
     assert_int_equal(bytes_between_hosts("barrier", PER_HOST, placement),
                      bytes_between_hosts("barrier", 1, placement));
     assert_int_equal(bytes_between_hosts("allreduce", PER_HOST, placement),
@@ -45,7 +45,7 @@ static void check_placement(const char *placement) {
     assert_in_range(bytes_between_hosts("alltoall:size=8k", PER_HOST, placement), apart,
                     apart + apart / 20);
 
-    /* Through the leaders, in stripes, and around the ring. */
+    /* These sizes go through the leaders, in stripes, and around the ring. */
     for (uint64_t size = KIB / 2; size <= 32 * KIB; size *= 8) {
         char operation[64];
         snprintf(operation, sizeof operation, "allgather:size=%d", (int)size);

@@ -41,7 +41,7 @@ static json_t *at(const char *path) {
 static const char *text_at(const char *path) { return json_string_value(at(path)); }
 static json_int_t number_at(const char *path) { return json_integer_value(at(path)); }
 
-/* An array of sets, as in "dead 3 node3; running 0-2 node[0-2]". */
+/* Formats an array of sets, as in "dead 3 node3; running 0-2 node[0-2]". */
 static const char *states_at(const char *path) {
     static char line[2000];
     size_t length = 0, index;

@@ -63,7 +63,7 @@ static void extend_multicast(struct writer *writer, unsigned char *at, convene_s
     write_raw(writer, body.data + payload.size, body.size - payload.size);
 }
 
-/* False if the body is the program's own data. */
+/* Returns false if the body is the program's own data. */
 static bool extend_body(struct writer *writer, unsigned char *head, convene_slice body,
                         int members) {
     switch (head[0]) {

@@ -1,4 +1,4 @@
-/* What a launch rests on: calls keep their order, are withdrawn, and send their data once. */
+/* A launch relies on calls that keep their order, can be withdrawn, and send their data once. */
 #include <stdlib.h>
 
 #include "support/cluster.h"

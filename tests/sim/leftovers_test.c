@@ -1,4 +1,5 @@
-/* Two jobs in turn with the same name, key and addresses. Members of the first are still there. */
+/* Two jobs run in turn with the same name, key and addresses. Members of the first are still
+ * there. */
 #include "support/cluster.h"
 
 static void start(int first, int last) {

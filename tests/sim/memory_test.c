@@ -1,4 +1,5 @@
-/* An operation's peak memory, in bytes taken from the allocator, against the size of its result. */
+/* Compares an operation's peak memory, in bytes taken from the allocator, with the size of its
+ * result. */
 #include <convene/service.h>
 #include <stdlib.h>
 #include <string.h>

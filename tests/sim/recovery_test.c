@@ -84,7 +84,7 @@ TEST(each_side_of_a_partition_shrinks_to_itself) {
     expect_survivors(play, 0, "5-11");
 }
 
-/* Until the member's whole run passes without reaching the nth. */
+/* Fails the nth allocation for each n, until the member's whole run needs fewer. */
 static void fail_each_allocation(const char *arguments, int rank) {
     for (int nth = 1;; nth++) {
         const struct play *play = simulate("%s --cold --set timeout=2s --set memory_limit=64k "

@@ -14,7 +14,7 @@ struct scenario {
     convene_error error; /* the first violation, or why it could not run */
 };
 
-/* `command` is the arguments, which single spaces separate. NULL if memory ran out. */
+/* `command` is the arguments, which single spaces separate. Returns NULL if memory runs out. */
 struct scenario *scenario_run(const char *command);
 void scenario_free(struct scenario *scenario);
 

@@ -9,7 +9,7 @@ struct draw {
     uint64_t state;
     struct text text;
     int members, steps;
-    int shrink;                        /* the last step that is one, or -1 */
+    int shrink;                        /* is the last step that is a shrink, or -1 */
     bool is_compared[STEPS_DRAWN_MAX]; /* the step is one that a member can mismatch */
     bool cold;
 };
@@ -112,7 +112,7 @@ static int some_step(struct draw *draw) {
     return draw->shrink >= 0 && one_in(draw, 2) ? draw->shrink : below(draw, draw->steps);
 }
 
-/* Before a call, in the midst of it, or about its deadline. */
+/* The time falls before a call, in the midst of it, or about its deadline. */
 static void add_time(struct draw *draw) {
     int when = below(draw, 10);
     if (when >= 9)
@@ -151,7 +151,7 @@ static void add_members_fault(struct draw *draw) {
     if (strstr("restart poweroff pause slow late absent", name)) add_duration(draw);
 }
 
-/* A single link, one set against the rest, or two sets that are drawn member by member. */
+/* Draws a single link, one set against the rest, or two sets member by member. */
 static void add_sides(struct draw *draw) {
     int one = some_rank(draw), shape = below(draw, 4);
     int other = (one + 1 + below(draw, draw->members - 1)) % draw->members;

@@ -9,17 +9,17 @@ enum { MEMBERS_MOST = 300, DEEDS_MOST = 1500, ROUNDS = 2 };
 enum kind { CALL, SUBMISSION, FENCE, GET, NEIGHBOURS };
 enum fault { CRASH, RESTART, CLOSE, POWER_OFF, PAUSE, RESET, CUT, DELAY, NO_MEMORY, FAULTS };
 
-/* One operation. Its number is the data of its request. */
+/* A deed is one operation. Its number is the data of its request. */
 struct deed {
     enum kind kind;
     int rank, other; /* the owner of a get, the lowest rank of a call */
     int round;
-    int process; /* its sender's */
+    int process; /* is its sender's process */
     int place;   /* in the order of their starts */
     convene_request_identity id;
     convene_op *op;
     unsigned char runs[MEMBERS_MOST];      /* the process that served it last, or 0 */
-    unsigned char processes[MEMBERS_MOST]; /* that ran when it began, or else 0 */
+    unsigned char processes[MEMBERS_MOST]; /* are the processes that ran when it began, or 0 */
 };
 
 static struct {

@@ -29,7 +29,8 @@ TEST(the_same_seed_gives_the_same_run) {
     assert_int_equal(play->cost.time, time);
 }
 
-/* No cut parts shared memory, and the other options would keep a group from getting a segment. */
+/* A cut does not affect shared memory, and the other options would keep a group from getting a
+ * segment. */
 static bool suits(const char *command) {
     static const char *const words[] = {"partition", "cut:",       "firewall",
                                         "--cold",    "--per-host", "shrink"};

@@ -20,7 +20,7 @@ static convene_op *submit(int rank, const char *topic) {
 
 static uint64_t received(int rank) { return count_of(rank, CONVENE_COUNT_MESSAGES_RECEIVED); }
 
-/* Of one submission from rank 2, and its reply. */
+/* Checks which collector one submission from rank 2 and its reply pass through. */
 static void expect_way(int by, int not_by) {
     uint64_t before[] = {received(by), received(not_by)};
     int64_t began = cluster_now();

@@ -20,7 +20,7 @@ void carried_job_open(struct carried_job *job, int size, const char *const *sett
 void carried_job_turn(struct carried_job *job);
 /* Starts four allgathers of uneven blocks, up to `most` bytes, and checks every byte. */
 void carried_job_exchange(struct carried_job *job, size_t most);
-/* The sum over the members. */
+/* Returns the sum over the members. */
 uint64_t carried_job_count(const struct carried_job *job, convene_counter counter);
 void carried_job_close(struct carried_job *job);
 

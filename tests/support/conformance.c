@@ -4,7 +4,7 @@
 
 static const struct conformance *subject;
 static struct rig *rig;
-static struct end *a, *b; /* joined: a dialed from rank 0, and rank 1 accepted b */
+static struct end *a, *b; /* a dialed from rank 0, and rank 1 accepted b */
 
 static int open_rank(int rank, convene_error *error) {
     struct node *node = &rig->nodes[rank];

@@ -1,4 +1,5 @@
-/* A host's messaging for carriers that all live in this process, as unkind as a test asks. */
+/* A courier is a host's messaging for carriers in this process. It is as unreliable as a test
+ * asks. */
 #ifndef SUPPORT_COURIER_H
 #define SUPPORT_COURIER_H
 
@@ -8,14 +9,14 @@ enum { COURIER_RANKS = 16 };
 
 struct courier {
     uint64_t seed;
-    /* Chances in percent, for each message. */
-    int fail;    /* reported; half of these arrive all the same */
-    int lose;    /* unreported */
-    int repeat;  /* arrives again, later */
-    int delay;   /* in each turn, lets others pass */
+    /* These are chances in percent, for each message. */
+    int fail;    /* the send reports a failure; half of these arrive anyway */
+    int lose;    /* the message is lost without a report */
+    int repeat;  /* it arrives again, later */
+    int delay;   /* in each turn, it lets others pass */
     int later;   /* in each turn, its completion waits; with 0 it comes inside the call */
-    bool hoards; /* neither delivers nor completes */
-    int outcome[COURIER_RANKS]; /* unless CONVENE_OK, the end of every send to that rank */
+    bool hoards; /* the courier neither delivers nor completes */
+    int outcome[COURIER_RANKS]; /* unless it is CONVENE_OK, every send to that rank ends with it */
 
     long sends, held; /* calls, and messages not yet completed */
     size_t largest;
@@ -27,7 +28,7 @@ struct courier {
     struct letter *letters;
 };
 
-/* Made on first use. */
+/* Makes the rank's carrier on first use. */
 convene_carrier *courier_carrier(struct courier *courier, int rank);
 void courier_make_hostile(struct courier *courier);
 /* Delivers and completes some. Returns whether there was anything to do. */

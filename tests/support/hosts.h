@@ -13,7 +13,7 @@ void hosts_make(int count);
 void hosts_add_network(const char *interface, const char *prefix, int bits);
 /* Sockets that the calling thread makes from now on are that host's. */
 void hosts_enter(int host);
-/* A shell command, which must succeed. */
+/* Runs a shell command, which must succeed. */
 void hosts_run(int host, const char *format, ...) PRINTF_LIKE(2);
 /* Gives the host one nftables rule for its input, or none. Skips the case without nft. */
 void hosts_filter(int host, const char *rule);

@@ -153,7 +153,7 @@ void job_run(struct job job) {
         if (milliseconds_now() > until) text_add(&faults, "the job did not end in time");
         usleep(2000);
     }
-    /* All at once, or the rest would hold a diagnosis on each death. */
+    /* All are killed at once, or the rest would run a diagnosis on each death. */
     for (int rank = 0; rank < job.size; rank++)
         if (!board->seats[rank].has_ended) kill(board->seats[rank].pid, SIGKILL);
     for (int rank = 0; rank < job.size; rank++) {

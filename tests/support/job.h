@@ -36,16 +36,18 @@ void job_run(struct job job);
 void member_set(struct member *member, const char *settings);
 void member_open(struct member *member);
 void member_close(struct member *member);
-/* By SIGKILL. */
+/* Ends the member by SIGKILL. */
 _Noreturn void member_die(struct member *member);
-/* By SIGSTOP, until member_resume; else it is killed when all others have ended. */
+/* Stops the member by SIGSTOP, until member_resume. Otherwise it is killed when all others have
+ * ended. */
 void member_stop(struct member *member);
 void member_resume(struct member *member, int rank);
 /* These two wait for another member's process, and make no progress. */
 void member_await_stop(struct member *member, int rank);
 void member_await_end(struct member *member, int rank);
 
-/* Counters that the members share, outside convene. Awaiting makes no progress; serving does. */
+/* The members share these counters outside convene. Awaiting makes no progress, and serving
+ * does. */
 enum { JOB_FLAGS = 8 };
 void member_raise(struct member *member, int flag);
 void member_await(struct member *member, int flag, int count);
@@ -63,13 +65,14 @@ void member_time_out(struct member *member, convene_op *op, int callers, int mil
 /* Waits, and fails with the message unless it has that status. */
 void op_expect(convene_op *op, int status);
 void member_barrier(convene_group *group);
-/* One letter a rank: Present, unSeen, Late, Unreachable, Dead, leFt, Mismatched, unKnown. */
+/* `fates` has a letter for each rank: Present, unSeen, Late, Unreachable, Dead, leFt, Mismatched,
+ * unKnown. */
 void assert_fates(const convene_op *op, const char *fates);
 
-/* Bytes that differ with the rank, the round and the position. */
+/* Writes bytes that differ with the rank, the round and the position. */
 void block_fill(void *block, size_t size, int rank, int round);
 void assert_block(const convene_op *op, int rank, size_t size, int round);
-/* An allgather of `size_of(rank)` bytes from each, checked. */
+/* Runs and checks an allgather of `size_of(rank)` bytes from each member. */
 void member_allgather(convene_group *group, size_t (*size_of)(int rank), int round);
 
 int64_t milliseconds_now(void);

@@ -218,7 +218,7 @@ static int deliver(struct network *network, int index) {
     return status;
 }
 
-/* A random letter whose receiver has started, or -1. */
+/* Returns a random letter whose receiver has started, or -1. */
 static int pick_letter(struct network *network) {
     if (network->letter_count == 0) return -1;
     int index = test_random(&network->seed, network->letter_count);

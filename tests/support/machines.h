@@ -13,10 +13,10 @@ enum placement { NO_LAYOUT, ONE_HOST, OWN_HOSTS, BLOCKS, ROUND_ROBIN, UNEVEN, RA
 
 /* Fills in a host for each rank. */
 void place_ranks(enum placement placement, uint64_t *hosts, int members, uint64_t *seed);
-/* Through the codec; for pool_free. */
+/* Makes a layout through the codec. Free it with pool_free. */
 struct layout *layout_of(struct pool *pool, const uint64_t *hosts, int members);
 
-/* Whether the call says the size of every block. */
+/* Tells whether the call gives the size of every block. */
 bool has_one_size(const struct coll_call *call);
 
 struct letter {
@@ -32,8 +32,8 @@ struct trial {
     struct coll_call call;
     int members;
     uint64_t seed;
-    const size_t *sizes; /* by rank, or by the sum of two ranks in an all-to-all, or else ... */
-    size_t size;         /* ... the same for all */
+    const size_t *sizes; /* are by rank, or by the sum of two ranks in an all-to-all */
+    size_t size;         /* applies to all if there are no `sizes` */
     const uint64_t *hosts;
     bool repeats;
     int unaware;   /* one member in so many begins without the layout, unless this is 0 */

@@ -1,5 +1,5 @@
-/* Takes the place of getaddrinfo in each test that calls one of these, so that no lookup leaves
- * the process. A name that was not added does not exist. */
+/* Replaces getaddrinfo in each test that calls one of these, so that no lookup leaves the process.
+ * A name that was not added does not exist. */
 #ifndef SUPPORT_NAMES_H
 #define SUPPORT_NAMES_H
 
@@ -9,7 +9,7 @@
 void names_add(const char *name, const char *addresses);
 /* While held, lookups block. */
 void names_hold(bool hold);
-/* Lookups begun so far, and those of them whose thread could have taken a signal. */
+/* These count the lookups so far, and those whose thread could have taken a signal. */
 int names_lookups(void);
 int names_lookups_open_to_signals(void);
 

@@ -11,7 +11,7 @@ enum { RIG_NODES = 4, RIG_ENDS = 80, RIG_KEPT = 400 };
 struct end;
 typedef void end_fn(struct end *end);
 
-/* The library's end of a channel. It lives as long as its node. */
+/* This is the library's end of a channel. It lasts as long as its node. */
 struct end {
     struct node *node;
     void *connection; /* NULL once disconnected */
@@ -25,24 +25,24 @@ struct end {
 };
 
 struct node {
-    struct port port; /* first, so that the host leads here */
+    struct port port; /* comes first, so that the host's pointer leads here */
     struct loop loop;
     struct test_heap heap;
     const char *const *settings; /* keys and values in turn, then NULL */
     bool keyless;
-    bool refuses;     /* every connection */
+    bool refuses;     /* it refuses every connection */
     bool paused;      /* rig_turn leaves it out */
     bool keeps;       /* holds every body, and checks it again at the close */
     struct end model; /* every new end starts as a copy */
     bool may_call_up; /* inside ready, progress or poll, and no deeper in the transport */
-    int unsent;       /* frames */
+    int unsent;       /* counts the frames without a `sent` */
     int end_count, kept_count, starvations;
     struct end ends[RIG_ENDS];
     struct {
         convene_slice body;
         uint32_t number;
     } kept[RIG_KEPT];
-    convene_error failure; /* from failed */
+    convene_error failure; /* is what the transport gave to `failed` */
     char log[4096];
 };
 
@@ -65,13 +65,13 @@ bool end_send(struct end *end, size_t head_size, size_t body_size, size_t slice_
 void end_disconnect(struct end *end);
 void end_poll(struct end *end);
 convene_peer_condition end_condition(struct end *end);
-/* The bytes of the frame with that number, for those who write frames themselves. */
+/* Writes the bytes of the frame with that number, for tests that write frames themselves. */
 void frame_fill(uint32_t number, unsigned char *head, size_t head_size, unsigned char *body,
                 size_t body_size);
 
 struct rig *rig_new(void);
 void rig_free(struct rig *rig);
-/* One round of progress on every node, after sleeping a little if none is due. */
+/* Makes one round of progress on every node, after sleeping a little if none is due. */
 void rig_turn(struct rig *rig);
 void rig_run_for(struct rig *rig, int64_t duration);
 /* Connects `from` to `to`, at its own address if that is NULL, and passes one frame that way. */

@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-/* The path of a file with those bytes, until the next call. */
+/* Returns the path of a file with those bytes, which is valid until the next call. */
 const char *scratch_file(const void *data, size_t size);
 #define SCRATCH_TEXT(literal) scratch_file(literal, sizeof(literal) - 1)
 

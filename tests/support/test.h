@@ -31,7 +31,7 @@ void test_filter(void);
 void test_status(int status, int wanted, const char *file, int line);
 void test_contains(const char *text, const char *part, const char *file, int line);
 
-/* The next number of the sequence that `seed` stands in, below `limit`. */
+/* Advances `seed`, and returns a number below `limit`. */
 static inline int test_random(uint64_t *seed, int limit) {
     *seed = hash_mix(*seed, 0);
     return (int)(*seed % (uint64_t)limit);

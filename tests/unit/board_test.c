@@ -87,7 +87,7 @@ static size_t size_of(int call, int rank) {
     return is_uneven ? plan->size * (size_t)rank / (size_t)(members - 1) : plan->size;
 }
 
-/* A stretch of fixed noise that starts at a place of its own. */
+/* Returns a stretch of fixed noise that starts at a different place for each call and rank. */
 static const unsigned char *block_of(int call, int rank) {
     static uint64_t noise[3 * MIB / 8];
     for (size_t i = 0; !noise[LENGTH_OF(noise) - 1]; i++) noise[i] = hash_mix(i, 1);

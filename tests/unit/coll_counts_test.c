@@ -110,7 +110,8 @@ TEST(traffic_crosses_once_per_host) {
         struct layout *layout = layout_of(pool, hosts, MEMBERS);
         int others = layout_hosts(layout) - 1;
         pool_free(layout);
-        /* As many messages as with one member a host, and each block once to each other host. */
+        /* It takes as many messages as with one member a host, and each block goes once to each
+         * other host. */
         long alone = count(COLL_BARRIER, COLL_AUTO, others + 1, 0, own).messages;
         assert_int_equal(count(COLL_BARRIER, COLL_AUTO, MEMBERS, 0, hosts).crossings, alone);
         struct outcome all = count(COLL_ALLGATHER, COLL_AUTO, MEMBERS, 64, hosts);

@@ -10,7 +10,7 @@ struct sample {
     uint64_t hosts[MOST];
 };
 
-/* Small uneven blocks, among which `large` stands about twice. */
+/* Makes small uneven blocks, and about two of the size `large`. */
 static void make_sample(struct sample *sample, struct coll_call call, int members, size_t large,
                         uint64_t *seed) {
     if (!coll_synchronizes(&call)) call.root = test_random(seed, members);

@@ -7,7 +7,7 @@
 typedef int parse_fn(struct pool *pool, const char *text, int most, struct hostlist **list,
                      convene_error *error);
 
-/* The entries with blanks between them, or the error. Checks that nothing is left over. */
+/* Returns the entries with blanks between them, or the error. Checks that nothing leaks. */
 static const char *expand(parse_fn *parse, const char *text) {
     static char result[4096];
     struct test_heap heap = {0};

@@ -24,7 +24,8 @@ static void check_ranges(struct pool *pool, const struct layout *layout, int mem
     }
 }
 
-/* Against the definition: hosts in the order of their lowest ranks, and ranks in order within. */
+/* Checks against the definition. Hosts are in the order of their lowest ranks, and ranks in order
+ * within each. */
 static void check_positions(const struct layout *layout, const uint64_t *hosts, int members) {
     bool *placed = calloc((size_t)members, sizeof *placed), in_order = true;
     int position = 0, host = 0, per_host = layout_sharing(layout, 0);

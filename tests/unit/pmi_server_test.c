@@ -129,7 +129,7 @@ static void say2(int rank, const char *body) {
     say(rank, frame);
 }
 
-/* What has come, once something has; "" if the server hung up or failed. */
+/* Waits for a reply and returns it, or "" if the server hung up or failed. */
 static const char *hear(int rank) {
     static char reply[4096];
     ssize_t size;

@@ -4,7 +4,8 @@
 
 #include <math.h>
 
-/* Runs too short and too long for vectors, and an element more, so that a wrong length shows. */
+/* Tries runs too short and long enough for vectors, with one more element so that a wrong length
+ * shows. */
 #define CHECK(c_type, type, reduction, a, b, wanted)                                  \
     for (size_t count = 2; count < 100; count = 2 * count + 1) {                      \
         c_type left[100], right[100], all[100];                                       \

@@ -260,7 +260,7 @@ TEST(launchers_without_pmi_give_the_place_and_the_root) {
     assert_contains(refusal(load_environment(TORCH "MASTER_PORT=x")), "MASTER_PORT is \"x\"");
     assert_contains(refusal(load_environment(SRUN PMI)), "by a PMI launcher such as mpiexec "
                                                          "(PMI_RANK=2, PMI_SIZE=4) or by srun");
-    /* A batch script and an interactive shell are no jobs of one. */
+    /* A batch script and an interactive shell are not jobs of one member. */
     assert_contains(refusal(load_environment("SLURM_PROCID=0 SLURM_NTASKS=1")), "no launcher");
     assert_contains(refusal(load_environment("SLURM_STEP_ID=4294967290 SLURM_PROCID=0 "
                                              "SLURM_STEP_NUM_TASKS=1")),

@@ -1,6 +1,6 @@
-/* An all-to-all in few messages, for small blocks (Bruck's). In each step a leader passes on the
- * blocks that have `reach` or more teams to go, by the largest multiple of `reach` that does not
- * overshoot. The reach shrinks by the radix from step to step. */
+/* This is Bruck's all-to-all, which needs few messages and suits small blocks. In each step a
+ * leader passes on the blocks that have `reach` or more teams to go, by the largest multiple of
+ * `reach` that does not overshoot. The reach shrinks by the radix from step to step. */
 #include "coll/algorithms/algorithms.h"
 
 static void write_bruck(struct schedule *schedule, int radix) {

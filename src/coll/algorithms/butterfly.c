@@ -1,4 +1,4 @@
-/* An allreduce by recursive doubling, for small values. In each step, `radix` leaders that stand
+/* This allreduce by recursive doubling suits small values. In each step, `radix` leaders that are
  * `reach` apart exchange their whole values. Each of them combines the same values from left to
  * right, so all get the same bits. The radix is a power of two. */
 #include "coll/algorithms/algorithms.h"

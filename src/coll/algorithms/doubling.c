@@ -1,10 +1,10 @@
-/* A barrier or an allgather by recursive doubling, in Bruck's form for any count. A leader that has
- * the blocks of `reach` teams, from its own on, sends them to the leader `reach` teams back, and
- * gets as many from the one `reach` teams on. With a radix above 2 it does so also at each further
- * multiple of `reach`, and needs fewer steps for the same bytes.
+/* This is a barrier or an allgather by recursive doubling, in Bruck's form for any count. A leader
+ * that has the blocks of `reach` teams, starting with its own, sends them to the leader `reach`
+ * teams before it, and gets as many from the one `reach` teams after it. With a radix above 2 it
+ * also does so at each further multiple of `reach`, and needs fewer steps for the same bytes.
  *
- * In stripes, one step ends with a reach of exactly one stripe. By then each block has come to
- * each host once, and all later partners are on the member's own host. */
+ * With stripes (see places.h), one step ends with a reach of exactly one stripe. By then each block
+ * has come to each host once, and all later partners are on the member's own host. */
 #include "coll/algorithms/algorithms.h"
 
 static void write_doubling(struct schedule *schedule, int radix) {

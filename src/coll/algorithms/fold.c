@@ -1,5 +1,5 @@
-/* The leaders beyond the first `core` each give their value to one of the others, and get
- * the result from it. */
+/* A fold fits an algorithm to any number of leaders. Those beyond the first `core` each give their
+ * value to one of the others, and get the result from it. */
 #include "coll/algorithms/algorithms.h"
 
 void write_folded(struct schedule *schedule, int core, int width,

@@ -1,7 +1,7 @@
-/* An allreduce by reduce-scatter and allgather, for large values (Rabenseifner's, for any radix).
- * In each step `radix` leaders that stand `reach` apart split what they still look after, and each
- * combines one share. When each has one finished part, the same leaders exchange the results in the
- * opposite order. Each element is finished by one leader, so all get the same bits.
+/* This is Rabenseifner's allreduce by reduce-scatter and allgather, for any radix. It suits large
+ * values. In each step `radix` leaders that are `reach` apart split their part of the value, and
+ * each combines one share. When each has one finished part, the same leaders exchange the results
+ * in the opposite order. Each element is finished by one leader, so all get the same bits.
  *
  * The radices are factors of the count. Those of a host's size come first, so that the large shares
  * stay on the host. */
@@ -16,7 +16,7 @@ bool halving_suits(int count) {
     return count == 1;
 }
 
-/* The largest factor up to `width`, or else the smallest. */
+/* Returns the largest factor of `count` up to `width`, or else the smallest one above it. */
 static int radix_of(int count, int width) {
     int radix = width;
     while (count % radix) radix--;
@@ -28,7 +28,7 @@ static int radix_of(int count, int width) {
 struct step {
     int reach, radix;
     int own;          /* which of the step's leaders this one is */
-    struct run share; /* its own */
+    struct run share; /* is this leader's share */
 };
 
 static struct run share_of(const struct step *step, int leader) {

@@ -1,5 +1,6 @@
-/* An all-to-all in which each block goes straight to its member, for large blocks. Each begins with
- * its next neighbour, so that no member gets everyone's at once. The teams have one member. */
+/* In this all-to-all each block goes straight to its member, which suits large blocks. Each member
+ * begins with its next neighbour, so that none gets everyone's at once. Each team has one
+ * member. */
 #include "coll/algorithms/algorithms.h"
 
 static void write_pairwise(struct schedule *schedule, int width) {

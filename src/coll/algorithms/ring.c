@@ -1,5 +1,5 @@
-/* An allgather around a ring. Each leader sends its team's blocks to the leader before it, and
- * forwards every other team's as they arrive, but for the receiver's own. */
+/* This allgather goes around a ring. Each leader sends its team's blocks to the leader before it,
+ * and forwards the other teams' as they arrive, except for the receiver's own. */
 #include "coll/algorithms/algorithms.h"
 
 static void write_ring(struct schedule *schedule, int width) {

@@ -1,6 +1,7 @@
-/* An allreduce by reduce-scatter and allgather around a ring, for large values among any number.
- * The value has a part for each leader. Each part goes around once to be combined, and once more as
- * a result. Each element is finished by one leader, so all get the same bits. */
+/* This allreduce is a reduce-scatter and an allgather around a ring. It suits large values among
+ * any number of leaders. The value has a part for each leader. Each part goes around once to be
+ * combined, and once more as a result. Each element is finished by one leader, so all get the same
+ * bits. */
 #include "coll/algorithms/algorithms.h"
 
 static void write_ring_allreduce(struct schedule *schedule, int width) {

@@ -1,11 +1,11 @@
-/* Fan-in and fan-out over a tree of any width, for any pattern. The nodes are the members of a
- * team, or the leaders of the teams. A subtree is a run of nodes: its head is the first, and the
- * rest is cut into near-equal parts, the first ones larger. */
+/* Fans in and out over a tree of any width, for any pattern. The nodes are the members of a team,
+ * or the leaders of the teams. A subtree is a run of nodes. The first is its root, and the rest is
+ * cut into near-equal parts, the first ones larger. */
 #include <assert.h>
 
 #include "coll/algorithms/algorithms.h"
 
-/* `count` consecutive things in near-equal parts: the first `larger` parts have one more. */
+/* This cuts a count into near-equal parts. The first `larger` parts have one more than `size`. */
 struct parts {
     int size, larger;
 };
@@ -26,14 +26,14 @@ static int part_at(struct parts parts, int at) {
 
 struct node {
     bool is_of_leaders;
-    int back;  /* how many nodes before it its parent stands; 0 for none */
+    int back;  /* how many nodes before it its parent is; 0 for the root */
     int index; /* which of the parent's children it is */
-    int span;  /* of its subtree, in nodes */
+    int span;  /* counts the nodes of its subtree */
     int children;
     struct parts below;
 };
 
-/* The node `at` in a tree of `count` nodes. */
+/* Describes the node `at` in a tree of `count` nodes. */
 static struct node find_node(int count, int width, int at, bool is_of_leaders) {
     struct node node = {is_of_leaders, .span = count};
     if (width == 1) node = (struct node){is_of_leaders, .back = at > 0, .span = count - at};
@@ -74,7 +74,7 @@ static bool goes_in(enum pattern pattern) {
     return pattern != PATTERN_BCAST && pattern != PATTERN_SCATTER;
 }
 
-/* What moves between a subtree and its parent. */
+/* Returns the data that moves between a subtree and its parent. */
 static inline struct run data_of(const struct schedule *schedule, struct run subtree,
                                  bool is_inward) {
     switch (schedule->pattern) {

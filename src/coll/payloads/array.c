@@ -1,5 +1,6 @@
-/* Blocks of one size that all members know, side by side in the order of the ranks. They travel
- * bare, and a run of consecutive ranks lands in its place. */
+/* Moves blocks of one size that all members know, which lie side by side in the order of the ranks.
+ * They travel without a size, and a run of consecutive ranks is received straight into its
+ * place. */
 #include "coll/payloads/payloads.h"
 
 /* Smaller blocks are copied together if they lie apart, which spares the transport many slices. */

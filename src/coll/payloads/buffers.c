@@ -1,4 +1,5 @@
-/* The memory that a value or an array of equal blocks lives in: the pool's, or the caller's. */
+/* Keeps the memory of a value or of an array of equal blocks, which is the pool's or the
+ * caller's. */
 #include "coll/payloads/payloads.h"
 
 /* Up to this size, a copy in and a copy out cost less than keeping track of a loan. */
@@ -37,7 +38,7 @@ void coll_release(struct coll *coll) {
     struct buffers *buffers = &coll->buffers;
     buffers->copy_to = NULL;
     if (!buffers->loan) return;
-    /* A body that has landed in its place needs no taking. */
+    /* A body that was received into its place needs no further work. */
     for (int i = 0; i < coll->schedule.receive_count; i++)
         if (coll->schedule.receives[i].body.buffer == buffers->loan)
             slice_drop(&coll->schedule.receives[i].body);

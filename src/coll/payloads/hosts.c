@@ -1,4 +1,4 @@
-/* The layout of a group, from an allgather of its members' hosts. */
+/* This payload makes the layout of a group from an allgather of its members' hosts. */
 #include "coll/payloads/payloads.h"
 
 int hosts_init(struct coll *coll) {

@@ -1,5 +1,5 @@
-/* The ways in which a call's data is kept and travels. Each `init` copies or borrows the input, and
- * its `close` is due also after a failure, or if there was no `init`. */
+/* A payload decides how a call's data is kept and travels. Each `init` copies or borrows the input.
+ * Its `close` must be called also after a failure, or if there was no `init`. */
 #ifndef COLL_PAYLOADS_H
 #define COLL_PAYLOADS_H
 
@@ -9,7 +9,7 @@ extern const struct payload records_payload, value_payload, array_payload, route
     direct_payload;
 
 int records_init(struct coll *coll, const struct coll_input *input);
-/* Follows places_make_stripes. */
+/* Call this after places_make_stripes. */
 int records_reorder(struct coll *coll, const struct places *before);
 const void *records_result(const struct coll *coll, int rank, size_t *size);
 void records_close(struct records *records);
@@ -25,10 +25,10 @@ int routed_init(struct coll *coll, const struct coll_input *input);
 const void *routed_result(const struct coll *coll, int rank, size_t *size);
 void routed_close(struct coll *coll);
 
-/* Sets up an output of that size, which is also the input: `into` itself if that is worth a loan,
- * or else memory of the pool. */
+/* Sets up an output of that size, which is also the input. That is `into` itself if it is large
+ * enough to borrow, or else memory of the pool. */
 int buffers_open(struct coll *coll, void *into, size_t size);
-/* The call is done. */
+/* Call this when the collective is done. */
 void buffers_finish(struct coll *coll);
 void buffers_close(struct buffers *buffers);
 

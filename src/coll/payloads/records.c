@@ -1,5 +1,5 @@
-/* Blocks whose sizes only their owners know. A message is the records of consecutive offsets, so
- * any part of one can be forwarded as it is, and results point into the messages.
+/* Moves blocks whose sizes only their owners know. A message is the records of consecutive offsets,
+ * so any part of one can be forwarded unchanged, and results point into the messages.
  *
  * An allgather's second pass carries the whole records of the announced blocks, and nothing for the
  * others. A bcast's one record counts as that of offset 0. */
@@ -48,7 +48,7 @@ void records_close(struct records *records) {
 
 static struct run offsets_of(struct run data) { return data.count ? data : (struct run){0, 1}; }
 
-/* CONVENE_EPROTOCOL unless `body` is exactly the records of that run. */
+/* Returns CONVENE_EPROTOCOL unless `body` is exactly the records of that run. */
 static int index_run(struct coll *coll, const convene_slice *body, struct run run) {
     const unsigned char **index = coll->records.index, *at = body->data;
     size_t left = body->size;
@@ -131,14 +131,16 @@ static int check(struct coll *coll, const struct receive *receive, const convene
     return index_run(coll, body, offsets_of(receive->data));
 }
 
-/* Where `offset` begins, in bytes, within a body whose records stop before the offset `end`. */
+/* Returns the byte at which the record of `offset` begins, in a body whose records stop before
+ * `end`. */
 static size_t locate(const struct coll *coll, const convene_slice *body, int offset, int end) {
     const unsigned char *const *index = coll->records.index;
     while (coll->is_large && offset < end && !record_is_announced(index[offset])) offset++;
     return offset < end ? (size_t)(index[offset] - body->data) : body->size;
 }
 
-/* Adds what the body, which has the records of `held`, has of the offsets `first` up to `end`. */
+/* Adds the records of the offsets from `first` up to `end`, out of a body that has those of
+ * `held`. */
 static inline void load_part(const struct coll *coll, struct load *load, const convene_slice *body,
                              struct run held, int first, int end) {
     int limit = held.first + held.count;
@@ -150,7 +152,7 @@ static inline void load_part(const struct coll *coll, struct load *load, const c
     load_add(load, slice_part(*body, from, locate(coll, body, end, limit) - from));
 }
 
-/* The last receive that begins at or before the offset, or else the first. */
+/* Returns the last receive that begins at or before the offset, or else the first. */
 static int receive_at(const struct schedule *schedule, int offset) {
     int at, last = offset ? schedule->receive_count - 1 : 0;
     BINARY_SEARCH(at, last, schedule->receives[at + 1].data.first > offset);

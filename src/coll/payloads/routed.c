@@ -1,13 +1,13 @@
-/* An all-to-all's blocks. In the first pass small ones travel from member to member, each behind
- * its route. Large ones are only announced that way, and empty ones do not travel at all. In the
- * second pass each large block goes bare to its member, and its sender then lets it go. */
+/* Moves an all-to-all's blocks. In the first pass small ones travel from member to member, each
+ * behind its route. Large ones are only announced that way, and empty ones do not travel at all. In
+ * the second pass each large block goes straight to its member, and its sender then frees it. */
 #include "coll/payloads/payloads.h"
 
-/* A route and its record, on their way through this member. */
+/* This is a route and its record, on their way through this member. */
 struct transit {
     const unsigned char *bytes;
     uint32_t length;
-    int offset; /* of the member whom it is for */
+    int offset; /* is the offset of the member that it is for */
 };
 
 struct routed {
@@ -15,8 +15,9 @@ struct routed {
     struct transit *transits;
     size_t transit_count;
     struct {
-        convene_slice outgoing;              /* a large block for that rank */
-        const unsigned char *record, *block; /* from that rank; NULL for an empty block */
+        convene_slice outgoing; /* a large block for that rank */
+        /* These come from that rank, or are NULL for an empty block. */
+        const unsigned char *record, *block;
     } ranks[];
 };
 

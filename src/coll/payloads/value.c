@@ -1,5 +1,6 @@
-/* One value whose size all members know: an allreduce's, or a large bcast's. It travels bare, a
- * segment in each pass. So a bcast is pipelined, and an allreduce holds few operands at a time. */
+/* Moves one value whose size all members know, which is an allreduce's or a large bcast's. Each
+ * pass carries one segment. So a bcast is pipelined, and an allreduce holds few operands at a
+ * time. */
 #include "coll/payloads/payloads.h"
 
 #include "coll/reduce.h"
@@ -22,7 +23,7 @@ int value_init(struct coll *coll, const struct coll_input *input) {
     }
     bool logical = call->reduction == CONVENE_LOGICAL_AND || call->reduction == CONVENE_LOGICAL_OR;
     unsigned char *own = buffers->output.data;
-    if (logical && input->members == 1) /* 0 or 1, as among more */
+    if (logical && input->members == 1) /* the result must be 0 or 1, as in a larger group */
         reduce(call->type, call->reduction, own, own, own, size);
     return CONVENE_OK;
 }
@@ -45,7 +46,7 @@ static int undo(struct coll *coll) {
     return CONVENE_OK;
 }
 
-/* Parts begin at multiples of 8 bytes, and so with an element. */
+/* Parts begin at multiples of 8 bytes, so no element is split. */
 static size_t part_start(size_t size, int parts, int part) {
     size_t words = size / 8, each = words / (size_t)parts, larger = words % (size_t)parts;
     return part == parts ? size : 8 * (each * (size_t)part + MIN((size_t)part, larger));
@@ -84,7 +85,7 @@ static void combine(const struct coll *coll, void *out, const void *left, const 
                     size_t size) {
     if (coll->call.reduction != COLL_OWN_FUNCTION)
         reduce(coll->call.type, coll->call.reduction, out, left, right, size);
-    else /* only in a tree, in place */
+    else /* this occurs only in a tree, which combines in place */
         coll->value.combine(out, right, size, coll->value.arg);
 }
 

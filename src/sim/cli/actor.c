@@ -1,4 +1,4 @@
-/* What each member does: the plan's steps, one after the other or overlapping. */
+/* An actor plays one member. It takes the plan's steps, one after the other or overlapping. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -75,7 +75,7 @@ static int make_group(struct actor *actor, const struct step *step) {
     return CONVENE_OK;
 }
 
-/* The sender's record has the group, which may be an earlier one than this member uses by now. */
+/* The group comes from the sender's record, since this member may use a later one by now. */
 static void on_request(convene_request *request, void *arg) {
     struct actor *actor = arg;
     struct play *play = actor->play;
@@ -236,7 +236,8 @@ void actor_detach(struct outcome *outcome) {
     outcome->detached = true;
     actor->pending--;
     quit_after(actor, kind);
-    if (kind->shrinks) actor->freed = MIN(actor->freed, actor_now(actor)); /* the new group */
+    /* This frees the group that the shrink would make. */
+    if (kind->shrinks) actor->freed = MIN(actor->freed, actor_now(actor));
 }
 
 static void make_call(struct actor *actor, int number) {
@@ -339,7 +340,8 @@ static void on_event(convene_event event, int rank, void *arg) {
         actor->broke = MIN(actor->broke, actor_now(actor));
 }
 
-/* Whoever takes the successor of a member that had joined for that member gets wrong data. */
+/* A restarted member makes the first call with different data, so anyone who takes it for its
+ * predecessor gets a wrong result. */
 static void impersonate(struct actor *actor) {
     const struct step *step = step_of(actor->play, 0);
     convene_op *op = NULL;

@@ -42,7 +42,7 @@ struct view view_of(const struct history *history, const struct scene *scene,
     return view;
 }
 
-/* Whether the members that can be heard may have made another call more often. */
+/* Tells whether the members that can be heard may have made another call more often. */
 static bool is_outvoted(const struct scene *scene, int rank) {
     const struct outcome *outcome = scene_outcome(scene, rank);
     if (outcome->called == NEVER) return false;
@@ -87,7 +87,7 @@ static bool has_left(const struct view *view, const struct actor *actor) {
     return !had_failure(actor, actor->closing, true);
 }
 
-/* It makes no more calls on that team, or has withdrawn from its shrink. */
+/* Tells whether the member makes no more calls on that team, or has withdrawn from its shrink. */
 static bool has_quit(const struct view *view, const struct actor *actor) {
     const struct outcome *outcome = outcome_of(actor->play, view->scene->call, actor->rank);
     if ((outcome->team && outcome->team != view->scene->team) || is_on_other_side(view, actor))
@@ -106,7 +106,7 @@ static bool may_be_in_deadlock(const struct view *view, const struct actor *acto
     return view->history->first_overlap <= view->span.until && was_waiting(actor, view->span);
 }
 
-/* Without its group it cannot serve, and a shrink must say whom it leaves out. */
+/* A member that lacks its group cannot serve, and a shrink must say whom it leaves out. */
 static bool is_behind(const struct view *view, int rank) {
     const struct scene *scene = view->scene;
     if (scene->step->kind->shrinks) return scene_outcome(scene, rank)->called >= scene->deadline;
@@ -172,8 +172,8 @@ static unsigned true_fates(const struct view *view, const struct actor *actor) {
     return fates;
 }
 
-/* Whether a fault that was in place before the diagnosis, and that still holds, kept the member
- * from its part. Before the deadline, only the dead are more than not there yet. */
+/* Tells whether a fault that began before the diagnosis, and still holds, kept the member from its
+ * part. Before the deadline only the dead must be named, since others may yet come. */
 static bool must_be_named(const struct view *view, const struct actor *actor) {
     const struct scene *scene = view->scene;
     const struct play *play = scene->play;

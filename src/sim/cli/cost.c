@@ -16,7 +16,7 @@ void cost_read(struct actor *actor, const convene_context *context) {
     actor->received = convene_count(context, CONVENE_COUNT_MESSAGES_RECEIVED);
 }
 
-/* The counters that only grow. Unsigned, so that the end less the beginning is right. */
+/* Adds the counters that only grow. They are unsigned, so the end minus the beginning is right. */
 static void add_totals(struct play *play, struct cost *cost, uint64_t sign) {
     for (int rank = 0; rank < play->plan->members; rank++) {
         cost_read(&play->actors[rank], convene_sim_context(play->sim, rank));

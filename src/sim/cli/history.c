@@ -145,9 +145,8 @@ bool was_waiting(const struct actor *actor, struct span span) {
     return false;
 }
 
-/* A reset looks like a firewall's, so only a connection that was whole tells of a death. Nobody
- * knows which members have one, so no other may have joined, gone or been out of reach just before.
- */
+/* A reset looks like a firewall's, so only an intact connection proves a death. Nobody knows which
+ * members have one, so no other member may have joined, gone or been out of reach just before. */
 bool deaths_are_certain(const struct play *play, int64_t time) {
     if (play->plan->blind || play->plan->resets) return false;
     EACH_INJECTION(death, play) {
@@ -188,7 +187,7 @@ int vote_of(const struct outcome *outcome) {
     return outcome->mismatch ? (int)outcome->mismatch->other : OTHERS;
 }
 
-/* A process cannot tell exactly when it was stopped, so up to a grace of a pause may count. */
+/* A process cannot tell exactly when it was stopped, so up to `grace` of a pause may count. */
 static int64_t earliest_deadline(const struct scene *scene, const struct outcome *outcome) {
     int64_t deadline = outcome->called + scene->step->timeout, paused;
     int64_t slack = scene->play->plan->grace;
@@ -196,7 +195,7 @@ static int64_t earliest_deadline(const struct scene *scene, const struct outcome
     return deadline + MAX(paused - slack, 0);
 }
 
-/* When others could first know that the member will not do its part. */
+/* Returns when others could first know that the member will not do its part. */
 static int64_t trouble_with(const struct scene *scene, const struct actor *actor) {
     const struct outcome *outcome = scene_outcome(scene, actor->rank);
     int64_t first = outcome->mismatch ? outcome->called : actor->broke;

@@ -77,7 +77,8 @@ static void lift(void *arg) {
     }
 }
 
-/* The faults that are the member's own doing. False if it is too late for them. */
+/* Carries out the faults that the member causes itself. Returns false if it is too late for
+ * them. */
 static bool misbehave(const struct fault *fault, struct actor *actor) {
     struct outcome *outcome = outcome_of(actor->play, (int)fault->step, actor->rank);
     convene_group *group = actor->handles[step_of(actor->play, (int)fault->step)->slot].group;

@@ -48,7 +48,8 @@ static int start_allgather(const struct call *call, convene_op **op) {
     return convene_allgather(call->group, data, size, op);
 }
 
-/* In an all-to-all, the block from one rank to another counts as this rank's. */
+/* In an all-to-all, the block from one rank to another has the data of the rank that this
+ * returns. */
 static int pair_of(int from, int to) { return from + 3 * to; }
 
 static int start_with_blocks(const struct call *call, bool scatters, convene_op **op) {

@@ -1,5 +1,5 @@
-/* Holds what the members reported against the promises of convene-failures(7). Every rule stems
- * from a promise, and none from how the library keeps it. */
+/* The oracle checks what the members reported against the promises of convene-failures(7). Every
+ * rule stems from a promise, and none from how the library keeps it. */
 #include <stdlib.h>
 
 #include "sim/cli/allowed.h"
@@ -12,7 +12,8 @@ enum { EACH_REPORTER_MAX = 128 };
 
 static double seconds(int64_t time) { return (double)time / SECOND; }
 
-/* What a diagnosis may add to the deadline, and to each fault that comes or goes meanwhile. */
+/* A diagnosis may take `allowance` after the deadline, and after each fault that comes or goes
+ * meanwhile. */
 static void check_end(const struct scene *scene, const struct outcome *outcome) {
     const struct play *play = scene->play;
     int64_t allowance = (scene->team->size <= 256 ? 5 : 8) * play->plan->grace;
@@ -47,7 +48,7 @@ static void check_success(const struct scene *scene, const struct outcome *outco
         broke(outcome, PROMISE_DATA, "succeeded although the calls differ");
 }
 
-/* Whether some member of the job, or only of those outside the team, may have such a fate. */
+/* Tells whether some member of the job, or only of those outside the team, may have such a fate. */
 static bool anybody_may_be(const struct view *view, unsigned fates, bool only_outside) {
     for (int rank = 0; rank < view->scene->play->plan->members; rank++)
         if (!(only_outside && rankset_has(&view->scene->team->ranks, rank)) &&
@@ -141,7 +142,8 @@ static void check_promptness(const struct view *view) {
               seconds(end - from));
 }
 
-/* Whether the faults held still during both views, and the two reached all that the other did. */
+/* Tells whether the faults did not change during both views, and each member reached all that the
+ * other did. */
 static bool see_the_same(const struct view *a, const struct view *b) {
     const struct play *play = a->scene->play;
     struct span span = {MIN(a->span.from, b->span.from), MAX(a->span.until, b->span.until)};
@@ -152,8 +154,9 @@ static bool see_the_same(const struct view *a, const struct view *b) {
     return holds_still(play, span) && !a->lacks_addresses && !b->lacks_addresses;
 }
 
-/* Whether `view` must name a member that `other` gives that fate. An early report may lack one
- * that is not there yet, and either may lack one that closed while they were made. */
+/* Tells whether `view` must name a member that `other` gives that fate. A report from before the
+ * deadline may lack one that has yet to call, and either may lack one that closed while they were
+ * made. */
 static bool must_share(const struct view *view, const struct view *other, const struct actor *actor,
                        convene_fate fate) {
     if (actor->closing <= other->span.until &&
@@ -162,9 +165,8 @@ static bool must_share(const struct view *view, const struct view *other, const 
     return !view->is_early || other->is_early || fate == CONVENE_DEAD || fate == CONVENE_LEFT;
 }
 
-/* Members of one collective name the same culprits. A service gives those the same fates, unless
- * something became known between the two: that a member has closed, or that refusals have lasted.
- */
+/* Members of one collective name the same culprits. A service gives those the same fates, unless it
+ * became known between the two that a member has closed, or that refusals have lasted. */
 static void check_agreement(const struct view *view, const struct view *other) {
     const struct failure *ours = view->outcome->failure, *theirs = other->outcome->failure;
     const struct play *play = view->scene->play;

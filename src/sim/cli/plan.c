@@ -87,7 +87,7 @@ static int take_option(struct parser *parser, int letter, const char *text) {
     return status;
 }
 
-/* The settings that the steps and the oracle must know too. */
+/* Reads the settings that the steps and the oracle must know too. */
 static int read_pairs(struct parser *parser) {
     struct plan *plan = parser->plan;
     struct step *step = &parser->defaults;

@@ -1,4 +1,4 @@
-/* What a command line asks for: the steps that every member takes, and the faults. */
+/* A plan is what a command line asks for: the steps that every member takes, and the faults. */
 #ifndef SIM_CLI_PLAN_H
 #define SIM_CLI_PLAN_H
 
@@ -16,11 +16,11 @@ struct step {
     int64_t overlap; /* it starts without waiting for the step before */
     int64_t reverse; /* the subgroup is in descending order */
     char algorithm[WORD_MAX], fanout[WORD_MAX];
-    struct rankset on; /* empty for the world */
-    int slot;          /* the first step on the same group */
+    struct rankset on; /* is empty for the world */
+    int slot;          /* is the first step on the same group */
 };
 
-/* In the order of FAULT_NAMES. Those from FAULT_LATE on concern one step. */
+/* These are in the order of FAULT_NAMES. Those from FAULT_LATE on concern one step. */
 enum fault_kind {
     FAULT_CRASH,
     FAULT_RESTART,
@@ -45,7 +45,7 @@ enum fault_kind {
     "mismatch|cancel|detach|abort"
 #define FAULT_BIT(name) (1u << FAULT_##name)
 #define FAULTS_ALL (~0u)
-/* Those that stand between `ranks` and `to`. */
+/* These faults stand between `ranks` and `to`. */
 #define FAULTS_OF_LINKS (FAULT_BIT(PARTITION) | FAULT_BIT(CUT) | FAULT_BIT(FIREWALL))
 
 enum { OTHER_KIND, OTHER_ROOT, OTHER_ALGORITHM, OTHER_FANOUT, OTHERS };
@@ -53,7 +53,8 @@ enum { OTHER_KIND, OTHER_ROOT, OTHER_ALGORITHM, OTHER_FANOUT, OTHERS };
 struct fault {
     enum fault_kind kind;
     struct rankset ranks, to;
-    int64_t step; /* `at` counts from when the member reaches it; -1: from the beginning */
+    /* `at` counts from when the member reaches this step, or with -1 from the beginning. */
+    int64_t step;
     int64_t at, duration, by, nth, other;
 };
 
@@ -83,7 +84,7 @@ struct plan {
 int plan_parse(struct plan *plan, int count, char **words, convene_error *error);
 void plan_free(struct plan *plan);
 
-/* spec.c: "NAME:KEY=VALUE:...". `step` holds the defaults. */
+/* These are in spec.c, and parse "NAME:KEY=VALUE:...". `step` holds the defaults. */
 int step_parse(const struct plan *plan, const char *text, struct step *step, convene_error *error);
 int fault_parse(const struct plan *plan, const char *text, struct fault *fault,
                 convene_error *error);

@@ -1,4 +1,4 @@
-/* The phases of a run: wire-up, warm-up rounds, the round in earnest, and the close. */
+/* Runs the phases: wire-up, warm-up rounds, the measured round, and the close. */
 #include "sim/cli/play.h"
 
 #include <errno.h>
@@ -9,8 +9,8 @@
 
 #include "sim/cli/history.h"
 
-/* How long after the plan's last deed the members may stay busy, and how many turns and arrivals
- * may pass without a frame being sent. */
+/* These bound how long the members may stay busy after the plan's last event, and how many turns
+ * and arrivals may pass without a frame being sent. */
 #define PATIENCE (15 * SECOND)
 #define LAST_PATIENCE (90 * SECOND)
 enum { CHECK_EVERY = 1 << 14, FRUITLESS_PER_MEMBER = 2000 };
@@ -82,7 +82,7 @@ static void show_progress(struct play *play) {
     fflush(play->progress);
 }
 
-/* Runs until nothing is left to happen. False if that would take for ever. */
+/* Runs until nothing is left to happen. Returns false if that would take forever. */
 static bool settle(struct play *play, const char *phase, int64_t patience) {
     play->phase = phase;
     uint64_t digest = 0, fruitless = 0;
@@ -100,7 +100,7 @@ static bool settle(struct play *play, const char *phase, int64_t patience) {
     return true;
 }
 
-/* Members go on dialing one that has yet to join, or that they cannot tell to be gone. */
+/* Members go on dialing a peer that has yet to join, or that they cannot tell to be gone. */
 static bool may_be_restless(const struct play *play) {
     for (int rank = 0; rank < play->plan->members; rank++)
         if (play->actors[rank].joined == NEVER || play->actors[rank].starts > 1) return true;
@@ -153,7 +153,7 @@ static void play_round(struct play *play) {
     play->in_earnest = play->round == plan->warmups;
     play->calls = plan->step_count * (play->in_earnest ? (int)plan->repeats : 1);
     play->unfinished = plan->members;
-    if (!plan->cold) convene_sim_run(play->sim, MILLISECOND); /* for all to finish their work */
+    if (!plan->cold) convene_sim_run(play->sim, MILLISECOND); /* this lets all finish their work */
     play->began = play->latest = now_of(play);
     for (struct actor *actor = play->actors; actor < end; actor++) actor_begin_round(actor);
     if (play->in_earnest) cost_begin(play, &play->cost);
@@ -232,7 +232,7 @@ static bool make_actors(struct play *play) {
     return true;
 }
 
-/* A preset goes first wherever it stands, so that it overrides nothing. */
+/* A preset is applied first wherever it stands, so that it overrides nothing. */
 static int apply_settings(struct play *play, convene_error *error) {
     const struct plan *plan = play->plan;
     char timeout[32];

@@ -1,4 +1,4 @@
-/* One run of a plan, and the record of all that happened in it. */
+/* A play is one run of a plan, and the record of all that happened in it. */
 #ifndef SIM_CLI_PLAY_H
 #define SIM_CLI_PLAY_H
 
@@ -10,7 +10,7 @@
 #define ABORT_REASON "the plan says so"
 enum { ABORT_CODE = 42 };
 
-/* The promises of convene-failures(7), in the order of promise_name. */
+/* These are the promises of convene-failures(7), in the order of promise_name. */
 enum promise {
     PROMISE_ONCE,
     PROMISE_DATA,
@@ -30,46 +30,46 @@ enum promise {
     PROMISES
 };
 
-/* A group as all its members know it. */
+/* A team is a group as all its members know it. */
 struct team {
     struct team *next;
-    const struct team *parent; /* of one that a shrink made */
-    int call;                  /* that shrink, or else the group's slot */
+    const struct team *parent; /* is set if a shrink made it */
+    int call;                  /* is that shrink, or else the group's slot */
     uint64_t hash;
-    struct rankset ranks; /* of the world */
+    struct rankset ranks; /* are world ranks */
     int size;
     bool reverse;
 };
 
-/* What a failed call reported. Members that report the same share one. */
+/* A failure is what a failed call reported. Members that report the same share one. */
 struct failure {
     struct failure *next;
     int call, status;
     bool partial;                              /* only the ranks that faults name were looked up */
-    struct rankset fates[CONVENE_UNKNOWN + 1]; /* of the world; none for CONVENE_PRESENT */
+    struct rankset fates[CONVENE_UNKNOWN + 1]; /* are world ranks; CONVENE_PRESENT has none */
     struct rankset reporters;
     const struct outcome *first;
-    char *message; /* of the first */
+    char *message; /* is the first reporter's message */
 };
 
-/* One member's part in one call. A time is NEVER until the thing has happened. */
+/* An outcome is one member's part in one call. A time is NEVER until the thing has happened. */
 struct outcome {
     struct actor *actor;
     const struct team *team;
-    convene_op *op; /* while it is pending */
+    convene_op *op; /* is set while it is pending */
     unsigned char *lent;
     int64_t called, ended;
     int status;
     bool detached;
     bool served; /* a handler ran for this member's submission, or on it for the root's call */
     const struct fault *mismatch;
-    const struct failure *failure; /* if it failed */
-    const struct team *made;       /* by a shrink */
+    const struct failure *failure; /* is set if it failed */
+    const struct team *made;       /* is the team that a shrink made */
 };
 
-/* A fault as it befalls one member. A fault of links is one injection, on its first rank. */
+/* An injection is one fault on one member. A fault of links is one injection, on its first rank. */
 struct injection {
-    struct injection *next; /* of the same member */
+    struct injection *next; /* is the same member's next */
     const struct fault *fault;
     struct actor *actor;
     bool armed;
@@ -80,25 +80,26 @@ struct actor {
     struct play *play;
     int rank, starts;
     int next_call, pending;
-    bool held;     /* late */
+    bool held;     /* it is late, and makes no call */
     bool finished; /* it will start nothing more in this round, and nothing is pending */
     bool gave_up;
-    int64_t started, joined, closing, stopped; /* of its first process */
-    int64_t broke;   /* a context of it failed, or a later process closed */
-    int64_t quit;    /* it came out of a shrink without a group, and makes no more calls */
-    int64_t freed;   /* it first freed a group in this round */
-    bool lost_data;  /* the shutdown of its first process failed */
-    bool lost_reply; /* it had no memory for one */
+    int64_t started, joined, closing, stopped; /* are the times of its first process */
+    int64_t broke;  /* is when a context of it failed, or a later process closed */
+    int64_t quit;   /* is when it came out of a shrink without a group, and so made no more calls */
+    int64_t freed;  /* is when it first freed a group in this round */
+    bool lost_data; /* the shutdown of its first process failed */
+    bool lost_reply; /* it had no memory for a reply */
     struct handle {
         bool serves;
         convene_group *group;
         const struct team *team;
     } * handles; /* by slot */
     struct injection *injections;
-    uint64_t sent, received, handled_before; /* messages; the last when the phase began */
+    /* These count messages; the last is from when the phase began. */
+    uint64_t sent, received, handled_before;
 };
 
-/* What one phase cost. */
+/* This says what one phase cost. */
 struct cost {
     int64_t time;
     uint64_t messages, frames, bytes, remote_bytes;
@@ -121,29 +122,30 @@ struct play {
 
     const char *phase;
     int round, calls;      /* of the current round */
-    bool in_earnest;       /* the last round: it has the faults, and is measured */
-    int unfinished;        /* actors */
-    int64_t began, latest; /* the round's beginning; the latest thing that the plan did or will */
-    int64_t first_failure; /* in any round; NEVER until then */
+    bool in_earnest;       /* this is the last round, which has the faults and is measured */
+    int unfinished;        /* counts actors */
+    int64_t began, latest; /* are the round's beginning, and the time of the plan's last event */
+    int64_t first_failure; /* is the first in any round, or NEVER */
     uint64_t events;
     int64_t show_at; /* real time at which progress is next shown */
 
     struct cost *measuring, wireup, cost;
-    uint64_t idle_memory, root_memory; /* after wire-up: the most of any but rank 0, and its own */
+    /* After wire-up, are the most of any member but rank 0, and rank 0's own. */
+    uint64_t idle_memory, root_memory;
     uint64_t peak_memory, digest;
     int violations;
-    enum promise broken; /* by the first */
+    enum promise broken; /* is the promise of the first violation */
     char violation[1400];
 };
 
-/* `play` starts zeroed, but for the plan and the files. An error is one of the plan or of this
- * machine; what the library did wrong counts in `violations`. Free it either way. */
+/* `play` starts zeroed, except for the plan and the files. An error means a bad plan or a failure
+ * of this machine. What the library did wrong counts in `violations`. Free the play either way. */
 int play_run(struct play *play, convene_error *error);
 void play_free(struct play *play);
 const char *promise_name(enum promise promise);
 void play_violation(struct play *play, enum promise promise, const char *format, ...)
     PRINTF_LIKE(3);
-/* The same about one member's call, with the message that it got. */
+/* Does the same for one member's call, and shows the message that it got. */
 void broke(const struct outcome *outcome, enum promise promise, const char *format, ...)
     PRINTF_LIKE(3);
 /* Calls `work` later, and keeps the run going until then. */
@@ -183,8 +185,8 @@ void actor_detach(struct outcome *outcome);
 
 /* inject.c */
 bool injections_make(struct play *play);
-/* Arms a member's faults of those kinds that count from the beginning (-1), or from before or after
- * a call. */
+/* Arms a member's faults of those kinds that count from before or after a call, or with -1 from the
+ * beginning. */
 void injections_arm(struct actor *actor, unsigned kinds, int call, bool called);
 const struct fault *injected_mismatch(struct actor *actor, int call);
 

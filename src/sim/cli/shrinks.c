@@ -1,5 +1,5 @@
-/* The promises about a shrink: one group at most, nobody left out without a cause, and a quorum
- * goes on. */
+/* Checks the promises about a shrink. At most one group goes on, nobody is left out without a
+ * cause, and a quorum does go on. */
 #include "sim/cli/allowed.h"
 
 /* Each cut doubles the sets of members that are tried. */
@@ -19,7 +19,7 @@ static void check_group(const struct history *history, const struct scene *scene
     RANKSET_EACH (rank, &scene->team->ranks) {
         const struct team *own = scene_outcome(scene, rank)->made;
         if (own && own != outcome->made)
-            continue; /* whether it may have another is checked apart */
+            continue; /* whether it may have another group is checked separately */
         /* An operation ends once, so one whose shrink found no quorum cannot be in this group. */
         const struct outcome *theirs = scene_outcome(scene, rank);
         if (theirs->status == CONVENE_EQUORUM && theirs->ended <= outcome->ended) continue;
@@ -35,7 +35,7 @@ static bool is_quorum(const struct scene *scene, const struct rankset *ranks) {
            (twice == scene->team->size && rankset_has(ranks, team_world_rank(scene->team, 0)));
 }
 
-/* Whether all the others have certainly left or died. */
+/* Tells whether all the others have certainly left or died. */
 static bool is_everyone(const struct scene *scene, const struct rankset *ranks) {
     struct span span = up_to(scene->last_end);
     if (any_fault(scene->play, FAULTS_SILENCING & ~FAULTS_KILLING, span) ||
@@ -60,7 +60,7 @@ static bool may_have_left_unheard(const struct actor *actor, struct span span) {
     return false;
 }
 
-/* Those that called in time, had no fault, and waited for the end. */
+/* Finds the members that called in time, had no fault, and waited for the end. */
 static void find_steady(const struct scene *scene, struct span span, struct rankset *steady) {
     RANKSET_EACH (rank, &scene->team->ranks) {
         const struct outcome *outcome = scene_outcome(scene, rank);
@@ -72,8 +72,8 @@ static void find_steady(const struct scene *scene, struct span span, struct rank
     }
 }
 
-/* These members reach each other. With `is_clean`, they reach nobody that another of them cannot.
- */
+/* The members of `side` reach each other. With `is_clean`, they reach nobody that another of them
+ * cannot. */
 static void check_side(const struct scene *scene, const struct rankset *side, bool is_clean,
                        bool is_apart, bool has_group) {
     const struct plan *plan = scene->play->plan;

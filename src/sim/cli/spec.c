@@ -1,4 +1,4 @@
-/* The words that describe a step or a fault. */
+/* Parses the words that describe a step or a fault. */
 #include <stdio.h>
 #include <string.h>
 

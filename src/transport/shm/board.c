@@ -1,4 +1,4 @@
-/* A board's life, and the room on it. */
+/* Opens and closes a board, and finds room on it. */
 #include "transport/shm/board.h"
 
 #include <errno.h>
@@ -12,7 +12,7 @@ _Static_assert(sizeof(struct slot_on_board) == LINE, "a post travels as one cach
 
 /* Arenas start and grow by this, a multiple of every page size. */
 #define GRAIN (64 * KIB)
-/* Of addresses, for all the arenas of a board. */
+/* All the arenas of a board take at most this much address space. */
 #define ARENAS_MAX (SIZE_MAX > UINT32_MAX ? 16 * KIB * MIB : 128 * MIB)
 
 static size_t seats_offset(int members) {
@@ -111,7 +111,7 @@ bool board_is_seated(const struct board *board, int rank) {
 
 void board_decide(struct board *board) {
     uint64_t first = 1; /* a stamp of 0 is an empty slot */
-    /* An empty seat wraps around to FIRST_NEVER. */
+    /* An empty seat holds 0, which wraps around to FIRST_NEVER. */
     for (int rank = 0; rank < board->members; rank++) {
         uint64_t started = word_load(&board->seats[rank].started) - 1;
         first = MAX(first, started);
@@ -142,7 +142,7 @@ bool board_all_finished(struct board *board, uint64_t number, struct obstacle *o
     return board->all_finished > number;
 }
 
-/* A member enters a number as kept before it finishes it, so the seats are read in the opposite
+/* A member marks a number as kept before it finishes it, so the seats are read in the opposite
  * order. Returns whether a block is left that somebody has yet to finish. */
 static bool reclaim(struct board *board, struct obstacle *obstacle) {
     *obstacle = find_laggard(board);

@@ -15,7 +15,7 @@ static bool is_by_reference(const struct board_op *op) {
            (op->call.kind == BOARD_OP_ALLGATHER || op->call.kind == BOARD_OP_BCAST);
 }
 
-/* The ranks whose posts it needs end before this one. */
+/* Returns the rank after the last one whose post the operation needs. */
 static int givers_end(const struct board_op *op) {
     return op->call.kind == BOARD_OP_BCAST ? op->call.root + 1 : op->board->members;
 }
@@ -24,7 +24,7 @@ static int first_giver(const struct board_op *op) {
     return op->call.kind == BOARD_OP_BCAST ? op->call.root : 0;
 }
 
-/* An allreduce that has no buffer of the caller's works in place, in one of its own. */
+/* An allreduce without a caller's buffer works in place, in a buffer of its own. */
 static bool own_the_value(struct board_op *op) {
     struct board_op_call *call = &op->call;
     struct pool *pool = op->board->pool;
@@ -160,7 +160,7 @@ static bool read_part(struct board_op *op, int rank, const struct slot_on_board 
         if (op->chunks) size = MIN(size, op->window * op->chunk_size);
         data = board_block(op->board, rank, word_load(&slot->offset), size);
     }
-    /* It writes to its own window, whose place it knows better than the board. */
+    /* This member writes to its own window, so it does not trust the board for that place. */
     if (op->chunks && rank == op->board->rank) return true;
     op->parts[rank] = (struct board_op_part){data, (size_t)size};
     if (data && rank != op->board->rank && op->board->members == 2)
@@ -191,7 +191,7 @@ static bool read_posts(struct board_op *op) {
     return true;
 }
 
-/* With every entry of its seat in use, it moves the results into memory of its own. */
+/* If every entry of its seat is in use, the member copies the results into memory of its own. */
 static bool keep_results(struct board_op *op) {
     struct board *board = op->board;
     struct board_op_part *first = op->parts + first_giver(op);
@@ -273,7 +273,7 @@ void board_op_begin(struct board_op *op, uint64_t number) {
     struct board *board = op->board;
     const void *input = op->call.data;
     bool is_next = !board->pending || board->pending->prev->state != BOARD_OP_QUEUED;
-    bool skips = number > board->next; /* those between went by messages */
+    bool skips = number > board->next; /* the collectives between went by messages */
     assert(number >= board->next);
     op->number = number;
     board->next = number + 1;

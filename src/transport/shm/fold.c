@@ -1,8 +1,8 @@
-/* The arithmetic of an allreduce on a board. */
+/* Does the arithmetic of an allreduce on a board. */
 #include "base/util.h"
 #include "transport/shm/board_op.h"
 
-/* The running value stays in the first cache while each part passes by. */
+/* The running value stays in the first-level cache while each part is added to it. */
 #define TILE (8 * KIB)
 
 void board_op_fold(const struct board_op *op, unsigned char *into, const unsigned char *own,

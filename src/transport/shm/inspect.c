@@ -1,4 +1,4 @@
-/* What a pending operation can tell a diagnosis, from the board as it is now. */
+/* Tells a diagnosis whom a pending operation waits for, from the board as it is now. */
 #include <string.h>
 
 #include "transport/shm/board_op.h"
@@ -13,7 +13,7 @@ static bool holds_up_queue(const struct board_op *op, int rank) {
     const struct board *board = op->board;
     if (word_load(&board->first) == FIRST_UNDECIDED)
         return board->rank == 0 ? !board_is_seated(board, rank) : rank == 0;
-    /* It needs a slot or room back from those who are furthest behind. */
+    /* The operation needs a slot or room back from those who are furthest behind. */
     uint64_t finished = word_load(&board->seats[rank].finished);
     return finished <= board->all_finished;
 }

@@ -1,4 +1,4 @@
-/* Unix sockets between processes of one user. Their names are numbers in the abstract
+/* Makes Unix sockets between processes of one user. Their names are numbers in the abstract
  * namespace, so they leave no file behind, and a name from another host or container leads nowhere.
  * All are non-blocking. A result of -1 comes with errno. */
 #ifndef TRANSPORT_SHM_LOCAL_H
@@ -10,7 +10,7 @@
 
 #include "base/user.h"
 
-/* From the kernel, since a host's own generator may give two processes the same numbers. */
+/* This asks the kernel, since a host's own generator may give two processes the same numbers. */
 uint64_t local_random(void);
 
 int local_listen(uint64_t *name);
@@ -18,9 +18,9 @@ int local_listen_as(uint64_t name);
 /* Both fail with EACCES if the kernel says that the other end is another user's. */
 int local_connect(struct user_cache *users, uint64_t name);
 int local_accept(struct user_cache *users, int listener);
-/* One whole packet. `passed` is a descriptor that goes with it, or -1. */
+/* Sends one whole packet. `passed` is a descriptor that goes with it, or -1. */
 bool local_send(int fd, const void *data, size_t size, int passed);
-/* As recv. Unless `passed` is NULL it gets the descriptor that came along, or -1. */
+/* Works like recv. Unless `passed` is NULL it gets the descriptor that came along, or -1. */
 ssize_t local_receive(int fd, void *data, size_t capacity, int *passed);
 /* The peer sees the end even if a forked child has a copy of the descriptor. */
 void local_hang_up(int fd);
@@ -29,7 +29,7 @@ void local_break(int fd);
 
 /* A doorbell is a datagram socket that any process can make readable, knowing only its name. */
 int doorbell_open(uint64_t *name);
-/* False if it must be tried again. */
+/* Returns false if it must be tried again. */
 bool doorbell_ring(int own, uint64_t name);
 void doorbell_drain(int own);
 

@@ -1,4 +1,4 @@
-/* A transport that only lets the members of a host meet. Whoever binds the name is the first. */
+/* This transport only lets the members of a host meet. Whoever binds the name is the first. */
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
@@ -20,7 +20,7 @@ struct peer {
 
 struct meeting {
     const convene_transport_host *host;
-    int listener; /* -1 unless this member is the first */
+    int listener; /* is -1 unless this member is the first */
     struct peer *peers;
     convene_heard_fn heard;
     void *arg;
@@ -46,7 +46,7 @@ static void stop_listening(struct meeting *meeting) {
     meeting->listener = -1;
 }
 
-/* Takes the descriptor over. NULL without memory. */
+/* Takes ownership of the descriptor. Returns NULL without memory. */
 static struct peer *peer_new(struct meeting *meeting, int fd) {
     const convene_transport_host *host = meeting->host;
     struct peer *peer = host->allocate(host, sizeof *peer);

@@ -2,7 +2,7 @@
 
 #include "transport/shm/local.h"
 
-/* The other side hears of so many bytes at once, so that both copy at the same time. */
+/* The other side is told after this many bytes, so that both copy at the same time. */
 enum { STRIDE = RING_SIZE / 4 };
 enum { SMALL_FRAME_LINES = 3 };
 
@@ -92,8 +92,8 @@ static bool begin_frame(struct pipe *pipe, uint64_t written) {
                          prefix.body_size);
 }
 
-/* Tells the writer how much has been read. That need not happen for each frame: a writer that lacks
- * room is so far ahead that reading its data leads here. */
+/* Tells the writer how much has been read. That need not happen for each frame, since a writer that
+ * lacks room is so far ahead that reading its data leads here. */
 static void tell_read(struct pipe *pipe) {
     pipe->told = pipe->read;
     atomic_store_explicit(&pipe->own->read, pipe->read, memory_order_release);

@@ -56,7 +56,8 @@ bool pull(struct board *board, int rank, uint64_t number, uint64_t address, void
 
 bool pull_pays(struct board *board) {
     bool is_trial = (board->choices++ - TRIAL_START) % TRIAL_PERIOD < TRIAL_TURNS;
-    uint64_t by_window = 2 * board->window_cost; /* writing it costs as much as reading */
+    /* Writing the window costs as much as reading it. */
+    uint64_t by_window = 2 * board->window_cost;
     return (!by_window || board->pull_cost <= by_window) != is_trial;
 }
 

@@ -1,6 +1,6 @@
-/* Reading a block straight from a peer's own memory, where the kernel allows it.
+/* To pull a block is to read it straight from a peer's own memory, where the kernel allows that.
  *
- * While a block is on loan, a private word of its owner holds a value that the board tells. The
+ * While a block is on loan, a private word of its owner holds a value that the board shows. The
  * reader fetches that word after the block, in the same system call. So it never trusts bytes that
  * were read after the loan had ended, or from another process that has inherited the pid. */
 #ifndef TRANSPORT_SHM_PULL_H
@@ -12,7 +12,7 @@
 void pull_prepare(struct board *board);
 void pull_lend(struct board *board, uint64_t number);
 void pull_end_loan(struct board *board, uint64_t number);
-/* After false, `into` holds anything. A refusal by the kernel sets `cannot_pull`. */
+/* If this returns false, `into` is undefined. A refusal by the kernel sets `cannot_pull`. */
 bool pull(struct board *board, int rank, uint64_t number, uint64_t address, void *into,
           size_t size);
 

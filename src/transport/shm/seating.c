@@ -26,7 +26,7 @@ static void end(struct seating *seating, const convene_error *error) {
     seating->owner->on_end(seating->arg, error);
 }
 
-/* Takes the descriptor over, or fails with errno if it is -1. */
+/* Takes ownership of the descriptor, or fails with errno if it is -1. */
 static int add_socket(struct seating *seating, int fd, loop_ready_fn *ready, convene_error *error) {
     if (fd < 0) return error_set_errno(error, CONVENE_ESYSTEM, errno, "cannot use a Unix socket");
     int *socket = &seating->sockets[seating->socket_count++];

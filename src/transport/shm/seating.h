@@ -1,4 +1,4 @@
-/* Seating: how the members of a group come to share a board.
+/* The seating lets the members of a group map one board.
  *
  * Rank 0 opens the board, listens, and sends the others an invitation by other means. Each
  * connects, shows the invitation's token, gets the segment, takes its seat and says so. Rank 0 then
@@ -16,9 +16,11 @@ struct invitation {
 };
 
 struct seating_owner {
-    /* The board is open. Unless this fails, the member takes its seat with so many collectives. */
+    /* Reports that the board is open. Unless this fails, the member takes its seat, and has
+     * `started` collectives behind it. */
     int (*on_board)(void *arg, struct board *board, uint64_t *started);
-    /* The board's first number is known; or there is no board, for that cause. The last call. */
+    /* Reports that the board's first number is known, or with an error that there is no board. It
+     * is the last call. */
     void (*on_end)(void *arg, const convene_error *error);
 };
 
@@ -29,19 +31,19 @@ struct seating {
     struct board_budget *budget;
     int rank, members;
 
-    struct board *board; /* the owner's to close */
+    struct board *board; /* the owner closes it */
     uint64_t token;
     int seated;
-    int socket_count; /* 0 unless it is under way */
-    int *sockets;     /* on rank 0 the listener comes first; -1 for one that has ended */
+    int socket_count; /* is 0 unless the seating is under way */
+    int *sockets;     /* on rank 0 the listener comes first; one that has ended is -1 */
     struct user_cache users;
 };
 
-/* The members up to `members` are set. Neither calls on_end. */
+/* The caller sets the fields up to `members`. Neither calls on_end. */
 int seating_invite(struct seating *seating, struct invitation *invitation, convene_error *error);
 int seating_accept(struct seating *seating, const struct invitation *invitation,
                    convene_error *error);
-/* Ends it without a call of the owner. Rank 0 decides by who is seated now. */
+/* Ends the seating without calling the owner. Rank 0 decides by who is seated now. */
 void seating_stop(struct seating *seating);
 
 #endif

@@ -8,20 +8,21 @@
 /* Words with different writers stay on different cache lines. */
 enum { LINE = 64 };
 
-/* Starts zeroed. */
+/* This starts zeroed. */
 struct segment {
     unsigned char *base;
     size_t size;
-    int fd; /* -1 once it is closed */
+    int fd; /* is -1 once it is closed */
 };
 
-/* What a context's boards may take together. */
+/* This bounds what a context's boards may take together. */
 struct board_budget {
-    size_t arena_size; /* for each member of a new board */
-    size_t left;       /* of pages for this member's arenas */
+    size_t arena_size; /* is the size for each member of a new board */
+    size_t left;       /* is what this member's arenas may still take */
 };
 
-/* Both map it for reading and writing. The second takes the descriptor over, also if it fails. */
+/* Both map the segment for reading and writing. The second takes ownership of the descriptor, also
+ * if it fails. */
 int segment_create(struct segment *segment, size_t size, convene_error *error);
 int segment_adopt(struct segment *segment, int fd, convene_error *error);
 /* Gives a range its pages, so that a lack of memory is an error here and never a SIGBUS later. */

@@ -1,4 +1,4 @@
-/* The transport's table: listening, and the beginning and end of each pipe. */
+/* Implements the shared-memory transport's table. It listens, and begins and ends each pipe. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -10,14 +10,15 @@
 #include "transport/shm/local.h"
 #include "transport/shm/pipe.h"
 
-/* After accept has failed, the listener would be ready again at once. */
+/* After accept has failed, the listener would be ready again at once, so it rests this long. */
 #define ACCEPT_PAUSE (100 * MILLISECOND)
 
 struct shm {
     const convene_transport_host *host;
     int listener;
-    int64_t paused_until; /* 0 while the listener is watched */
-    struct pipe *pipes;   /* a disconnected one stays until the next progress, for its callers */
+    int64_t paused_until; /* is 0 while the listener is watched */
+    /* A disconnected one stays until the next progress, since callers may still use it. */
+    struct pipe *pipes;
     char address[17];
     struct user_cache users;
 };
@@ -58,7 +59,7 @@ static void shm_close(void *self) {
 
 static const char *shm_address(void *self) { return ((struct shm *)self)->address; }
 
-/* Takes the descriptor over. NULL without memory. */
+/* Takes ownership of the descriptor. Returns NULL without memory. */
 static struct pipe *pipe_new(struct shm *shm, int fd) {
     struct pipe *pipe = shm->host->allocate(shm->host, sizeof *pipe);
     if (!pipe || shm->host->watch(shm->host, fd, CONVENE_READABLE, pipe) != CONVENE_OK) {
@@ -215,7 +216,8 @@ static convene_peer_condition shm_condition(void *self, void *connection) {
     return CONVENE_PEER_SILENT;
 }
 
-/* A pipe exists only if the kernel has said so, and nobody else can stand between its ends. */
+/* A pipe exists only if the kernel has confirmed the user, and nobody can relay between its
+ * ends. */
 static convene_peer_origin shm_origin(void *self, void *connection, uint64_t *mark) {
     (void)self;
     (void)connection;

@@ -1,5 +1,6 @@
-/* Sleeping on a board, and waking those who do. A sleep word is 0 while its member is awake. Else
- * it holds a count of the member's sleeps, so that each is ended once, and who can end it. */
+/* Lets a member sleep on a board, and wakes those who do. A sleep word is 0 while its member is
+ * awake. Otherwise it holds a count of the member's sleeps, so that each is ended once, and says
+ * who can end it. */
 #include <sched.h>
 
 #include "transport/shm/board.h"

@@ -16,9 +16,9 @@
 
 #define WINDOW_SIZE MIB
 #define CHUNK_LEAST (32 * KIB)
-#define CHUNK_LEAST_EACH (8 * KIB) /* for each member */
+#define CHUNK_LEAST_EACH (8 * KIB) /* applies to each member */
 #define CHUNK_MOST (256 * KIB)
-/* Below this much of all the blocks together, each member rather combines everything itself. */
+/* If all blocks together are smaller than this, each member combines everything itself. */
 #define SLICED_LEAST (16 * KIB)
 #define LOAN_LEAST (32 * KIB)
 
@@ -87,7 +87,7 @@ static struct stream_steps steps_of(const struct board_op *op, int rank,
     return unpack(obstacle->value);
 }
 
-/* Whether that member has done what this one's next step of the stage needs. */
+/* Tells whether that member has done what this one's next step of the stage needs. */
 static bool allows(const struct board_op *op, enum stage stage, int rank,
                    struct obstacle *obstacle) {
     const struct stream_steps *own = &op->steps;
@@ -113,7 +113,7 @@ static bool all_allow(const struct board_op *op, enum stage stage, struct obstac
     return true;
 }
 
-/* A part of a chunk: where it is in a block and in a window. */
+/* A piece is a part of a chunk, with its place in a block and in a window. */
 struct piece {
     size_t in_block, in_window, size;
 };
@@ -124,7 +124,7 @@ static struct piece chunk_of(const struct board_op *op, uint32_t chunk) {
                           MIN(op->chunk_size, op->call.size - start)};
 }
 
-/* The slices of the ranks from `first` up to, but without, `end`. */
+/* Returns the slices of the ranks from `first` to just before `end`. */
 static struct piece slices_of(const struct board_op *op, struct piece chunk, int first, int end) {
     size_t each = round_up((chunk.size - 1) / (size_t)op->board->members + 1, LINE);
     size_t start = MIN((size_t)first * each, chunk.size);
@@ -172,7 +172,7 @@ static void reduce_chunk(struct board_op *op) {
                   slice.size);
 }
 
-/* Where that member's block belongs in the result. */
+/* Returns where that member's block belongs in the result. */
 static unsigned char *place_of(const struct board_op *op, int rank) {
     const struct board_op_call *call = &op->call;
     return call->into + (call->kind == BOARD_OP_ALLGATHER ? (size_t)rank * call->size : 0);
@@ -220,7 +220,7 @@ static void consume_chunk(struct board_op *op) {
     if (is_timed) pull_note_cost(board, false, since, chunk.size);
 }
 
-/* Whether this member's own steps leave the stage something to do. */
+/* Tells whether this member's own steps leave the stage something to do. */
 static bool is_due(const struct board_op *op, enum stage stage) {
     const struct stream_steps *steps = &op->steps;
     if (stage == STAGE_WRITE) return steps->written < op->chunks;

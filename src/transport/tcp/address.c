@@ -128,7 +128,8 @@ static bool consists_of(const char *text, const char *characters) {
     return !text[strspn(text, characters)];
 }
 
-/* Cuts `text` in two. An IPv6 address without brackets has no port; a bare number is one. */
+/* Cuts `text` into host and port. An IPv6 address without brackets has no port, and a bare number
+ * is a port. */
 static bool split(char *text, const char **host, const char **port) {
     char *colon = strchr(text, ':');
     *host = text;

@@ -1,4 +1,4 @@
-/* Socket addresses, and the text that people write for them. */
+/* Converts between socket addresses and the text that people write for them. */
 #ifndef TCP_ADDRESS_H
 #define TCP_ADDRESS_H
 
@@ -16,15 +16,15 @@ union address {
     struct sockaddr_in6 v6;
 };
 
-/* One "host:port" of a list. */
+/* An endpoint is one "host:port" of a list. */
 struct endpoint {
     enum { ENDPOINT_ANY, ENDPOINT_LOCALHOST, ENDPOINT_NUMERIC, ENDPOINT_NAME } kind;
     char host[HOST_NAME_SIZE];
-    union address address; /* if NUMERIC; without the port */
-    int port;              /* or NO_PORT */
+    union address address; /* is set if it is NUMERIC, and has no port */
+    int port;              /* may be NO_PORT */
 };
 
-/* False for a family other than the two of IP. */
+/* Returns false for a family other than IPv4 and IPv6. */
 bool address_from(union address *address, const struct sockaddr *from);
 bool address_parse(union address *address, const char *host);
 union address address_loopback(int family);
@@ -32,7 +32,7 @@ union address address_wildcard(int family);
 socklen_t address_size(const union address *address);
 int address_port(const union address *address);
 union address address_with_port(union address address, int port);
-/* Where a socket is bound; port 0 if that cannot be told. */
+/* Returns where a socket is bound, with port 0 if that cannot be told. */
 union address address_of_socket(int fd);
 const unsigned char *address_bytes(const union address *address, size_t *size);
 bool address_is_loopback(const union address *address);
@@ -48,10 +48,10 @@ size_t list_next(const char **list, const char **item);
 /* Returns 1, 0 at the end of the list, or CONVENE_EINVAL with an error that begins with `what`. */
 int endpoint_next(const char **list, const char *what, struct endpoint *endpoint,
                   convene_error *error);
-/* A name is not, until it has been looked up. */
+/* A name does not count as remote until it has been looked up. */
 bool endpoint_is_remote(const struct endpoint *endpoint);
 int error_needs_key(convene_error *error, const char *what, const char *host);
-/* The port that the setting `root` gives, or NO_PORT. */
+/* Returns the port that the setting `root` gives, or NO_PORT. */
 int endpoint_root_port(const convene_transport_host *host);
 
 #endif

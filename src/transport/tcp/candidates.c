@@ -1,11 +1,12 @@
 #include "transport/tcp/candidates.h"
 
-/* Best first. */
+/* The best comes first. */
 enum reach {
     REACH_PROVEN,
     REACH_ON_LINK,
     REACH_ROUTED,
-    REACH_DOUBTFUL, /* by an interface that is excluded, or leads to this host's containers */
+    /* This is reached by an interface that is excluded, or leads to this host's containers. */
+    REACH_DOUBTFUL,
     REACH_OWN
 };
 
@@ -68,7 +69,7 @@ int candidates_rank(struct candidates *candidates, struct tcp *tcp, convene_erro
     for (enum reach reach = best; reach < REACH_OWN; reach++) {
         for (int i = 0; i < candidates->count; i++) {
             if (reaches[i] != reach) continue;
-            /* Beyond a router, a host's lesser addresses may well be somebody else's too. */
+            /* Beyond a router, a host's further addresses may well be another host's too. */
             bool credible = reach == best && (reach <= REACH_ON_LINK || ranked.count == 0);
             ranked.all[ranked.count++] = (struct candidate){candidates->all[i].address, credible};
         }

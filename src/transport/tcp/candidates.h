@@ -1,4 +1,4 @@
-/* The addresses at which a peer may be found, in the order to try them. */
+/* Orders the addresses at which a peer may be found. */
 #ifndef TCP_CANDIDATES_H
 #define TCP_CANDIDATES_H
 
@@ -6,7 +6,8 @@
 
 struct candidate {
     union address address;
-    bool credible; /* a refusal from here comes from the peer's host, and not from its double */
+    /* A refusal from here is the peer's host's, and not another's with that address. */
+    bool credible;
 };
 
 struct candidates {
@@ -14,11 +15,11 @@ struct candidates {
     int count;
 };
 
-/* Ignores a repeat, and those past the most. */
+/* Ignores a repeat, and any address beyond the limit. */
 void candidates_add(struct candidates *candidates, union address address, int port);
 /* Sorts them, and drops this host's own addresses unless the peer has no other. */
 int candidates_rank(struct candidates *candidates, struct tcp *tcp, convene_error *error);
-/* A connection to or from this address came about. */
+/* Notes that a connection to or from this address has worked. */
 void candidates_note_proven(struct tcp *tcp, const union address *address);
 
 #endif

@@ -1,4 +1,4 @@
-/* The states of a connection, and what its socket tells of the peer. */
+/* Moves a connection through its states, and reads what its socket tells of the peer. */
 #include <errno.h>
 #include <linux/tcp.h>
 #include <linux/version.h>
@@ -41,7 +41,7 @@ int connection_adopt(struct connection *connection, int fd, const union address 
     return CONVENE_OK;
 }
 
-/* Dissolving the association sends the reset even while a forked child holds a copy. */
+/* A connect to AF_UNSPEC sends the reset even while a forked child holds a copy. */
 void connection_reset(struct connection *connection) {
     const struct sockaddr nobody = {.sa_family = AF_UNSPEC};
     if (connection->fd >= 0) (void)connect(connection->fd, &nobody, sizeof nobody);

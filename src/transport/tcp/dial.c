@@ -1,5 +1,6 @@
-/* Making a connection: look the names up, then race the candidates, best first and staggered.
- * The first to connect wins. The library hears of the outcome only from a timer or a watcher. */
+/* Makes a connection. It looks the names up, and then tries the candidates, best first and a little
+ * apart. The first to connect wins. The library hears of the outcome only from a timer or a
+ * watcher. */
 #include <errno.h>
 #include <string.h>
 
@@ -7,10 +8,11 @@
 #include "transport/tcp/candidates.h"
 
 #define STAGGER (50 * MILLISECOND)
-/* How long a slow name holds up the other candidates, and a silent candidate a refusal. */
+/* A slow name holds up the other candidates this long, and a silent candidate holds up a
+ * refusal. */
 #define PATIENCE (250 * MILLISECOND)
 
-/* In place of the ECONNREFUSED that a firewall causes when it rejects by ICMP. */
+/* This replaces the ECONNREFUSED that a firewall causes when it rejects by ICMP. */
 enum { FILTERED = -1 };
 
 struct dial {
@@ -19,11 +21,12 @@ struct dial {
     struct lookup_waiter waiter;
     struct timer timer;
     struct candidates candidates;
-    int fds[CANDIDATES_MAX]; /* of those started; -1 once they have failed */
+    /* Belong to the started candidates, and are -1 once they have failed. */
+    int fds[CANDIDATES_MAX];
     int started, pending;
     int winner;         /* an index, or -1 */
-    int64_t begun;      /* when the dial was */
-    int64_t next_start; /* of a candidate, unless all have failed before */
+    int64_t begun;      /* is when the dial began */
+    int64_t next_start; /* is when the next candidate starts, unless all have failed before */
     int64_t give_up;
     bool racing;
     bool partial; /* some name gave no address, so a refusal may not be the peer's */
@@ -44,7 +47,8 @@ static bool take_icmp_note(int fd) {
     return recvmsg(fd, &message, MSG_ERRQUEUE) >= 0;
 }
 
-/* Such notes are promised only on request, which would also make a connection less patient. */
+/* The kernel promises such notes only on request. They stay on only while dialing, since they would
+ * make a connection give up sooner. */
 static void want_icmp_notes(const struct dial *dial, int index, int on) {
     bool is_v6 = dial->candidates.all[index].address.any.sa_family == AF_INET6;
     setsockopt(dial->fds[index], is_v6 ? IPPROTO_IPV6 : IPPROTO_IP,
@@ -62,7 +66,7 @@ static bool is_vacant_here(struct tcp *tcp, const union address *address) {
     return is_vacant;
 }
 
-/* What the refusal of all credible candidates shows. */
+/* Returns what it shows that all credible candidates have refused. */
 static convene_peer_condition condition_of_refusal(const struct dial *dial) {
     for (int i = 0; i < dial->candidates.count; i++)
         if (dial->candidates.all[i].credible &&
@@ -103,7 +107,7 @@ static void attempt_failed(struct dial *dial, int index, int number) {
     dial->next_start = 0;
 }
 
-/* With nobody listening on a local port, a socket may be given that port and meet itself. */
+/* With nobody listening on a local port, a socket may be given that port and connect to itself. */
 static bool met_itself(int fd, const union address *peer) {
     union address own = address_of_socket(fd);
     if (address_port(&own) != address_port(peer)) return false;
@@ -113,14 +117,15 @@ static bool met_itself(int fd, const union address *peer) {
     return true;
 }
 
-/* Connecting again tells how it stands: 0, EINPROGRESS, FILTERED or another errno. */
+/* A second connect tells how the first stands. Returns 0, EINPROGRESS, FILTERED or another
+ * errno. */
 static int connect_outcome(int fd, const union address *address) {
     int number = connect(fd, &address->any, address_size(address)) == 0 ? 0 : errno;
     if (number == 0 || number == EISCONN) return met_itself(fd, address) ? ECONNREFUSED : 0;
     if (number == ECONNREFUSED) return take_icmp_note(fd) ? FILTERED : number;
     if (number != EALREADY) return number == EINTR ? EINPROGRESS : number;
     if (!take_icmp_note(fd)) return EINPROGRESS;
-    /* The kernel only notes an error that comes while a call has the socket. */
+    /* If an error comes while a call has locked the socket, the kernel only notes it. */
     socklen_t size = sizeof number;
     if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &number, &size) != 0 || !number) return EHOSTUNREACH;
     return number == ECONNREFUSED ? FILTERED : number;
@@ -195,7 +200,7 @@ static int add_name(struct dial *dial, const struct endpoint *endpoint,
     return CONVENE_OK;
 }
 
-/* CONVENE_EPENDING for a name that is being looked up. */
+/* Returns CONVENE_EPENDING for a name that is being looked up. */
 static int add_endpoint(struct dial *dial, const struct endpoint *endpoint, convene_error *error) {
     struct tcp *tcp = dial->connection->tcp;
     if (endpoint->port <= 0 || endpoint->kind == ENDPOINT_ANY)

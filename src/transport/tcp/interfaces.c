@@ -9,11 +9,11 @@
 #include "base/text.h"
 #include "base/util.h"
 
-/* One item of the `interface` setting. */
+/* A rule is one item of the setting `interface`. */
 struct rule {
     char pattern[ADDRESS_TEXT_SIZE];
     union address subnet;
-    int bits; /* -1 for a name */
+    int bits; /* is -1 for a name */
 };
 
 static bool rule_parse(struct rule *rule, const char *item, size_t length) {
@@ -31,9 +31,9 @@ static bool rule_parse(struct rule *rule, const char *item, size_t length) {
     return end > slash + 1 && !*end && bits >= 0 && bits <= most;
 }
 
-/* What the setting says of one name and address. */
+/* A match is what the setting says of one name and address. */
 struct match {
-    int place; /* of the first item that includes it, or NOT_CHOSEN */
+    int place; /* is the place of the first item that includes it, or NOT_CHOSEN */
     int inclusions;
     bool excluded;
 };
@@ -75,7 +75,7 @@ enum mention interfaces_mention(const convene_transport_host *host, const char *
     return match.place == NOT_CHOSEN ? MENTION_NONE : MENTION_INCLUDED;
 }
 
-/* Only the order rests on these names: a dialer sees through any address that it has itself. */
+/* These names affect only the order, since a dialer skips any address that it has itself. */
 static bool serves_containers(const char *name) {
     static const char *const prefixes[] = {"docker", "br-",     "virbr",  "lxcbr",
                                            "lxdbr",  "cni",     "podman", "flannel",
@@ -96,7 +96,7 @@ static bool describe(struct interface *interface, const struct ifaddrs *entry) {
     *interface = (struct interface){.bits = 0};
     union address *address = &interface->address, mask;
     if (!address_from(address, entry->ifa_addr)) return false;
-    /* Its scope would mean nothing on another host. */
+    /* A link-local address's scope would mean nothing on another host. */
     if (address->any.sa_family == AF_INET6 && address_is_link_local(address)) return false;
     error_printable(interface->name, sizeof interface->name, entry->ifa_name,
                     strlen(entry->ifa_name));

@@ -1,5 +1,5 @@
-/* Closing a connection. A closed socket answers input with a reset and then forgets its output,
- * so one with unacknowledged output stays open for a while, and discards what it reads. */
+/* Closes a connection. A closed socket answers input with a reset and then forgets its output. So
+ * one with unacknowledged output stays open for a while, and discards what it reads. */
 #include <errno.h>
 #include <linux/sockios.h>
 #include <sys/ioctl.h>

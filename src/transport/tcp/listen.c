@@ -1,4 +1,4 @@
-/* The listening socket: where it is bound, what peers are told, and accepting them. */
+/* Binds the listening socket, decides what peers are told, and accepts them. */
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -35,7 +35,8 @@ static void admit(struct tcp *tcp, int fd, const union address *peer) {
     connection_release(connection);
 }
 
-/* The socket stays readable for as long as the want lasts, so it is not watched meanwhile. */
+/* The socket stays readable for as long as descriptors are lacking, so it is not watched
+ * meanwhile. */
 static void pause_accepting(struct listener *listener, int number) {
     struct tcp *tcp = tcp_of(listener);
     convene_error cause;
@@ -106,7 +107,7 @@ static int try_port(void *arg, int port) {
     return port == search->root_port ? EADDRINUSE : bind_to(search->tcp, search->address, port);
 }
 
-/* Members of one host begin at different ports, so that most find theirs at once. */
+/* Members of one host begin at different ports, so that most find a free one at once. */
 static int bind_in_range(struct tcp *tcp, union address address, struct port_range range) {
     struct range_search search = {tcp, address, endpoint_root_port(tcp->host)};
     tcp->listener.bound = address;
@@ -114,7 +115,7 @@ static int bind_in_range(struct tcp *tcp, union address address, struct port_ran
     return tcp->listener.claim < 0 ? errno : 0;
 }
 
-/* Binds the first of them that this host has. */
+/* Binds the first of the addresses that this host has. */
 static int bind_first(struct tcp *tcp, const union address *addresses, int count, int port,
                       convene_error *error) {
     const char *ports = port ? NULL : tcp->host->setting(tcp->host, "ports");
@@ -157,7 +158,7 @@ static int bind_name(struct tcp *tcp, const struct lookup_result *result, conven
             usable[count++] = result->addresses[i];
     if (count) return bind_first(tcp, usable, count, wanted->port, error);
     if (loopback_only) return error_needs_key(error, "cannot listen", wanted->host);
-    /* The host's own name stands for 127.0.1.1 here, and for who knows which address elsewhere. */
+    /* The host's own name resolves to 127.0.1.1 here, and to an unknown address elsewhere. */
     return bind_either_family(tcp, false, wanted->port, error);
 }
 
@@ -266,7 +267,7 @@ static int advertise_interfaces(struct tcp *tcp, struct text *text, convene_erro
         if (text->length + 1 + strlen(address_text(&address, item)) < text->capacity)
             text_add(text, "%s%s", count++ ? "," : "", item);
     }
-    if (count == 0) add_host(text, "127.0.0.1", port); /* a host without a network */
+    if (count == 0) add_host(text, "127.0.0.1", port); /* the host has no network */
     return status;
 }
 

@@ -1,6 +1,6 @@
-/* Looking names up without blocking. Each lookup has a detached thread that shares no memory with
- * the context, only a socket pair, so that a close need not wait for it. A lookup outlives the
- * connection that asked: one that is slower than the library's patience serves the next attempt. */
+/* Looks names up without blocking. Each lookup has a detached thread that shares only a socket pair
+ * with the context, so that a close need not wait for it. A lookup outlives the connection that
+ * asked, so a slow one serves the next attempt. */
 #include <errno.h>
 #include <netdb.h>
 #include <pthread.h>
@@ -20,7 +20,7 @@ struct lookup {
     struct watcher watcher;
     struct timer expiry;
     struct tcp *tcp;
-    int fd; /* -1 once the result is in */
+    int fd; /* is -1 once the result is in */
     char name[HOST_NAME_SIZE];
     struct lookup_result result;
     struct lookup *prev, *next;

@@ -1,5 +1,5 @@
-/* Reading frames. Small ones go up as slices of the slab that they were read into; the rest of a
- * large one is read to where the library places it. Between reads a connection keeps nothing in
+/* Reads frames. A small one is delivered as a slice of the slab that it was read into. The rest of
+ * a large one is read to where the library places it. Between reads a connection keeps nothing in
  * the slab, and a byte's offset there equals its offset in the stream, modulo 8. */
 #include <errno.h>
 #include <sys/socket.h>
@@ -75,7 +75,7 @@ static void deliver_placed(struct connection *connection) {
     host->buffer_drop(body.buffer);
 }
 
-/* Takes the frame that `size` bytes begin with. Returns how many of them that used. */
+/* Takes the first frame in `size` bytes. Returns how many of them that used. */
 static size_t take_frame(struct connection *connection, unsigned char *frame, size_t size) {
     if (size >= PREFIX_SIZE && !prefix_is_valid(frame)) {
         reject(connection);

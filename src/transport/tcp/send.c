@@ -1,4 +1,4 @@
-/* Writing frames. Invariant: outside a flush, frames are queued only while `blocked`. */
+/* Writes frames. Invariant: outside a flush, frames are queued only while `blocked`. */
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -13,7 +13,7 @@ enum { FLAT_MOST = 2048 };
 struct batch {
     struct iovec parts[BATCH_PARTS];
     size_t count;
-    size_t skip; /* what an earlier write took */
+    size_t skip; /* counts the bytes that an earlier write took */
     size_t size;
 };
 

@@ -1,4 +1,4 @@
-/* The transport's table, and its sockets. */
+/* Implements the TCP transport's table, and opens its sockets. */
 #include "transport/tcp/tcp.h"
 
 #include <errno.h>

@@ -1,4 +1,4 @@
-/* What the files of the TCP transport share.
+/* The files of the TCP transport share this.
  *
  * On the wire a frame is a prefix (the head's size and the body's, 32 bits each), the head, the
  * body, and zeros up to a multiple of 8, so that bodies are aligned wherever frames are. */
@@ -13,7 +13,7 @@
 
 enum { PREFIX_SIZE = 8, CANDIDATES_MAX = 16, LOOKUP_ADDRESSES = 8, PROVEN_HOSTS = 32 };
 
-/* The token of a watched descriptor. */
+/* A watcher is the token of a watched descriptor. */
 struct watcher {
     void (*ready)(struct watcher *watcher, unsigned events);
 };
@@ -26,21 +26,22 @@ struct connection {
     struct tcp *tcp;
     convene_channel *channel;
     enum connection_state state;
-    int references; /* the library's, and one for each function that is inside an upcall */
+    /* This has one for the library, and one for each function that is inside an upcall. */
+    int references;
     int fd;
-    struct dial *dial; /* while DIALING */
+    struct dial *dial; /* is set while DIALING */
     union address peer;
 
     convene_frame *first, *last;
-    size_t written;  /* of the first frame */
+    size_t written;  /* counts the written bytes of the first frame */
     bool flushing;   /* a send from inside `sent` only queues */
-    bool blocked;    /* watched for room to write */
-    int write_error; /* an errno, told once the input is used up */
+    bool blocked;    /* it is watched for room to write */
+    int write_error; /* is an errno, which is reported once the input is used up */
 
-    convene_slice body; /* placed and not complete; its prefix and head are in `start` */
+    convene_slice body; /* is placed but not complete; its prefix and head are in `start` */
     size_t body_read;
-    size_t padding;    /* still to skip before the next frame */
-    size_t start_size; /* of a frame whose head is not complete */
+    size_t padding;    /* counts the bytes to skip before the next frame */
+    size_t start_size; /* counts the bytes of a frame whose head is not complete */
     int bulk;          /* for how many more frames a large one is expected */
     _Alignas(8) unsigned char start[PREFIX_SIZE + CONVENE_HEAD_MAX];
 };
@@ -48,10 +49,10 @@ struct connection {
 struct lookup_result {
     int count;
     union address addresses[LOOKUP_ADDRESSES];
-    char failure[128]; /* if there are none */
+    char failure[128]; /* says why, if there is no address */
 };
 
-/* Its timer fires when some lookup ends. */
+/* A waiter's timer fires when some lookup ends. */
 struct lookup_waiter {
     struct timer timer;
     struct lookup_waiter *prev, *next;
@@ -60,12 +61,12 @@ struct lookup_waiter {
 struct listener {
     struct watcher watcher;
     int fd;
-    int claim; /* on a port of the setting `ports`, or -1 */
+    int claim; /* holds a port of the setting `ports`, or is -1 */
     union address bound;
     struct endpoint wanted;
-    struct lookup_waiter waiter; /* while `wanted` is a name */
-    struct timer resume;         /* armed while there is no descriptor to accept with */
-    bool starved;                /* and the log knows */
+    struct lookup_waiter waiter; /* is used while `wanted` is a name */
+    struct timer resume;         /* is armed while there is no descriptor to accept with */
+    bool starved;                /* descriptors are lacking, and that has been logged */
     char address[CONVENE_ADDRESS_MAX];
 };
 
@@ -75,7 +76,7 @@ struct tcp {
     convene_slice slab; /* every connection reads into it */
     size_t slab_used;
     struct listener listener;
-    struct interfaces interfaces; /* scanned when first needed */
+    struct interfaces interfaces; /* are scanned when first needed */
     struct lookup *lookups;
     struct lookup_waiter *waiters;
     int lookups_running;
@@ -93,39 +94,40 @@ static inline void tcp_after(struct tcp *tcp, struct timer *timer, int64_t delay
 /* tcp.c */
 void tcp_log(const struct tcp *tcp, convene_log_level level, const char *format, ...)
     PRINTF_LIKE(3);
-/* Like socket(2), non-blocking and with the options that all of ours have. */
+/* Works like socket(2), and makes it non-blocking with the transport's options. */
 int socket_open(struct tcp *tcp, int family);
-/* Forgets and closes it, unless it is -1, which it then becomes. */
+/* Stops watching `*fd`, closes it and sets it to -1. It does nothing if it is -1 already. */
 void socket_close(struct tcp *tcp, int *fd);
-/* As error_set_errno, and says what to do about a lack of descriptors. */
+/* Works like error_set_errno, and says what to do about a lack of descriptors. */
 int socket_error(convene_error *error, int number, const char *action, const char *address);
 bool lacks_descriptors(int number);
 
 /* connection.c */
 struct connection *connection_new(struct tcp *tcp);
 void connection_release(struct connection *connection);
-/* Takes the connected socket, unless it fails. */
+/* Takes ownership of the connected socket, unless it fails. */
 int connection_adopt(struct connection *connection, int fd, const union address *peer);
 void connection_break(struct connection *connection, convene_peer_condition condition,
                       const char *cause);
-/* Breaks it for that errno, or for the end of its input if that is 0. */
+/* Breaks the connection for that errno, or for the end of its input if that is 0. */
 void connection_lost(struct connection *connection, int number);
-/* Closes its socket, if it has one, so that the peer sees no orderly end. */
+/* Closes the connection's socket, if it has one, so that the peer sees no orderly end. */
 void connection_reset(struct connection *connection);
 void connection_disconnect(struct connection *connection);
 convene_peer_condition connection_condition(const struct connection *connection);
 convene_peer_origin connection_origin(const struct connection *connection, uint64_t *mark);
 convene_peer_condition condition_of_errno(int number);
 
-/* send.c and receive.c. The caller holds a reference. */
+/* These are in send.c and receive.c. The caller holds a reference. */
 void connection_send(struct connection *connection, convene_frame *frame);
 void connection_flush(struct connection *connection);
 void connection_drop_queue(struct connection *connection);
 void connection_receive(struct connection *connection);
 
-/* leave.c: takes a connected socket, and closes it once that cannot hurt what was written. */
+/* These are in leave.c. The first takes a connected socket, and closes it once that cannot hurt
+ * what was written. */
 void leave(struct tcp *tcp, int fd);
-/* Closes those that still wait. Returns whether there were any. */
+/* Closes the sockets that still wait. Returns whether there were any. */
 bool leave_now(struct tcp *tcp);
 
 /* listen.c */
@@ -137,7 +139,8 @@ int dial_start(struct connection *connection, const char *address, convene_error
 void dial_stop(struct connection *connection);
 convene_peer_condition dial_condition(const struct dial *dial);
 
-/* lookup.c: NULL while the answer is not in. A result is valid until the next progress. */
+/* These are in lookup.c. The first returns NULL until the answer is in. A result is valid until the
+ * next progress. */
 const struct lookup_result *lookup(struct tcp *tcp, const char *name, struct lookup_waiter *waiter);
 void lookup_stop_waiting(struct tcp *tcp, struct lookup_waiter *waiter);
 void lookups_close(struct tcp *tcp);
