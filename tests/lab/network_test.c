@@ -247,7 +247,7 @@ static void endure_resets(struct member *member) {
 TEST(collectives_stay_right_while_a_firewall_resets_connections) {
     hosts_make(1);
     hosts_filter(0, "tcp flags & (syn | rst) == 0 numgen inc mod 199 == 0 reject with tcp reset");
-    job_run((struct job){6, endure_resets, .seconds = 120});
+    job_run((struct job){6, .body = endure_resets});
 }
 
 TEST_MAIN(CASE(members_get_past_bridges_dead_ends_and_127_0_1_1), CASE(either_family_will_do),

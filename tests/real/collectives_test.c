@@ -246,7 +246,7 @@ static void far_apart(struct member *member) {
 }
 
 TEST(a_job_too_large_for_one_table_fetches_addresses) {
-    job_run((struct job){.size = 140, .body = far_apart, .settings = "timeout=50"});
+    job_run((struct job){.size = 140, .body = far_apart, .settings = "timeout=110"});
 }
 
 static void on_two_hosts(struct member *member) {

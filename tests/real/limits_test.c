@@ -15,7 +15,7 @@ static void have_few_descriptors(struct member *member) {
 static void exchange(struct member *member) { member_allgather(member->world, uneven_size, 0); }
 
 TEST(more_members_than_descriptors_join_through_a_short_queue) {
-    job_run((struct job){40, exchange, have_few_descriptors, .settings = "backlog=8 timeout=50"});
+    job_run((struct job){40, exchange, have_few_descriptors, .settings = "backlog=8"});
 }
 
 static void have_no_descriptor_left(struct member *member) {

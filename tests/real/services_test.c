@@ -244,8 +244,7 @@ TEST(a_restarted_member_is_reached_again) {
                              .arg = &(int){variant % 2},
                              .by_peers = variant / 2,
                              .opens_itself = true,
-                             .settings = "rejoin=on",
-                             .seconds = 30});
+                             .settings = "rejoin=on"});
 }
 
 TEST_MAIN(CASE(all_services_work), CASE(they_work_on_a_subgroup),

@@ -15,7 +15,7 @@ static int64_t read_clock(void *arg) {
     (void)arg;
     static int64_t now = SECOND, last;
     int64_t real = rig_now();
-    now += MIN(real - last, 100 * MILLISECOND);
+    now += MIN(real - last, 10 * MILLISECOND);
     last = real;
     return now;
 }

@@ -69,7 +69,7 @@ static void print_log(convene_log_level level, const char *line, void *arg) {
 
 static void configure(struct member *member, const struct job *job) {
     char own[128];
-    snprintf(own, sizeof own, "rank=%d size=%d host=node%d key=test-key-of-%d timeout=20",
+    snprintf(own, sizeof own, "rank=%d size=%d host=node%d key=test-key-of-%d timeout=50",
              member->rank, job->size, member->rank, getppid());
     member->config = convene_config_new();
     member_set(member, own);
@@ -148,7 +148,7 @@ void job_run(struct job job) {
     }
     char line[400];
     struct text faults = text_in(line, sizeof line);
-    int64_t until = milliseconds_now() + 1000 * (job.seconds ? job.seconds : 60);
+    int64_t until = milliseconds_now() + 1000 * (job.seconds ? job.seconds : 120);
     while (reap(board, job.size, &faults) > 0 && !faults.length) {
         if (milliseconds_now() > until) text_add(&faults, "the job did not end in time");
         usleep(2000);

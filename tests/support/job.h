@@ -26,7 +26,7 @@ struct job {
     void *arg;
     bool by_peers;
     bool opens_itself; /* the body calls member_open, or never does */
-    int seconds;       /* until the test fails; 60 if 0 */
+    int seconds;       /* until the test fails; 120 if 0 */
 };
 
 /* Fails unless every member returns, or goes by member_die or member_stop. JOB_LOG=3 in the
