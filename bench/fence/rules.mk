@@ -1,4 +1,4 @@
-# Fences under convene-run, beside Slurm's own.
+# This benchmark compares the fences of convene-run with Slurm's own.
 
 FENCE_CLIENTS := $(BUILD)/bench/fence-pmix $(BUILD)/bench/fence-pmi2
 

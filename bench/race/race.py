@@ -185,7 +185,7 @@ class Heat:
         for done in range(1, (self.options.rounds or MOST_ROUNDS) + 1):
             began = time.monotonic()
             self.run(entries, [str(self.options.seconds), str(FINAL_OPERATIONS)], self.final, done)
-            # One that hangs in every round would use up the time of the others.
+            # A contestant that hangs in every round would use up the time of the others.
             entries = [entry for entry in entries if len(self.final[entry]) >= done - 1]
             now = time.monotonic()
             if not self.options.rounds and done >= LEAST_ROUNDS and 2 * now - began > deadline:
@@ -339,7 +339,7 @@ def enter_own_network() -> None:
 
 def main() -> int:
     enter_own_network()
-    # As an exception, so that the launch in progress is ended too.
+    # The signal becomes an exception, so that the launch in progress is ended too.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     options = parse_options()
     start, facts = time.monotonic(), machine_facts(options.only)
@@ -349,7 +349,7 @@ def main() -> int:
         deadline += SECONDS.get(heat.members, 0)
         if heat.cells:
             heat.race(deadline)
-    # With everyone's defaults, if those are raced.
+    # Start-up and memory, if they are raced, use every contestant's defaults.
     largest = max(heats, key=lambda heat: (heat.arena.medium == "host", heat.members))
     if "startup" in options.cells:
         largest.start_up()

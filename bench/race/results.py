@@ -43,7 +43,7 @@ class Arena(NamedTuple):
         return f"{self.members} members by {MEDIA[self.medium]}"
 
 
-# In the order that they run: the small ones first, before the large ones open more connections.
+# They run in this order: the small ones first, before the large ones open more connections.
 CELLS = {
     "barrier": Cell("barrier"),
     "1k": Cell("allgather", KIB),
@@ -67,7 +67,7 @@ CELLS = {
 SERVICES = (CELLS["fence"], CELLS["call"])
 STARTUP, OWN_MEMORY, RESIDENT = Cell("startup"), Cell("own-memory"), Cell("resident-memory")
 
-# The contested cells, and how many times faster than the fastest peer convene is meant to be in
+# These are the raced cells, and how many times faster than the fastest peer convene should be in
 # each of ARENAS. A cell without a goal has 0, and one that is not raced has None.
 ARENAS = [Arena(medium, members) for medium in MEDIA for members in (2, 16, 64)]
 GOALS: dict[str, tuple[Optional[float], ...]] = {
@@ -89,7 +89,7 @@ GOALS: dict[str, tuple[Optional[float], ...]] = {
     "pingpong-1m": (1.0, None, None, 1.0, None, None),
 }
 CONTESTED = tuple(CELLS[name] for name in GOALS)
-# Against convene unsealed at most, and against the peers at least.
+# Sealing may cost this factor at most, and in the cells below must not lose to the peers.
 SEALED_GOAL = 2.2
 SEALED_LEVEL = (CELLS["barrier"], CELLS["1k"])
 STARTUP_GOAL = 5.0

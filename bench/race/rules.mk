@@ -1,11 +1,11 @@
-# The race. A peer that is not installed is left out, and race.py says so.
+# This builds the race. A peer that is not installed is left out, and race.py says so.
 
 RACERS := $(BUILD)/race
 RACER_OBJECTS := $(call objects_of,bench/race/racer.c bench/measure.c)
 HAVE_GLOO := $(wildcard /usr/include/gloo/config.h /usr/local/include/gloo/config.h)
 PEER_RACERS := $(if $(call have,ompi-c),$(RACERS)/openmpi) $(if $(HAVE_GLOO),$(RACERS)/gloo) \
 	$(if $(call have,mpich),$(RACERS)/mpich) $(RACERS)/yield.so
-# Newer releases than the system's, which `make race-peers` installs.
+# `make race-peers` installs these releases, which are newer than the system's.
 PREFIXES := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/convene
 NEWER_RACERS := $(foreach name,openmpi5 mpich5,\
 	$(if $(wildcard $(PREFIXES)/$(name)/include/mpi.h),$(RACERS)/$(name)))

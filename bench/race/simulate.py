@@ -13,7 +13,7 @@ from contestants import CORES
 from results import BUILD, CONTESTED, MEDIA, MIB, PUBLISHED, Cell, Figure, Results
 from tables import number, table
 
-# Where a fit starts: nanoseconds, and bytes a second for the copies.
+# A fit starts from these values, in nanoseconds, and in bytes a second for the copies.
 COSTS = {
     "tcp": {"local_cpu": 2300.0, "wake": 4500.0, "local_latency": 450.0, "copy": 6.9e9},
     "host": {"shared_cpu": 50.0, "shared_latency": 50.0, "shared_copy": 12e9},

@@ -200,7 +200,7 @@ def machine_table(results: Results) -> str:
     )
 
 
-# By the name of their markers in bench/README.md.
+# The keys are the names of the markers in bench/README.md.
 TABLES: dict[str, tuple[str, Callable[[Results], str]]] = {
     "machine": ("The machine", machine_table),
     "forced": ("convene with forced algorithms, in microseconds", forced_table),

@@ -4,10 +4,11 @@
  * A call needs further passes for blocks that the first one only announced, and for each further
  * segment of a large value. A message for a later pass is parked until that begins.
  *
- * A member of a subgroup may begin before it knows the layout. A call that synchronizes then cannot
- * end its first pass by the layout anywhere, so all can still start again without it: the member
- * insists on that to those whom it awaits, and they pass it on. A floating-point allreduce must
- * round alike either way, so it then begins with an allgather of the hosts, which gives the layout.
+ * A member of a subgroup may begin before it knows the layout. If the call synchronizes, no member
+ * that uses the layout can then end its first pass, so all can still start again without it. The
+ * member tells those whom it awaits to do so (it insists), and they pass that on. A floating-point
+ * allreduce must round alike either way, so it then begins with an allgather of the hosts, which
+ * gives the layout.
  *
  * Invariant: between events, every send whose receives have been taken has been made, and the
  * receive at `taken` has not arrived, unless the call is done. */

@@ -1,4 +1,4 @@
-# Set-up, installation and release. Read after every rules.mk, so the parts are complete.
+# These rules set up, install and release. They are read last, when all parts are known.
 
 .PHONY: deps install uninstall dist
 

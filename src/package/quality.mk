@@ -1,4 +1,4 @@
-# Checks on the code itself, which .ci/run calls.
+# These rules check the code itself. .ci/run calls them.
 
 .PHONY: everything tidy abi check-abi coverage
 

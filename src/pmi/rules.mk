@@ -1,4 +1,4 @@
-# The example SPANK plugin. Slurm ships no pkg-config file, and provides its symbols at load time.
+# The example SPANK plugin gets its symbols from Slurm at load time. Slurm has no pkg-config file.
 
 SPANK := $(BUILD)/examples/spank_convene.so
 has_slurm_header = $(if $(filter slurm,$(WITHOUT)),,$(shell \

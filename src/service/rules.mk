@@ -1,4 +1,4 @@
-# The miniature resource manager of examples/minirm, whose daemon needs libuv and libconvene-pmix.
+# This builds the resource manager of examples/minirm, whose daemon needs libuv and libconvene-pmix.
 
 MINIRM := $(if $(and $(call have,libuv),$(call have,'pmix >= 4.1')),\
 	$(addprefix $(BUILD)/examples/minirm/,controller daemon))

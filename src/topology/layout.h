@@ -25,9 +25,9 @@ struct rank_run {
 struct layout *layout_of_part(struct pool *pool, const struct layout *whole,
                               const struct rank_run *runs, int count);
 bool layout_is_part(const struct layout *layout);
-/* From numbers as for write_layout. For pool_free; NULL without memory. */
+/* Makes a layout from numbers as for write_layout, or returns NULL. Free it with pool_free. */
 struct layout *layout_of_hosts(struct pool *pool, const uint64_t *hosts, int members, bool is_part);
-/* Equal for layouts that were made in the same way. */
+/* The digest is equal for layouts that were made in the same way. */
 uint64_t layout_digest(const struct layout *layout);
 
 /* Takes a reference, which pool_free gives up. */

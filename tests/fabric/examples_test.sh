@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# The examples about transports, run as their comments say.
+# Runs the examples about transports as their comments say.
 # shellcheck disable=SC2317 # the cases are called by name
 source tests/support/tap.sh
 
-# daemons SETTING...: three of them, the first one late; each must see the same three pids.
+# daemons SETTING...: runs three daemons, the first one late. Each must see the same three pids.
 daemons() {
     local rank pids=() expected=
     for rank in 2 1 0; do

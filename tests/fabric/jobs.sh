@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Jobs of real processes over libfabric, for the quick tests and the lab's.
+# These functions run jobs of real processes over libfabric, for the quick tests and the lab's.
 source tests/support/tap.sh
 
 MEMBER=$BUILD/tests/fabric/member

@@ -1,4 +1,4 @@
-# The strict copy of the libfabric module: see strict.h.
+# This builds the strict copy of the libfabric module: see strict.h.
 
 STRICT_MODULE := $(BUILD)/tests/fabric/convene-ofi.so
 STRICT_OBJECTS := $(patsubst $(BUILD)/obj/%,$(BUILD)/obj/strict/%,$(OFI_OBJECTS))

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A brief, seeded run of each fuzz target; `make fuzz` runs them for longer.
+# Runs each fuzz target briefly from a fixed seed. `make fuzz` runs them for longer.
 # shellcheck source=tests/support/tap.sh
 . tests/support/tap.sh
 

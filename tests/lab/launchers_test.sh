@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Programs with no setting of their own, under the launchers that people have.
+# Runs programs that have no setting of their own under the common launchers.
 # shellcheck disable=SC2016,SC2317
 # shellcheck source=tests/pmi/lab.sh
 source tests/pmi/lab.sh

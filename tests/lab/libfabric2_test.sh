@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The module, as it was built, on libfabric 2.x, which keeps the binary interface of 1.x.
+# Runs the module, without a rebuild, on libfabric 2.x, which keeps the binary interface of 1.x.
 # shellcheck disable=SC2317 # the cases are called by name
 source tests/fabric/jobs.sh
 

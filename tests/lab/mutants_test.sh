@@ -1,3 +1,3 @@
 #!/usr/bin/env bash
-# Each planted bug is caught.
+# Checks that some test catches each bug that tests/sim/mutants.txt plants.
 exec tests/sim/mutants.sh

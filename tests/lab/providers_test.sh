@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The software providers beside tcp;ofi_rxm, which the quick tests cover.
+# Tests libfabric's software providers, except tcp;ofi_rxm, which the quick tests cover.
 # shellcheck disable=SC2317 # the cases are called by name
 source tests/fabric/jobs.sh
 

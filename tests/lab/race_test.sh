@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The race's machinery, in miniature. No figure's value is checked.
+# Runs a very small race to check its scripts. No figure's value is checked.
 # shellcheck source=tests/support/tap.sh
 . tests/support/tap.sh
 set -o pipefail
@@ -37,7 +37,7 @@ every_contestant_finishes_and_is_published() {
     done
 }
 
-# The stand-in for a launcher hangs the first time, deaf to SIGTERM, and then makes up figures.
+# The stand-in for a launcher hangs the first time, ignoring SIGTERM, and then makes up figures.
 a_peer_that_hangs_is_ended_and_named() {
     cat >"$SCRATCH/mpiexec.mpich" <<END
 #!/bin/sh

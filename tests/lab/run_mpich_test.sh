@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# MPICH's programs under convene-run. MPICC may name another MPICH's compiler.
+# Runs MPICH's programs under convene-run. MPICC may name another MPICH's compiler.
 # shellcheck disable=SC2317
 MPICC=${MPICC:-mpicc.mpich}
 # shellcheck source=tests/launch/mpi_cases.sh

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Open MPI's programs under convene-run. MPICC may name another Open MPI's compiler.
+# Runs Open MPI's programs under convene-run. MPICC may name another Open MPI's compiler.
 # shellcheck disable=SC2016,SC2317
 MPICC=${MPICC:-mpicc.openmpi}
 # shellcheck source=tests/launch/mpi_cases.sh
@@ -39,7 +39,7 @@ mpi4py_runs() {
 
 hpcc_succeeds() {
     need hpcc
-    # Its input, line by line: two titles, the output, one small problem on a grid of 2 by 2, the
+    # The input has these lines: two titles, the output, one small problem on a grid of 2 by 2, the
     # variants of HPL, a rule, and no further problems for PTRANS.
     printf '%s\n' convene test HPL.out 8 1 128 1 32 0 1 2 2 16.0 1 2 1 4 1 2 1 1 1 1 1 1 2 64 0 0 1 8 \
         '#' 0 0 0 0 >"$SCRATCH/hpccinf.txt"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# convene-run in allocations of a private cluster, whose three nodes have four GPUs each. A second
-# cluster of one node binds its steps to processors.
+# Runs convene-run in allocations of a private cluster, whose three nodes have four GPUs each. A
+# second cluster of one node binds its steps to processors.
 # shellcheck disable=SC2016,SC2317
 if [[ -z ${SLURM_LAB-} ]]; then
     if command -v salloc >/dev/null && unshare --net true 2>/dev/null; then

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# convene-run over ssh. The test has a network of its own, where two more namespaces are hosts with
+# Runs convene-run over ssh. The test has its own network, where two more namespaces are hosts with
 # an sshd each. The hosts' names are aliases that only the client's configuration knows.
 # shellcheck disable=SC2016,SC2317
 # shellcheck source=tests/launch/mpi_cases.sh
@@ -115,7 +115,7 @@ a_firewall_may_open_only_a_range() {
     done
 }
 
-# The other user knows all that is no secret, and comes before the job's own rank 1.
+# The other user knows all settings but the key, and connects before the job's own rank 1.
 another_user_is_not_admitted() {
     local other=(setpriv --reuid 65534 --regid 65534 --clear-groups) root job folder key
     cp "$BUILD/tests/launch/member" "$SCRATCH"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# More of the services' fault schedules and failing allocations than the quick tests have time for.
+# Runs the services under more faults and failing allocations than the quick tests have time for.
 # shellcheck source=tests/support/tap.sh
 . tests/support/tap.sh
 

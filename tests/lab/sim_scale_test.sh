@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The simulator at cluster size, each run in under 4 GiB.
+# Runs the simulator at the size of a cluster. Each run must stay under 4 GiB.
 # shellcheck source=tests/support/tap.sh
 . tests/support/tap.sh
 

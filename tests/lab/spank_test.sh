@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The example SPANK plugin, inside a real slurmstepd on each of three nodes.
+# Runs the example SPANK plugin inside a real slurmstepd on each of three nodes.
 # shellcheck disable=SC2016,SC2317
 if [[ ${SANITIZE-} ]]; then
     echo "ok - spank # SKIP slurmstepd cannot load a plugin with sanitizers"
@@ -16,7 +16,7 @@ build_mpi_check() {
     mpicc.mpich -o "$SCRATCH/mpi_check" tests/launch/mpi_check.c
 }
 
-# A step that the plugin killed, having said this.
+# Checks that the plugin killed the step, and printed this text.
 expect_killed() {
     OUTPUT=$(step --mpi=none "${@:2}" 2>&1) && fail "the step succeeded: $OUTPUT"
     (($? != 124)) || fail "the step hung: $OUTPUT"
@@ -72,7 +72,7 @@ a_task_that_never_comes_is_named() {
         sh -c '[ $PMI_RANK = 3 ] || exec "$0"' "$BUILD/tests/pmi/member"
 }
 
-# A task's script, which begins PMI and has `fence`.
+# This script for a task begins PMI and defines `fence`.
 PMI='ask() { echo "cmd=$*" >&$PMI_FD; read -r -u $PMI_FD; }
     fence() { ask barrier_in; }; ask init pmi_version=1;'
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# verbs;ofi_rxm on soft-RoCE. It runs itself again inside the lab's virtual machine.
+# Tests verbs;ofi_rxm on soft-RoCE. The script runs itself again inside the lab's virtual machine.
 # VERBS_CONFORMANCE=1 adds the conformance suite, which is slow there.
 # shellcheck disable=SC2317 # the cases are called by name
 source tests/fabric/jobs.sh

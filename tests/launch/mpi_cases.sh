@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2016
-# What every MPI must do under convene-run. $MPICC is its compiler.
+# Every MPI must pass these cases under convene-run. $MPICC is its compiler.
 # shellcheck source=tests/launch/support.sh
 source tests/launch/support.sh
 RUN=(convene-run --time-limit 120)

@@ -1,4 +1,4 @@
-# What the launcher's tests run. The MPI programs are built by the lab tests, once for each MPI.
+# The launcher's tests run these programs. The lab tests build the MPI programs, once for each MPI.
 
 TEST_NEEDS += $(BUILD)/tests/launch/member
 TIDY_FLAGS += $(call cflags_of,mpich)

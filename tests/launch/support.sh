@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# For the launcher's tests, in place of tests/support/tap.sh.
+# The launcher's tests source this in place of tests/support/tap.sh.
 # shellcheck source=tests/support/tap.sh
 source tests/support/tap.sh
 unset "${!SLURM_@}" "${!LSB_@}" PBS_NODEFILE PE_HOSTFILE
@@ -38,14 +38,14 @@ all_gone() {
     return 0
 }
 
-# await_status STATUS: of the latest background job.
+# await_status STATUS: the latest background job ends with this status.
 await_status() {
     local status=0
     wait $! 2>/dev/null || status=$?
     assert_equal "$status" "$1"
 }
 
-# A task's script: it and two descendants that try to get away note their numbers in $0.
+# In this script, a task and two descendants that try to get away write their pids to $0.
 # shellcheck disable=SC2016,SC2034
 BROOD='trap "" TERM HUP; setsid sleep 300 & echo $! >>"$0"
     (sleep 300 & echo $! >>"$0"); echo $$ >>"$0"'

@@ -1,4 +1,4 @@
-# What the lab tests start under other launchers.
+# The lab tests start these programs under other launchers.
 
 TEST_NEEDS += $(BUILD)/tests/pmi/member
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# convene-bench, as its manual page describes it.
+# Checks that convene-bench does what its manual page says.
 # shellcheck source=tests/support/tap.sh
 . tests/support/tap.sh
 set -o pipefail

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Several contexts in each process, which all take their settings from the environment.
+# Opens several contexts in each process, which all take their settings from the environment.
 # shellcheck source=tests/launch/support.sh
 source tests/launch/support.sh
 MEMBER=$BUILD/tests/pmi/member

@@ -1,15 +1,15 @@
 #!/usr/bin/env bash
-# `make deps` on made-up machines, whose PATH has only a few tools and stand-ins.
+# Runs `make deps` on made-up machines, whose PATH has only a few tools and stand-ins.
 # shellcheck source=tests/support/tap.sh
 . tests/support/tap.sh
 
-# A stand-in that runs the shell code on standard input.
+# Makes a stand-in for a tool from the shell code on standard input.
 tool() {
     printf '#!/bin/sh\n%s\n' "$(cat)" >"$SCRATCH/$1"
     chmod +x "$SCRATCH/$1"
 }
 
-# Has the libraries that $SCRATCH/has lists.
+# The made-up machine has the libraries that $SCRATCH/has lists.
 machine() {
     local name
     for name in bash cat cc dirname env grep make objcopy; do

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The examples that need nothing but convene-run, and the program in the README.
+# Runs the examples that need nothing but convene-run, and the program in the README.
 # shellcheck source=tests/support/tap.sh
 . tests/support/tap.sh
 

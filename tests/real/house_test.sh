@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# What the libraries promise to a linker, and that the tree and the manual keep up with the code.
+# Checks what the libraries export and need, and that the tree and the manual keep up with the code.
 # shellcheck source=tests/support/tap.sh
 . tests/support/tap.sh
 set -o pipefail
 export LC_ALL=C
 
-# The folders of src/ and the public headers that each may include, beside itself and convene.h.
+# These are the folders of src/, and the public headers that each may include beside convene.h.
 declare -A MAY_USE=(
     [base]='convene/platform.h convene/transport.h openssl'
     [wire]='base'
@@ -80,7 +80,7 @@ folders_include_only_what_they_may() {
     assert_none "not allowed" "$wrong"
 }
 
-# Lines of "FILE FILE SYMBOL": the first needs that of the second. The names of a program or
+# Prints lines of "FILE FILE SYMBOL": the first needs that of the second. The names of a program or
 # a module stay in its room.
 uses() {
     local objects

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The C code in the manual.
+# Compiles the C code in the manual.
 # shellcheck source=tests/support/tap.sh
 . tests/support/tap.sh
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The miniature resource manager, and the program of convene-daemon(7), as their users run them.
+# Runs the miniature resource manager, and the program of convene-daemon(7), as their users would.
 # shellcheck disable=SC2016 # for the tasks' shells
 # shellcheck source=tests/support/tap.sh
 . tests/support/tap.sh

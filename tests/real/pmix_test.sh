@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The PMIx glue with real clients of libpmix, under convene-run and under a host of the test's own.
+# Tests libconvene-pmix with real clients of libpmix, under convene-run and the test's own host.
 # shellcheck disable=SC2016,SC2317
 # shellcheck source=tests/launch/support.sh
 source tests/launch/support.sh
@@ -117,7 +117,7 @@ no_client_runs_alone_where_pmix_is_not_served() {
     assert_report "on $HOST needs PMIx, but --mpi has ruled it out"
 }
 
-# embed SCRIPT: three members of the test's own host, each of which runs `host CLIENT SCENE...`.
+# embed SCRIPT: starts three members of the test's own host. Each runs `host CLIENT SCENE...`.
 embed() {
     [[ -x $CLIENT ]] || skip "this build has no libpmix"
     expect_status 0 convene-run -n 3 --mpi none --time-limit 100 -x "CLIENT=$CLIENT" sh -c \
@@ -149,7 +149,7 @@ nothing_waits_for_a_task_that_never_connected() {
     assert_lines {0..1}' of 3' {init,finalize}' '{0..1}
 }
 
-# run_daemon SCENE [USER...]: one daemon of the test's own, which other users can reach.
+# run_daemon SCENE [USER...]: starts the test's own daemon, which other users can reach.
 run_daemon() {
     [[ -x $CLIENT ]] || skip "this build has no libpmix"
     chmod 755 "$SCRATCH"

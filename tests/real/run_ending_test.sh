@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# How a job of convene-run ends: statuses, messages, signals, and that nothing is left.
+# Checks how a job of convene-run ends: statuses, messages, signals, and that nothing is left.
 # shellcheck disable=SC2016,SC2317
 # shellcheck source=tests/launch/support.sh
 source tests/launch/support.sh
@@ -43,7 +43,7 @@ a_time_limit() {
     assert_report "time limit"
 }
 
-# start_job OPTION... SCRIPT: two tasks on two nodes, each of which adds $LINES_EACH lines to $NOTES.
+# start_job OPTION... SCRIPT: starts two tasks on two nodes. Each adds $LINES_EACH lines to $NOTES.
 start_job() {
     NOTES=$SCRATCH/notes
     rm -f "$NOTES"
@@ -142,7 +142,7 @@ nothing_outlives_a_killed_daemon_or_guard() {
     all_gone "$NOTES"
 }
 
-# A task's script, with a function that asks the PMI server.
+# This script for a task defines a function that asks the PMI server.
 PMI='ask() { echo "cmd=$*" >&$PMI_FD; read -r -u $PMI_FD; }
     init() { ask init pmi_version=1 pmi_subversion=1; };'
 

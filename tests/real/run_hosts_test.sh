@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Host lists and files, the placing of ranks, and hosts behind a stand-in for ssh.
+# Tests host lists and files, the placing of ranks, and hosts behind a stand-in for ssh.
 # shellcheck disable=SC2016,SC2317
 # shellcheck source=tests/launch/support.sh
 source tests/launch/support.sh
@@ -116,7 +116,7 @@ END
     assert_report "$SCRATCH/none"
 }
 
-# Like a login on another host: a greeting without a newline, another folder, an empty environment.
+# Acts like a login: it greets without a newline, changes the folder and empties the environment.
 make_ssh() {
     cat >"$SCRATCH/ssh" <<'END'
 #!/bin/sh
@@ -157,7 +157,7 @@ input_reaches_a_remote_rank_0() {
     yes | "${RUN[@]}" --hosts a head -n 1 2>/dev/null | cmp - <(echo y)
 }
 
-# A task's script that prints its host, and the logins that led to its daemon.
+# This script for a task prints its host, and the logins that led to its daemon.
 ROUTE='echo $CONVENE_HOST $FROM'
 
 many_hosts_are_reached_through_each_other() {

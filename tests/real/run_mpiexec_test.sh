@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# What scripts that were written for mpirun, mpiexec and torchrun expect of convene-run.
+# Checks that convene-run does what scripts for mpirun, mpiexec and torchrun expect.
 # shellcheck disable=SC2016,SC2317
 # shellcheck source=tests/launch/support.sh
 source tests/launch/support.sh
@@ -80,7 +80,7 @@ a_launcher_inside_a_task_sees_no_place() {
     assert_lines {0..2}' of 3' {0..2}' of 3'
 }
 
-# binds 'CPUS OF EACH RANK' OPTION...: on two sockets of four cores with two threads each.
+# binds 'CPUS OF EACH RANK' OPTION...: the machine has 2 sockets of 4 cores with 2 threads each.
 binds() {
     HWLOC_SYNTHETIC='package:2 numa:1 core:4 pu:2' \
         expect_status 0 convene-run --mpi none --report-bindings "${@:2}" true

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Jobs that tasks spawn under convene-run. The tasks are scripts that speak PMI-1.
+# Tests jobs that tasks spawn under convene-run. The tasks are scripts that speak PMI-1.
 # shellcheck disable=SC2016,SC2317
 # shellcheck source=tests/launch/support.sh
 source tests/launch/support.sh
@@ -21,7 +21,7 @@ child() {
     chmod +x "$SCRATCH/child"
 }
 
-# parents STATUS SCRIPT: rank 1 runs it, of three tasks on two nodes.
+# parents STATUS SCRIPT: starts three tasks on two nodes. Rank 1 runs the script.
 parents() {
     expect_status "$1" convene-run -n 3 --nodes 2 --time-limit 100 --grace 0 --chdir "$SCRATCH" \
         bash -c "$PMI"' ask barrier_in; if [ $PMI_RANK = 1 ]; then '"$2"'; fi

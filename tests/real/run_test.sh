@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# convene-run on one machine: what tasks get, and what becomes of their output.
+# Checks what the tasks of convene-run get on one machine, and what becomes of their output.
 # shellcheck disable=SC2016,SC2317
 # shellcheck source=tests/launch/support.sh
 source tests/launch/support.sh

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# convene-status on hung jobs. They run in namespaces of their own, so that it finds no other job.
+# Runs convene-status on hung jobs. They have their own namespaces, so that it finds no other job.
 # shellcheck disable=SC2016,SC2317
 if [[ ! ${IS_APART-} ]] && unshare -rmn true 2>/dev/null; then
     IS_APART=1 exec unshare -rmn "$0"
@@ -21,7 +21,7 @@ await_members() {
     for ((rank = 0; rank < $2; rank++)); do eventually has_lines "$1/$rank" 1; done
 }
 
-# hang SIZE LATE_RANK [OPTION...]: under convene-run.
+# hang SIZE LATE_RANK [OPTION...]: starts a job that hangs, under convene-run.
 hang() {
     convene-run -n "$1" --set timeout=10m "${@:3}" "$STRAGGLER" "$2" "$SCRATCH" &
     await_members "$SCRATCH" "$1"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# convene-sim as a program.
+# Tests the command line and the output of convene-sim.
 # shellcheck source=tests/support/tap.sh
 . tests/support/tap.sh
 

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# For shell tests, which run from the top of the tree: source this, define a function for each
-# case, and end with `run_cases FUNCTION...`. A case fails at its first failing command.
+# A shell test runs from the top of the tree. It sources this, defines a function for each
+# case, and ends with `run_cases FUNCTION...`. A case fails at its first failing command.
 
 BUILD=$(realpath "${BUILD:-build}")
 PATH=$BUILD/bin:$PATH:/usr/sbin:/sbin

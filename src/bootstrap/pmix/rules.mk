@@ -1,4 +1,4 @@
-# The PMIx client, a module that is loaded only under a launcher that speaks PMIx.
+# The PMIx client is a module that is loaded only under a launcher that speaks PMIx.
 
 ifneq ($(call have,pmix),)
 MODULES += $(BUILD)/lib/convene/convene-pmix-client.so

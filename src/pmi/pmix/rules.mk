@@ -1,4 +1,4 @@
-# libconvene-pmix, and convene-pmixd, which it runs. Nothing but that program links libpmix.
+# This builds libconvene-pmix, and convene-pmixd, which it runs. Only that program links libpmix.
 
 ifneq ($(and $(call have,pmix),$(call have,'pmix >= 4.1')),)
 

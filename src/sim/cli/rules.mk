@@ -1,4 +1,4 @@
-# All but main.c serves the tests too.
+# The tests link every file here but main.c.
 SIM_PLAY := $(call objects_of,$(filter-out %/main.c,$(wildcard src/sim/cli/*.c)))
 
 PROGRAMS += $(BUILD)/bin/convene-sim

@@ -1,4 +1,4 @@
-# The libfabric module. Nothing but the module links libfabric.
+# This builds the libfabric module. Nothing but the module links libfabric.
 
 LIBS += -ldl
 
