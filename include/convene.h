@@ -256,7 +256,7 @@ typedef enum {
     CONVENE_COUNT_EARLY_BYTES = 19,   /* are now held as unexpected messages */
     CONVENE_COUNT_USED_BYTES = 20,    /* are now in use from the buffer pool */
     CONVENE_COUNT_IDLE_BYTES = 21,    /* are now idle in the buffer pool */
-    CONVENE_COUNT_CHANNELS = 22,      /* are now open */
+    CONVENE_COUNT_CHANNELS = 22,      /* the channels that are open now */
     CONVENE_COUNT_SHARED_FRAMES = 23, /* frames sent through shared memory */
     CONVENE_COUNT_SHARED_OPS = 24     /* collectives that ran directly in shared memory */
 } convene_counter;

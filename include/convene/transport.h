@@ -20,7 +20,7 @@ extern "C" {
 #define CONVENE_HEAD_MAX 128               /* a head is 8 to this many bytes, a multiple of 8 */
 #define CONVENE_BODY_MAX (2 * 1024 * 1024) /* a body is 0 to this many bytes */
 #define CONVENE_SLICES_MAX 64              /* a body has at most this many slices */
-#define CONVENE_NOTE_MAX 1024              /* see meet */
+#define CONVENE_NOTE_MAX 1024              /* a note for `tell` has at most this many bytes */
 #define CONVENE_NEVER INT64_MAX
 
 typedef struct convene_buffer convene_buffer;   /* pooled memory with a reference count */
@@ -70,7 +70,7 @@ struct convene_transport_host {
 
     /* Returns the text of a setting, or NULL if it is unset or secret. */
     const char *(*setting)(const convene_transport_host *host, const char *key);
-    int64_t (*now)(const convene_transport_host *host); /* nanoseconds */
+    int64_t (*now)(const convene_transport_host *host); /* returns nanoseconds */
     void (*log)(const convene_transport_host *host, convene_log_level level, const char *line);
     void (*count)(const convene_transport_host *host, convene_counter counter, uint64_t amount);
     /* Has `ready` called for those events, level-triggered. Set `events` to 0 before closing

@@ -27,7 +27,7 @@ struct keypair *keypair_new(const unsigned char secret[KEY_SIZE],
 /* Also fails for a public key that would make the result zero. */
 bool keypair_agree(struct keypair *own, const unsigned char public_key[KEY_SIZE],
                    unsigned char shared[KEY_SIZE]);
-/* Takes NULL. */
+/* The key pair may be NULL. */
 void keypair_free(struct keypair *keypair);
 
 /* Makes an AES-256-GCM cipher that either encrypts or decrypts. Later calls allocate nothing. For
@@ -46,7 +46,7 @@ bool aead_add(struct aead *aead, void *into, const void *from, size_t size);
 bool aead_end_encrypt(struct aead *aead, unsigned char tag[TAG_SIZE]);
 /* Tells whether the message is authentic. If it is not, discard what was decrypted. */
 bool aead_end_decrypt(struct aead *aead, const unsigned char tag[TAG_SIZE]);
-/* Takes NULL. */
+/* The cipher may be NULL. */
 void aead_free(struct aead *aead);
 
 #endif

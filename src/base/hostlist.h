@@ -14,7 +14,7 @@ int hostlist_parse(struct pool *pool, const char *text, int most, struct hostlis
 /* Also requires each entry to be "host:port". Host names become lower case. */
 int hostlist_parse_addresses(struct pool *pool, const char *text, int most, struct hostlist **list,
                              convene_error *error);
-/* Takes NULL. */
+/* The list may be NULL. */
 void hostlist_free(struct hostlist *list);
 int hostlist_count(const struct hostlist *list);
 /* Every entry fits in CONVENE_ADDRESS_MAX bytes. */

@@ -49,13 +49,13 @@ char *pool_strdup(struct pool *pool, const char *text);
 void *pool_grow(struct pool *pool, void *memory, size_t size);
 void pool_free(void *memory);
 
-/* Both take NULL. */
+/* Both accept a NULL buffer. */
 void buffer_hold(convene_buffer *buffer);
 void buffer_drop(convene_buffer *buffer);
 bool buffer_is_shared(const convene_buffer *buffer);
 /* Makes a buffer without bytes, for slices that point into a caller's memory, or returns NULL. */
 convene_buffer *buffer_new_loan(struct pool *pool);
-bool buffer_is_loan(const convene_buffer *buffer); /* takes NULL */
+bool buffer_is_loan(const convene_buffer *buffer); /* the buffer may be NULL */
 void **buffer_region(convene_buffer *buffer, convene_slice *whole);
 
 /* A slice does not own a reference unless its holder says so. These three make slices that do. */
@@ -78,7 +78,7 @@ static inline void slice_drop(convene_slice *slice) {
     *slice = (convene_slice){0};
 }
 
-/* Takes no reference. */
+/* The part holds no reference of its own. */
 static inline convene_slice slice_part(convene_slice slice, size_t offset, size_t size) {
     return (convene_slice){slice.buffer, slice.data ? slice.data + offset : NULL, size};
 }

@@ -14,7 +14,7 @@ int discovery_start(struct loop *loop, const struct source_options *options,
                     const char *own_address, source_fn *done, void *arg,
                     struct discovery **discovery, convene_error *error);
 const char *discovery_obstacle(const struct discovery *discovery);
-/* Takes NULL. */
+/* The argument may be NULL. */
 void discovery_close(struct discovery *discovery);
 
 /* Returns the port that rank 0 tries as its index-th choice. */

@@ -274,7 +274,7 @@ int coll_on_message(struct coll *coll, int from, const struct coll_tag *tag,
         if (status != CONVENE_OK || mode != BLOCK_PLAIN) return status;
     }
     if (tag->words[BLOCK_TAG_PASS] > coll->pass) return park(coll, from, tag, body);
-    if (tag->words[BLOCK_TAG_PASS] < coll->pass) return CONVENE_OK; /* a repeat */
+    if (tag->words[BLOCK_TAG_PASS] < coll->pass) return CONVENE_OK; /* the block is a repeat */
     int status = executor_file(coll, from, tag, body);
     return status == CONVENE_OK ? run(coll, out) : status;
 }

@@ -70,7 +70,7 @@ struct buffers {
 
 /* payloads/value.c moves a bcast's or an allreduce's value, one segment in each pass. */
 struct value {
-    size_t start, segment; /* of this pass */
+    size_t start, segment; /* bound the part that this pass carries */
     size_t next_segment;
     convene_slice aside;
     convene_slice saved; /* the first segment of the input, if the pass may have to be undone */

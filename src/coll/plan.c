@@ -160,7 +160,7 @@ enum leaders {
     EVERY_MEMBER,
     EACH_HOST,  /* one for each host, or every member if the hosts are not followed */
     SOME,       /* one for each host, or else at most BARRIER_LEADERS */
-    IN_STRIPES, /* every member */
+    IN_STRIPES, /* every member takes part */
 };
 
 /* In place of a number, this asks for the width that tree_width gives. */

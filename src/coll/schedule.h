@@ -14,11 +14,11 @@
 enum pattern {
     PATTERN_BARRIER,
     PATTERN_ALLGATHER, /* the members whose blocks move; the receives follow in that order */
-    PATTERN_GATHER,    /* likewise */
+    PATTERN_GATHER,    /* the same as for an allgather */
     PATTERN_SCATTER,   /* the members whom the blocks are for */
-    PATTERN_ALLTOALL,  /* likewise */
+    PATTERN_ALLTOALL,  /* the same as for a scatter */
     PATTERN_BCAST,     /* parts of the value, of which there are `parts` */
-    PATTERN_ALLREDUCE  /* likewise */
+    PATTERN_ALLREDUCE  /* the same as for a bcast */
 };
 
 /* A stage's receives are consecutive, and a send names one by its index. These numbers are part of

@@ -30,7 +30,7 @@ void view_find_needed(const struct view *view, struct rankset *needed);
 /* The stage says for how long earlier snapshots have found no cause. */
 enum stage {
     STAGE_FIRST,
-    STAGE_REPEATED, /* for a moment */
+    STAGE_REPEATED, /* none for a moment */
     STAGE_LASTING,  /* for as long as a link takes to show a cut */
     STAGE_FINAL     /* for so long that the operation must now end */
 };

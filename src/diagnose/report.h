@@ -12,7 +12,7 @@ static inline struct report *report_hold(struct report *report) {
     report->references++;
     return report;
 }
-/* Takes NULL. */
+/* The report may be NULL. */
 void report_unref(struct report *report);
 
 struct report_list {

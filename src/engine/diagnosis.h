@@ -63,7 +63,7 @@ struct round *round_new_with(convene_context *context, round_query *query, void 
 /* Returns false without memory. */
 bool round_add_target(struct round *round, const struct op_id *id, const struct rankset *members,
                       bool is_overdue);
-/* Takes NULL. */
+/* The round may be NULL. */
 void round_free(struct round *round);
 
 /* status.c */

@@ -10,7 +10,7 @@
 enum { BLOCK_BITS = 12 };
 
 struct generation_run {
-    uint32_t first, last; /* tags */
+    uint32_t first, last; /* are the first and the last tag */
     uint32_t made;
 };
 

@@ -78,7 +78,7 @@ struct attempt {
 /* These count from the link's beginning. */
 struct link_counts {
     uint64_t sent, received; /* count the bytes of messages */
-    uint64_t resent;         /* counts frames */
+    uint64_t resent;         /* counts the frames that were sent again */
 };
 
 struct link {

@@ -27,7 +27,7 @@ int proof_answer(struct loop *loop, const struct keyring *keys, const unsigned c
                  convene_slice *challenge_body, struct answered *answered);
 int proof_finish(struct loop *loop, struct proof *proof, const unsigned char *challenge,
                  const convene_slice *challenge_body, struct seal **seal);
-/* Takes NULL. */
+/* The proof may be NULL. */
 void proof_free(struct proof *proof);
 
 #endif

@@ -21,7 +21,7 @@ struct seal {
 /* Returns NULL if memory runs out. */
 struct seal *seal_new(struct pool *pool, const unsigned char out[KEY_SIZE],
                       const unsigned char in[KEY_SIZE]);
-/* Takes NULL. */
+/* The seal may be NULL. */
 void seal_free(struct seal *seal);
 
 /* Makes a SEALED frame of `inner`. `body` has room for the inner head and body. */

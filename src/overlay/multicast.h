@@ -76,7 +76,7 @@ struct multicast *multicast_message(struct overlay *overlay, uint8_t kind, wire_
                                     const void *message, const struct rankset *targets,
                                     void (*done)(void *arg, struct multicast *multicast),
                                     void *arg);
-/* Takes NULL. */
+/* The multicast may be NULL. */
 void multicast_release(struct multicast *multicast);
 
 /* Ends a revocable multicast here, and tells those who were asked and have not finished. */

@@ -16,7 +16,7 @@ enum option {
     OPTION_HELP,
     OPTION_VERSION,
     OPTION_ALWAYS_SO,
-    /* These take one. */
+    /* These take a value. */
     OPTION_TASKS,
     OPTION_NODES,
     OPTION_HOSTS,

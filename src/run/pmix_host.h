@@ -17,7 +17,7 @@ void pmix_host_detach(struct pmix_host *host, int rank);
 int pmix_host_add(struct pmix_host *host, const convene_pmi_spawn *spawn, const int *node_of,
                   convene_error *error);
 void pmix_host_spawned(struct pmix_host *host, const convene_pmi_spawn *spawn, int first);
-/* Takes NULL. */
+/* The host may be NULL. */
 void pmix_host_close(struct pmix_host *host);
 
 #endif

@@ -26,7 +26,7 @@
 struct stream {
     struct daemon *daemon;
     int rank;
-    int number; /* 1 or 2 */
+    int number; /* is 1 for output, and 2 for errors */
     int fd;
     struct queue held; /* holds no newline between events */
     bool redraws;      /* it holds a carriage return */

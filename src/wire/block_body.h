@@ -13,7 +13,7 @@
 #include "base/codec.h"
 #include "base/util.h"
 
-/* The tag's words. */
+/* These index the words of a block's tag. */
 enum { BLOCK_TAG_PASS, BLOCK_TAG_STAGE, BLOCK_TAG_INDEX, BLOCK_TAG_MODE };
 /* The mode says whether the sender's schedule uses the layout of hosts. BLOCK_INSISTS marks a
  * message without a body, by which a member that runs without the layout asks the receiver to do so

@@ -91,7 +91,10 @@ struct answer {
 wire_layout wire_answer;
 
 /* The first byte of a key of MESSAGE_JOINED. Other keys are passed on unread. */
-enum { JOINED_HOST = 'H' /* as in its standing */, JOINED_OFFERS = 'O' /* and providers */ };
+enum {
+    JOINED_HOST = 'H',  /* the member's host */
+    JOINED_OFFERS = 'O' /* the providers that it offers */
+};
 
 /* With this key, MESSAGE_JOINED and the census say that some ranks began a bcast, a gather or a
  * scatter without the layout. The key gives the group's size, and how many bits the operation's

@@ -16,12 +16,12 @@
 #include "transport/host_table.h"
 
 enum message_kind {
-    /* These are numbered. */
+    /* These messages carry a sequence number. */
     MESSAGE_START = 1,
     MESSAGE_FRAME, /* the head, and the start of the body */
     MESSAGE_MORE,  /* more of that body */
     MESSAGE_CLOSE,
-    /* These are not numbered. */
+    /* These have no sequence number. */
     MESSAGE_OPEN,
     MESSAGE_ACCEPT,
     MESSAGE_ACK,

@@ -10,12 +10,12 @@
 #include "base/util.h"
 
 enum packet_kind {
-    /* These are numbered. */
+    /* These packets carry a sequence number. */
     PACKET_ACCEPT = 1, /* the first packet of the accepting side */
     PACKET_FRAME,      /* the head, and the start of the body */
     PACKET_MORE,       /* more of that body */
     PACKET_OFFER,      /* the head, and the extents to read the body from */
-    /* These are not numbered. */
+    /* These have no sequence number. */
     PACKET_CONNECT, /* the sender's endpoint name */
     PACKET_CREDIT,
     PACKET_PROBE, /* asks for a CREDIT */

@@ -96,7 +96,7 @@ struct board {
     unsigned char *cells;
     size_t arenas, arena_size; /* where they start in the segment, and the size of each */
 
-    struct board_op *pending;       /* by number */
+    struct board_op *pending;       /* in the order of their numbers */
     uint64_t next;                  /* is one more than the latest number that began */
     uint64_t all_finished;          /* is the least `finished` when the seats were last read */
     uint64_t occupants[BOARD_ROWS]; /* the numbers in this member's slots */

@@ -27,7 +27,7 @@ int segment_create(struct segment *segment, size_t size, convene_error *error);
 int segment_adopt(struct segment *segment, int fd, convene_error *error);
 /* Gives a range its pages, so that a lack of memory is an error here and never a SIGBUS later. */
 int segment_back(const struct segment *segment, size_t offset, size_t size, convene_error *error);
-/* The mapping stays. */
+/* Closes the descriptor, and keeps the mapping. */
 void segment_close_fd(struct segment *segment);
 void segment_free(struct segment *segment);
 
