@@ -47,6 +47,8 @@ enum {
  * unless the segments would then be shorter than ALLREDUCE_SEGMENT_SHORTEST. */
 enum { OPERANDS_SHARE = 8 };
 #define ALLREDUCE_SEGMENT_SHORTEST (8 * KIB)
+/* A smaller value is faster whole, and is cut only if its operands would exceed this. */
+#define SMALL_OPERANDS_MOST (2 * MIB)
 
 static size_t fastest_segment(const struct coll_call *call, int members, size_t size) {
     size_t segment = size / SEGMENTS;
@@ -269,12 +271,12 @@ static void plan_segments(const struct situation *s, struct plan *plan) {
     size_t size = (size_t)(s->is_large ? s->total : s->call->size);
     size_t most = fastest_segment(s->call, s->members, size);
     plan->first_segment = plan->segment = size;
-    if (size <= most) return;
     bool is_reduced = s->pattern == PATTERN_ALLREDUCE;
-    if (is_reduced) {
-        size_t affordable = MAX(size, MIB) / OPERANDS_SHARE / operands_of(s, plan);
-        most = MIN(most, MAX(affordable, ALLREDUCE_SEGMENT_SHORTEST));
+    if (is_reduced && size > ALLREDUCE_SEGMENT_SHORTEST && !has_own_function(s)) {
+        size_t room = size <= most ? SMALL_OPERANDS_MOST : MAX(size, MIB) / OPERANDS_SHARE;
+        most = MIN(most, MAX(room / operands_of(s, plan), ALLREDUCE_SEGMENT_SHORTEST));
     }
+    if (size <= most) return;
     /* A pass that may have to be undone needs a copy of its segment. */
     size_t first =
         is_reduced && s->layout && layout_is_part(s->layout) ? ALLREDUCE_SEGMENT_SHORTEST : 0;

@@ -4,8 +4,10 @@
 #include "engine/collective.h"
 #include "engine/flow.h"
 
-/* A complete operation waits this long for acknowledgements, which spare it that copy. */
-#define LINGER (10 * MILLISECOND)
+/* A complete operation waits this long for acknowledgements, which spare it that copy. The
+ * time grows with the bytes that are still lent, since sockets can hold several MiB each. */
+#define LINGER_FOR_MIB (10 * MILLISECOND)
+#define LINGER_MOST (100 * MILLISECOND)
 
 static void on_lingered(struct timer *timer) {
     struct collective *collective = CONTAINER_OF(timer, struct collective, linger);
@@ -18,7 +20,9 @@ bool collective_lingers(struct collective *collective) {
         collective->op.is_detached)
         return false;
     collective->linger.fire = on_lingered;
-    loop_within(&collective->op.context->loop, &collective->linger, LINGER);
+    int64_t mebibytes = (int64_t)((collective->record->lent + MIB - 1) / MIB);
+    loop_within(&collective->op.context->loop, &collective->linger,
+                MIN(mebibytes * LINGER_FOR_MIB, LINGER_MOST));
     return true;
 }
 

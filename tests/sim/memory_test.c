@@ -26,7 +26,7 @@ static convene_op *start(enum form form, convene_group *group, const void *data,
     return op;
 }
 
-static void check_peak(enum form form, struct shape shape, size_t size) {
+static uint64_t peak_of(enum form form, struct shape shape, size_t size) {
     void *data = calloc(size, 1);
     convene_group *groups[MEMBERS_MOST];
     convene_op *ops[MEMBERS_MOST];
@@ -47,9 +47,14 @@ static void check_peak(enum form form, struct shape shape, size_t size) {
         convene_group_free(groups[rank]);
         peak = MAX(peak, convene_sim_count(cluster, rank, CONVENE_SIM_PEAK_MEMORY));
     }
-    assert_in_range(peak, size * 3 / 4, size + size / 4);
     cluster_end();
     free(data);
+    return peak;
+}
+
+static void check_peak(enum form form, struct shape shape, size_t size) {
+    uint64_t peak = peak_of(form, shape, size);
+    assert_in_range(peak, size * 3 / 4, size + size / 4);
 }
 
 TEST(a_result_just_above_a_size_class_needs_at_most_a_quarter_more) {
@@ -72,6 +77,32 @@ TEST(an_allreduce_of_one_mib_needs_at_most_a_quarter_more) {
         shape.is_subgroup = i % 2;
         check_peak(ALLREDUCE, shape, MIB);
     }
+}
+
+/* Rank 0 combines all the values, to keep the order that shared memory has. */
+TEST(a_small_allreduce_on_one_host_holds_at_most_two_mib_of_operands) {
+    struct shape shape = {"17", "shared_memory=on", 17, false};
+    uint64_t peak = peak_of(ALLREDUCE, shape, MIB / 2);
+    assert_in_range(peak, MIB / 2, MIB / 2 + 2 * MIB + MIB / 4);
+}
+
+/* The simulated network copies each frame once. The value takes 20 ms to cross it. */
+TEST(a_bcast_into_waits_for_a_slow_network_instead_of_copying_its_buffer) {
+    enum { MEMBERS = 2 };
+    size_t size = 4 * MIB;
+    unsigned char *data = calloc(MEMBERS, size);
+    convene_op *ops[MEMBERS];
+    cluster_new(MEMBERS, 1, "");
+    assert_ok(convene_sim_set(cluster, "bandwidth", "200000000", NULL));
+    assert_ok(convene_sim_start(cluster, CONVENE_SIM_ANY, NULL));
+    cluster_run(SECOND);
+    for (int rank = 0; rank < MEMBERS; rank++)
+        assert_ok(
+            convene_bcast_into(world_of(rank), 0, data + (size_t)rank * size, size, &ops[rank]));
+    for (int rank = 0; rank < MEMBERS; rank++) expect_end(ops[rank], CONVENE_OK, "");
+    assert_in_range(count_of(0, CONVENE_COUNT_BYTES_COPIED), size, size + 64 * KIB);
+    cluster_end();
+    free(data);
 }
 
 /* A forced algorithm goes by messages, and so through the rings of shared memory. */
@@ -127,5 +158,7 @@ TEST(a_ring_carries_the_callers_buffers_without_a_copy) {
 
 TEST_MAIN(CASE(a_send_that_outgrows_its_ring_is_copied_once),
           CASE(a_ring_carries_the_callers_buffers_without_a_copy),
+          CASE(a_bcast_into_waits_for_a_slow_network_instead_of_copying_its_buffer),
+          CASE(a_small_allreduce_on_one_host_holds_at_most_two_mib_of_operands),
           CASE(an_allreduce_of_one_mib_needs_at_most_a_quarter_more),
           CASE(a_result_just_above_a_size_class_needs_at_most_a_quarter_more))
