@@ -1,7 +1,9 @@
 /* Collectives on a board, with all members in this process and in a seeded order. A member that may
  * sleep moves again only when its doorbell rings, so a lost wake-up shows as a standstill. */
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "support/test.h"
@@ -422,7 +424,28 @@ TEST(with_an_empty_seat_nothing_runs_on_the_board) {
     close_boards();
 }
 
-TEST_MAIN(CASE(any_order_of_steps_gives_the_right_results),
+static size_t addresses_in_use(void) {
+    char line[100];
+    FILE *file = fopen("/proc/self/statm", "r");
+    assert_non_null(file);
+    assert_non_null(fgets(line, sizeof line, file));
+    fclose(file);
+    return strtoul(line, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE);
+}
+
+TEST(a_board_takes_a_small_share_of_a_limited_address_space) {
+    struct rlimit old;
+    assert_int_equal(getrlimit(RLIMIT_AS, &old), 0);
+    struct rlimit limit = {MIN(addresses_in_use() + 1024 * MIB, old.rlim_cur), old.rlim_max};
+    assert_int_equal(setrlimit(RLIMIT_AS, &limit), 0);
+    open_boards(2, 64 * MIB);
+    assert_int_equal(setrlimit(RLIMIT_AS, &old), 0);
+    assert_in_range(players[0].board->segment.size, MIB, limit.rlim_cur / 32);
+    close_boards();
+}
+
+TEST_MAIN(CASE(a_board_takes_a_small_share_of_a_limited_address_space),
+          CASE(any_order_of_steps_gives_the_right_results),
           CASE(without_room_all_members_turn_to_messages_with_their_input_whole),
           CASE(it_awaits_exactly_those_that_have_not_posted),
           CASE(a_stream_awaits_the_member_that_stands_still),

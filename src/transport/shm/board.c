@@ -2,6 +2,7 @@
 #include "transport/shm/board.h"
 
 #include <errno.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/util.h"
@@ -14,6 +15,8 @@ _Static_assert(sizeof(struct slot_on_board) == LINE, "a post travels as one cach
 #define GRAIN (64 * KIB)
 /* All the arenas of a board take at most this much address space. */
 #define ARENAS_MAX (SIZE_MAX > UINT32_MAX ? 16 * KIB * MIB : 128 * MIB)
+/* Under ulimit -v they take at most this share of it, so that many boards leave the host room. */
+enum { ADDRESSES_SHARE = 64 };
 
 static size_t seats_offset(int members) {
     return round_up(sizeof(struct board_header) + (size_t)members * sizeof(uint32_t),
@@ -32,10 +35,16 @@ static size_t cells_end(int members) {
     return slots_end(members) + CELL_ROWS * (size_t)members * CELL_SIZE;
 }
 
+static size_t addresses_for_arenas(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_AS, &limit) != 0) return ARENAS_MAX;
+    return (size_t)MIN(limit.rlim_cur / ADDRESSES_SHARE, ARENAS_MAX);
+}
+
 static int get_segment(struct board *board, int fd, convene_error *error) {
     size_t members = (size_t)board->members;
     if (board->rank > 0) return segment_adopt(&board->segment, fd, error);
-    size_t each = MIN(board->budget->arena_size, ARENAS_MAX / members) / GRAIN * GRAIN;
+    size_t each = MIN(board->budget->arena_size, addresses_for_arenas() / members) / GRAIN * GRAIN;
     int status = segment_create(&board->segment, board->arenas + members * each, error);
     return status == CONVENE_OK ? segment_back(&board->segment, 0, cells_end(board->members), error)
                                 : status;
