@@ -23,11 +23,17 @@ static bool suits(const struct coll_call *call) {
            call->reduction != COLL_OWN_FUNCTION;
 }
 
+/* The members of a host agree on `shared_memory`, unless one has come back with another setting and
+ * still counts for its first host. */
+static bool keeps_order(const struct settings *settings) {
+    return settings->shared_memory || (settings->rejoin && !settings->elastic);
+}
+
 static struct coll *new_coll(const convene_group *group, const struct coll_call *call,
                              struct coll_input *input) {
     input->rank = group->rank;
     input->members = group->size;
-    input->keeps_order = group->context->settings.shared_memory;
+    input->keeps_order = keeps_order(&group->context->settings);
     if (coll_is_floating(call)) input->host = membership_own_host(&group->context->membership);
     return coll_new(context_pool(group->context), call, input);
 }

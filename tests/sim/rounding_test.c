@@ -1,10 +1,9 @@
-/* A floating-point sum has the same bits whenever its members begin it. */
+/* All members of a floating-point sum combine in one order, whenever they begin it. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "support/cluster.h"
 
-/* The world has one member more than the group. */
 enum { MEMBERS = 8 };
 
 struct shape {
@@ -22,7 +21,7 @@ static void start_sum(int rank, float *values, size_t count, convene_op **op) {
     convene_group_free(group);
 }
 
-/* The ranks below `early` begin before the world's last member has joined. */
+/* The world has one member more than the group. The ranks below `early` begin before it joins. */
 static float *sum_with(struct shape shape, size_t count, int early) {
     float *values = calloc(MEMBERS * count, sizeof *values);
     convene_op *ops[MEMBERS];
@@ -60,4 +59,23 @@ TEST(a_subgroups_sum_does_not_depend_on_when_the_world_joins) {
     }
 }
 
-TEST_MAIN(CASE(a_subgroups_sum_does_not_depend_on_when_the_world_joins))
+TEST(a_member_may_come_back_without_shared_memory) {
+    enum { COUNT = 70000 };
+    float *values = calloc((size_t)MEMBERS * COUNT, sizeof *values);
+    convene_op *ops[MEMBERS];
+    cluster_new(MEMBERS, 1, "rejoin=on shared_memory=on");
+    assert_ok(convene_sim_set(cluster, "per_host", "8", NULL));
+    assert_ok(convene_sim_start(cluster, CONVENE_SIM_ANY, NULL));
+    cluster_run(SECOND);
+    assert_ok(convene_sim_configure(cluster, "shared_memory", "off", NULL));
+    cluster_restart(2);
+    for (int rank = 0; rank < MEMBERS; rank++) start_sum(rank, values, COUNT, &ops[rank]);
+    for (int rank = 0; rank < MEMBERS; rank++) expect_end(ops[rank], CONVENE_OK, "");
+    for (size_t rank = 1; rank < MEMBERS; rank++)
+        assert_memory_equal(values + rank * COUNT, values, COUNT * sizeof *values);
+    cluster_end();
+    free(values);
+}
+
+TEST_MAIN(CASE(a_member_may_come_back_without_shared_memory),
+          CASE(a_subgroups_sum_does_not_depend_on_when_the_world_joins))
