@@ -20,13 +20,22 @@ static void publish(const char *key) {
     CHECK(PMIx_Put(PMIX_GLOBAL, key, &value) == PMIX_SUCCESS && PMIx_Commit() == PMIX_SUCCESS);
 }
 
+static bool is_local(unsigned rank) {
+    for (char *at = get(job, PMIX_LOCAL_PEERS)->data.string; *at; at += *at == ',')
+        if (strtoul(at, &at, 10) == rank) return true;
+    return false;
+}
+
 /* With `at_hand`, libpmix may not ask another node for it. */
 static void verify(unsigned rank, const char *key, bool at_hand) {
     pmix_proc_t proc = task(rank);
-    pmix_info_t info;
-    PMIX_INFO_LOAD(&info, PMIX_IMMEDIATE, &at_hand, PMIX_BOOL);
+    pmix_info_t infos[2];
+    PMIX_INFO_LOAD(&infos[0], PMIX_IMMEDIATE, &at_hand, PMIX_BOOL);
+    /* By default libpmix waits only briefly for a task of its own node to commit. */
+    PMIX_INFO_LOAD(&infos[1], PMIX_TIMEOUT, &(int){100}, PMIX_INT);
+    bool may_wait = !at_hand && is_local(rank);
     pmix_value_t *value;
-    CHECK(PMIx_Get(&proc, key, &info, 1, &value) == PMIX_SUCCESS);
+    CHECK(PMIx_Get(&proc, key, infos, may_wait ? 2 : 1, &value) == PMIX_SUCCESS);
     CHECK(value->type == PMIX_BYTE_OBJECT && value->data.bo.size == size_of(rank));
     for (size_t at = 0; at < size_of(rank); at++)
         CHECK(value->data.bo.bytes[at] == byte_of(rank, at));
