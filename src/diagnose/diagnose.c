@@ -163,13 +163,15 @@ static bool blame_absent(struct search *search, const struct view *view,
     if (!search->is_overdue) return is_gone;
     is_explained |= blame(search, CONVENE_UNSEEN, &fates[CONVENE_UNSEEN], needed, all);
     is_explained |= blame(search, CONVENE_LATE, &fates[CONVENE_LATE], needed, false);
-    is_explained |= blame(search, CONVENE_LATE, said(view, KEY_IDLE), needed, all);
+    /* A member that has only just begun another operation may be held up there. Only a later
+     * snapshot can call it late. */
+    bool may_be_held = search->snapshot->stage == STAGE_FIRST &&
+                       rankset_overlaps(said(view, KEY_IDLE), said(view, KEY_RECENT));
+    search->is_hasty |= may_be_held;
+    if (!may_be_held)
+        is_explained |= blame(search, CONVENE_LATE, said(view, KEY_IDLE), needed, all);
     for (convene_fate fate = 1; fate <= CONVENE_UNKNOWN; fate++)
         is_explained |= blame(search, fate, &absent->hinderers[fate], &absent->hinderers[fate], 1);
-    /* A member that has only just begun another operation may be held up there, so the report waits
-     * for one more snapshot. */
-    search->is_hasty |= search->snapshot->stage == STAGE_FIRST &&
-                        rankset_overlaps(said(view, KEY_IDLE), said(view, KEY_RECENT));
     return is_explained || is_gone;
 }
 

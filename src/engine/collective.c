@@ -294,7 +294,8 @@ int collective_launch(convene_group *group, const struct coll_call *call,
     store_call(collective->call, call);
     collective->synchronizes = call_synchronizes(collective->call);
     collective->layout_use = collective_layout_use(collective);
-    if (!collective->synchronizes) history_add(group, collective->number, collective->call);
+    bool is_noted =
+        collective->synchronizes || history_add(group, collective->number, collective->call);
     if (!group->has_epoch && context->bootstrap.layout) group_fix_epoch(group);
     if (group->offers) flow_answer_offers(group);
     if (op_is_stillborn(*op)) return CONVENE_OK;
@@ -308,7 +309,7 @@ int collective_launch(convene_group *group, const struct coll_call *call,
     if (!rankset_is_empty(&group->restarted) && op_is_pending(*op)) collective_on_change(*op);
     if (!op_is_pending(*op)) return CONVENE_OK;
     collective->record = send_record_new(pool, on_sent, collective);
-    if (!collective->record || !enlist(collective)) {
+    if (!is_noted || !collective->record || !enlist(collective)) {
         give_up(collective, CONVENE_ENOMEM, convene_strerror(CONVENE_ENOMEM));
         return CONVENE_OK;
     }

@@ -308,10 +308,12 @@ static struct link *choose_superior(struct diagnosis *diagnosis) {
                             .arg = &diagnosis->members,
                             .patience = context->loop.timing.patience};
     struct link *link = overlay_upstream(&context->overlay, &tree);
-    if (link || diagnosis->leader < 0) return link;
-    return overlay_upstream(
+    /* A suspicion only goes to lower ranks, so one that is sent below the leader misses it. */
+    if (diagnosis->leader < 0 || (link && link->rank >= diagnosis->leader)) return link;
+    struct link *leader = overlay_upstream(
         &context->overlay,
         &(struct upstream){1, 2, member_at, RANKSET_OF(diagnosis->leader), tree.patience, false});
+    return leader ? leader : link;
 }
 
 static void pass_on(struct diagnosis *diagnosis) {

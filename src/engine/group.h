@@ -127,7 +127,7 @@ void group_set_from_world(const convene_group *group, const struct rankset *from
 void group_describe(const convene_group *group, struct text *text);
 
 /* These are in history.c. The first notes a call that a member can finish by itself. */
-void history_add(convene_group *group, uint64_t number, const unsigned char *call);
+bool history_add(convene_group *group, uint64_t number, const unsigned char *call);
 /* Returns the signature of that collective, or NULL. */
 const unsigned char *history_find(convene_slice runs, int index);
 /* The result points into the group. */

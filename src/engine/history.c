@@ -6,19 +6,19 @@
 
 enum { RUNS_MOST = 64 };
 
-void history_add(convene_group *group, uint64_t number, const unsigned char *call) {
+bool history_add(convene_group *group, uint64_t number, const unsigned char *call) {
     convene_slice *runs = &group->history;
     unsigned char *run = runs->size ? runs->data + runs->size - RUN_SIZE : NULL;
     uint32_t count = run ? load32(run + RUN_COUNT) : 0;
     if (run && count < INDEXES / 4 && memcmp(run + RUN_CALL, call, CALL_SIZE) == 0 &&
         index_of((uint64_t)load32(run + RUN_FIRST) + count) == index_of(number)) {
         store32(run + RUN_COUNT, count + 1);
-        return;
+        return true;
     }
     /* Most groups need one run, and no group is to allocate more than twice. */
     unsigned char *data = pool_grow(context_pool(group->context), runs->data,
                                     (size_t)(run ? 2 * RUNS_MOST : 1) * RUN_SIZE);
-    if (!data) return;
+    if (!data) return false;
     runs->data = data;
     if (runs->size == 2 * RUNS_MOST * RUN_SIZE) {
         runs->size /= 2;
@@ -28,6 +28,7 @@ void history_add(convene_group *group, uint64_t number, const unsigned char *cal
     store32(data + runs->size + RUN_COUNT, 1);
     memcpy(data + runs->size + RUN_CALL, call, CALL_SIZE);
     runs->size += RUN_SIZE;
+    return true;
 }
 
 const unsigned char *history_find(convene_slice runs, int index) {

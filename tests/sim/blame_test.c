@@ -221,7 +221,25 @@ TEST(a_pause_of_the_caller_does_not_shorten_its_wait_for_a_handler) {
     assert_in_range(longest(0), 6 * SECOND, 12 * SECOND);
 }
 
-TEST_MAIN(CASE(a_pause_of_the_caller_does_not_shorten_its_wait_for_a_handler),
+TEST(a_coordinator_that_stands_in_for_another_hears_of_all_operations) {
+    for (int at = 40; at <= 70; at += 3) {
+        simulate("allreduce:algorithm=tree fence:overlap bcast:algorithm=doubling:overlap "
+                 "neighbours:algorithm=ring:overlap -n 10 --warmup 0 --set timeout=5s --fault "
+                 "partition:0,7-9:to=2,3,5,6:at=%dus",
+                 at);
+        assert_in_range(longest(2), 0, 10 * SECOND);
+    }
+}
+
+TEST(one_that_has_just_begun_to_wait_for_the_dead_is_not_late) {
+    simulate("call:root=1 barrier:fanout=2 -n 4 --warmup 0 --set timeout=5s --fault "
+             "firewall:3:for=7s --fault late:1:step=0:for=4990ms");
+    expect_report(1, "3", 3, CONVENE_EPEER, "dead 3");
+}
+
+TEST_MAIN(CASE(one_that_has_just_begun_to_wait_for_the_dead_is_not_late),
+          CASE(a_coordinator_that_stands_in_for_another_hears_of_all_operations),
+          CASE(a_pause_of_the_caller_does_not_shorten_its_wait_for_a_handler),
           CASE(a_member_that_has_freed_a_group_still_tells_of_its_abort),
           CASE(calls_that_a_close_cut_short_count_for_the_majority),
           CASE(a_sender_that_closed_is_named_when_nothing_else_explains_its_missing_data),
