@@ -126,7 +126,8 @@ void group_set_from_world(const convene_group *group, const struct rankset *from
 /* Writes "world", or a text such as "the group of ranks 0-3 (tag 7)". */
 void group_describe(const convene_group *group, struct text *text);
 
-/* These are in history.c. The first notes a call that a member can finish by itself. */
+/* These are in history.c. The first notes a call that a member can finish by itself, and returns
+ * false without memory. */
 bool history_add(convene_group *group, uint64_t number, const unsigned char *call);
 /* Returns the signature of that collective, or NULL. */
 const unsigned char *history_find(convene_slice runs, int index);

@@ -331,6 +331,7 @@ void link_on_broken(struct link *link, const convene_channel *channel, bool was_
         return;
     }
     if (was_open && link->state == LINK_OPEN) link->state = LINK_BROKEN;
+    if (refusal == REFUSAL_CROSSED && link->asked_at) link->asked_at = now; /* the peer has heard */
     bool is_turned_away = refusal >= REFUSAL_VERSION || condition == CONVENE_PEER_REFUSED ||
                           condition == CONVENE_PEER_GONE;
     int64_t since = link->attempt.refused_since ? link->attempt.refused_since : MAX(now, 1);

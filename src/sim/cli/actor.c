@@ -40,17 +40,19 @@ static void finish(struct actor *actor) {
     if (--actor->play->unfinished == 0) cost_end(actor->play);
 }
 
+/* An operation may end before the member's next step, and have its callback only after that. */
+static void note_end(struct outcome *outcome) {
+    if (outcome->op && convene_op_status(outcome->op) != CONVENE_EPENDING)
+        outcome->ended = MIN(outcome->ended, actor_now(outcome->actor));
+}
+
 void actor_close(struct actor *actor) {
     if (!context_of(actor)) return;
     int64_t *when = actor->starts == 1 ? &actor->closing : &actor->broke;
     *when = MIN(*when, actor_now(actor));
     actor->gave_up = true;
-    /* These have ended before the close, though their callbacks run after it. */
-    for (int call = 0; call < actor->play->calls; call++) {
-        struct outcome *outcome = outcome_of(actor->play, call, actor->rank);
-        if (outcome->op && convene_op_status(outcome->op) != CONVENE_EPENDING)
-            outcome->ended = MIN(outcome->ended, actor_now(actor));
-    }
+    for (int call = 0; call < actor->play->calls; call++)
+        note_end(outcome_of(actor->play, call, actor->rank));
     convene_sim_close(actor->play->sim, actor->rank);
 }
 
@@ -265,6 +267,7 @@ static void make_call(struct actor *actor, int number) {
     }
     outcome->team = actor->handles[step.slot].team;
     outcome->called = now;
+    if (convene_op_status(outcome->op) != CONVENE_OK) note_end(outcome);
     play->latest = MAX(play->latest, now + step.timeout);
     actor->pending++;
 }

@@ -172,6 +172,21 @@ static unsigned true_fates(const struct view *view, const struct actor *actor) {
     return fates;
 }
 
+/* Nobody need wait for a member other than the root. It is then named only if its trouble shows,
+ * which it may not just after a cut has healed. And once members close, a refused connection looks
+ * like one more that has finished. */
+static bool may_pass_for_finished(const struct view *view, const struct actor *actor) {
+    const struct scene *scene = view->scene;
+    const struct play *play = scene->play;
+    struct span ever = up_to(view->span.until);
+    if (team_rank(scene->team, actor->rank) == scene->step->root % scene->team->size) return false;
+    bool only_refuses =
+        any_fault(play, FAULT_BIT(FIREWALL), view->wider) ||
+        (has_fault(actor, FAULTS_KILLING, ever) && !deaths_are_certain(play, ever.until));
+    return has_healed(play, view->wider) ||
+           (only_refuses && view->history->first_close <= ever.until);
+}
+
 /* Tells whether a fault that began before the diagnosis, and still holds, kept the member from its
  * part. Before the deadline only the dead must be named, since others may yet come. */
 static bool must_be_named(const struct view *view, const struct actor *actor) {
@@ -193,11 +208,7 @@ static bool must_be_named(const struct view *view, const struct actor *actor) {
      * that is silent looks the same, so it has to be named only where nobody else explains. */
     if (!scene->step->kind->synchronizes && !is_service && !scene->step->kind->shrinks) {
         if (play->plan->blind || actor->closing <= by) return false;
-        /* Nobody may wait for it, and just after a cut has healed nothing may be known of it
-         * either. */
-        if (team_rank(scene->team, actor->rank) != scene->step->root % scene->team->size &&
-            has_healed(play, view->wider))
-            return false;
+        if (may_pass_for_finished(view, actor)) return false;
         if (has_fault(actor, FAULT_BIT(PAUSE), view->wider))
             kinds &= ~(FAULT_BIT(PAUSE) | FAULT_BIT(LATE));
     }

@@ -163,7 +163,7 @@ bool deaths_are_certain(const struct play *play, int64_t time) {
         for (int rank = 0; rank < play->plan->members; rank++) {
             const struct actor *actor = &play->actors[rank];
             if (actor->joined > death->began - SLIGHT_DELAY ||
-                (actor->closing <= death->began && actor->stopped >= about.from))
+                (actor->closing <= death->began + SLIGHT_DELAY && actor->stopped >= about.from))
                 return false;
         }
     }
@@ -316,11 +316,12 @@ bool history_read(struct history *history, struct play *play) {
         }
     }
     find_episodes(history);
-    history->first_overlap = NEVER;
+    history->first_overlap = history->first_close = NEVER;
     for (size_t i = 0; i < history->count && !play->plan->quorum; i++)
         find_overlap(history, &history->scenes[i]);
     for (const struct actor *actor = play->actors; actor < play->actors + play->plan->members;
          actor++) {
+        history->first_close = MIN(history->first_close, actor->closing);
         if (actor->closing != NEVER && had_failure(actor, actor->closing, false))
             history->first_retreat = MIN(history->first_retreat, actor->closing);
         if (actor->stopped > history->first_trouble || (actor->starts > 1 && play->plan->cold))

@@ -50,7 +50,8 @@ struct history {
     size_t count;
     const struct scene *mismatches;
     int64_t first_trouble, first_deadline; /* are the earliest among the scenes that failed */
-    int64_t first_retreat;                 /* the first close of a member that had a failure */
+    int64_t first_close;
+    int64_t first_retreat; /* the first close of a member that had a failure */
     int64_t last_join;     /* is the last join among the members that outlived the first trouble */
     int64_t first_overlap; /* the first time that two groups of a shrink shared a member */
 };

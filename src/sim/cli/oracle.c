@@ -65,7 +65,7 @@ static bool status_has_cause(const struct view *view) {
     bool shrinks = view->scene->step->kind->shrinks;
     bool is_harmed = any_fault(play, FAULTS_GUILTY | FAULT_BIT(MISMATCH), view->wider) ||
                      anybody_may_be(view, ~FATE_BIT(PRESENT), false) ||
-                     view->history->first_overlap <= outcome->ended;
+                     view->history->first_overlap <= outcome->ended || view->lacks_addresses;
     switch (outcome->status) {
     case CONVENE_ETIMEDOUT: return is_harmed && (shrinks || outcome->ended >= view->deadline);
     case CONVENE_EQUORUM: return is_harmed && (view->inherits || (shrinks && play->plan->quorum));
