@@ -259,6 +259,13 @@ static bool blame_cut_off(struct search *search, const struct view *view,
     const struct rankset *starved = said(view, KEY_STARVED);
     struct rankset cut = {.pool = search->snapshot->pool};
     rankset_add_all(&cut, rankset_is_empty(starved) ? said(view, KEY_CUT) : starved);
+    /* A member that answers here, and that another holds for dead, is cut off from that one. */
+    if (rankset_is_empty(starved)) {
+        RANKSET_EACH (rank, said(view, KEY_MISSED))
+            if (rankset_has(said(view, KEY_ANSWERED), rank) &&
+                !rankset_has(said(view, KEY_CERTAIN), rank))
+                rankset_add(&cut, rank);
+    }
     bool is_any = !rankset_is_empty(&cut);
     struct rankset unknown = {.pool = cut.pool};
     rankset_add_all(&unknown, said(view, KEY_UNSURE));

@@ -237,7 +237,21 @@ TEST(one_that_has_just_begun_to_wait_for_the_dead_is_not_late) {
     expect_report(1, "3", 3, CONVENE_EPEER, "dead 3");
 }
 
-TEST_MAIN(CASE(one_that_has_just_begun_to_wait_for_the_dead_is_not_late),
+TEST(two_that_a_firewall_parts_are_named_although_both_answer) {
+    for (int at = 480; at <= 520; at += 10) {
+        const struct play *play = simulate(
+            "alltoall:size=0:algorithm=tree allreduce:algorithm=ring:fanout=3 "
+            "gather:fanout=3:root=4 split:size=70k:overlap -n 6 --warmup 0 --set timeout=5s "
+            "--fault firewall:2:to=5:at=8us:for=7s --fault pause:0:step=2:at=%dus:for=9s",
+            at);
+        assert_non_null(play->failures);
+        for (const struct failure *failure = play->failures; failure; failure = failure->next)
+            assert_true(failure_has_culprits(failure));
+    }
+}
+
+TEST_MAIN(CASE(two_that_a_firewall_parts_are_named_although_both_answer),
+          CASE(one_that_has_just_begun_to_wait_for_the_dead_is_not_late),
           CASE(a_coordinator_that_stands_in_for_another_hears_of_all_operations),
           CASE(a_pause_of_the_caller_does_not_shorten_its_wait_for_a_handler),
           CASE(a_member_that_has_freed_a_group_still_tells_of_its_abort),
