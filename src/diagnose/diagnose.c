@@ -115,7 +115,7 @@ static bool blame_leavers(struct search *search, const struct view *view,
                           rankset_is_empty(&absent->fates[CONVENE_UNKNOWN]) &&
                           rankset_is_empty(&absent->fates[CONVENE_UNREACHABLE]);
     if (!signatures_compare(&view->tally, &view->members).differ &&
-        (is_none_absent || search->snapshot->stage >= STAGE_LASTING))
+        (is_none_absent || search->snapshot->age >= SNAPSHOT_LASTING))
         rankset_add_common(&some, &left, said(view, KEY_MISSED));
     rankset_remove_all(&left, said(view, KEY_FINISHED));
     rankset_add_all(&left, &some);
@@ -165,7 +165,7 @@ static bool blame_absent(struct search *search, const struct view *view,
     is_explained |= blame(search, CONVENE_LATE, &fates[CONVENE_LATE], needed, false);
     /* A member that has only just begun another operation may be held up there. Only a later
      * snapshot can call it late. */
-    bool may_be_held = search->snapshot->stage == STAGE_FIRST &&
+    bool may_be_held = search->snapshot->age == SNAPSHOT_FIRST &&
                        rankset_overlaps(said(view, KEY_IDLE), said(view, KEY_RECENT));
     search->is_hasty |= may_be_held;
     if (!may_be_held)
@@ -289,7 +289,7 @@ static bool examine(struct search *search, int index) {
     /* A get or a call may be about to end if its target answers, or if its caller has yet to make
      * progress. It is examined only in a repeated snapshot. */
     bool is_hasty =
-        view->id.series >= SERIES_GET && snapshot->stage == STAGE_FIRST &&
+        view->id.series >= SERIES_GET && snapshot->age == SNAPSHOT_FIRST &&
         (search->depth > 0 || rankset_includes(said(view, KEY_ANSWERED), &view->members));
     if (!view_is_pending(view) || is_hasty) return false;
     search->marks[index] = ON_PATH;
@@ -306,7 +306,7 @@ static bool examine(struct search *search, int index) {
     bool is_explained = blame_absent(search, view, &absent, &needed);
     if (!is_explained && search->is_overdue) is_explained = follow_blocked(search, view, &needed);
     /* A link that was silent a moment ago may only have led to a stalled member. */
-    if (!is_explained && search->is_overdue && snapshot->stage >= STAGE_LASTING &&
+    if (!is_explained && search->is_overdue && snapshot->age >= SNAPSHOT_LASTING &&
         !search->lacks_view) {
         is_explained = blame_cut_off(search, view, &absent) ||
                        blame(search, CONVENE_UNKNOWN, said(view, KEY_FORGOT), &needed, false);
@@ -381,13 +381,13 @@ static int diagnose_operation(struct search *search, const struct view *view, in
         return rankset_is_empty(&search->fates[CONVENE_MISMATCHED]) ? CONVENE_ETIMEDOUT
                                                                     : CONVENE_EMISMATCH;
     }
-    if (!search->is_overdue || search->snapshot->stage < STAGE_LASTING || !view_is_pending(view))
+    if (!search->is_overdue || search->snapshot->age < SNAPSHOT_LASTING || !view_is_pending(view))
         return CONVENE_EPENDING;
     if (calls.differ) {
         signatures_minority(&view->tally, &calls, &search->fates[CONVENE_MISMATCHED]);
         return CONVENE_EMISMATCH;
     }
-    if (search->snapshot->stage < STAGE_FINAL && is_unsettled(search, view))
+    if (search->snapshot->age < SNAPSHOT_FINAL && is_unsettled(search, view))
         return CONVENE_EPENDING;
     text_next(&search->note);
     text_add(&search->note, "the deadline passed, though nobody is stuck: it needed more time");

@@ -28,11 +28,11 @@ bool view_accounts_for_all(const struct view *view);
 void view_find_needed(const struct view *view, struct rankset *needed);
 
 /* The stage says for how long earlier snapshots have found no cause. */
-enum stage {
-    STAGE_FIRST,
-    STAGE_REPEATED, /* none for a moment */
-    STAGE_LASTING,  /* for as long as a link takes to show a cut */
-    STAGE_FINAL     /* for so long that the operation must now end */
+enum snapshot_age {
+    SNAPSHOT_FIRST,
+    SNAPSHOT_REPEATED, /* none for a moment */
+    SNAPSHOT_LASTING,  /* for as long as a link takes to show a cut */
+    SNAPSHOT_FINAL     /* for so long that the operation must now end */
 };
 
 struct snapshot {
@@ -40,7 +40,7 @@ struct snapshot {
     int world_size, rank; /* `rank` is the member that collects the snapshot */
     struct view *views[VIEWS_MOST];
     int count;
-    enum stage stage;
+    enum snapshot_age age;
     bool has_thread;   /* this member has a progress thread, so the others are likely to */
     bool needs_quorum; /* applies to a shrink */
     /* Asks for a view that the snapshot lacks, after which the diagnosis must be repeated. It

@@ -81,12 +81,12 @@ static void on_round(void *arg) {
 static void on_timer(struct timer *timer) {
     struct member_diagnosis *diagnosis = CONTAINER_OF(timer, struct member_diagnosis, timer);
     const struct loop *loop = &diagnosis->context->loop;
-    int64_t age = loop->now - diagnosis->began_at;
-    enum stage stage = diagnosis->is_repeat ? STAGE_REPEATED : STAGE_FIRST;
-    if (age >= 3 * loop->timing.patience)
-        stage = age >= loop->timing.round ? STAGE_FINAL : STAGE_LASTING;
+    int64_t waited = loop->now - diagnosis->began_at;
+    enum snapshot_age age = diagnosis->is_repeat ? SNAPSHOT_REPEATED : SNAPSHOT_FIRST;
+    if (waited >= 3 * loop->timing.patience)
+        age = waited >= loop->timing.round ? SNAPSHOT_FINAL : SNAPSHOT_LASTING;
     if (!diagnosis->report)
-        diagnosis->round = round_new(diagnosis->context, stage, on_round, diagnosis);
+        diagnosis->round = round_new(diagnosis->context, age, on_round, diagnosis);
     if (!diagnosis->round ||
         !round_add_target(diagnosis->round, &diagnosis->id, RANKSET_OF(diagnosis->rank), true))
         discard(diagnosis);

@@ -39,7 +39,7 @@ struct diagnosis {
     int64_t served_at;    /* is when a query last came, or there was nothing to wait for */
     /* Since then, no round has explained an overdue operation; 0 if one has. */
     int64_t unexplained_since;
-    int fruitless; /* how many of those rounds were at STAGE_LASTING or later */
+    int fruitless; /* how many of those rounds were at SNAPSHOT_LASTING or later */
 
     struct round *round;
     struct rankset answered; /* answered the latest round of a shrink */
@@ -227,7 +227,7 @@ static void on_round(void *arg) {
             add_unpublished(diagnosis, report);
         }
     }
-    bool has_lasted = round->snapshot.stage >= STAGE_LASTING;
+    bool has_lasted = round->snapshot.age >= SNAPSHOT_LASTING;
     diagnosis->fruitless = is_unexplained ? diagnosis->fruitless + has_lasted : 0;
     if (!is_unexplained)
         diagnosis->unexplained_since = 0;
@@ -269,11 +269,11 @@ static void coordinate(struct diagnosis *diagnosis) {
 
     int64_t unexplained = context->loop.now - diagnosis->unexplained_since;
     if (unexplained > 2 * timing->round) diagnosis->unexplained_since = diagnosis->fruitless = 0;
-    enum stage stage = STAGE_FIRST;
+    enum snapshot_age age = SNAPSHOT_FIRST;
     if (diagnosis->unexplained_since && unexplained >= 2 * timing->patience)
-        stage = diagnosis->fruitless >= FRUITLESS_MOST ? STAGE_FINAL : STAGE_LASTING;
+        age = diagnosis->fruitless >= FRUITLESS_MOST ? SNAPSHOT_FINAL : SNAPSHOT_LASTING;
     bool is_due = !rankset_is_empty(all) && (!diagnosis->refusal || diagnosis->insists);
-    diagnosis->round = is_due ? round_new(context, stage, on_round, diagnosis) : NULL;
+    diagnosis->round = is_due ? round_new(context, age, on_round, diagnosis) : NULL;
     struct op_id id = diagnosis->series;
     int most = id.series == SERIES_SHRINK ? 1 : TARGETS_MOST;
     while (diagnosis->round && diagnosis->round->targets < most &&

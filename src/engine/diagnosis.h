@@ -54,7 +54,7 @@ struct round {
     void (*done)(void *arg);              /* runs from a timer, and may free the round */
     void *arg;
 };
-struct round *round_new(convene_context *context, enum stage stage, void (*done)(void *arg),
+struct round *round_new(convene_context *context, enum snapshot_age age, void (*done)(void *arg),
                         void *arg);
 /* Makes a round with its own kind of query. Neither the members nor the counters take it for a
  * diagnosis. */

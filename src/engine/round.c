@@ -92,11 +92,11 @@ struct round *round_new_with(convene_context *context, round_query *query, void 
     return round;
 }
 
-struct round *round_new(convene_context *context, enum stage stage, void (*done)(void *arg),
+struct round *round_new(convene_context *context, enum snapshot_age age, void (*done)(void *arg),
                         void *arg) {
     struct round *round = round_new_with(context, query_as_coordinator, done, arg);
     if (!round) return NULL;
-    round->snapshot.stage = stage;
+    round->snapshot.age = age;
     context->loop.counters[CONVENE_COUNT_ROLL_CALLS]++;
     return round;
 }

@@ -267,7 +267,8 @@ static uint64_t describe(void *room) {
     }
     const struct round *round = member.round;
     if (round)
-        hash = hash_mix(hash, 2u * round->is_overdue[0] + (round->snapshot.stage >= STAGE_LASTING));
+        hash =
+            hash_mix(hash, 2u * round->is_overdue[0] + (round->snapshot.age >= SNAPSHOT_LASTING));
     for (int i = 0; round && i < round->snapshot.count; i++) {
         const struct view *view = round->snapshot.views[i];
         hash = hash_tally(hash_mix(hash, mask_of(&view->members)), &view->tally);

@@ -153,8 +153,9 @@ static bool start_round(struct inspection *inspection) {
         return false;
     }
     /* A link that has been silent for only a moment is not to blame. */
-    inspection->round->snapshot.stage =
-        operations[count - 1].age >= context->loop.timing.grace ? STAGE_LASTING : STAGE_REPEATED;
+    inspection->round->snapshot.age = operations[count - 1].age >= context->loop.timing.grace
+                                          ? SNAPSHOT_LASTING
+                                          : SNAPSHOT_REPEATED;
     return true;
 }
 
