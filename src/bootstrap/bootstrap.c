@@ -82,8 +82,14 @@ void bootstrap_on_open(struct bootstrap *bootstrap, struct link *link,
         directory_on_root_open(bootstrap);
         check_in_on_root_open(bootstrap);
     }
-    /* A restarted member learns from those below it in the tree that all have joined. */
-    if (link->is_pinned && link->rank < link->links->options.rank && !standing->is_complete)
+    /* A restarted superior learns from below that all have joined. A member that has missed the
+     * word for long learns it from any peer, since its own superiors may have left. */
+    const struct loop *loop = link->links->loop;
+    bool is_superior = link->is_pinned && link->rank < link->links->options.rank;
+    bool is_overdue =
+        !bootstrap->membership->rejoin &&
+        (int64_t)loop_stamp(loop) - bootstrap->membership->completed_at >= loop->timing.grace;
+    if (!standing->is_complete && (is_superior || is_overdue))
         joining_tell_settled(bootstrap, link);
 }
 

@@ -175,7 +175,14 @@ TEST(a_member_without_memory_for_the_data_of_one_that_closed_blames_nobody) {
     }
 }
 
-TEST_MAIN(CASE(a_member_without_memory_for_the_data_of_one_that_closed_blames_nobody),
+TEST(a_member_that_missed_the_end_of_wire_up_learns_it_from_the_sender_of_its_data) {
+    simulate("submit:on=0-3:reverse bcast:root=1 -n 4 --set timeout=5s --cold --close eager "
+             "--per-host 3 --fault firewall:0-2:step=1:for=4500ms");
+    expect_report(1, NULL, 4, CONVENE_OK, NOBODY);
+}
+
+TEST_MAIN(CASE(a_member_that_missed_the_end_of_wire_up_learns_it_from_the_sender_of_its_data),
+          CASE(a_member_without_memory_for_the_data_of_one_that_closed_blames_nobody),
           CASE(a_shutdown_tells_of_data_that_a_firewall_kept_from_a_living_member),
           CASE(a_loan_that_cannot_be_copied_fails_only_for_want_of_memory),
           CASE(a_refusal_arrives_on_a_transport_that_sends_later),
