@@ -253,10 +253,16 @@ bool view_accounts_for_all(const struct view *view) {
     return is_all;
 }
 
+/* Links to a member that has only just begun to call may not have been dialed again yet. */
+static bool may_be_reconnecting(const struct view *view) {
+    return rankset_overlaps(said(view, KEY_CUT), said(view, KEY_RECENT));
+}
+
 /* A link that carries nothing shows a cut only if nothing else is known of its peer. */
 static bool blame_cut_off(struct search *search, const struct view *view,
                           const struct absentees *absent) {
     const struct rankset *starved = said(view, KEY_STARVED);
+    if (search->snapshot->age < SNAPSHOT_FINAL && may_be_reconnecting(view)) return false;
     struct rankset cut = {.pool = search->snapshot->pool};
     rankset_add_all(&cut, rankset_is_empty(starved) ? said(view, KEY_CUT) : starved);
     /* A member that answers here, and that another holds for dead, is cut off from that one. */
@@ -338,7 +344,8 @@ static void note_why_late(struct search *search) {
  * another operation. A later snapshot may then show the cause. */
 static bool is_unsettled(struct search *search, const struct view *view) {
     struct rankset needed = {.pool = search->snapshot->pool};
-    bool is_any = rankset_overlaps(said(view, KEY_RECENT), said(view, KEY_PENDING));
+    bool is_any = rankset_overlaps(said(view, KEY_RECENT), said(view, KEY_PENDING)) ||
+                  may_be_reconnecting(view);
     view_find_needed(view, &needed);
     TALLY_EACH (entry, &view->tally)
         is_any |= (entry->key[0] == KEY_RELEASED || entry->key[0] == KEY_BLOCKED) &&

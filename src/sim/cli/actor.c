@@ -374,6 +374,7 @@ static void on_stopping(int rank, convene_context *context, void *arg) {
     actor->stopped = MIN(actor->stopped, actor_now(actor));
     for (int call = 0; call < play->calls; call++) {
         struct outcome *outcome = outcome_of(play, call, rank);
+        if (outcome->op) outcome->ended = NEVER; /* the program never learnt of the end */
         convene_op_free(outcome->op);
         outcome->op = NULL;
     }

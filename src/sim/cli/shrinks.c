@@ -154,7 +154,9 @@ void check_shrink(const struct history *history, const struct scene *scene) {
     bool can_agree = !any_fault(scene->play, FAULT_BIT(ABORT), up_to(scene->last_end));
     RANKSET_EACH (rank, &scene->team->ranks) {
         const struct outcome *outcome = scene_outcome(scene, rank);
-        if (outcome->failure && view_of(history, scene, outcome).lacks_addresses) can_agree = false;
+        if ((outcome->failure || (outcome->made && scene->play->actors->starts > 1)) &&
+            view_of(history, scene, outcome).lacks_addresses)
+            can_agree = false;
         if (!outcome->made || (first && outcome->made == first->made)) continue;
         if (first && scene->play->plan->quorum &&
             !was_wiped_out(scene, first->made, outcome->ended) &&
