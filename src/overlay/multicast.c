@@ -26,10 +26,8 @@ static void retire(struct multicast *multicast) {
     subtrees_free(multicast);
 }
 
-/* Passes up the answers so far. A member whose answer is lost for lack of memory would be blamed.
- * So it asks to have a revocable request repeated, and fails rather than stay silent in a
- * diagnosis. */
-static void send_answer(struct multicast *multicast, int64_t next_within) {
+/* Passes up what has come, and returns false without memory. */
+static bool post_answer(struct multicast *multicast, int64_t next_within) {
     struct link *link = link_find(multicast->overlay->links, multicast->asker);
     const unsigned char head[8] = {MESSAGE_ANSWER};
     struct writer body = {.pool = multicast->tally.pool};
@@ -43,13 +41,21 @@ static void send_answer(struct multicast *multicast, int64_t next_within) {
         message->needed_until = multicast->started_at + multicast->request.wait;
     if (message)
         link_post(link, is_service && message->size > 16 * KIB ? LANE_DATA : LANE_CONTROL, message);
-    else if (multicast->request.is_revocable)
-        post_numbers(link, MESSAGE_OUTDATED, multicast->askers_id, loop_stamp(link->links->loop), 0,
-                     NULL);
-    membership_check_memory(multicast->overlay->membership,
-                            !message && multicast->request.kind <= MULTICAST_ACCEPT);
     slice_drop(&body.bytes);
     tally_clear(&multicast->tally);
+    return message;
+}
+
+/* A member whose answer is lost for lack of memory would be blamed. So in a call it reports itself
+ * absent, and is asked again. In a diagnosis it fails rather than stay silent. */
+static void send_answer(struct multicast *multicast, int64_t next_within) {
+    if (post_answer(multicast, next_within)) return;
+    membership_check_memory(multicast->overlay->membership,
+                            multicast->request.kind <= MULTICAST_ACCEPT);
+    if (multicast->request.kind != MULTICAST_CALL) return;
+    tally_add(&multicast->tally, (unsigned char[]){KEY_ABSENT, ABSENT_CANNOT_TELL}, 2,
+              self_of(multicast));
+    post_answer(multicast, next_within);
 }
 
 static void conclude(struct multicast *multicast) {
