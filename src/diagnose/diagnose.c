@@ -217,6 +217,12 @@ static bool follow(struct search *search, const struct view *view, const struct 
             describe_edge(search, edge);
         }
     }
+    /* Members that answer here and cannot be reached there have a link that is cut. */
+    if (!is_explained && snapshot->age >= SNAPSHOT_LASTING) {
+        const struct rankset *cut =
+            tally_get(&snapshot->views[next]->tally, (uint8_t[]){KEY_ABSENT, ABSENT_NO_ANSWER}, 2);
+        is_explained = blame(search, CONVENE_UNREACHABLE, cut, ranks, false);
+    }
     search->depth--;
     return is_explained;
 }

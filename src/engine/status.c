@@ -79,8 +79,8 @@ static bool say_cut_off(convene_context *context, const struct rankset *ranks,
         /* Under a one-way cut the peer is still heard, and only the transport knows. */
         convene_peer_condition condition = link_condition(link);
         bool is_cut = condition == CONVENE_PEER_NO_ANSWER;
-        bool is_unsure =
-            !is_cut && condition != CONVENE_PEER_SILENT && carries_nothing(context, link);
+        bool is_unsure = !is_cut && (link_was_cut(link) || (condition != CONVENE_PEER_SILENT &&
+                                                            carries_nothing(context, link)));
         if (is_cut || is_unsure) tally_say(tally, KEY_CUT, RANKSET_OF(link->rank));
         if (is_unsure) tally_say(tally, KEY_UNSURE, RANKSET_OF(link->rank));
     }

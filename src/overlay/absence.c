@@ -53,6 +53,8 @@ void absence_mark_down(struct multicast *multicast, const struct rankset *ranks)
 
 static enum absence absence_by_condition(const struct link *link) {
     if (!link_is_open(link) && refusal_is_misfit(link->attempt.refusal)) return ABSENT_MISFIT;
+    /* A peer that turns this member away runs, so nothing shows that it is late. */
+    if (!link_is_open(link) && link->attempt.refusal == REFUSAL_RETRY) return ABSENT_CANNOT_TELL;
     switch (link_condition(link)) {
     case CONVENE_PEER_GONE:
     case CONVENE_PEER_REFUSED: return ABSENT_REFUSED;
@@ -95,12 +97,25 @@ void absence_add_knowledge(const struct overlay *overlay, struct tally *tally) {
     if (!membership->is_complete) absence_add_note(tally, self, overlay->links->last_refusal);
 }
 
+/* Rank 0 knows who has not checked in, although a forwarder could not ask it in time. */
+static void add_unlisted(struct overlay *overlay, struct tally *tally) {
+    if (membership_rank(overlay->membership) != 0 ||
+        overlay->owner->directory(overlay->arg) != DIRECTORY_SERVING)
+        return;
+    struct rankset unlisted = {.pool = tally->pool};
+    rankset_add_all(&unlisted, tally_get(tally, (unsigned char[]){KEY_ABSENT, ABSENT_UNASKED}, 2));
+    rankset_remove_all(&unlisted, tally_said(tally, KEY_JOINED));
+    tally_add_all(tally, (unsigned char[]){KEY_ABSENT, ABSENT_UNLISTED}, 2, &unlisted);
+    rankset_clear(&unlisted);
+}
+
 void absence_complete(struct overlay *overlay, const struct rankset *targets, struct tally *tally) {
     struct membership *membership = overlay->membership;
     TALLY_EACH (entry, tally)
         if (entry->key[0] == KEY_RECORD)
             membership_learn(membership, wire_statement(entry), &entry->ranks, -1);
     absence_add_knowledge(overlay, tally);
+    add_unlisted(overlay, tally);
     TALLY_EACH (entry, &membership->table.records) {
         struct member_record record;
         if (!rankset_overlaps(&entry->ranks, targets) && !rankset_has(&entry->ranks, 0)) continue;

@@ -250,7 +250,44 @@ TEST(two_that_a_firewall_parts_are_named_although_both_answer) {
     }
 }
 
-TEST_MAIN(CASE(two_that_a_firewall_parts_are_named_although_both_answer),
+TEST(a_cut_that_hides_a_member_from_the_round_on_its_other_group_is_named) {
+    simulate(
+        "bcast:size=9k:algorithm=tree:on=50-58,45 alltoall:size=0:on=51-60,37 "
+        "scatter:size=1k:algorithm=tree neighbours:overlap receive:size=20k:on=51-60,37:root=1 "
+        "allgather_into:algorithm=tree:fanout=3:on=50-58,45 -n 63 --warmup 0 --set timeout=5s "
+        "--per-host 3 --fault partition:58:to=57");
+    expect_message(5, "57-58", "unreachable");
+}
+
+TEST(the_target_of_a_call_is_not_late_just_after_a_cut_has_healed) {
+    for (int seed = 1; seed <= 15; seed++) {
+        const struct play *play =
+            simulate("call submit call get:overlap call gather gather get receive:uneven:size=20k "
+                     "gather receive:uneven:size=20k -n 7 --seed %d --warmup 0 --set timeout=5s "
+                     "--close eager --per-host 3 --sim jitter=300us --sim completions=late --fault "
+                     "cut:6:step=4:at=20us:for=4990ms --fault partition:0:at=84us:for=5010ms",
+                     seed);
+        for (const struct failure *failure = play->failures; failure; failure = failure->next)
+            assert_int_not_equal(failure_fate(failure, 6), CONVENE_LATE);
+    }
+}
+
+TEST(a_member_that_has_met_another_rank_0_is_not_late) {
+    for (int at = 240; at <= 280; at += 4) {
+        const struct play *play =
+            simulate("gather:size=300k:uneven:root=4 shrink -n 5 --seed %d --cold --set timeout=5s "
+                     "--close eager --sim conditions=off --fault restart:0-1:step=0:at=%dus",
+                     at, at);
+        for (const struct failure *failure = play->failures; failure; failure = failure->next)
+            for (int rank = 2; rank < 5; rank++)
+                assert_int_not_equal(failure_fate(failure, rank), CONVENE_LATE);
+    }
+}
+
+TEST_MAIN(CASE(a_member_that_has_met_another_rank_0_is_not_late),
+          CASE(the_target_of_a_call_is_not_late_just_after_a_cut_has_healed),
+          CASE(a_cut_that_hides_a_member_from_the_round_on_its_other_group_is_named),
+          CASE(two_that_a_firewall_parts_are_named_although_both_answer),
           CASE(one_that_has_just_begun_to_wait_for_the_dead_is_not_late),
           CASE(a_coordinator_that_stands_in_for_another_hears_of_all_operations),
           CASE(a_pause_of_the_caller_does_not_shorten_its_wait_for_a_handler),
