@@ -10,7 +10,7 @@
 
 #include "bootstrap/check_in.h"
 
-enum { SMALL_JOB = 128 };
+enum { SMALL_JOB = 128, IDLE_FETCHES_MOST = 16 };
 
 struct directory_place {
     int rank;
@@ -319,6 +319,9 @@ static void fetch(struct bootstrap *bootstrap, int rank, int attempt) {
 
 void directory_fetch(struct bootstrap *bootstrap, struct link *link) {
     int attempt = link->paths[ROUTE_BASE].attempts;
+    /* All who had this address may be gone. It is then asked for only while something needs it. */
+    if (bootstrap->layout && !bootstrap->membership->rejoin && attempt >= IDLE_FETCHES_MOST)
+        link_pin(link, false);
     /* Rank 0 remembers a question until it can answer it, unless it is restarted. */
     if (attempt == 0 || bootstrap->layout || bootstrap->membership->rejoin)
         fetch(bootstrap, link->rank, attempt);
