@@ -12,6 +12,7 @@
 
 #include "support/job.h"
 #include "support/sockets.h"
+#include "wire/block_body.h"
 
 static void alone(void (*body)(struct member *member)) {
     job_run((struct job){.size = 1, .body = body});
@@ -133,9 +134,10 @@ static void warm(struct member *member) {
         sent = convene_count(member->context, CONVENE_COUNT_MESSAGES_SENT) - sent;
         copied = convene_count(member->context, CONVENE_COUNT_BYTES_COPIED) - copied;
         uint64_t edges = member->rank == 0 ? (uint64_t)member->size - 1 : 1;
+        /* A block that comes early is copied too, as a record with its head and its padding. */
+        uint64_t most = kilobyte(member->rank) + edges * record_length(kilobyte(member->size));
         int32_t own = heap.calls == calls && sent == edges * 2 * ROUNDS &&
-                      copied >= ROUNDS * kilobyte(member->rank) &&
-                      copied <= ROUNDS * kilobyte(member->size) * (1 + edges);
+                      copied >= ROUNDS * kilobyte(member->rank) && copied <= ROUNDS * most;
         convene_op *op;
         assert_ok(convene_allreduce(member->world, &own, 1, CONVENE_INT32, CONVENE_MIN, &op));
         op_expect(op, CONVENE_OK);
