@@ -66,6 +66,13 @@ bool has_healed(const struct play *play, struct span span) {
     return false;
 }
 
+bool may_have_left_unheard(const struct actor *actor, struct span span) {
+    EACH_INJECTION(each, actor->play) {
+        if (is_active(each, FAULTS_SILENCING, span) && each->began >= actor->closing) return true;
+    }
+    return false;
+}
+
 struct span with_recovery(const struct play *play, struct span span) {
     const struct fault *counted = NULL;
     span.from -= 2 * play->plan->grace;

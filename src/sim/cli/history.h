@@ -75,6 +75,9 @@ bool has_fault(const struct actor *actor, unsigned kinds, struct span span);
 bool holds_still(const struct play *play, struct span span);
 /* Tells whether a cut, a partition or a firewall was lifted within the span. */
 bool has_healed(const struct play *play, struct span span);
+/* A member that closes leaves its group's decision with another, which may be killed or cut off at
+ * once. */
+bool may_have_left_unheard(const struct actor *actor, struct span span);
 /* Extends the span backward, to include any fault from which links may not have recovered. */
 struct span with_recovery(const struct play *play, struct span span);
 /* Returns how long the member was paused in the span, and gives the longest single pause. */

@@ -51,16 +51,6 @@ static bool is_everyone(const struct scene *scene, const struct rankset *ranks) 
     return true;
 }
 
-/* A member that closes leaves its group's decision with another, which may be killed or cut off at
- * once. */
-static bool may_have_left_unheard(const struct actor *actor, struct span span) {
-    const struct play *play = actor->play;
-    for (const struct injection *each = play->injections;
-         each < play->injections + play->injection_count; each++)
-        if (is_active(each, FAULTS_SILENCING, span) && each->began >= actor->closing) return true;
-    return false;
-}
-
 /* Finds the members that called in time, had no fault, and waited for the end. */
 static void find_steady(const struct scene *scene, struct span span, struct rankset *steady) {
     RANKSET_EACH (rank, &scene->team->ranks) {
