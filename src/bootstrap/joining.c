@@ -21,7 +21,7 @@ static void review(struct timer *timer);
 void joining_start(struct bootstrap *bootstrap) {
     struct joining *joining = &bootstrap->joining;
     unsigned char host[1 + sizeof(uint64_t)] = {JOINED_HOST};
-    store64(host + 1, membership_own_host(bootstrap->membership));
+    store64(host + 1, bootstrap->membership->own_host);
     tally_add(&joining->reports, host, sizeof host, bootstrap->links->options.rank);
     rankset_add(&joining->reported, bootstrap->links->options.rank);
     rankset_add(&bootstrap->membership->joined, bootstrap->links->options.rank);

@@ -34,7 +34,7 @@ static struct coll *new_coll(const convene_group *group, const struct coll_call 
     input->rank = group->rank;
     input->members = group->size;
     input->keeps_order = keeps_order(&group->context->settings);
-    if (coll_is_floating(call)) input->host = membership_own_host(&group->context->membership);
+    if (coll_is_floating(call)) input->host = group->context->membership.own_host;
     return coll_new(context_pool(group->context), call, input);
 }
 

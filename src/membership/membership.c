@@ -25,6 +25,7 @@ void membership_init(struct membership *membership, struct links *links, bool re
                                       .neighbours.pool = pool,
                                       .fresh.pool = pool};
     if (links->options.rank == 0 && !rejoin) membership->founder = links->incarnation;
+    membership->own_host = hash_mix(hash_text(links->options.host), links->options.shared_memory);
     table_init(&membership->table, pool);
     suspicions_init(&membership->suspicion, pool);
 }
@@ -112,7 +113,7 @@ struct standing membership_standing(struct membership *membership) {
                              membership->is_complete,
                              loop_stamp(loop),
                              membership->founder,
-                             membership_own_host(membership)};
+                             membership->own_host};
 }
 
 void membership_complete(struct membership *membership) {
@@ -157,14 +158,13 @@ static void announce_self(struct membership *membership, const struct member_rec
     assert(own->restarts >= membership->restarts);
     membership->restarts = own->restarts;
     if (own->restarts)
-        membership_announce_successor(
-            membership,
-            (struct member_record){.restarts = own->restarts,
-                                   .version = own->version,
-                                   .host = membership_own_host(membership),
-                                   .early = membership->early.bytes,
-                                   .is_counted = membership->is_complete},
-            &address);
+        membership_announce_successor(membership,
+                                      (struct member_record){.restarts = own->restarts,
+                                                             .version = own->version,
+                                                             .host = membership->own_host,
+                                                             .early = membership->early.bytes,
+                                                             .is_counted = membership->is_complete},
+                                      &address);
     else
         membership_announce(membership, address.rank,
                             &(struct member_record){.version = own->version});

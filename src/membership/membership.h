@@ -38,6 +38,9 @@ struct membership {
     struct suspicions suspicion;
     uint32_t restarts; /* is this process's restart count */
     uint64_t founder;  /* is as in struct standing, and comes from the first peer that knew it */
+    /* A hash of this member's host. `shared_memory` decides the order of a reduction, so members
+     * that differ in it count as being on different hosts. */
+    uint64_t own_host;
     int64_t opened_at;
     int64_t completed_at; /* is in the host's clock, so stalls count */
     int successions;      /* counts how often it has raised its restart count */
@@ -62,13 +65,6 @@ static inline int membership_rank(const struct membership *membership) {
 /* Returns the restart count of a rank's first process. */
 static inline uint32_t membership_first_count(const struct membership *membership) {
     return membership->is_elastic;
-}
-
-/* `shared_memory` decides the order of a reduction, so members that differ in it count as being on
- * different hosts. */
-static inline uint64_t membership_own_host(const struct membership *membership) {
-    const struct link_options *options = &membership->links->options;
-    return hash_mix(hash_text(options->host), options->shared_memory);
 }
 
 /* membership.c */
