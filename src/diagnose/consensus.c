@@ -65,10 +65,14 @@ bool proposer_has_won(const struct snapshot *snapshot, const struct view *view,
         *highest = MAX(*highest, ballot);
         is_outbid = true;
     }
-    const struct rankset *voted = tally_said(answers, KEY_VOTED);
+    struct rankset voted = {.pool = snapshot->pool};
+    find_voters(view, &voted);
+    rankset_keep_only(&voted, tally_said(answers, KEY_VOTED));
     /* Members that have promised a higher ballot would not take this one's decision. */
-    if (answers->failed || is_outbid || rankset_is_empty(voted)) return false;
-    return !snapshot->needs_quorum || is_quorum(view, voted);
+    bool has_won = !answers->failed && !is_outbid && !rankset_is_empty(&voted) &&
+                   (!snapshot->needs_quorum || is_quorum(view, &voted));
+    rankset_clear(&voted);
+    return has_won;
 }
 
 int proposer_choose(const struct snapshot *snapshot, const struct tally *answers, uint8_t key,
