@@ -10,7 +10,7 @@
 
 #include "bootstrap/check_in.h"
 
-enum { SMALL_JOB = 128, IDLE_FETCHES_MOST = 16 };
+enum { SMALL_JOB = 1024, IDLE_FETCHES_MOST = 16 };
 
 struct directory_place {
     int rank;
@@ -291,30 +291,57 @@ static struct span keeper_span(const struct bootstrap *bootstrap, int index) {
     return span_part((struct span){1, world_size(bootstrap) - 1}, index);
 }
 
-/* Asks the uplink first. Each further attempt goes to another keeper, or to rank 0. */
-static int whom_to_ask(const struct bootstrap *bootstrap, int attempt) {
-    const struct loop *loop = bootstrap->links->loop;
-    int uplink = bootstrap->overlay->uplink;
-    int fallback = 0;
-    if (!bootstrap->layout) return 0;
-    for (int i = attempt || uplink < 0 ? 0 : -1; i <= SPAN_FANOUT; i++) {
-        int turn = (own_rank(bootstrap) + MIN(attempt, 3) + i) % (SPAN_FANOUT + 1);
-        int rank = i < 0 ? uplink : keeper_span(bootstrap, turn).first;
-        if (rank >= world_size(bootstrap) || membership_is_down(bootstrap->membership, rank))
-            continue;
-        const struct link *link = link_find(bootstrap->links, rank);
-        if (!link || link_silence(link) < loop->timing.patience) return rank;
-        fallback = rank;
-    }
-    return fallback;
+static bool is_answering(const struct link *link) {
+    return link && link_is_open(link) && link_silence(link) < link->links->loop->timing.patience;
 }
 
+static void ask(struct bootstrap *bootstrap, int source, int rank) {
+    if (source != own_rank(bootstrap) && source != rank)
+        send(bootstrap, source, MESSAGE_FETCH, wire_fetch, &rank);
+}
+
+/* Returns a keeper or rank 0, or -1 if that one is down. Members differ in their order, which
+ * spreads the load. */
+static int nth_keeper(const struct bootstrap *bootstrap, int index) {
+    int rank = keeper_span(bootstrap, (own_rank(bootstrap) + index) % (SPAN_FANOUT + 1)).first;
+    bool is_there = rank < world_size(bootstrap) && rank != own_rank(bootstrap) &&
+                    !membership_is_down(bootstrap->membership, rank);
+    return is_there ? rank : -1;
+}
+
+/* Asks a keeper that answers. If none is known to, it asks more of them for each that has failed,
+ * since a lost rack takes many at once. */
+static void ask_keepers(struct bootstrap *bootstrap, int rank, int attempt) {
+    const struct timing *timing = &bootstrap->links->loop->timing;
+    struct probed probed = {0};
+    for (int i = 0; i <= SPAN_FANOUT; i++) {
+        struct link *link = link_find(bootstrap->links, nth_keeper(bootstrap, attempt + i));
+        if (!is_answering(link)) continue;
+        ask(bootstrap, link->rank, rank);
+        link_probe(link);
+        return;
+    }
+    for (int i = 0; i <= SPAN_FANOUT && may_probe_more(probed); i++) {
+        int keeper = nth_keeper(bootstrap, i);
+        struct link *link = keeper < 0 ? NULL : membership_link(bootstrap->membership, keeper);
+        if (!link) continue;
+        bool has_failed = link_silence(link) >= timing->watch;
+        if (!has_failed) ask(bootstrap, keeper, rank);
+        link_probe(link);
+        probed.silent += has_failed;
+        probed.others += !has_failed;
+    }
+}
+
+/* The uplink is asked first. It has the addresses of its subtree, and passes other questions on. */
 static void fetch(struct bootstrap *bootstrap, int rank, int attempt) {
-    int source = whom_to_ask(bootstrap, attempt);
-    if (source == own_rank(bootstrap) || source == rank) return;
-    send(bootstrap, source, MESSAGE_FETCH, wire_fetch, &rank);
-    struct link *link = link_find(bootstrap->links, source);
-    if (link && attempt > 0) link_probe(link);
+    int uplink = bootstrap->overlay->uplink;
+    if (!bootstrap->layout)
+        ask(bootstrap, 0, rank);
+    else if (attempt == 0 && is_answering(link_find(bootstrap->links, uplink)))
+        ask(bootstrap, uplink, rank);
+    else
+        ask_keepers(bootstrap, rank, attempt);
 }
 
 void directory_fetch(struct bootstrap *bootstrap, struct link *link) {
@@ -338,8 +365,8 @@ int directory_on_fetch(struct bootstrap *bootstrap, struct link *link,
     tally_add(&bootstrap->directory.waiters, &rank, sizeof rank, link->rank);
     membership_check_memory(bootstrap->membership, bootstrap->directory.waiters.failed);
     /* Questions go only up the tree, so that none goes around in a circle. */
-    if (bootstrap->layout && whom_to_ask(bootstrap, 0) < own_rank(bootstrap))
-        fetch(bootstrap, rank, 0);
+    if (bootstrap->layout && bootstrap->overlay->uplink >= 0)
+        ask(bootstrap, bootstrap->overlay->uplink, rank);
     return CONVENE_OK;
 }
 
