@@ -61,6 +61,12 @@ static void on_misfit(struct membership *membership, struct link *link) {
 void detector_on_broken(struct membership *membership, struct link *link) {
     const struct loop *loop = membership->links->loop;
     const struct attempt *attempt = &link->attempt;
+    /* A peer that knows that this member has left tells it to retry, and needs no goodbye. */
+    if (membership->links->is_leaving &&
+        (attempt->refused_since || attempt->refusal == REFUSAL_RETRY)) {
+        link_end(link);
+        return;
+    }
     if (!attempt->refused_since) return;
     int64_t lasted = loop->now - attempt->refused_since;
     /* A goodbye may be on its way by gossip, or an earlier run may still hold the address. */
@@ -70,10 +76,8 @@ void detector_on_broken(struct membership *membership, struct link *link) {
     bool has_ended_in_order = link->state == LINK_HUNG_UP || link->state == LINK_CLOSING;
     bool is_gone = attempt->condition == CONVENE_PEER_GONE || has_ended_in_order;
 
-    if (membership->links->is_leaving) {
-        link_end(link);
-    } else if (attempt->refusal >= REFUSAL_DUPLICATE ||
-               (attempt->refusal && link->rank == 0 && !has_joined)) {
+    if (attempt->refusal >= REFUSAL_DUPLICATE ||
+        (attempt->refusal && link->rank == 0 && !has_joined)) {
         if (has_lasted) fail_refused(link);
     } else if (!has_joined) {
         if (attempt->refusal && has_lasted) on_misfit(membership, link);
