@@ -67,6 +67,16 @@ static bool would_pile_up(const struct multicast *multicast, const struct link *
     return !link_is_flushed(link, LANE_CONTROL) && link_silence(link) >= most;
 }
 
+/* While rank 0 is silent, members without addresses each run a diagnosis of their own. If those
+ * went on when it returns, every member would dial every other. */
+static bool is_held_back(const struct multicast *multicast, const struct link *link) {
+    struct overlay *overlay = multicast->overlay;
+    return multicast->asker < 0 && multicast->request.kind <= MULTICAST_ACCEPT && link->rank > 0 &&
+           !link_has_address(link) && !link_is_open(link) &&
+           overlay->owner->directory(overlay->arg) == DIRECTORY_AWAY &&
+           link_silence(link_find(overlay->links, 0)) >= multicast->patience;
+}
+
 /* `head` answers for the first `count` of `ranks`. It is the first of them, or not among them. */
 static void add_subtree(struct multicast *multicast, int head, struct rankset *ranks, int count) {
     struct loop *loop = multicast->overlay->loop;
@@ -82,6 +92,8 @@ static void add_subtree(struct multicast *multicast, int head, struct rankset *r
     /* What is queued for a silent member could not be taken back. */
     if (link && is_silent && multicast->request.is_revocable) {
         subtree->silent_since = link->asked_at;
+    } else if (link && is_held_back(multicast, link)) {
+        subtree->is_held_back = true;
     } else {
         multicast->tally.failed |= !link || (!would_pile_up(multicast, link) &&
                                              !send_request(multicast, link, &subtree->rest, 0));
@@ -154,8 +166,12 @@ int64_t subtrees_tend(struct multicast *multicast) {
         bool lacks_address = directory == DIRECTORY_AWAY && !link_has_address(link);
         bool may_fan_out = multicast->subtree_count < SUBTREES_MOST && !lacks_address;
         absence_mark_down(multicast, RANKSET_OF(link->rank));
-        if (!subtree->is_sent && link->asked_at != subtree->silent_since)
+        if (subtree->is_held_back) {
+            multicast->tally.failed |= !is_held_back(multicast, link);
+            if (multicast->tally.failed) break;
+        } else if (!subtree->is_sent && link->asked_at != subtree->silent_since) {
             ask(multicast, subtree, 0);
+        }
         if (rankset_has(&multicast->pending, subtree->head)) {
             link_probe(link);
             if (has_had_its_time(multicast, subtree, link, directory)) {
