@@ -37,10 +37,12 @@ void acceptor_prepare(struct acceptor *acceptor, uint64_t ballot, int rank, stru
 void acceptor_accept(struct acceptor *acceptor, struct report *proposal, int rank,
                      struct tally *answers);
 /* A decision with a ballot below the promise is not taken. It may come from members that have all
- * died since, after which the survivors alone were a quorum. */
+ * died since, after which the survivors alone were a quorum. That cannot be if this member has
+ * accepted it, since it is one of those survivors. */
 static inline bool acceptor_may_learn(const struct acceptor *acceptor,
                                       const struct report *decision) {
-    return decision->ballot >= acceptor->promised;
+    return decision->ballot >= acceptor->promised ||
+           (acceptor->accepted && acceptor->accepted->ballot == decision->ballot);
 }
 
 /* Tells whether those who voted in `answers` are a quorum. Raises `highest` to any higher

@@ -44,6 +44,7 @@ struct diagnosis {
     struct round *round;
     struct rankset answered; /* answered the latest round of a shrink */
     int64_t steady_at;       /* after this time no further member is expected to answer */
+    int64_t rival_until;     /* until then a lower rank's ballot may finish undisturbed */
     struct ballot ballot;
     /* This is a shrink's failure, which counts unless a ballot follows in time. */
     struct report *refusal;
@@ -220,7 +221,12 @@ static void on_round(void *arg) {
             /* An earlier decision is adopted first, since the promise for this member's own ballot
              * would forbid that. */
             if (report->ballot) reports_adopt(diagnosis->context, report);
-            if (ballot_start(&diagnosis->ballot, round, on_ballot, diagnosis)) return;
+            if (diagnosis->context->loop.now < diagnosis->rival_until) {
+                repeat_target(diagnosis, view, round->is_overdue[i]);
+                diagnosis->next_at = diagnosis->rival_until;
+            } else if (ballot_start(&diagnosis->ballot, round, on_ballot, diagnosis)) {
+                return;
+            }
         } else {
             if (report->series == SERIES_SHRINK) report->rank = self_of(diagnosis);
             if (i == round->targets - 1) extend(diagnosis, report);
@@ -582,6 +588,8 @@ static void on_vote(convene_context *context, const struct op_id *id, int origin
     struct diagnosis *diagnosis = get(context, id, NULL);
     if (!diagnosis) return;
     diagnosis->served_at = context->loop.now;
+    if (origin < self_of(diagnosis))
+        diagnosis->rival_until = context->loop.now + 2 * context->loop.timing.patience;
     report_unref(diagnosis->refusal);
     diagnosis->refusal = NULL;
     give_way(diagnosis, origin);
