@@ -154,8 +154,12 @@ static unsigned true_fates(const struct view *view, const struct actor *actor) {
         (has_fault(actor, FAULT_BIT(NO_MEMORY), ever) &&
          MIN(actor->broke, actor->closing) <= ever.until))
         fates |= FATE_BIT(DEAD);
+    /* A shutdown that is killed never says whether it has lost data. */
+    bool was_killed_closing = has_fault(actor, FAULTS_KILLING | FAULT_BIT(POWER_OFF), ever) &&
+                              any_fault(actor->play, FAULTS_OF_LINKS, ever);
     if (has_left(view, actor) ||
-        (actor->closing <= ever.until && (outcome->called == NEVER || outcome->status)))
+        (actor->closing <= ever.until &&
+         (outcome->called == NEVER || outcome->status || was_killed_closing)))
         fates |= FATE_BIT(LEFT);
     if (has_fault(actor, FAULTS_STALLING, view->wider) || has_quit(view, actor) ||
         actor->lost_reply || is_behind(view, actor->rank) ||
