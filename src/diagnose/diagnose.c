@@ -53,8 +53,10 @@ static void note_some(struct search *search, const struct rankset *ranks, const 
 
 void view_find_needed(const struct view *view, struct rankset *needed) {
     const struct tally_entry *call = signatures_compare(&view->tally, &view->members).most;
-    if (view->id.series != SERIES_COLLECTIVE ||
-        (call && call_synchronizes(call->key + 1) && rankset_is_empty(said(view, KEY_FINISHED)))) {
+    /* One success of a call that synchronizes proves that all have made it. */
+    bool may_lack_calls = call && call_synchronizes(call->key + 1) &&
+                          rankset_includes(said(view, KEY_FAILED), said(view, KEY_FINISHED));
+    if (view->id.series != SERIES_COLLECTIVE || may_lack_calls) {
         rankset_add_all(needed, &view->members);
         rankset_remove_all(needed, said(view, KEY_VOUCHED));
     }

@@ -191,8 +191,12 @@ static void stop(convene_op *op) {
     op->group->waits[collective->number % WAITS_KEPT] =
         collective->synchronizes && !has_failed ? (uint32_t)wait : 0;
     context->ops.has_succeeded |= !has_failed;
-    if (!has_failed) return;
+    if (!has_failed) {
+        op->group->succeeded = MAX(op->group->succeeded, collective->number + 1);
+        return;
+    }
     if (op->status == CONVENE_ECLOSED || context->errors.failure) {
+        op->group->cut_short_bits |= UINT64_C(1) << collective->number % 64;
         op->group->cut_short = MIN(op->group->cut_short, collective->number);
         op->group->cut_short_end = MAX(op->group->cut_short_end, collective->number + 1);
     }

@@ -40,7 +40,9 @@ struct convene_group {
     uint64_t started, shrinks;
     /* This is the first collective that the context's end cut short, or UINT64_MAX. */
     uint64_t cut_short;
-    uint64_t cut_short_end; /* is the number after the last such collective */
+    uint64_t cut_short_end;  /* is the number after the last such collective */
+    uint64_t cut_short_bits; /* has a bit for each, by its number modulo 64 */
+    uint64_t succeeded;      /* is the number after the last collective that succeeded */
     /* These are the pending collectives. The newest stays out of the table, so one collective at a
      * time needs no table. */
     struct collective *newest, *pending;

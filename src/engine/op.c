@@ -97,6 +97,8 @@ void op_unref(convene_op *op) {
 }
 
 void op_excuse(convene_context *context, struct report *report) {
+    /* A member that has failed by itself closes for that reason. */
+    if (context->errors.failure) report = NULL;
     if (report) report_hold(report);
     report_unref(context->ops.excuse);
     context->ops.excuse = report;

@@ -14,8 +14,11 @@ bool progress_report(const struct progress *progress, const struct op_id *id,
         tally_add_all(tally, key, sizeof key, ranks);
     }
     bool has_finished = index_distance(progress->unfinished, id->index) < 0 ||
-                        index_distance(progress->finished_again, id->index) >= 0;
+                        index_distance(progress->finished_again, id->index) >= 0 ||
+                        !(progress->cut_short >> id->index % 64 & 1);
     if (has_finished) tally_say(tally, KEY_FINISHED, ranks);
+    if (has_finished && index_distance(progress->unsuccessful, id->index) >= 0)
+        tally_say(tally, KEY_FAILED, ranks);
     return has_finished;
 }
 
@@ -93,8 +96,7 @@ convene_slice leave_record_make(convene_context *context) {
     struct writer groups = empty, reports = empty, excuse = empty, whole = empty;
     list_groups(&context->groups, &groups);
     list_reports(context, &reports);
-    if (context->ops.excuse && !context->errors.failure)
-        wire_list_add(&excuse, wire_report, context->ops.excuse);
+    if (context->ops.excuse) wire_list_add(&excuse, wire_report, context->ops.excuse);
     wire_encode(&whole, wire_leave_record,
                 &(struct leave_record){groups.bytes, reports.bytes, excuse.bytes});
     if (groups.failed || reports.failed || excuse.failed || whole.failed) slice_drop(&whole.bytes);

@@ -70,6 +70,8 @@ void wire_progress(struct codec *codec, void *message) {
     wire_index(codec, &progress->unfinished);
     wire_index(codec, &progress->finished_again);
     wire_index(codec, &progress->unstarted);
+    wire_index(codec, &progress->unsuccessful);
+    wire_u64(codec, &progress->cut_short);
     wire_blob(codec, &progress->runs);
     wire_require(codec, progress->runs.size % RUN_SIZE == 0);
 }

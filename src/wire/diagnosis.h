@@ -101,6 +101,9 @@ struct progress {
     /* These are indexes of collectives. The member has finished those before `unfinished`, and
      * those from `finished_again` that come before `unstarted`. */
     int unfinished, finished_again, unstarted;
+    int unsuccessful; /* none from this index on has succeeded */
+    /* Between the first two, it has finished those whose bit is clear, by index modulo 64. */
+    uint64_t cut_short;
     convene_slice runs; /* the latest of its calls, oldest first */
 };
 wire_layout wire_progress;

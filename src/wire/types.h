@@ -90,6 +90,7 @@ enum statement {
     KEY_SHRINKING = 19, /* has not made the call, and has called a shrink of the group */
     KEY_OVERDUE = 20,   /* its deadline has passed */
     KEY_RECENT = 21,    /* has only just begun to wait, in this operation or else in another */
+    KEY_FAILED = 22,    /* has finished, but not with success */
 
     /* These say what a member knows of others. */
     KEY_AWAITED = 24,
