@@ -1,4 +1,7 @@
-/* Runs the consensus of a shrink over the overlay: a prepare, and then an accept. */
+/* Runs the consensus of a shrink over the overlay: a prepare, and then an accept.
+ *
+ * Both go to all members, as the query did. Other targets would give other forwarders, which may
+ * not reach the same voters. */
 #include "engine/diagnosis.h"
 
 static const struct view *view_of(const struct ballot *ballot) {
@@ -8,13 +11,6 @@ static const struct view *view_of(const struct ballot *ballot) {
 static bool has_won(struct ballot *ballot, const struct multicast *multicast) {
     return proposer_has_won(&ballot->round->snapshot, view_of(ballot), &multicast->tally,
                             &ballot->highest);
-}
-
-/* Some voters may be within reach only by way of certain forwarders, and those depend on the set of
- * targets. So once a ballot has failed, the next goes to all members, as the query did. */
-static const struct rankset *targets_for(const struct ballot *ballot,
-                                         const struct rankset *voters) {
-    return ballot->is_repeat ? &view_of(ballot)->members : voters;
 }
 
 static void on_accepted(void *arg, struct multicast *multicast) {
@@ -35,9 +31,9 @@ static void on_prepared(void *arg, struct multicast *multicast) {
         return;
     }
     ballot->value->ballot = ballot->number;
-    ballot->multicast = multicast_message(
-        &round->context->overlay, MULTICAST_ACCEPT, wire_report, ballot->value,
-        targets_for(ballot, tally_said(&multicast->tally, KEY_VOTED)), on_accepted, ballot);
+    ballot->multicast =
+        multicast_message(&round->context->overlay, MULTICAST_ACCEPT, wire_report, ballot->value,
+                          &view_of(ballot)->members, on_accepted, ballot);
     multicast_release(multicast);
     if (!ballot->multicast) ballot->done(ballot->arg, NULL);
 }
@@ -55,19 +51,14 @@ bool ballot_start(struct ballot *ballot, struct round *round,
     struct rankset voters = {.pool = context_pool(context)};
     uint64_t highest = MAX(ballot->highest, round->reports[0]->ballot);
     uint64_t number = ballot_after(highest, context->settings.rank);
-    *ballot = (struct ballot){.round = round,
-                              .number = number,
-                              .highest = number,
-                              .is_repeat = ballot->highest,
-                              .value = report_hold(round->reports[0]),
-                              .done = done,
-                              .arg = arg};
+    *ballot =
+        (struct ballot){round, NULL, number, number, report_hold(round->reports[0]), done, arg};
     find_voters(view_of(ballot), &voters);
     bool is_known = ballot->value->ballot && !is_quorum(view_of(ballot), &voters);
     if (is_known) rankset_clear(&voters);
     ballot->multicast = multicast_message(&context->overlay, MULTICAST_PREPARE, wire_prepare,
                                           &(struct prepare){view_of(ballot)->id, number},
-                                          is_known ? &voters : targets_for(ballot, &voters),
+                                          is_known ? &voters : &view_of(ballot)->members,
                                           is_known ? on_known : on_prepared, ballot);
     rankset_clear(&voters);
     return ballot->multicast;

@@ -84,7 +84,6 @@ struct ballot {
     struct round *round;
     struct multicast *multicast;
     uint64_t number, highest;
-    bool is_repeat;
     struct report *value;
     void (*done)(void *arg, struct report *decision); /* gets NULL if the ballot failed */
     void *arg;
