@@ -91,7 +91,8 @@ struct convene_transport_host {
      * `close` must set every such word back to NULL. */
     void **(*buffer_region)(convene_buffer *buffer, convene_slice *whole);
 
-    /* Reports that a peer has connected. If it returns NULL, the transport drops the connection. */
+    /* Reports that a peer has connected. If it returns NULL, the transport drops the connection,
+     * by a reset if it has `reset`. */
     convene_channel *(*accepted)(const convene_transport_host *host, void *connection);
     /* Reports that a channel which `connect` began is up. */
     void (*connected)(convene_channel *channel);

@@ -113,10 +113,12 @@ static void on_opened(struct end *end) {
     }
     member_charge(end->member, end->member->sim->model.connect);
     end->channel = host->accepted(host, end);
-    if (end->channel)
+    if (end->channel) {
         end_hold(end);
-    else
-        net_close(end);
+        return;
+    }
+    if (!end->closed) net_abort(end);
+    net_close(end);
 }
 
 static void on_frame(struct end *end, const struct frame_packet *frame) {

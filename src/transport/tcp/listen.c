@@ -28,10 +28,13 @@ static void admit(struct tcp *tcp, int fd, const union address *peer) {
     }
     connection->references++;
     connection->channel = tcp->host->accepted(tcp->host, connection);
-    if (connection->channel)
+    if (connection->channel) {
         connection_receive(connection);
-    else if (connection->state != CONNECTION_GONE)
+    } else if (connection->state != CONNECTION_GONE) {
+        /* An orderly end would tell the dialer that this process has died. */
+        connection_reset(connection);
         connection_disconnect(connection);
+    }
     connection_release(connection);
 }
 
