@@ -97,11 +97,16 @@ void bootstrap_awaited(const struct bootstrap *bootstrap, struct rankset *ranks)
     const struct link_options *own = &bootstrap->links->options;
     struct span below = span_below_head(span_lineage(own->rank, own->members).own);
     if (bootstrap->layout) return;
-    if (bootstrap->overlay->uplink >= 0) rankset_add(ranks, bootstrap->overlay->uplink);
+    const struct rankset *down = &bootstrap->membership->table.down;
+    int uplink = bootstrap->overlay->uplink;
+    /* Wire-up goes around any member that is down, except the one that hands out the addresses. */
+    if (uplink >= 0 && !rankset_has(down, uplink)) rankset_add(ranks, uplink);
     if (bootstrap_is_rendezvous(bootstrap) && own->rank > 0) rankset_add(ranks, 0);
-    for (int i = 0; span_part(below, i).count > 0; i++)
-        if (!rankset_has(&bootstrap->joining.reported, span_part(below, i).first))
-            rankset_add(ranks, span_part(below, i).first);
+    for (int i = 0; span_part(below, i).count > 0; i++) {
+        int child = span_part(below, i).first;
+        if (!rankset_has(&bootstrap->joining.reported, child) && !rankset_has(down, child))
+            rankset_add(ranks, child);
+    }
 }
 
 void bootstrap_stop(struct bootstrap *bootstrap) {
