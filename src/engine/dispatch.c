@@ -58,10 +58,13 @@ static int on_message(void *arg, struct link *link, const struct arrival *arriva
     default: break;
     }
     /* Once a member has stopped serving, its goodbye is the only answer that a request gets. */
-    SERVICES_EACH (service, context)
-        if (service->on_message && type >= service->first_type && type <= service->last_type &&
-            context->state <= CONTEXT_DRAINING)
-            return service->on_message(context, link, arrival);
+    SERVICES_EACH (service, context) {
+        if (!service->on_message || type < service->first_type || type > service->last_type)
+            continue;
+        if (context->state <= CONTEXT_DRAINING) return service->on_message(context, link, arrival);
+        if (context->state == CONTEXT_FLUSHING && service->turn_back)
+            return service->turn_back(context, link, arrival);
+    }
     return CONVENE_OK;
 }
 

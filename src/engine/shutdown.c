@@ -159,6 +159,8 @@ void shutdown_step(convene_context *context) {
         ops_each(context, end_op, &(enum ending){END_ALL});
         context->shutdown.looks_at = 0;
         context->state = CONTEXT_FLUSHING;
+        SERVICES_EACH (service, context)
+            if (service->turn_back) service->turn_back(context, NULL, NULL);
     }
     if (context->state == CONTEXT_FLUSHING && !is_refused) {
         if (waits_until(context, context->shutdown.looks_at) ||

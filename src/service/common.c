@@ -3,7 +3,8 @@
 
 int service_send(convene_context *context, int rank, uint8_t type, const struct group_id *id,
                  wire_layout *layout, const void *content) {
-    if (context->state > CONTEXT_DRAINING) return CONVENE_OK;
+    if (context->state > (type == MESSAGE_BOUNCE ? CONTEXT_FLUSHING : CONTEXT_DRAINING))
+        return CONVENE_OK;
     unsigned char head[SERVICE_HEAD_SIZE] = {type};
     struct writer body = {.pool = context_pool(context)};
     store_group_id(head + SERVICE_GROUP, id);

@@ -192,6 +192,10 @@ static int on_batch(struct relay *relay, struct link *link, const struct arrival
     return status == CONVENE_OK && batch.records.size ? CONVENE_EPROTOCOL : status;
 }
 
+static int bounce(convene_context *context, const struct link *link, const struct group_id *id) {
+    return service_send(context, link->rank, MESSAGE_BOUNCE, id, wire_encoded, &(convene_slice){0});
+}
+
 static int on_message(convene_context *context, struct link *link, const struct arrival *arrival) {
     struct group_id id;
     uint8_t type = arrival->head[0];
@@ -211,9 +215,7 @@ static int on_message(convene_context *context, struct link *link, const struct 
     if (type == MESSAGE_LAST_BATCH || (group && group->is_made && !group->is_freed))
         status = services_expect(context, &id, &home);
     if (status != CONVENE_OK) return status;
-    if (!home)
-        return service_send(context, link->rank, MESSAGE_BOUNCE, &id, wire_encoded,
-                            &(convene_slice){0});
+    if (!home) return bounce(context, link, &id);
     return relay_of(home) ? on_batch(home->relay, link, arrival) : CONVENE_ENOMEM;
 }
 
@@ -240,9 +242,22 @@ static bool drain(convene_context *context) {
     return is_busy;
 }
 
+static int turn_back(convene_context *context, struct link *link, const struct arrival *arrival) {
+    struct group_id id;
+    if (arrival) {
+        int status = service_group(arrival, &id);
+        return status || arrival->head[0] != MESSAGE_BATCH ? status : bounce(context, link, &id);
+    }
+    HOMES_EACH (home, context)
+        if (home->relay && home->relay->is_placed && home->group->rank > 0)
+            relay_bounce(home->relay);
+    return CONVENE_OK;
+}
+
 const struct service submit_service = {.first_type = MESSAGE_BATCH,
                                        .last_type = MESSAGE_BOUNCE,
                                        .on_message = on_message,
                                        .on_ended = on_ended,
                                        .on_change = on_change,
-                                       .drain = drain};
+                                       .drain = drain,
+                                       .turn_back = turn_back};
