@@ -52,12 +52,11 @@ enum refusal membership_admit(struct membership *membership, struct link *link,
         if (!membership->rejoin) return REFUSAL_NEWCOMER;
         membership_on_stale(membership, 0);
     }
-    /* One of the two is left over from an earlier job of the same name. A peer whose job has formed
-     * is told that this process is not its member. */
-    if (link->rank != 0 && membership->founder && standing->founder &&
-        membership->founder != standing->founder)
-        return membership_rank(membership) == 0 || standing->is_complete ? REFUSAL_NEWCOMER
-                                                                         : REFUSAL_RETRY;
+    /* One of the two may be left over from an earlier job of the same name, unless they have met.
+     * Only rank 0 can be sure that it is not the process that the peer looks for. */
+    if (link->rank != 0 && link->incarnation != claim->incarnation && membership->founder &&
+        standing->founder && membership->founder != standing->founder)
+        return membership_rank(membership) == 0 ? REFUSAL_NEWCOMER : REFUSAL_RETRY;
     struct member_record known = table_get(&membership->table, link->rank);
     bool is_another = is_another_process(membership, link, &known, claim);
     bool is_successor = standing->restarts > known.restarts;
