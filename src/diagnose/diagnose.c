@@ -362,6 +362,24 @@ static bool is_unsettled(struct search *search, const struct view *view) {
     return is_any;
 }
 
+/* Names those whose calls differ. While members of unknown fate could change the majority, it names
+ * those instead. */
+static int blame_mismatch(struct search *search, const struct view *view,
+                          const struct signatures *calls) {
+    struct rankset needed = {.pool = search->snapshot->pool};
+    struct absentees absent;
+    view_find_needed(view, &needed);
+    absentees_find(&absent, &view->tally, &view->members);
+    if (calls->is_decided || rankset_is_empty(&absent.fates[CONVENE_UNKNOWN]))
+        signatures_minority(&view->tally, calls, &search->fates[CONVENE_MISMATCHED]);
+    else
+        rankset_add_all(&needed, &absent.fates[CONVENE_UNKNOWN]);
+    blame_faulty(search, view, &absent, &needed);
+    search->failed |= !absentees_clear(&absent);
+    drop(search, &needed);
+    return CONVENE_EMISMATCH;
+}
+
 /* Each of these two gives a status, or CONVENE_EPENDING if there is to be no report yet. */
 static int diagnose_operation(struct search *search, const struct view *view, int index) {
     struct signatures calls = signatures_compare(&view->tally, &view->members);
@@ -372,17 +390,7 @@ static int diagnose_operation(struct search *search, const struct view *view, in
     }
     if (calls.differ)
         signatures_describe(&view->tally, &calls, rankset_count(&view->members), &search->note);
-    if (calls.differ && calls.is_decided) {
-        signatures_minority(&view->tally, &calls, &search->fates[CONVENE_MISMATCHED]);
-        struct rankset needed = {.pool = search->snapshot->pool};
-        struct absentees absent;
-        view_find_needed(view, &needed);
-        absentees_find(&absent, &view->tally, &view->members);
-        blame_faulty(search, view, &absent, &needed);
-        search->failed |= !absentees_clear(&absent);
-        drop(search, &needed);
-        return CONVENE_EMISMATCH;
-    }
+    if (calls.differ && calls.is_decided) return blame_mismatch(search, view, &calls);
     /* A member that finished another call and left is no reason to fail before the majority is
      * known. */
     if (!search->is_overdue &&
@@ -398,10 +406,7 @@ static int diagnose_operation(struct search *search, const struct view *view, in
     }
     if (!search->is_overdue || search->snapshot->age < SNAPSHOT_LASTING || !view_is_pending(view))
         return CONVENE_EPENDING;
-    if (calls.differ) {
-        signatures_minority(&view->tally, &calls, &search->fates[CONVENE_MISMATCHED]);
-        return CONVENE_EMISMATCH;
-    }
+    if (calls.differ) return blame_mismatch(search, view, &calls);
     if (search->snapshot->age < SNAPSHOT_FINAL && is_unsettled(search, view))
         return CONVENE_EPENDING;
     text_next(&search->note);
