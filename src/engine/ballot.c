@@ -45,11 +45,22 @@ static void on_known(void *arg, struct multicast *multicast) {
     ballot->done(ballot->arg, ballot->value);
 }
 
+/* The voters' promises are at least this high, also for the decision of another side. */
+static uint64_t highest_decided(const struct round *round) {
+    struct snapshot any_side = round->snapshot;
+    struct report *decision = report_hold(round->reports[0]);
+    any_side.needs_quorum = true;
+    proposer_choose(&any_side, &any_side.views[0]->tally, KEY_REPORT, &decision);
+    uint64_t highest = decision->ballot;
+    report_unref(decision);
+    return highest;
+}
+
 bool ballot_start(struct ballot *ballot, struct round *round,
                   void (*done)(void *arg, struct report *decision), void *arg) {
     convene_context *context = round->context;
     struct rankset voters = {.pool = context_pool(context)};
-    uint64_t highest = MAX(ballot->highest, round->reports[0]->ballot);
+    uint64_t highest = MAX(ballot->highest, highest_decided(round));
     uint64_t number = ballot_after(highest, context->settings.rank);
     *ballot =
         (struct ballot){round, NULL, number, number, report_hold(round->reports[0]), done, arg};

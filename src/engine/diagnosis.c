@@ -28,11 +28,13 @@ struct diagnosis {
     struct rankset sent[URGENCIES];
     struct report_list *unpublished;
     struct rankset suspecters;
+    struct rankset others; /* have gone on with another side of a partition, under quorum=off */
     bool has_news;
 
     int superior;      /* is the latest that was chosen, or -1 */
     int leader;        /* a lower rank that has coordinated lately, or -1 */
     bool insists;      /* this member coordinates even if another does */
+    bool is_unserved;  /* it does so until the round of a lower rank serves it */
     bool needs_ballot; /* a promise keeps it from adopting the decision, so it needs a new ballot */
     int64_t repeat_at, repeat_period;
     int64_t next_at, gap; /* these pace the messages to the superior, and the rounds */
@@ -83,6 +85,7 @@ static struct diagnosis *get(convene_context *context, const struct op_id *id,
                                         .unsent = {empty, empty},
                                         .sent = {empty, empty},
                                         .suspecters = empty,
+                                        .others = empty,
                                         .answered = empty,
                                         .superior = -1,
                                         .leader = -1,
@@ -128,6 +131,7 @@ static void diagnosis_free(struct diagnosis *diagnosis) {
     move_all(diagnosis->sent, NULL);
     rankset_clear(&diagnosis->members);
     rankset_clear(&diagnosis->suspecters);
+    rankset_clear(&diagnosis->others);
     rankset_clear(&diagnosis->answered);
     while (diagnosis->unpublished)
         report_list_drop(&diagnosis->unpublished, diagnosis->unpublished);
@@ -303,22 +307,31 @@ static void send_upstream(struct diagnosis *diagnosis, struct link *link) {
     move_all(diagnosis->unsent, diagnosis->sent);
 }
 
-static int member_at(const void *members, int position) { return rankset_nth(members, position); }
+static int member_at(const void *arg, int position) {
+    const struct diagnosis *diagnosis = arg;
+    int rank = rankset_nth(&diagnosis->members, position);
+    return rankset_has(&diagnosis->others, rank) ? -1 : rank;
+}
+
+static int leader_at(const void *arg, int position) {
+    const struct diagnosis *diagnosis = arg;
+    (void)position;
+    return rankset_has(&diagnosis->others, diagnosis->leader) ? -1 : diagnosis->leader;
+}
 
 static struct link *choose_superior(struct diagnosis *diagnosis) {
     convene_context *context = diagnosis->context;
-    if (diagnosis->insists) return NULL;
+    if (diagnosis->insists || diagnosis->is_unserved) return NULL;
     struct upstream tree = {.position = rankset_index(&diagnosis->members, self_of(diagnosis)),
                             .count = rankset_count(&diagnosis->members),
                             .rank_at = member_at,
-                            .arg = &diagnosis->members,
+                            .arg = diagnosis,
                             .patience = context->loop.timing.patience};
     struct link *link = overlay_upstream(&context->overlay, &tree);
     /* A suspicion only goes to lower ranks, so one that is sent below the leader misses it. */
     if (diagnosis->leader < 0 || (link && link->rank >= diagnosis->leader)) return link;
     struct link *leader = overlay_upstream(
-        &context->overlay,
-        &(struct upstream){1, 2, member_at, RANKSET_OF(diagnosis->leader), tree.patience, false});
+        &context->overlay, &(struct upstream){1, 2, leader_at, diagnosis, tree.patience, false});
     return leader ? leader : link;
 }
 
@@ -353,7 +366,7 @@ static void repeat_own(struct diagnosis *diagnosis) {
     int64_t stagger = timing->grace / rankset_count(&diagnosis->members) *
                       rankset_index(&diagnosis->members, self_of(diagnosis));
     if (loop->now >= diagnosis->served_at + timing->round + stagger && !diagnosis->refusal)
-        diagnosis->insists = true;
+        diagnosis->is_unserved = true;
     if (loop->now < diagnosis->repeat_at) return;
     for (int i = 0; i < URGENCIES; i++) rankset_add_all(&diagnosis->unsent[i], &diagnosis->own[i]);
     diagnosis->has_news = true;
@@ -375,9 +388,15 @@ static int64_t last_moment(const struct diagnosis *diagnosis) {
 }
 
 /* Gives another coordinator the time to find a quorum. */
-static void hold_refusal(struct diagnosis *diagnosis) {
-    const struct loop *loop = &diagnosis->context->loop;
-    diagnosis->refusal_at = MIN(loop->now + loop->timing.rivalry, last_moment(diagnosis));
+static void hold_refusal(struct diagnosis *diagnosis, int64_t time) {
+    diagnosis->refusal_at = MIN(diagnosis->context->loop.now + time, last_moment(diagnosis));
+}
+
+/* This member may reach more than the coordinator did, if it has heard from one that was missed. */
+static void doubt_refusal(struct diagnosis *diagnosis, const struct rankset *heard) {
+    const struct rankset *fates = diagnosis->refusal->fates;
+    diagnosis->insists |= rankset_overlaps(heard, &fates[CONVENE_UNREACHABLE]) ||
+                          rankset_overlaps(heard, &fates[CONVENE_UNKNOWN]);
 }
 
 static void review_refusal(struct diagnosis *diagnosis) {
@@ -423,7 +442,8 @@ static void tick(struct timer *timer) {
 static void note_concern(struct diagnosis *diagnosis) {
     if (!has_any(diagnosis->own) && !diagnosis->unpublished) {
         diagnosis->served_at = diagnosis->context->loop.now;
-        diagnosis->insists = diagnosis->needs_ballot = false;
+        diagnosis->insists = diagnosis->is_unserved = diagnosis->needs_ballot = false;
+        rankset_clear(&diagnosis->others);
     }
     diagnosis->repeat_at = diagnosis->repeat_period = 0;
 }
@@ -492,15 +512,28 @@ static void take_refusal(convene_context *context, struct report *report) {
         diagnosis->insists = !diagnosis->refusal;
         return;
     }
+    diagnosis->is_unserved = false;
     if (report->rank == self) diagnosis->insists = false;
     if (diagnosis->refusal) return;
     diagnosis->refusal = report_hold(report);
-    hold_refusal(diagnosis);
-    diagnosis->insists =
-        rankset_overlaps(&diagnosis->suspecters, &report->fates[CONVENE_UNREACHABLE]) ||
-        rankset_overlaps(&diagnosis->suspecters, &report->fates[CONVENE_UNKNOWN]);
+    hold_refusal(diagnosis, context->loop.timing.rivalry);
+    diagnosis->insists = false;
+    doubt_refusal(diagnosis, &diagnosis->suspecters);
     diagnosis->repeat_at = 0;
     wake(diagnosis);
+}
+
+/* Those who have a group coordinate no further shrink for the members that it lacks. */
+static void pass_over_group(struct diagnosis *diagnosis, const struct report *decision) {
+    struct rankset group = {.pool = diagnosis->members.pool};
+    rankset_add_all(&group, &diagnosis->members);
+    for (int fate = 1; fate < FATES; fate++) rankset_remove_all(&group, &decision->fates[fate]);
+    if (!rankset_includes(&diagnosis->others, &group)) {
+        rankset_add_all(&diagnosis->others, &group);
+        diagnosis->repeat_at = 0;
+        wake(diagnosis);
+    }
+    rankset_clear(&group);
 }
 
 static void take_report(convene_context *context, struct report *report, bool is_published) {
@@ -513,8 +546,8 @@ static void take_report(convene_context *context, struct report *report, bool is
     if (kept) kept->is_published |= is_published && report_includes(report, kept);
     struct diagnosis *diagnosis = find(context, &(struct op_id){report->group, report->series, 0});
     if (!diagnosis) return;
-    if (is_foreign) diagnosis->insists = true; /* its superiors may be on that side */
-    diagnosis->needs_ballot |= !kept && report->status == CONVENE_OK;
+    if (is_foreign) pass_over_group(diagnosis, report);
+    diagnosis->needs_ballot |= !kept && !is_foreign && report->status == CONVENE_OK;
     for (struct report_list *at = diagnosis->unpublished, *next; at; at = next) {
         next = at->next;
         if (report_includes(report, at->report)) report_list_drop(&diagnosis->unpublished, at);
@@ -564,6 +597,8 @@ int diagnosis_on_suspicion(convene_context *context, struct link *link,
         status = take_unpublished(diagnosis, link, suspicion.reports);
         for (int i = 0; i < URGENCIES; i++) drop_reported(diagnosis, &ops[i], link);
         diagnosis->has_news |= has_any(ops);
+        if (diagnosis->refusal && !rankset_has(&diagnosis->suspecters, link->rank))
+            doubt_refusal(diagnosis, RANKSET_OF(link->rank));
         rankset_add(&diagnosis->suspecters, link->rank);
         /* Without rank 0's addresses, a multicast misses members that can reach this one. */
         if (diagnosis->refusal && !context->bootstrap.layout)
@@ -576,7 +611,7 @@ int diagnosis_on_suspicion(convene_context *context, struct link *link,
 
 /* Of two coordinators the higher gives way, and sends its suspicions to the lower. */
 static void give_way(struct diagnosis *diagnosis, int origin) {
-    if (origin >= self_of(diagnosis) || diagnosis->insists) return;
+    if (origin >= self_of(diagnosis) || diagnosis->insists || diagnosis->is_unserved) return;
     diagnosis->leader = origin;
     if (!diagnosis->round || diagnosis->ballot.multicast) return;
     stop_round(diagnosis);
@@ -586,7 +621,7 @@ static void give_way(struct diagnosis *diagnosis, int origin) {
 
 static void on_vote(convene_context *context, const struct op_id *id, int origin) {
     struct diagnosis *diagnosis = get(context, id, NULL);
-    if (!diagnosis) return;
+    if (!diagnosis || rankset_has(&diagnosis->others, origin)) return;
     diagnosis->served_at = context->loop.now;
     if (origin < self_of(diagnosis))
         diagnosis->rival_until = context->loop.now + 2 * context->loop.timing.patience;
@@ -600,12 +635,12 @@ static void on_vote(convene_context *context, const struct op_id *id, int origin
 static void on_query(convene_context *context, const struct query *query,
                      const struct multicast *multicast) {
     struct diagnosis *diagnosis = get(context, &query->id, NULL);
-    if (diagnosis && diagnosis->refusal && multicast->origin != diagnosis->refusal->rank)
-        hold_refusal(diagnosis);
+    if (!diagnosis || rankset_has(&diagnosis->others, multicast->origin)) return;
+    if (diagnosis->refusal && multicast->origin != diagnosis->refusal->rank)
+        hold_refusal(diagnosis, context->loop.timing.round);
     /* A shrink's round by a higher rank is ignored, since this member would not accept its
      * failure. */
-    if (!diagnosis || (query->id.series == SERIES_SHRINK && multicast->origin > self_of(diagnosis)))
-        return;
+    if (query->id.series == SERIES_SHRINK && multicast->origin > self_of(diagnosis)) return;
     bool is_waiting = !rankset_is_empty(&diagnosis->own[OVERDUE]);
     struct link *asker = is_waiting ? link_find(&context->links, multicast->asker) : NULL;
     if (asker) link_probe(asker);
@@ -613,8 +648,10 @@ static void on_query(convene_context *context, const struct query *query,
         (!query->is_overdue || (asker && link_silence(asker) >= context->loop.timing.patience)))
         return;
     if (!diagnosis->needs_ballot &&
-        (!is_waiting || rankset_next(&diagnosis->own[OVERDUE], -1) == query->id.index))
+        (!is_waiting || rankset_next(&diagnosis->own[OVERDUE], -1) == query->id.index)) {
         diagnosis->served_at = context->loop.now;
+        if (multicast->origin < self_of(diagnosis)) diagnosis->is_unserved = false;
+    }
     give_way(diagnosis, multicast->origin);
 }
 
