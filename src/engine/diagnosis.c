@@ -523,17 +523,18 @@ static void take_refusal(convene_context *context, struct report *report) {
     wake(diagnosis);
 }
 
-/* Those who have a group coordinate no further shrink for the members that it lacks. */
-static void pass_over_group(struct diagnosis *diagnosis, const struct report *decision) {
-    struct rankset group = {.pool = diagnosis->members.pool};
-    rankset_add_all(&group, &diagnosis->members);
-    for (int fate = 1; fate < FATES; fate++) rankset_remove_all(&group, &decision->fates[fate]);
-    if (!rankset_includes(&diagnosis->others, &group)) {
-        rankset_add_all(&diagnosis->others, &group);
+/* Those who take that decision for theirs would only ever repeat it. */
+static void pass_over_side(struct diagnosis *diagnosis, const struct report *decision) {
+    struct rankset side = {.pool = diagnosis->members.pool};
+    rankset_add_all(&side, &diagnosis->members);
+    for (int fate = 1; fate < FATES; fate++)
+        if (fate != CONVENE_LATE) rankset_remove_all(&side, &decision->fates[fate]);
+    if (!rankset_includes(&diagnosis->others, &side)) {
+        rankset_add_all(&diagnosis->others, &side);
         diagnosis->repeat_at = 0;
         wake(diagnosis);
     }
-    rankset_clear(&group);
+    rankset_clear(&side);
 }
 
 static void take_report(convene_context *context, struct report *report, bool is_published) {
@@ -546,7 +547,7 @@ static void take_report(convene_context *context, struct report *report, bool is
     if (kept) kept->is_published |= is_published && report_includes(report, kept);
     struct diagnosis *diagnosis = find(context, &(struct op_id){report->group, report->series, 0});
     if (!diagnosis) return;
-    if (is_foreign) pass_over_group(diagnosis, report);
+    if (is_foreign) pass_over_side(diagnosis, report);
     diagnosis->needs_ballot |= !kept && !is_foreign && report->status == CONVENE_OK;
     for (struct report_list *at = diagnosis->unpublished, *next; at; at = next) {
         next = at->next;
