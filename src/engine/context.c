@@ -63,7 +63,8 @@ void context_fail(convene_context *context, int status, const char *text) {
     if (errors->failure || context->state != CONTEXT_RUNNING) return;
     errors->failure = status < 0 && status != CONVENE_EPENDING ? status : CONVENE_ESYSTEM;
     errors->failure_text = pool_strdup(context_pool(context), text);
-    op_excuse(context, NULL);
+    report_unref(context->ops.excuse);
+    context->ops.excuse = NULL;
     context_refuse(context, errors->failure, "%s", text);
     loop_within(&context->loop, &context->review.timer, 0);
 }

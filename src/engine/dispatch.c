@@ -190,8 +190,8 @@ static struct standing standing(void *arg) {
     return membership_standing(&((convene_context *)arg)->membership);
 }
 
-static void on_replaced(void *arg, struct link *link) {
-    detector_on_ended(&((convene_context *)arg)->membership, link);
+static void on_replaced(void *arg, struct link *link, int64_t age) {
+    detector_on_replaced(&((convene_context *)arg)->membership, link, age);
 }
 
 static void on_stale(void *arg, uint32_t restarts) {

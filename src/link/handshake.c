@@ -105,11 +105,11 @@ static void refuse(convene_channel *channel, enum refusal refusal, uint32_t deta
     close_when_sent(channel);
 }
 
-/* The link's peer no longer listens at its address. */
-static void note_replaced(convene_channel *channel) {
+/* The link's peer may no longer listen at its address. `age` is as in on_replaced. */
+static void note_replaced(convene_channel *channel, int64_t age) {
     struct link *link = channel->link;
     end_dial(channel, REFUSAL_RETRY, "another process listens in its place");
-    if (!link_has_ended(link)) link->links->owner->on_replaced(link->links->arg, link);
+    if (!link_has_ended(link)) link->links->owner->on_replaced(link->links->arg, link, age);
 }
 
 void handshake_on_refuse(convene_channel *channel, const unsigned char *head) {
@@ -125,7 +125,7 @@ void handshake_on_refuse(convene_channel *channel, const unsigned char *head) {
     if (channel->state == CHANNEL_OPEN || channel->state == CHANNEL_PARKING)
         give_up(channel, cause);
     else if (refusal == REFUSAL_NEWCOMER && is_authentic)
-        note_replaced(channel);
+        note_replaced(channel, detail * MILLISECOND);
     else
         end_dial(channel, refusal, cause);
     if (refusal == REFUSAL_STALE && is_authentic) links->owner->on_stale(links->arg, detail);
@@ -210,7 +210,7 @@ static void on_challenge(convene_channel *channel, const unsigned char *challeng
     struct link *link = channel->link;
     if (link->incarnation && !link_has_ended(link) && link->incarnation != channel->incarnation) {
         if (channel->route == ROUTE_BASE)
-            note_replaced(channel);
+            note_replaced(channel, 0);
         else
             give_up(channel, "another process listens in its place");
         return;

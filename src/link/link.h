@@ -146,8 +146,9 @@ struct link_owner {
     void (*on_open)(void *arg, struct link *link, const struct standing *standing);
     /* A base channel broke or could not be made; `attempt` says how. */
     void (*on_broken)(void *arg, struct link *link);
-    /* Another process of that rank listens at the peer's address. */
-    void (*on_replaced)(void *arg, struct link *link);
+    /* Another process of that rank listens at the peer's address. Unless `age` is 0, that holds
+     * only if a process of that age is too young to be the peer. */
+    void (*on_replaced)(void *arg, struct link *link, int64_t age);
     /* The peer says that this restart count belongs to an earlier process of this rank. */
     void (*on_stale)(void *arg, uint32_t restarts);
     /* A holder of the key claimed that rank, and has other settings. */

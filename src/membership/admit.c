@@ -53,10 +53,13 @@ enum refusal membership_admit(struct membership *membership, struct link *link,
         membership_on_stale(membership, 0);
     }
     /* One of the two may be left over from an earlier job of the same name, unless they have met.
-     * Only rank 0 can be sure that it is not the process that the peer looks for. */
+     * Or rank 0 was restarted while they joined. This process's age lets the peer tell which. */
     if (link->rank != 0 && link->incarnation != claim->incarnation && membership->founder &&
-        standing->founder && membership->founder != standing->founder)
-        return membership_rank(membership) == 0 ? REFUSAL_NEWCOMER : REFUSAL_RETRY;
+        standing->founder && membership->founder != standing->founder) {
+        uint64_t age = membership_standing(membership).age / MILLISECOND + 1;
+        if (membership_rank(membership) > 0) claim->detail = (uint32_t)MIN(age, UINT32_MAX);
+        return REFUSAL_NEWCOMER;
+    }
     struct member_record known = table_get(&membership->table, link->rank);
     bool is_another = is_another_process(membership, link, &known, claim);
     bool is_successor = standing->restarts > known.restarts;

@@ -41,6 +41,13 @@ void detector_on_ended(struct membership *membership, struct link *link) {
         membership_mark(membership, link->rank, MEMBER_ENDED, fate_of_vanished(membership, link));
 }
 
+void detector_on_replaced(struct membership *membership, struct link *link, int64_t age) {
+    int64_t since_complete =
+        (int64_t)loop_stamp(membership->links->loop) - membership->completed_at;
+    if (!age || (membership->is_complete && age < since_complete))
+        detector_on_ended(membership, link);
+}
+
 static void fail_refused(const struct link *link) {
     const char *address = link->paths[ROUTE_BASE].address;
     char text[sizeof((convene_error){0}).text];

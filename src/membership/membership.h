@@ -135,6 +135,8 @@ int gossip_on_message(struct membership *membership, struct link *link,
 void detector_on_open(struct membership *membership, struct link *link,
                       const struct standing *standing);
 void detector_on_broken(struct membership *membership, struct link *link);
+/* This is on_replaced of struct link_owner. */
+void detector_on_replaced(struct membership *membership, struct link *link, int64_t age);
 /* Records that the link's peer is certainly gone. */
 void detector_on_ended(struct membership *membership, struct link *link);
 

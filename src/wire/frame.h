@@ -68,8 +68,10 @@ enum refusal {
     REFUSAL_DUPLICATE = 11,
     REFUSAL_RESTARTED = 12,
     /* After the following reasons, the dialer tries again. */
-    REFUSAL_STALE = 13,        /* the restart count in the detail belongs to an earlier process */
-    REFUSAL_NEWCOMER = 14,     /* the process that refuses was started after the job had formed */
+    REFUSAL_STALE = 13, /* the restart count in the detail belongs to an earlier process */
+    /* The process that refuses was started after the job had formed. If it cannot tell, the detail
+     * is its age in milliseconds. */
+    REFUSAL_NEWCOMER = 14,
     REFUSAL_UNIDENTIFIED = 15, /* the kernel did not tell the user, as for a closed socket */
     REFUSALS
 };
