@@ -54,7 +54,10 @@ int relay_take(struct relay *relay, const struct record *record, int from, int64
     struct pool *pool = context_pool(relay->context);
     struct relayed *item;
     HASH_FIND(hh, relay->items, &record->ticket, sizeof record->ticket, item);
-    if (item) return relayed_add_asker(item, from);
+    if (item) {
+        item->was_bounced = false; /* this asker has yet to be told */
+        return relayed_add_asker(item, from);
+    }
     item = relayed_new(relay, &record->ticket);
     if (!item) return CONVENE_ENOMEM;
     if (relayed_add_asker(item, from) == CONVENE_OK &&
