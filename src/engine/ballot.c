@@ -65,7 +65,8 @@ bool ballot_start(struct ballot *ballot, struct round *round,
     *ballot =
         (struct ballot){round, NULL, number, number, report_hold(round->reports[0]), done, arg};
     find_voters(view_of(ballot), &voters);
-    bool is_known = ballot->value->ballot && !is_quorum(view_of(ballot), &voters);
+    bool is_known =
+        ballot->value->ballot && context->settings.quorum && !is_quorum(view_of(ballot), &voters);
     if (is_known) rankset_clear(&voters);
     ballot->multicast = multicast_message(&context->overlay, MULTICAST_PREPARE, wire_prepare,
                                           &(struct prepare){view_of(ballot)->id, number},
