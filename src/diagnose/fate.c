@@ -65,7 +65,14 @@ void absentees_find(struct absentees *absentees, const struct tally *tally,
     rankset_add_all(&rest, members);
     rankset_remove_all(&rest, tally_said(tally, KEY_ANSWERED));
     rankset_add_common(&rest, members, tally_said(tally, KEY_CERTAIN));
+    /* A death that is not certain is refuted by a host that answers for the member. */
+    struct rankset silent = empty;
+    rankset_add_common(&silent, &rest, said(tally, KEY_ABSENT, ABSENT_SILENT));
+    rankset_remove_all(&silent, tally_said(tally, KEY_CERTAIN));
+    rankset_remove_all(&rest, &silent);
     sort_down(tally, &rest, absentees->fates);
+    rankset_add_all(&rest, &silent);
+    rankset_clear(&silent);
     rankset_add_all(&absentees->refusing, &absentees->fates[CONVENE_UNKNOWN]);
     sort_silent(tally, KEY_ABSENT, &rest, absentees->fates);
     rankset_add_common(&absentees->refusing, &absentees->fates[CONVENE_UNKNOWN],
