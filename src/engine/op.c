@@ -159,9 +159,10 @@ void op_fail_by(convene_op *op, struct report *report, const char *note) {
     if (!op_is_pending(op)) return;
     assert(!op->report);
     op->report = report_hold(report);
-    /* A service also fails for a member that has merely finished and left, which excuses
-     * nothing. */
-    if (report->series < SERIES_GET || rankset_is_empty(&report->fates[CONVENE_LEFT]))
+    /* A failure that the host does not see is not why it closes. A service also fails for a member
+     * that has merely finished and left, which excuses nothing. */
+    if (!op->is_detached &&
+        (report->series < SERIES_GET || rankset_is_empty(&report->fates[CONVENE_LEFT])))
         op_excuse(op->context, report);
     char cause[REPORT_TEXT_MAX + 64];
     struct text text = text_in(cause, sizeof cause);
