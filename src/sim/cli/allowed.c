@@ -177,8 +177,8 @@ static unsigned true_fates(const struct view *view, const struct actor *actor) {
 }
 
 /* Nobody need wait for a member other than the root. It is then named only if its trouble shows,
- * which it may not just after a cut has healed. And once members close, a refused connection looks
- * like one more that has finished. */
+ * which it may not just after a cut has healed or its host has come back. And once members close, a
+ * refused connection looks like one more that has finished. */
 static bool may_pass_for_finished(const struct view *view, const struct actor *actor) {
     const struct scene *scene = view->scene;
     const struct play *play = scene->play;
@@ -187,7 +187,10 @@ static bool may_pass_for_finished(const struct view *view, const struct actor *a
     bool only_refuses =
         any_fault(play, FAULT_BIT(FIREWALL), view->wider) ||
         (has_fault(actor, FAULTS_KILLING, ever) && !deaths_are_certain(play, ever.until));
-    return has_healed(play, view->wider) ||
+    bool has_rebooted =
+        has_fault(actor, FAULT_BIT(POWER_OFF), view->wider) &&
+        !has_fault(actor, FAULT_BIT(POWER_OFF), (struct span){ever.until + 1, NEVER});
+    return has_healed(play, view->wider) || has_rebooted ||
            (only_refuses && view->history->first_close <= ever.until);
 }
 
