@@ -88,7 +88,9 @@ static void inherit(struct search *search, const struct tally_entry *entry,
 static void excuse(struct search *search, const struct view *view, struct rankset *ranks,
                    const char *deed) {
     TALLY_EACH (entry, &view->tally) {
-        if (entry->key[0] != KEY_EXCUSED || !rankset_overlaps(ranks, &entry->ranks)) continue;
+        bool is_failure = entry->key[0] == KEY_EXCUSED ||
+                          (entry->key[0] == KEY_REPORT && view->id.series == SERIES_COLLECTIVE);
+        if (!is_failure || !rankset_overlaps(ranks, &entry->ranks)) continue;
         struct rankset some = {.pool = ranks->pool};
         rankset_add_common(&some, ranks, &entry->ranks);
         inherit(search, entry, &some, deed);
