@@ -51,7 +51,8 @@ struct diagnosis {
     /* This is a shrink's failure, which counts unless a ballot follows in time. */
     struct report *refusal;
     int64_t refusal_at;
-    int64_t overdue_at; /* is when its oldest own operation passed its deadline */
+    struct report *set_aside; /* a refusal that a ballot followed; it counts at the last moment */
+    int64_t overdue_at;       /* is when its oldest own operation passed its deadline */
 };
 
 static void tick(struct timer *timer);
@@ -136,6 +137,7 @@ static void diagnosis_free(struct diagnosis *diagnosis) {
     while (diagnosis->unpublished)
         report_list_drop(&diagnosis->unpublished, diagnosis->unpublished);
     report_unref(diagnosis->refusal);
+    report_unref(diagnosis->set_aside);
     pool_free(diagnosis);
 }
 
@@ -399,16 +401,23 @@ static void doubt_refusal(struct diagnosis *diagnosis, const struct rankset *hea
                           rankset_overlaps(heard, &fates[CONVENE_UNKNOWN]);
 }
 
+static int64_t refusal_due(const struct diagnosis *diagnosis) {
+    if (diagnosis->refusal && !diagnosis->round) return diagnosis->refusal_at;
+    return diagnosis->refusal || diagnosis->set_aside ? last_moment(diagnosis) : CONVENE_NEVER;
+}
+
 static void review_refusal(struct diagnosis *diagnosis) {
     struct loop *loop = &diagnosis->context->loop;
-    int64_t due = diagnosis->round ? last_moment(diagnosis) : diagnosis->refusal_at;
+    int64_t due = refusal_due(diagnosis);
     if (loop->now < due) {
         if (due != CONVENE_NEVER) timer_set(&loop->timers, &diagnosis->timer, due);
         return;
     }
-    reports_adopt(diagnosis->context, diagnosis->refusal);
+    reports_adopt(diagnosis->context,
+                  diagnosis->refusal ? diagnosis->refusal : diagnosis->set_aside);
     report_unref(diagnosis->refusal);
-    diagnosis->refusal = NULL;
+    report_unref(diagnosis->set_aside);
+    diagnosis->refusal = diagnosis->set_aside = NULL;
 }
 
 static void tick(struct timer *timer) {
@@ -419,7 +428,7 @@ static void tick(struct timer *timer) {
         diagnosis->round->targets == 1 &&
         is_overdue(diagnosis, &diagnosis->round->snapshot.views[0]->id))
         stop_round(diagnosis);
-    if (diagnosis->refusal) review_refusal(diagnosis);
+    review_refusal(diagnosis);
     if (diagnosis->round) return;
     bool has_own = has_any(diagnosis->own) || diagnosis->unpublished;
     if (has_own) repeat_own(diagnosis);
@@ -428,7 +437,7 @@ static void tick(struct timer *timer) {
     int64_t due = has_own ? diagnosis->repeat_at : diagnosis->served_at + loop->timing.round;
     if (diagnosis->has_news) due = MIN(due, diagnosis->next_at);
     if (has_any(diagnosis->sent)) due = MIN(due, loop->now + loop->timing.patience / 2);
-    if (diagnosis->refusal) due = MIN(due, diagnosis->refusal_at);
+    due = MIN(due, refusal_due(diagnosis));
     bool is_idle = !has_own && !diagnosis->has_news && !has_any(diagnosis->sent) &&
                    !diagnosis->refusal && !diagnosis->round;
     if (is_idle && due <= loop->now)
@@ -626,8 +635,11 @@ static void on_vote(convene_context *context, const struct op_id *id, int origin
     diagnosis->served_at = context->loop.now;
     if (origin < self_of(diagnosis))
         diagnosis->rival_until = context->loop.now + 2 * context->loop.timing.patience;
-    report_unref(diagnosis->refusal);
-    diagnosis->refusal = NULL;
+    if (diagnosis->refusal) {
+        report_unref(diagnosis->set_aside);
+        diagnosis->set_aside = diagnosis->refusal;
+        diagnosis->refusal = NULL;
+    }
     give_way(diagnosis, origin);
 }
 
