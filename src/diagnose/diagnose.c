@@ -250,6 +250,21 @@ static bool follow_blocked(struct search *search, const struct view *view,
     return is_explained;
 }
 
+void view_drop_outdated(struct view *view) {
+    for (struct tally_entry *entry = view->tally.entries, *next; entry; entry = next) {
+        uint8_t key = entry->key[0];
+        next = entry->hh.next;
+        if (key != KEY_IDLE && key != KEY_BLOCKED && key != KEY_RELEASED && key != KEY_SHRINKING)
+            continue;
+        struct rankset called = {.pool = view->members.pool};
+        rankset_add_common(&called, &entry->ranks, said(view, KEY_PENDING));
+        rankset_add_common(&called, &entry->ranks, said(view, KEY_FINISHED));
+        view->tally.failed |= called.failed;
+        tally_take(&view->tally, entry, &called);
+        rankset_clear(&called);
+    }
+}
+
 bool view_is_pending(const struct view *view) {
     return view->id.series >= SERIES_GET || !rankset_is_empty(said(view, KEY_PENDING));
 }

@@ -20,6 +20,8 @@ struct view {
     struct tally tally;
 };
 
+/* A member that was asked twice may have made the call in between. This drops its first answer. */
+void view_drop_outdated(struct view *view);
 /* Tells whether the operation is pending on some member. */
 bool view_is_pending(const struct view *view);
 /* Tells whether every member has answered or is certainly gone. */

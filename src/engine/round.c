@@ -63,6 +63,7 @@ static void on_view(void *arg, struct multicast *multicast) {
     round->queries[index] = NULL;
     absence_complete(&round->context->overlay, &view->members, &view->tally);
     leave_records_report(round->context, view);
+    view_drop_outdated(view);
     if (--round->open > 0) return;
     /* A view that the diagnosis asks for now is still empty, so it must not be used yet. */
     for (int i = 0; i < round->targets; i++) {
