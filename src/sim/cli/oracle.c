@@ -240,6 +240,9 @@ static bool may_lose_data(const struct actor *actor) {
     if (any_fault(play, ~waitable, up_to(actor->stopped))) return true;
     if (play->first_failure <= actor->stopped) return true;
     bool is_held_up = any_fault(play, waitable & ~FAULT_BIT(RESET), up_to(actor->stopped));
+    /* Nobody else hands out the addresses. */
+    is_held_up |=
+        play->plan->cold && play->plan->by_root && play->actors->closing <= actor->stopped;
     /* A reply has the deadline of its request. */
     for (int call = 0; call < play->calls && is_held_up; call++)
         for (int rank = 0; rank < play->plan->members; rank++)
