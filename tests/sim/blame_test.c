@@ -284,7 +284,81 @@ TEST(a_member_that_has_met_another_rank_0_is_not_late) {
     }
 }
 
-TEST_MAIN(CASE(a_member_that_has_met_another_rank_0_is_not_late),
+TEST(a_member_that_sees_too_few_calls_does_not_guess_the_majority) {
+    for (int seed = 1; seed <= 5; seed++) {
+        const struct play *play = simulate(
+            "scatter -n 5 --seed %d --warmup 0 --set timeout=5s --close failure --sim jitter=3ms "
+            "--sim "
+            "completions=late --fault mismatch:0:step=0:other=fanout --fault pause:4:at=8us:for=9s",
+            seed);
+        for (const struct failure *failure = play->failures; failure; failure = failure->next)
+            assert_int_not_equal(failure_fate(failure, 4), CONVENE_MISMATCHED);
+    }
+}
+
+TEST(a_stopped_member_is_late_although_a_firewall_once_made_it_look_dead) {
+    simulate(
+        "allgather:size=8 shrink allgather:algorithm=ring allgather:size=9k bcast alltoall -n 9 "
+        "--warmup 0 --set timeout=5s --wireup root --fault firewall:0-1:for=7s --fault "
+        "pause:8:step=3:at=53us");
+    expect_report(5, "8", 6, CONVENE_ETIMEDOUT, "late 8");
+}
+
+TEST(a_close_is_no_fault_in_a_call_that_ended_between_two_that_it_cut_short) {
+    for (int seed = 1; seed <= 20; seed++) {
+        const struct play *play = simulate(
+            "neighbours gather:uneven:fanout=2:overlap alltoall:algorithm=ring:overlap "
+            "allreduce_into:size=0:algorithm=ring:overlap -n 7 --seed %d --warmup 0 --set "
+            "timeout=5s "
+            "--wireup root --close failure --per-host 2 --sim jitter=3ms --fault leave:1-3:at=8us "
+            "--fault cut:0:to=3:at=13us",
+            seed);
+        const struct failure *failure = outcome_of(play, 1, 0)->failure;
+        if (failure && outcome_of(play, 1, 1)->status == CONVENE_OK)
+            assert_int_equal(failure_fate(failure, 1), CONVENE_PRESENT);
+    }
+}
+
+TEST(a_failure_that_the_host_never_saw_does_not_excuse_its_close) {
+    for (int nth = 1; nth <= 8; nth++) {
+        const struct play *play =
+            simulate("bcast neighbours -n 4 --seed %d --warmup 0 --set timeout=5s --fault "
+                     "leave:1:step=1 --fault detach:1:step=0 --fault nomem:0:nth=%d",
+                     nth, nth);
+        assert_non_null(outcome_of(play, 1, 2)->failure);
+    }
+}
+
+TEST(one_that_closed_after_another_operation_failed_is_not_blamed_through_that) {
+    for (int seed = 1; seed <= 10; seed++) {
+        const struct play *play = simulate("scatter scatter:on=0-2:reverse scatter -n 5 --seed %d "
+                                           "--warmup 0 --set timeout=5s --close "
+                                           "eager --per-host 2 --sim placement=cyclic --sim "
+                                           "jitter=300us --fault firewall:1:to=2:for=7s",
+                                           seed);
+        const struct failure *failure = outcome_of(play, 2, 4)->failure;
+        if (failure) assert_int_not_equal(failure_fate(failure, 2), CONVENE_LEFT);
+    }
+}
+
+TEST(members_that_met_different_processes_of_rank_0_do_not_hold_each_other_dead) {
+    for (int seed = 1; seed <= 6; seed++) {
+        const struct play *play = simulate(
+            "bcast bcast bcast -n 20 --seed %d --set timeout=5s --cold --sim jitter=20us --sim "
+            "completions=mixed --fault restart:0-1:step=1",
+            seed);
+        for (const struct failure *failure = play->failures; failure; failure = failure->next)
+            assert_int_equal(rankset_next(&failure->fates[CONVENE_DEAD], 1), -1);
+    }
+}
+
+TEST_MAIN(CASE(a_member_that_sees_too_few_calls_does_not_guess_the_majority),
+          CASE(a_stopped_member_is_late_although_a_firewall_once_made_it_look_dead),
+          CASE(a_close_is_no_fault_in_a_call_that_ended_between_two_that_it_cut_short),
+          CASE(a_failure_that_the_host_never_saw_does_not_excuse_its_close),
+          CASE(one_that_closed_after_another_operation_failed_is_not_blamed_through_that),
+          CASE(members_that_met_different_processes_of_rank_0_do_not_hold_each_other_dead),
+          CASE(a_member_that_has_met_another_rank_0_is_not_late),
           CASE(the_target_of_a_call_is_not_late_just_after_a_cut_has_healed),
           CASE(a_cut_that_hides_a_member_from_the_round_on_its_other_group_is_named),
           CASE(two_that_a_firewall_parts_are_named_although_both_answer),

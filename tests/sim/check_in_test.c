@@ -70,7 +70,30 @@ TEST(a_shrink_ends_in_time_if_rank_0_fails_during_wire_up) {
              "--sim jitter=300us --fault pause:0:at=5000007us --fault poweroff:15-37");
 }
 
-TEST_MAIN(CASE(a_shrink_ends_in_time_if_rank_0_fails_during_wire_up),
+TEST(members_that_are_cut_off_from_all_others_have_each_others_addresses) {
+    simulate("shrink -n 300 --warmup 0 --wireup root --set timeout=5s --fault partition:2-5");
+    expect_report(0, "0-1,6-299", 4, CONVENE_EQUORUM, "unreachable 0-1,6-299");
+}
+
+TEST(a_large_job_finds_addresses_after_it_has_lost_most_who_keep_them) {
+    const struct play *play = simulate(
+        "barrier barrier -n 1100 --warmup 0 --wireup root --set timeout=5s --fault crash:0-700");
+    assert_non_null(play->failures);
+    for (const struct failure *failure = play->failures; failure; failure = failure->next)
+        for (size_t fate = 0; fate < LENGTH_OF(failure->fates); fate++)
+            assert_int_equal(rankset_next(&failure->fates[fate], 700), -1);
+}
+
+TEST(members_do_not_all_query_each_other_when_a_late_rank_0_comes) {
+    const struct play *play =
+        simulate("shrink -n 100 --cold --wireup root --fault absent:0:for=700ms");
+    assert_in_range(play->cost.messages, 100, 100 * 120);
+}
+
+TEST_MAIN(CASE(members_that_are_cut_off_from_all_others_have_each_others_addresses),
+          CASE(a_large_job_finds_addresses_after_it_has_lost_most_who_keep_them),
+          CASE(members_do_not_all_query_each_other_when_a_late_rank_0_comes),
+          CASE(a_shrink_ends_in_time_if_rank_0_fails_during_wire_up),
           CASE(the_root_works_for_each_host_and_not_for_each_member),
           CASE(a_delegate_that_never_starts_is_replaced),
           CASE(a_delegate_that_fails_is_named_and_its_guests_are_not),

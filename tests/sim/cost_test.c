@@ -54,11 +54,12 @@ TEST(an_idle_member_holds_under_32_kib) {
     }
 }
 
+/* Both jobs are too large for every member to get every address. */
 TEST(the_root_of_a_rendezvous_works_in_proportion_to_the_job) {
-    struct cost small = simulate("barrier:on=0 --warmup 0 --wireup root -n 300")->wireup;
-    struct cost large = simulate("barrier:on=0 --warmup 0 --wireup root -n 1200")->wireup;
-    assert_in_range(large.root_frames, 1200, 16 * 1200);
-    assert_in_range(large.bytes, 1200, 6 * small.bytes);
+    struct cost small = simulate("barrier:on=0 --warmup 0 --wireup root -n 1100")->wireup;
+    struct cost large = simulate("barrier:on=0 --warmup 0 --wireup root -n 2200")->wireup;
+    assert_in_range(large.root_frames, 2200, 16 * 2200);
+    assert_in_range(large.bytes, 2200, 3 * small.bytes);
 }
 
 TEST_MAIN(CASE(a_message_takes_the_latency), CASE(shared_memory_is_cheaper_only_within_a_host),

@@ -184,7 +184,88 @@ TEST(a_quorum_goes_on_although_a_second_cut_hits_its_coordinator) {
             "3-8");
 }
 
-TEST_MAIN(CASE(a_quorum_goes_on_although_a_second_cut_hits_its_coordinator),
+TEST(a_ballot_reaches_the_voters_that_only_some_forwarders_reach) {
+    for (int seed = 1; seed <= 3; seed++) {
+        const struct play *play = simulate(
+            "allreduce:algorithm=ring bcast:algorithm=doubling shrink -n 34 --seed %d --set "
+            "timeout=5s --cold --wireup root --close eager --per-host 8 --fault crash:12:at=3us "
+            "--fault partition:0,2-3,6,9,12,19,23-26:to=1,5,10-11,14,17,22,27,29-30 "
+            "--fault partition:0,2,9,11-12,23:to=3,7-8,13-14,16-17,20,25,27-30:step=1",
+            seed);
+        assert_true(only_group(play, 2)->size >= 17);
+    }
+}
+
+TEST(rival_coordinators_end_in_time) {
+    for (int seed = 1; seed <= 10; seed++) {
+        simulate("shrink -n 50 --seed %d --warmup 0 --set timeout=5s --set quorum=off --fault "
+                 "partition:3,7-8,11,18,20,23,25,29,31:to=1,6,9-10,16,19,21-22,24,27-28",
+                 seed);
+        assert_in_range(longest(0), 5 * SECOND, 10 * SECOND);
+    }
+}
+
+TEST(one_that_hears_from_a_missed_member_after_the_refusal_looks_for_a_quorum) {
+    for (int seed = 1; seed <= 5; seed++)
+        only_group(
+            simulate("shrink:on=0-5:reverse allgather:on=0-5:reverse allreduce -n 10 --seed %d "
+                     "--set timeout=5s --close eager --per-host 3 --sim jitter=3ms --fault "
+                     "partition:2,8:to=0-1,5,7,9:at=425us --fault partition:0-1:at=5000031us",
+                     seed),
+            0);
+}
+
+TEST(without_quorum_the_last_member_gets_an_answer_although_each_coordinator_stops) {
+    for (int seed = 1; seed <= 3; seed++) {
+        const struct play *play = simulate(
+            "shrink:on=2-7:reverse bcast:size=0:on=2-7:reverse -n 8 --seed %d --warmup 0 --set "
+            "timeout=5s --close eager --sim jitter=3ms --sim completions=late --set quorum=off "
+            "--fault cut:0-6:at=5000013us --fault pause:0-5:step=1",
+            seed);
+        assert_non_null(outcome_of(play, 0, 6)->made);
+    }
+}
+
+TEST(without_quorum_a_member_does_not_wait_for_a_late_one_of_the_other_side) {
+    for (int seed = 1; seed <= 5; seed++) {
+        const struct play *play =
+            simulate("shrink -n 6 --seed %d --warmup 0 --set timeout=5s --set quorum=off --fault "
+                     "cut:2:at=42us:for=6s --fault late:0:step=0:for=5010ms",
+                     seed);
+        expect_group(outcome_of(play, 0, 2)->made, "2");
+    }
+}
+
+TEST(a_member_that_called_between_two_queries_of_one_round_is_kept) {
+    for (int seed = 1; seed <= 10; seed++)
+        expect_group(
+            only_group(simulate("bcast_into:root=18 shrink -n 34 --seed %d --set timeout=5s "
+                                "--cold --wireup root --per-host 2 --sim jitter=20us --sim "
+                                "reset_every=100 --fault partition:0:step=1:at=39us:for=200ms",
+                                seed),
+                       1),
+            "0-33");
+}
+
+/* Rank 0 hears the others, who begin their ballot shortly before its time is up. */
+TEST(a_late_ballot_does_not_keep_a_member_without_a_quorum_past_its_time) {
+    for (int late = 4400; late <= 4900; late += 50) {
+        const struct play *play = simulate("shrink -n 3 --warmup 0 --set timeout=5s --fault cut:0 "
+                                           "--fault pause:1-2:step=0:for=%dms",
+                                           late);
+        assert_in_range(outcome_of(play, 0, 0)->ended - outcome_of(play, 0, 0)->called, 5 * SECOND,
+                        10 * SECOND);
+    }
+}
+
+TEST_MAIN(CASE(a_ballot_reaches_the_voters_that_only_some_forwarders_reach),
+          CASE(rival_coordinators_end_in_time),
+          CASE(one_that_hears_from_a_missed_member_after_the_refusal_looks_for_a_quorum),
+          CASE(without_quorum_the_last_member_gets_an_answer_although_each_coordinator_stops),
+          CASE(without_quorum_a_member_does_not_wait_for_a_late_one_of_the_other_side),
+          CASE(a_member_that_called_between_two_queries_of_one_round_is_kept),
+          CASE(a_late_ballot_does_not_keep_a_member_without_a_quorum_past_its_time),
+          CASE(a_quorum_goes_on_although_a_second_cut_hits_its_coordinator),
           CASE(a_member_whose_promise_keeps_it_from_the_decision_still_gets_an_answer),
           CASE(a_shrink_without_addresses_does_not_blame_those_whose_shrink_has_failed),
           CASE(a_firewall_that_rises_during_wire_up_makes_no_second_group),

@@ -181,7 +181,39 @@ TEST(a_member_that_missed_the_end_of_wire_up_learns_it_from_the_sender_of_its_da
     expect_report(1, NULL, 4, CONVENE_OK, NOBODY);
 }
 
-TEST_MAIN(CASE(a_member_that_missed_the_end_of_wire_up_learns_it_from_the_sender_of_its_data),
+TEST(a_collector_whose_close_waits_turns_submissions_back) {
+    for (int seed = 1; seed <= 2; seed++) {
+        simulate(
+            "submit bcast:algorithm=doubling -n 81 --seed %d --set timeout=5s --cold --wireup root "
+            "--close failure --per-host 3 --sim jitter=3ms --fault absent:73-77",
+            seed);
+        assert_in_range(longest(0), 0, 5 * SECOND - 1);
+    }
+}
+
+TEST(a_submission_gets_past_several_collectors_that_are_cut_off) {
+    const struct play *play =
+        simulate("scatter:size=8 submit -n 558 --warmup 0 --set timeout=5s --fault "
+                 "partition:0,3,11,13-14,19-20,22,25,29-30,470:to=1-2,4-6,8,16,18,21,23-24,28,39");
+    assert_int_equal(outcome_of(play, 1, 7)->status, CONVENE_OK);
+    assert_int_equal(outcome_of(play, 1, 9)->status, CONVENE_OK);
+}
+
+TEST(wire_up_does_not_fail_for_an_uplink_that_has_left) {
+    for (int seed = 1; seed <= 5; seed++) {
+        simulate("bcast call:overlap bcast -n 37 --seed %d --set timeout=5s --cold --wireup root "
+                 "--close "
+                 "failure --per-host 2 --sim completions=late --fault "
+                 "firewall:0,4-5,7-9,11-14,18,22:to=1,3,6,15-16,19,21,27,29-30:step=2:for=300ms",
+                 seed);
+        expect_report(0, NULL, -1, CONVENE_OK, NOBODY);
+    }
+}
+
+TEST_MAIN(CASE(a_collector_whose_close_waits_turns_submissions_back),
+          CASE(a_submission_gets_past_several_collectors_that_are_cut_off),
+          CASE(wire_up_does_not_fail_for_an_uplink_that_has_left),
+          CASE(a_member_that_missed_the_end_of_wire_up_learns_it_from_the_sender_of_its_data),
           CASE(a_member_without_memory_for_the_data_of_one_that_closed_blames_nobody),
           CASE(a_shutdown_tells_of_data_that_a_firewall_kept_from_a_living_member),
           CASE(a_loan_that_cannot_be_copied_fails_only_for_want_of_memory),

@@ -225,6 +225,14 @@ TEST(a_refused_connection_is_closed_but_proves_no_death) {
     assert_int_not_equal(end->condition, CONVENE_PEER_REFUSED);
 }
 
+/* With a transport that can reset, an orderly end counts as the end of the process. */
+TEST(a_refused_connection_that_carried_nothing_does_not_end_in_order) {
+    b->node->refuses = true;
+    struct end *end = dial(0, 1);
+    RIG_UNTIL(rig, end->closed);
+    if (subject->transport->reset) assert_int_not_equal(end->condition, CONVENE_PEER_HUNG_UP);
+}
+
 TEST(an_absent_peer_never_connects) {
     char address[CONVENE_ADDRESS_MAX] = "";
     if (node_address(b->node)) snprintf(address, sizeof address, "%s", node_address(b->node));
@@ -317,6 +325,7 @@ int conformance_run(const struct conformance *chosen) {
         STEP(closed_may_connect),
         STEP(a_connect_may_be_given_up),
         STEP(a_refused_connection_is_closed_but_proves_no_death),
+        STEP(a_refused_connection_that_carried_nothing_does_not_end_in_order),
         STEP(an_absent_peer_never_connects),
         STEP(close_returns_every_frame),
         STEP(a_frame_is_found_by_poll_or_by_progress),
