@@ -463,6 +463,10 @@ static int diagnose_shrink(struct search *search, const struct view *view, int i
         for (int fate = 1; fate < FATES; fate++)
             if (fate != CONVENE_LATE) drop(search, &fates[fate]);
     }
+    /* Those whom an earlier shrink left out must not count the members of its group, which wait
+     * there and are not going to call. */
+    if (!rankset_overlaps(said(view, KEY_WENT_ON), said(view, KEY_PENDING)))
+        rankset_add_all(&fates[CONVENE_LATE], said(view, KEY_WENT_ON));
     /* With quorum=off, members that already have a report have gone on with the other side of a
      * partition. */
     TALLY_EACH (entry, &view->tally) {

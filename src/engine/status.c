@@ -142,6 +142,9 @@ static bool say_finished(convene_context *context, const convene_group *group,
 static void say_of_group(convene_group *group, const struct op_id *id, struct tally *tally) {
     if (group->is_made) tally_say(tally, KEY_FIRST, RANKSET_OF(group_to_world(group, 0)));
     tally_say(tally, KEY_RESTARTED, &group->restarted);
+    int self = group->context->settings.rank;
+    if (id->series == SERIES_SHRINK && group->decision && !report_fate(group->decision, self))
+        say(group->context, KEY_WENT_ON, tally);
     if (id->series != SERIES_COLLECTIVE) return;
     const struct unexpected *queue = unexpected_find(group, group_number(group, id->index));
     for (const struct unexpected_block *at = queue ? queue->blocks : NULL; at; at = at->next)

@@ -91,6 +91,7 @@ enum statement {
     KEY_OVERDUE = 20,   /* its deadline has passed */
     KEY_RECENT = 21,    /* has only just begun to wait, in this operation or else in another */
     KEY_FAILED = 22,    /* has finished, but not with success */
+    KEY_WENT_ON = 23,   /* an earlier shrink of the group has kept it */
 
     /* These say what a member knows of others. */
     KEY_AWAITED = 24,
