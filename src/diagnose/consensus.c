@@ -14,6 +14,7 @@ bool is_quorum(const struct view *view, const struct rankset *ranks) {
     rankset_remove_all(&others, tally_said(tally, KEY_CERTAIN));
     rankset_remove_all(&others, tally_said(tally, KEY_CLOSING));
     rankset_remove_all(&others, tally_said(tally, KEY_RESTARTED));
+    rankset_add_all(&others, tally_said(tally, KEY_FORGOT));
     bool are_all_survivors = twice > 0 && rankset_is_empty(&others) && !others.failed;
     rankset_clear(&others);
     return are_all_survivors;

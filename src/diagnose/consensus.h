@@ -9,7 +9,8 @@
 #include "diagnose/diagnose.h"
 
 /* A quorum is more than half of the members, or half with the group's rank 0, or all who have
- * neither left nor certainly died. */
+ * neither left nor certainly died. The last does not hold if one that left may have gone on in a
+ * group, and has forgotten that decision. */
 bool is_quorum(const struct view *view, const struct rankset *ranks);
 /* Adds those who may vote. A member whose shrink has ended without a decision has forgotten its
  * promises, and so has a restarted one. */

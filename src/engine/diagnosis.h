@@ -73,6 +73,9 @@ void status_report(convene_context *context, const struct op_id *id, struct tall
  * operation. */
 bool progress_report(const struct progress *progress, const struct op_id *id,
                      const struct rankset *ranks, struct tally *tally);
+/* Tells whether a member that has dropped decisions may have had one on that shrink. `progress` is
+ * NULL if it has none for the group. */
+bool progress_may_hide_decision(const struct progress *progress, const struct op_id *id);
 /* Adds what the leave records in the membership table say about the view's operation. */
 void leave_records_report(convene_context *context, struct view *view);
 /* Makes this member's own leave record, which is empty if memory ran out. */

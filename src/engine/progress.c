@@ -22,16 +22,25 @@ bool progress_report(const struct progress *progress, const struct op_id *id,
     return has_finished;
 }
 
+bool progress_may_hide_decision(const struct progress *progress, const struct op_id *id) {
+    return id->series == SERIES_SHRINK &&
+           (!progress || index_distance(progress->undecided, id->index) < 0);
+}
+
 static void report_leave_record(convene_context *context, struct view *view,
                                 struct leave_record record, const struct rankset *ranks) {
     struct pool *pool = context_pool(context);
     convene_slice bytes;
-    while (view->id.series == SERIES_COLLECTIVE && wire_list_next(&record.groups, &bytes)) {
-        struct progress progress;
-        if (wire_decode(NULL, 0, bytes, wire_progress, &progress) == CONVENE_OK &&
-            group_id_equal(&progress.group, &view->id.group))
-            progress_report(&progress, &view->id, ranks, &view->tally);
-    }
+    struct progress progress;
+    bool is_listed = false;
+    while (!is_listed && view->id.series <= SERIES_SHRINK && wire_list_next(&record.groups, &bytes))
+        is_listed = wire_decode(NULL, 0, bytes, wire_progress, &progress) == CONVENE_OK &&
+                    group_id_equal(&progress.group, &view->id.group);
+    if (is_listed && view->id.series == SERIES_COLLECTIVE)
+        progress_report(&progress, &view->id, ranks, &view->tally);
+    if (record.lacks_decisions &&
+        progress_may_hide_decision(is_listed ? &progress : NULL, &view->id))
+        tally_say(&view->tally, KEY_FORGOT, ranks);
     while (view->id.series <= SERIES_SHRINK && wire_list_next(&record.reports, &bytes)) {
         struct report *report;
         view->tally.failed |=
@@ -66,7 +75,8 @@ void leave_records_report(convene_context *context, struct view *view) {
 
 static void list_group(struct writer *list, const convene_group *group) {
     struct progress progress = group_progress(group);
-    if (group->started) wire_list_add(list, wire_progress, &progress);
+    if (group->started || group->context->diagnoses.lacks_decisions)
+        wire_list_add(list, wire_progress, &progress);
 }
 
 static void list_groups(const struct groups *groups, struct writer *list) {
@@ -98,7 +108,8 @@ convene_slice leave_record_make(convene_context *context) {
     list_reports(context, &reports);
     if (context->ops.excuse) wire_list_add(&excuse, wire_report, context->ops.excuse);
     wire_encode(&whole, wire_leave_record,
-                &(struct leave_record){groups.bytes, reports.bytes, excuse.bytes});
+                &(struct leave_record){groups.bytes, reports.bytes, excuse.bytes,
+                                       context->diagnoses.lacks_decisions});
     if (groups.failed || reports.failed || excuse.failed || whole.failed) slice_drop(&whole.bytes);
     slice_drop(&groups.bytes);
     slice_drop(&reports.bytes);

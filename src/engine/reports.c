@@ -118,6 +118,7 @@ struct report *reports_adopt(convene_context *context, struct report *report) {
             report_unref(group->decision);
             group->decision = report_hold(report);
         }
+        diagnoses->lacks_decisions |= diagnoses->decisions[RECENT_DECISIONS - 1] != NULL;
         remember(diagnoses->decisions, RECENT_DECISIONS, report);
     } else if (report->series != SERIES_SHRINK) {
         remember(diagnoses->failures, RECENT_FAILURES, report);

@@ -193,7 +193,12 @@ void status_report(convene_context *context, const struct op_id *id, struct tall
     } else if (say_finished(context, group, id, tally)) {
         return;
     } else if (is_closing) {
+        struct progress progress;
+        bool is_known = progress_find(context, &id->group, &progress);
         say(context, KEY_CLOSING, tally);
+        if (context->diagnoses.lacks_decisions &&
+            progress_may_hide_decision(is_known ? &progress : NULL, id))
+            say(context, KEY_FORGOT, tally);
     } else if (id->series == SERIES_REPLY) {
         say(context, KEY_IDLE, tally);
     } else {

@@ -71,6 +71,7 @@ void wire_progress(struct codec *codec, void *message) {
     wire_index(codec, &progress->finished_again);
     wire_index(codec, &progress->unstarted);
     wire_index(codec, &progress->unsuccessful);
+    wire_index(codec, &progress->undecided);
     wire_u64(codec, &progress->cut_short);
     wire_blob(codec, &progress->runs);
     wire_require(codec, progress->runs.size % RUN_SIZE == 0);
@@ -81,4 +82,5 @@ void wire_leave_record(struct codec *codec, void *message) {
     wire_blob(codec, &record->groups);
     wire_blob(codec, &record->reports);
     wire_blob(codec, &record->excuse);
+    wire_bool(codec, &record->lacks_decisions);
 }

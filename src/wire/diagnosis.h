@@ -101,6 +101,7 @@ struct progress {
     /* These are indexes of collectives. The member has finished those before `unfinished`, and
      * those from `finished_again` that come before `unstarted`. */
     int unfinished, finished_again, unstarted;
+    int undecided;    /* is the index after that of the latest shrink whose decision it has had */
     int unsuccessful; /* none from this index on has succeeded */
     /* Between the first two, it has finished those whose bit is clear, by index modulo 64. */
     uint64_t cut_short;
@@ -113,6 +114,7 @@ struct leave_record {
     convene_slice groups;  /* a list of struct progress */
     convene_slice reports; /* a list of its latest failure reports */
     convene_slice excuse;  /* a list of one report, if it closed after a failure */
+    bool lacks_decisions;  /* it has had more decisions of shrinks than it lists */
 };
 wire_layout wire_leave_record;
 
