@@ -61,7 +61,9 @@ bool ballot_start(struct ballot *ballot, struct round *round,
     convene_context *context = round->context;
     struct rankset voters = {.pool = context_pool(context)};
     uint64_t highest = MAX(ballot->highest, highest_decided(round));
-    uint64_t number = ballot_after(highest, context->settings.rank);
+    /* A number must never be used twice, even after the diagnosis that used it has been freed. */
+    uint64_t number = ballot_after(MAX(highest, context->diagnoses.ballot), context->settings.rank);
+    context->diagnoses.ballot = number;
     *ballot =
         (struct ballot){round, NULL, number, number, report_hold(round->reports[0]), done, arg};
     find_voters(view_of(ballot), &voters);
