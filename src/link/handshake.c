@@ -108,6 +108,7 @@ static void refuse(convene_channel *channel, enum refusal refusal, uint32_t deta
 /* The link's peer may no longer listen at its address. `age` is as in on_replaced. */
 static void note_replaced(convene_channel *channel, int64_t age) {
     struct link *link = channel->link;
+    if (age) age += (int64_t)loop_stamp(link->links->loop) - channel->greeted_at;
     end_dial(channel, REFUSAL_RETRY, "another process listens in its place");
     if (!link_has_ended(link)) link->links->owner->on_replaced(link->links->arg, link, age);
 }

@@ -54,8 +54,10 @@ enum refusal membership_admit(struct membership *membership, struct link *link,
     }
     /* One of the two may be left over from an earlier job of the same name, unless they have met.
      * Or rank 0 was restarted while they joined. This process's age lets the peer tell which. */
-    if (link->rank != 0 && link->incarnation != claim->incarnation && membership->founder &&
-        standing->founder && membership->founder != standing->founder) {
+    bool have_met =
+        link->incarnation == claim->incarnation || claim->ready->peer_session == link->session;
+    if (link->rank != 0 && !have_met && membership->founder && standing->founder &&
+        membership->founder != standing->founder) {
         uint64_t age = membership_standing(membership).age / MILLISECOND + 1;
         if (membership_rank(membership) > 0) claim->detail = (uint32_t)MIN(age, UINT32_MAX);
         return REFUSAL_NEWCOMER;
