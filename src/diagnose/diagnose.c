@@ -302,6 +302,7 @@ static bool blame_cut_off(struct search *search, const struct view *view,
     rankset_add_all(&unknown, said(view, KEY_UNSURE));
     rankset_remove_all(&unknown, &view->members);
     rankset_add_all(&unknown, &absent->fates[CONVENE_UNKNOWN]);
+    rankset_add_all(&unknown, said(view, KEY_TURNS_AWAY));
     blame(search, CONVENE_UNKNOWN, &unknown, &cut, false);
     rankset_remove_all(&cut, &unknown);
     drop(search, &unknown);

@@ -82,7 +82,7 @@ static void note_undelivered(convene_context *context, const struct link *link,
                              const struct undelivered *undelivered) {
     char line[200];
     struct text text = text_in(line, sizeof line);
-    text_add(&text, "rank %d did not take %zu message%s of %zu bytes in time", link->rank,
+    text_add(&text, "rank %d did not acknowledge %zu message%s of %zu bytes in time", link->rank,
              undelivered->count, undelivered->count == 1 ? "" : "s", undelivered->size);
     context_note_loss(context, CONVENE_ETIMEDOUT, line);
 }

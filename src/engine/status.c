@@ -31,7 +31,13 @@ static void say_awaited(convene_context *context, const struct collective *colle
         if (!link) continue;
         if (carries_nothing(context, link)) {
             tally_say(tally, KEY_CUT, RANKSET_OF(rank));
-            absence_add_note(tally, rank, link->cause);
+            if (!links_starvation(&context->links)) absence_add_note(tally, rank, link->cause);
+            if (link->attempt.refusal == REFUSAL_RETRY)
+                tally_say(tally, KEY_TURNS_AWAY, RANKSET_OF(rank));
+        } else if (!link->pinged_at ||
+                   context->loop.now - link->pinged_at > context->loop.timing.grace ||
+                   link_silence(link) >= PING_GAP) {
+            say(context, KEY_RECENT, tally); /* the link has had no time to show a cut */
         }
         link_probe(link);
     }

@@ -101,9 +101,10 @@ enum statement {
     KEY_FIRST = 28,   /* is the group's rank 0 */
     KEY_RESTARTED = 29,
     KEY_JOINED = 30,
-    KEY_MISFIT = 31, /* was refused for its settings */
-    KEY_NOTE = 32,   /* followed by a line on what went wrong with a connection */
-    KEY_UNSURE = 33, /* is like KEY_CUT, but the transport cannot tell why */
+    KEY_MISFIT = 31,     /* was refused for its settings */
+    KEY_NOTE = 32,       /* followed by a line on what went wrong with a connection */
+    KEY_UNSURE = 33,     /* is like KEY_CUT, but the transport cannot tell why */
+    KEY_TURNS_AWAY = 34, /* is in KEY_CUT because it does not admit this member */
 
     /* The origin of a multicast adds these from its membership table. They do not travel. */
     KEY_DOWN = 40, /* followed by a fate */

@@ -254,7 +254,6 @@ unsigned allowed_fates(const struct view *view, int rank) {
     if (may_be_in_deadlock(view, actor)) fates |= FATE_BIT(LATE);
     if (view->inherits) fates |= inherited_fates(view, rank);
     if (view->lacks_addresses) fates |= FATE_BIT(UNKNOWN) | FATE_BIT(UNSEEN);
-    if (view->lacks_addresses && actor->play->actors->starts > 1) fates |= FATE_BIT(UNREACHABLE);
     /* Until all have joined, every operation needs the member that hands out the addresses. */
     if (view->lacks_addresses && rank == 0 && actor->closing <= view->span.until)
         fates |= FATE_BIT(LEFT);
