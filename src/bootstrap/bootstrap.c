@@ -81,14 +81,19 @@ void bootstrap_on_open(struct bootstrap *bootstrap, struct link *link,
     if (link->rank == 0) {
         directory_on_root_open(bootstrap);
         check_in_on_root_open(bootstrap);
+        /* A member that stands in for rank 0 must make the same layout as rank 0 may have. */
+        if (!bootstrap->layout && !bootstrap->membership->rejoin)
+            joining_note_host(bootstrap, 0, standing->host);
     }
     /* A restarted superior learns from below that all have joined. A member that has missed the
-     * word for long learns it from any peer, since its own superiors may have left. */
+     * word for long, or while others have gone, learns it from any peer, since its own superiors
+     * may have left. */
     const struct loop *loop = link->links->loop;
     bool is_superior = link->is_pinned && link->rank < link->links->options.rank;
-    bool is_overdue =
-        !bootstrap->membership->rejoin &&
-        (int64_t)loop_stamp(loop) - bootstrap->membership->completed_at >= loop->timing.grace;
+    const struct membership *membership = bootstrap->membership;
+    bool is_overdue = !membership->rejoin &&
+                      (!rankset_is_empty(&membership->table.down) ||
+                       (int64_t)loop_stamp(loop) - membership->completed_at >= loop->timing.grace);
     if (!standing->is_complete && (is_superior || is_overdue))
         joining_tell_settled(bootstrap, link);
 }

@@ -169,6 +169,7 @@ int census_on_message(struct bootstrap *bootstrap, struct link *link,
 
 /* joining.c */
 void joining_start(struct bootstrap *bootstrap);
+void joining_note_host(struct bootstrap *bootstrap, int rank, uint64_t host);
 /* Adds an entry to this member's JOINED message, and sends that at once if its subtree has
  * joined. */
 void joining_report(struct bootstrap *bootstrap, const void *key, size_t size);

@@ -18,11 +18,16 @@ static const char *own_offers(const struct bootstrap *bootstrap) {
 
 static void review(struct timer *timer);
 
+void joining_note_host(struct bootstrap *bootstrap, int rank, uint64_t host) {
+    unsigned char key[1 + sizeof host] = {JOINED_HOST};
+    store64(key + 1, host);
+    tally_add(&bootstrap->joining.reports, key, sizeof key, rank);
+    membership_check_memory(bootstrap->membership, bootstrap->joining.reports.failed);
+}
+
 void joining_start(struct bootstrap *bootstrap) {
     struct joining *joining = &bootstrap->joining;
-    unsigned char host[1 + sizeof(uint64_t)] = {JOINED_HOST};
-    store64(host + 1, bootstrap->membership->own_host);
-    tally_add(&joining->reports, host, sizeof host, bootstrap->links->options.rank);
+    joining_note_host(bootstrap, bootstrap->links->options.rank, bootstrap->membership->own_host);
     rankset_add(&joining->reported, bootstrap->links->options.rank);
     rankset_add(&bootstrap->membership->joined, bootstrap->links->options.rank);
     joining->review.fire = review;

@@ -87,9 +87,13 @@ static void take_block(struct collective *collective, int from, const unsigned c
         collective_suspect(collective);
         return;
     }
-    /* One of the two began before a restart and one after it. The news of the restart will fail the
-     * collective. */
-    if (load16(head + HEAD_HOSTS) != collective->hosts) return;
+    /* With `rejoin`, one of the two began before a restart, the news of which will fail the
+     * collective. Otherwise each held the other dead when its wire-up ended. */
+    if (load16(head + HEAD_HOSTS) != collective->hosts) {
+        if (!group->context->settings.rejoin)
+            give_up(collective, CONVENE_EPROTOCOL, "the members disagree on who shares a host");
+        return;
+    }
     struct coll_tag tag = tag_of(head);
     int rank = group_from_world(group, from);
     struct coll_actions out = {on_send, collective};
@@ -104,7 +108,7 @@ int collective_start_machine(struct collective *collective, const struct coll_ac
     const convene_op *op = &collective->op;
     bool follows = collective->layout_use != LAYOUT_UNUSED && group_knows_hosts(op->group);
     const struct layout *layout = follows ? group_layout(op->group) : NULL;
-    if (layout && op->context->settings.rejoin && collective->layout_use == LAYOUT_AWAITED)
+    if (layout && collective->layout_use == LAYOUT_AWAITED)
         collective->hosts = (uint16_t)(layout_digest(layout) % UINT16_MAX + 1);
     return follows && !layout ? CONVENE_ENOMEM
                               : collective->class->start(collective->machine, layout, out);
