@@ -446,7 +446,10 @@ static void spare_those_through(struct search *search, const struct view *view) 
     rankset_add_all(late, &ended);
     drop(search, &ended);
     spare_decided(view, late);
-    spare_decided(view, &search->fates[CONVENE_LEFT]);
+    struct rankset *left = &search->fates[CONVENE_LEFT];
+    spare_decided(view, left);
+    rankset_add_common(&search->fates[CONVENE_UNKNOWN], left, said(view, KEY_FORGOT));
+    rankset_remove_all(left, said(view, KEY_FORGOT));
 }
 
 /* A member that another operation holds up stays in the group, unless that is a deadlock. */
