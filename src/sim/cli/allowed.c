@@ -155,8 +155,8 @@ static unsigned true_fates(const struct view *view, const struct actor *actor) {
          MIN(actor->broke, actor->closing) <= ever.until))
         fates |= FATE_BIT(DEAD);
     /* A shutdown that is killed never says whether it has lost data. */
-    bool was_killed_closing = has_fault(actor, FAULTS_KILLING | FAULT_BIT(POWER_OFF), ever) &&
-                              any_fault(actor->play, FAULTS_OF_LINKS, ever);
+    bool was_killed_closing =
+        has_fault(actor, FAULTS_KILLING | FAULT_BIT(POWER_OFF), ever) && is_cut;
     if (has_left(view, actor) ||
         (actor->closing <= ever.until &&
          (outcome->called == NEVER || outcome->status || was_killed_closing)))

@@ -281,6 +281,19 @@ static void find_overlap(struct history *history, const struct scene *shrink) {
     }
 }
 
+bool is_in_two_groups(const struct history *history, int rank, int64_t time) {
+    for (size_t i = 0; i < history->count && history->first_overlap <= time; i++) {
+        const struct scene *shrink = &history->scenes[i];
+        RANKSET_EACH (holder, &shrink->team->ranks) {
+            const struct team *made = scene_outcome(shrink, holder)->made;
+            if (made && rankset_has(&made->ranks, rank) &&
+                scene_outcome(shrink, rank)->made != made)
+                return true;
+        }
+    }
+    return false;
+}
+
 static int by_trouble(const void *left, const void *right) {
     const struct scene *a = left, *b = right;
     return a->trouble == b->trouble ? a->call - b->call : a->trouble < b->trouble ? -1 : 1;

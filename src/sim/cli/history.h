@@ -62,6 +62,9 @@ bool history_read(struct history *history, struct play *play);
 const struct outcome *scene_outcome(const struct scene *scene, int rank);
 /* Tells whether the operation needs that member. */
 bool scene_needs(const struct scene *scene, int rank);
+/* Tells whether a shrink had put the member in a group by then, and given it another or none. It
+ * never calls in that group. */
+bool is_in_two_groups(const struct history *history, int rank, int64_t time);
 /* Returns the index in `votes` of a member's call. */
 int vote_of(const struct outcome *outcome);
 

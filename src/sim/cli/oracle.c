@@ -90,10 +90,10 @@ static bool may_blame_nobody(const struct view *view) {
     if (view->outcome->failure->partial || view->lacks_addresses ||
         anybody_may_be(view, ~FATE_BIT(PRESENT), true))
         return true;
-    /* Where groups overlap, any member outside this one may be missing from another. */
-    if (view->history->first_overlap <= view->span.until &&
-        scene->team->size < scene->play->plan->members)
-        return true;
+    for (int rank = 0; rank < scene->play->plan->members; rank++)
+        if (!rankset_has(&scene->team->ranks, rank) &&
+            is_in_two_groups(view->history, rank, view->span.until))
+            return true;
     for (const struct failure *other = scene->play->failures; other; other = other->next)
         if (view->inherits && other->call != scene->call && !leaves_culprits(other)) return true;
     if (!holds_still(scene->play, view->span))
