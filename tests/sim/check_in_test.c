@@ -90,7 +90,31 @@ TEST(members_do_not_all_query_each_other_when_a_late_rank_0_comes) {
     assert_in_range(play->cost.messages, 100, 100 * 120);
 }
 
-TEST_MAIN(CASE(members_that_are_cut_off_from_all_others_have_each_others_addresses),
+/* The firewall may rise after rank 0 has made the layout, and before anybody else has it. */
+TEST(a_member_that_stands_in_for_rank_0_makes_the_same_layout) {
+    for (int at = 600; at <= 1100; at += 25) {
+        const struct play *play = simulate(
+            "barrier allreduce:size=1k allreduce:size=1k -n 31 --set timeout=5s --cold "
+            "--per-host 3 --fault firewall:0:at=%dus:for=7s --fault late:0-30:step=1:for=4s",
+            at);
+        for (const struct failure *failure = play->failures; failure; failure = failure->next)
+            assert_int_not_equal(failure->status, CONVENE_EPROTOCOL);
+    }
+}
+
+TEST(a_member_that_closes_passes_the_layout_on_with_its_data) {
+    for (int at = 280; at <= 400; at += 10) {
+        const struct play *play = simulate(
+            "bcast:size=20k -n 4 --set timeout=5s --cold --close failure --per-host 2 --sim "
+            "placement=cyclic --fault firewall:0-2:at=%dus:for=300ms",
+            at);
+        assert_null(play->failures);
+    }
+}
+
+TEST_MAIN(CASE(a_member_that_stands_in_for_rank_0_makes_the_same_layout),
+          CASE(a_member_that_closes_passes_the_layout_on_with_its_data),
+          CASE(members_that_are_cut_off_from_all_others_have_each_others_addresses),
           CASE(a_large_job_finds_addresses_after_it_has_lost_most_who_keep_them),
           CASE(members_do_not_all_query_each_other_when_a_late_rank_0_comes),
           CASE(a_shrink_ends_in_time_if_rank_0_fails_during_wire_up),

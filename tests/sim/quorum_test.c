@@ -258,7 +258,44 @@ TEST(a_late_ballot_does_not_keep_a_member_without_a_quorum_past_its_time) {
     }
 }
 
-TEST_MAIN(CASE(a_ballot_reaches_the_voters_that_only_some_forwarders_reach),
+/* Ranks 1 and 2 go on, and one of them waits for the other in their new group. */
+TEST(a_member_that_was_left_out_makes_no_second_group_by_shrinking_again) {
+    convene_op *ops[3];
+    convene_group *groups[3];
+    cluster_start(3, "timeout=5");
+    for (int rank = 1; rank < 3; rank++) assert_ok(convene_shrink(world_of(rank), &ops[rank]));
+    cluster_run(8 * SECOND);
+    for (int rank = 1; rank < 3; rank++) {
+        groups[rank] = convene_op_group(ops[rank]);
+        expect_end(ops[rank], CONVENE_OK, "");
+    }
+    assert_ok(convene_barrier(groups[1], &ops[1]));
+    assert_ok(convene_op_set_timeout(ops[1], 60000));
+    for (int attempt = 0; attempt < 2; attempt++) {
+        assert_ok(convene_shrink(world_of(0), &ops[0]));
+        expect_end(ops[0], attempt ? CONVENE_EQUORUM : CONVENE_ETIMEDOUT, "late");
+    }
+    assert_ok(convene_barrier(groups[2], &ops[2]));
+    for (int rank = 1; rank < 3; rank++) {
+        expect_end(ops[rank], CONVENE_OK, "");
+        convene_group_free(groups[rank]);
+    }
+    cluster_end();
+}
+
+TEST(a_decision_that_its_holders_forgot_before_they_left_is_not_made_again) {
+    for (int seed = 1; seed <= 4; seed++) {
+        const struct play *play =
+            simulate("submit:on=1-3:reverse shrink:on=1-3:reverse shrink shrink shrink shrink -n 4 "
+                     "--seed %d --warmup 0 --set timeout=5s --close eager --fault cut:1",
+                     seed);
+        expect_group(only_group(play, 1), "2-3");
+    }
+}
+
+TEST_MAIN(CASE(a_member_that_was_left_out_makes_no_second_group_by_shrinking_again),
+          CASE(a_decision_that_its_holders_forgot_before_they_left_is_not_made_again),
+          CASE(a_ballot_reaches_the_voters_that_only_some_forwarders_reach),
           CASE(rival_coordinators_end_in_time),
           CASE(one_that_hears_from_a_missed_member_after_the_refusal_looks_for_a_quorum),
           CASE(without_quorum_the_last_member_gets_an_answer_although_each_coordinator_stops),
