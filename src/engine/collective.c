@@ -108,7 +108,8 @@ int collective_start_machine(struct collective *collective, const struct coll_ac
     const convene_op *op = &collective->op;
     bool follows = collective->layout_use != LAYOUT_UNUSED && group_knows_hosts(op->group);
     const struct layout *layout = follows ? group_layout(op->group) : NULL;
-    if (layout && collective->layout_use == LAYOUT_AWAITED)
+    if (layout && collective->layout_use == LAYOUT_AWAITED &&
+        (op->context->settings.rejoin || layout_has_teams(layout)))
         collective->hosts = (uint16_t)(layout_digest(layout) % UINT16_MAX + 1);
     return follows && !layout ? CONVENE_ENOMEM
                               : collective->class->start(collective->machine, layout, out);

@@ -50,7 +50,7 @@ enum { HEAD_IS_ECHO = 2 };
 /* These are the offsets in the head of BLOCK, CHECK, CREDIT, OFFER and GO. */
 enum {
     HEAD_IS_EXPECTED = 1, /* the receiver is known to have started the operation */
-    HEAD_HOSTS = 2,       /* a digest of the layout if the operation waited for it; else 0 */
+    HEAD_HOSTS = 2,       /* a digest of the layout if members might differ in it; else 0 */
     HEAD_CREDIT = 4,      /* the credit that goes back to the receiver */
     HEAD_GROUP = 8,
     HEAD_NUMBER = 24,
