@@ -224,7 +224,8 @@ static convene_peer_condition present_condition(const struct link *link) {
 convene_peer_condition link_condition(const struct link *link) {
     convene_peer_condition condition = present_condition(link);
     bool was_cut = link->asked_at && link_was_cut(link);
-    return condition == CONVENE_PEER_SILENT && was_cut ? CONVENE_PEER_NO_ANSWER : condition;
+    bool is_vague = condition == CONVENE_PEER_SILENT || condition == CONVENE_PEER_CANNOT_TELL;
+    return is_vague && was_cut ? CONVENE_PEER_NO_ANSWER : condition;
 }
 
 void link_note_condition(struct link *link) {

@@ -176,19 +176,16 @@ static unsigned true_fates(const struct view *view, const struct actor *actor) {
     return fates;
 }
 
-/* Tells whether another process has taken the member's place: just now, or before anybody had met
- * the first. */
-static bool has_come_back(const struct view *view, const struct actor *actor) {
+/* A successor stands for the member if nobody has met its first process. */
+static bool is_succeeded_unseen(const struct view *view, const struct actor *actor) {
     for (const struct injection *each = actor->injections; each; each = each->next)
-        if (each->ended <= view->span.until &&
-            (is_active(each, FAULT_BIT(POWER_OFF), view->wider) ||
-             (each->fault->kind == FAULT_RESTART && actor->joined == NEVER)))
-            return true;
+        if (each->fault->kind == FAULT_RESTART && each->ended <= view->span.until)
+            return actor->joined == NEVER;
     return false;
 }
 
 /* Nobody need wait for a member other than the root. It is then named only if its trouble shows,
- * which it may not just after a cut has healed or its host has come back. And once members close, a
+ * which it may not just after a cut has healed. And once members close, a
  * refused connection looks like one more that has finished. */
 static bool may_pass_for_finished(const struct view *view, const struct actor *actor) {
     const struct scene *scene = view->scene;
@@ -198,7 +195,7 @@ static bool may_pass_for_finished(const struct view *view, const struct actor *a
     bool only_refuses =
         any_fault(play, FAULT_BIT(FIREWALL), view->wider) ||
         (has_fault(actor, FAULTS_KILLING, ever) && !deaths_are_certain(play, ever.until));
-    return has_healed(play, view->wider) || has_come_back(view, actor) ||
+    return has_healed(play, view->wider) || is_succeeded_unseen(view, actor) ||
            (only_refuses && view->history->first_close <= ever.until);
 }
 
