@@ -69,6 +69,9 @@ static void on_round(void *arg) {
     struct loop *loop = &diagnosis->context->loop;
     struct round *round = diagnosis->round;
     if (round->reports[0]) diagnosis->report = report_hold(round->reports[0]);
+    /* That member may know of an abort that has missed this one. */
+    if (diagnosis->report && diagnosis->report->series == SERIES_ABORT)
+        reports_adopt(diagnosis->context, diagnosis->report);
     diagnosis->has_answered =
         rankset_has(tally_said(&round->snapshot.views[0]->tally, KEY_ANSWERED), diagnosis->rank);
     round_free(round);

@@ -172,7 +172,8 @@ static void say_neighbours_down(convene_context *context, struct tally *tally) {
 void status_report(convene_context *context, const struct op_id *id, struct tally *tally) {
     const struct rankset *self = RANKSET_OF(context->settings.rank);
     convene_group *group = id->series <= SERIES_SHRINK ? group_find(context, &id->group) : NULL;
-    const struct report *report = id->series <= SERIES_SHRINK ? reports_find(context, id) : NULL;
+    const struct report *report =
+        id->series <= SERIES_SHRINK ? reports_find(context, id) : context->groups.world->abort;
     const convene_op *op = group ? group_pending_op(group, id) : NULL;
     bool is_closing = context->state != CONTEXT_RUNNING;
     if (group) say_of_group(group, id, tally);

@@ -352,7 +352,31 @@ TEST(members_that_met_different_processes_of_rank_0_do_not_hold_each_other_dead)
     }
 }
 
-TEST_MAIN(CASE(a_member_that_sees_too_few_calls_does_not_guess_the_majority),
+TEST(a_member_that_missed_an_abort_learns_it_from_the_one_that_it_waits_for) {
+    for (int at = 0; at <= 200; at += 20) {
+        const struct play *play = simulate(
+            "receive:root=3 -n 4 --warmup 0 --set timeout=5s --fault partition:0:to=2 --fault "
+            "abort:0:step=0:at=%dus --fault late:3:step=0:for=1s",
+            at);
+        assert_int_equal(outcome_of(play, 0, 2)->status, CONVENE_EABORTED);
+    }
+}
+
+TEST(a_host_that_comes_back_during_the_diagnosis_is_still_named) {
+    for (int seed = 1; seed <= 10; seed++) {
+        const struct play *play =
+            simulate("bcast_into:algorithm=ring:root=5 allgather_into:algorithm=ring:overlap -n 8 "
+                     "--seed %d --warmup 0 --set timeout=5s --wireup root --close failure "
+                     "--per-host 3 --sim jitter=3ms --fault poweroff:2-6:for=6s --fault "
+                     "crash:5:at=9us --fault reset:1-3:at=5us",
+                     seed);
+        assert_int_not_equal(failure_fate(outcome_of(play, 0, 0)->failure, 5), CONVENE_PRESENT);
+    }
+}
+
+TEST_MAIN(CASE(a_member_that_missed_an_abort_learns_it_from_the_one_that_it_waits_for),
+          CASE(a_host_that_comes_back_during_the_diagnosis_is_still_named),
+          CASE(a_member_that_sees_too_few_calls_does_not_guess_the_majority),
           CASE(a_stopped_member_is_late_although_a_firewall_once_made_it_look_dead),
           CASE(a_close_is_no_fault_in_a_call_that_ended_between_two_that_it_cut_short),
           CASE(a_failure_that_the_host_never_saw_does_not_excuse_its_close),
