@@ -169,7 +169,7 @@ static bool blame_absent(struct search *search, const struct view *view,
     is_explained |= blame(search, CONVENE_LATE, &fates[CONVENE_LATE], needed, false);
     /* A member that has only just begun another operation may be held up there. Only a later
      * snapshot can call it late. */
-    bool may_be_held = search->snapshot->age == SNAPSHOT_FIRST &&
+    bool may_be_held = search->snapshot->age < SNAPSHOT_LASTING &&
                        rankset_overlaps(said(view, KEY_IDLE), said(view, KEY_RECENT));
     search->is_hasty |= may_be_held;
     if (!may_be_held)

@@ -365,10 +365,10 @@ TEST(a_member_that_missed_an_abort_learns_it_from_the_one_that_it_waits_for) {
 TEST(a_host_that_comes_back_during_the_diagnosis_is_still_named) {
     for (int seed = 1; seed <= 10; seed++) {
         const struct play *play =
-            simulate("bcast_into:algorithm=ring:root=5 allgather_into:algorithm=ring:overlap -n 8 "
-                     "--seed %d --warmup 0 --set timeout=5s --wireup root --close failure "
-                     "--per-host 3 --sim jitter=3ms --fault poweroff:2-6:for=6s --fault "
-                     "crash:5:at=9us --fault reset:1-3:at=5us",
+            simulate("bcast_into:algorithm=ring:fanout=2:root=5 "
+                     "allgather_into:algorithm=ring:root=6:overlap -n 8 --seed %d --warmup 0 --set "
+                     "timeout=5s --wireup root --close failure --per-host 3 --sim jitter=3ms "
+                     "--fault poweroff:2-6:for=6s --fault crash:5:at=9us --fault reset:1-3:at=5us",
                      seed);
         assert_int_not_equal(failure_fate(outcome_of(play, 0, 0)->failure, 5), CONVENE_PRESENT);
     }
