@@ -22,6 +22,8 @@ static void relay_free(struct group_services *home) {
     struct relay *relay = home->relay;
     if (relay->context->state <= CONTEXT_DRAINING) {
         relay_send_answers(relay);
+        /* There is no later attempt, and the senders would wait in vain. */
+        membership_check_memory(&relay->context->membership, relay->lists[RELAYED_OWED]);
         relay_bounce(relay);
     }
     for (int state = 0; state < RELAYED_KEPT; state++)

@@ -210,7 +210,20 @@ TEST(wire_up_does_not_fail_for_an_uplink_that_has_left) {
     }
 }
 
-TEST_MAIN(CASE(a_collector_whose_close_waits_turns_submissions_back),
+TEST(a_reply_without_memory_is_not_lost_silently_when_its_group_is_freed) {
+    for (int nth = 1; nth <= 10; nth++) {
+        const struct play *play = simulate(
+            "submit:on=0-1:reverse call -n 4 --warmup 0 --set timeout=5s --per-host 8 --fault "
+            "pause:0,3:at=69us:for=6s --fault nomem:1:at=938us:nth=%d --fault "
+            "pause:0-3:at=4us:for=2s",
+            nth);
+        assert_true(outcome_of(play, 0, 0)->status != CONVENE_ETIMEDOUT ||
+                    play->actors[1].lost_reply);
+    }
+}
+
+TEST_MAIN(CASE(a_reply_without_memory_is_not_lost_silently_when_its_group_is_freed),
+          CASE(a_collector_whose_close_waits_turns_submissions_back),
           CASE(a_submission_gets_past_several_collectors_that_are_cut_off),
           CASE(wire_up_does_not_fail_for_an_uplink_that_has_left),
           CASE(a_member_that_missed_the_end_of_wire_up_learns_it_from_the_sender_of_its_data),
