@@ -18,8 +18,9 @@ static void free_group(struct actor *actor, int slot) {
     struct handle *handle = &actor->handles[slot];
     if (handle->group &&
         (handle->team->parent || !rankset_is_empty(&actor->play->plan->steps[slot].on))) {
-        convene_group_free(handle->group);
+        /* The call takes time, and what it sends may arrive before it returns. */
         actor->freed = MIN(actor->freed, actor_now(actor));
+        convene_group_free(handle->group);
     }
     *handle = (struct handle){0};
 }
