@@ -33,12 +33,15 @@ static void report_leave_record(convene_context *context, struct view *view,
     convene_slice bytes;
     struct progress progress;
     bool is_listed = false;
-    while (!is_listed && view->id.series <= SERIES_SHRINK && wire_list_next(&record.groups, &bytes))
+    int count = 0;
+    for (; !is_listed && view->id.series <= SERIES_SHRINK && wire_list_next(&record.groups, &bytes);
+         count++)
         is_listed = wire_decode(NULL, 0, bytes, wire_progress, &progress) == CONVENE_OK &&
                     group_id_equal(&progress.group, &view->id.group);
     if (is_listed && view->id.series == SERIES_COLLECTIVE)
         progress_report(&progress, &view->id, ranks, &view->tally);
-    if (record.lacks_decisions &&
+    /* A short list has all the groups that the member ever made. */
+    if (record.lacks_decisions && (is_listed || count >= RECENT_GROUPS) &&
         progress_may_hide_decision(is_listed ? &progress : NULL, &view->id))
         tally_say(&view->tally, KEY_FORGOT, ranks);
     while (view->id.series <= SERIES_SHRINK && wire_list_next(&record.reports, &bytes)) {

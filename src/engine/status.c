@@ -203,7 +203,7 @@ void status_report(convene_context *context, const struct op_id *id, struct tall
         struct progress progress;
         bool is_known = progress_find(context, &id->group, &progress);
         say(context, KEY_CLOSING, tally);
-        if (context->diagnoses.lacks_decisions &&
+        if (context->diagnoses.lacks_decisions && group_was_made(context, &id->group) &&
             progress_may_hide_decision(is_known ? &progress : NULL, id))
             say(context, KEY_FORGOT, tally);
     } else if (id->series == SERIES_REPLY) {
