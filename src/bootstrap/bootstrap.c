@@ -5,16 +5,18 @@ void bootstrap_init(struct bootstrap *bootstrap, struct overlay *overlay,
                     const struct bootstrap_options *options, void (*on_settled)(void *arg),
                     void *arg) {
     struct pool *pool = overlay->loop->pool;
-    *bootstrap = (struct bootstrap){
-        .overlay = overlay,
-        .membership = overlay->membership,
-        .links = overlay->links,
-        .options = *options,
-        .on_settled = on_settled,
-        .arg = arg,
-        .directory = {.records.pool = pool, .waiters.pool = pool, .owed.pool = pool},
-        .census = {.entries.pool = pool, .unasked.pool = pool},
-        .joining = {.reports.pool = pool, .reported.pool = pool}};
+    *bootstrap = (struct bootstrap){.overlay = overlay,
+                                    .membership = overlay->membership,
+                                    .links = overlay->links,
+                                    .options = *options,
+                                    .on_settled = on_settled,
+                                    .arg = arg,
+                                    .directory = {.records.pool = pool,
+                                                  .waiters.pool = pool,
+                                                  .owed.pool = pool,
+                                                  .unasked.pool = pool},
+                                    .census = {.entries.pool = pool, .unasked.pool = pool},
+                                    .joining = {.reports.pool = pool, .reported.pool = pool}};
 }
 
 static void on_source(void *arg, const char *root, const unsigned char *key,

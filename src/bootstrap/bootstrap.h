@@ -27,8 +27,9 @@ struct directory {
     struct writer records;          /* a list, which only grows */
     struct directory_place *places; /* a hash table by rank, at most half full */
     int count, capacity;
-    struct tally waiters; /* says who has asked for which rank's address */
-    struct tally owed;    /* says which addresses have yet to be sent to whom */
+    struct tally waiters;   /* says who has asked for which rank's address */
+    struct tally owed;      /* says which addresses have yet to be sent to whom */
+    struct rankset unasked; /* rank 0 is asked for these addresses when its channel opens */
     struct timer send;
     int64_t serving_since; /* is the time since which rank 0 has answered */
     bool was_relayed;      /* rank 0 has answered only through a delegate so far */
@@ -120,6 +121,8 @@ bool directory_find(const struct bootstrap *bootstrap, int rank, struct address_
 void directory_learn(struct bootstrap *bootstrap, const struct address_record *record);
 /* A delegate says that rank 0, of that incarnation, has this member's record. */
 void directory_on_accepted(struct bootstrap *bootstrap, uint64_t incarnation);
+/* Asks rank 0 for those ranks' addresses, and empties the set. */
+void directory_ask_root(struct bootstrap *bootstrap, struct rankset *ranks);
 void directory_on_root_open(struct bootstrap *bootstrap);
 void directory_on_broken(struct bootstrap *bootstrap, const struct link *link);
 /* Lists the address records that `rank` is to keep. The caller drops the slice. Returns false if

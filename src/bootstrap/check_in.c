@@ -193,10 +193,7 @@ void check_in_on_root_open(struct bootstrap *bootstrap) {
         review_soon(check_in);
         return;
     }
-    RANKSET_EACH (rank, &check_in->wanted)
-        membership_check_memory(bootstrap->membership, link_send(check_in_root(check_in),
-                                                                 MESSAGE_FETCH, wire_fetch, &rank));
-    rankset_clear(&check_in->wanted);
+    directory_ask_root(bootstrap, &check_in->wanted);
     if (check_in->role != CHECK_IN_DELEGATE) leave_meeting(check_in);
 }
 

@@ -210,6 +210,11 @@ void directory_on_accepted(struct bootstrap *bootstrap, uint64_t incarnation) {
     bootstrap->directory.was_relayed = true;
 }
 
+void directory_ask_root(struct bootstrap *bootstrap, struct rankset *ranks) {
+    if (!rankset_is_empty(ranks)) send(bootstrap, 0, MESSAGE_FETCH, wire_targets, ranks);
+    rankset_clear(ranks);
+}
+
 void directory_on_root_open(struct bootstrap *bootstrap) {
     struct directory *directory = &bootstrap->directory;
     const struct loop *loop = bootstrap->links->loop;
@@ -218,6 +223,7 @@ void directory_on_root_open(struct bootstrap *bootstrap) {
     if (!directory->was_relayed && !was_brief) directory->serving_since = loop->now;
     directory->was_relayed = false;
     directory->broken_at = 0;
+    directory_ask_root(bootstrap, &directory->unasked);
 }
 
 void directory_on_broken(struct bootstrap *bootstrap, const struct link *link) {
@@ -297,7 +303,19 @@ static bool is_answering(const struct link *link) {
 
 static void ask(struct bootstrap *bootstrap, int source, int rank) {
     if (source != own_rank(bootstrap) && source != rank)
-        send(bootstrap, source, MESSAGE_FETCH, wire_fetch, &rank);
+        send(bootstrap, source, MESSAGE_FETCH, wire_targets, RANKSET_OF(rank));
+}
+
+/* While rank 0 is out of reach, the questions for it are collected. It would otherwise get dozens
+ * of messages from every member when it comes. */
+static void ask_root(struct bootstrap *bootstrap, int rank) {
+    const struct link *root = link_find(bootstrap->links, 0);
+    if (!root || link_is_open(root) || link_is_flushed(root, LANE_CONTROL)) {
+        ask(bootstrap, 0, rank);
+    } else if (rank != 0) {
+        rankset_add(&bootstrap->directory.unasked, rank);
+        membership_check_memory(bootstrap->membership, bootstrap->directory.unasked.failed);
+    }
 }
 
 /* Returns a keeper or rank 0, or -1 if that one is down. Members differ in their order, which
@@ -337,7 +355,7 @@ static void ask_keepers(struct bootstrap *bootstrap, int rank, int attempt) {
 static void fetch(struct bootstrap *bootstrap, int rank, int attempt) {
     int uplink = bootstrap->overlay->uplink;
     if (!bootstrap->layout)
-        ask(bootstrap, 0, rank);
+        ask_root(bootstrap, rank);
     else if (attempt == 0 && is_answering(link_find(bootstrap->links, uplink)))
         ask(bootstrap, uplink, rank);
     else
@@ -356,18 +374,21 @@ void directory_fetch(struct bootstrap *bootstrap, struct link *link) {
 
 int directory_on_fetch(struct bootstrap *bootstrap, struct link *link,
                        const struct arrival *arrival) {
-    struct address_record record;
-    int rank;
-    int status = link_decode(link, arrival, wire_fetch, &rank);
-    if (status != CONVENE_OK) return status;
-    if (directory_find(bootstrap, rank, &record))
-        return link_send(link, MESSAGE_ADDRESSES, list_of_one, &record);
-    tally_add(&bootstrap->directory.waiters, &rank, sizeof rank, link->rank);
-    membership_check_memory(bootstrap->membership, bootstrap->directory.waiters.failed);
+    struct writer list = {.pool = bootstrap->links->loop->pool};
+    struct rankset wanted = {.pool = list.pool};
+    int status = link_decode(link, arrival, wire_targets, &wanted);
+    if (status == CONVENE_OK) list_wanted(bootstrap, link->rank, &wanted, &list);
+    if (list.bytes.size && !list.failed)
+        status = link_send(link, MESSAGE_ADDRESSES, wire_encoded, &list.bytes);
     /* Questions go only up the tree, so that none goes around in a circle. */
-    if (bootstrap->layout && bootstrap->overlay->uplink >= 0)
-        ask(bootstrap, bootstrap->overlay->uplink, rank);
-    return CONVENE_OK;
+    if (status == CONVENE_OK && bootstrap->layout && bootstrap->overlay->uplink >= 0) {
+        RANKSET_EACH (rank, &wanted)
+            if (!directory_find(bootstrap, rank, &(struct address_record){0}))
+                ask(bootstrap, bootstrap->overlay->uplink, rank);
+    }
+    slice_drop(&list.bytes);
+    rankset_clear(&wanted);
+    return status;
 }
 
 int directory_on_list(struct bootstrap *bootstrap, convene_slice list) {
@@ -408,4 +429,5 @@ void directory_free(struct directory *directory) {
     slice_drop(&directory->records.bytes);
     tally_clear(&directory->waiters);
     tally_clear(&directory->owed);
+    rankset_clear(&directory->unasked);
 }

@@ -119,7 +119,8 @@ struct address_record {
 };
 wire_layout wire_address_record;
 
-/* MESSAGE_FETCH carries an int, the rank whose address record is wanted. */
+/* A guest's note to its delegate is an int, the rank whose address record is wanted. MESSAGE_FETCH
+ * carries a set of such ranks, as wire_targets does. */
 wire_layout wire_fetch;
 
 /* MESSAGE_CHECK_IN has a delegate's guests, and the ranks whose addresses they want.
@@ -130,7 +131,7 @@ struct check_ins {
 };
 wire_layout wire_check_ins;
 
-/* This is a guest's first note to its delegate. Later ones have the layout of MESSAGE_FETCH. */
+/* This is a guest's first note to its delegate. Later ones have the layout wire_fetch. */
 struct introduction {
     struct address_record record;
     unsigned char proof[KEY_SIZE];

@@ -87,7 +87,7 @@ TEST(a_large_job_finds_addresses_after_it_has_lost_most_who_keep_them) {
 TEST(members_do_not_all_query_each_other_when_a_late_rank_0_comes) {
     const struct play *play =
         simulate("shrink -n 100 --cold --wireup root --fault absent:0:for=700ms");
-    assert_in_range(play->cost.messages, 100, 100 * 120);
+    assert_in_range(play->cost.messages, 100, 100 * 50);
 }
 
 /* The firewall may rise after rank 0 has made the layout, and before anybody else has it. */
