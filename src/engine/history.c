@@ -50,7 +50,7 @@ struct progress group_progress(const convene_group *group) {
                              .finished_again = index_of(MAX(group->cut_short_end, unfinished)),
                              .unstarted = index_of(group->started),
                              .unsuccessful = index_of(group->succeeded),
-                             .undecided = index_of((uint64_t)(decided + 1)),
+                             .undecided = index_of((uint64_t)decided + 1),
                              .cut_short = group->cut_short_bits,
                              .runs = slice_part(group->history, group->history.size - size, size)};
 }
