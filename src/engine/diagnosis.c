@@ -7,74 +7,25 @@
  * brought no query for too long.
  *
  * Invariant: a member runs at most one round at a time for each series of a group. */
-#include "engine/diagnosis.h"
-
 #include <assert.h>
+
+#include "engine/diagnosis_state.h"
 
 enum { FRUITLESS_MOST = 3 };
 
-struct diagnosis {
-    struct op_id series; /* its index is 0 */
-    UT_hash_handle hh;
-    convene_context *context;
-    struct rankset members;
-    struct timer timer;
-
-    /* These are sets of operations' indexes, by urgency. */
-    struct rankset own[URGENCIES]; /* are pending here */
-    /* Await the superior or the next round, and include those of others. */
-    struct rankset unsent[URGENCIES];
-    /* Stay here until the superior acknowledges them, or the round ends. */
-    struct rankset sent[URGENCIES];
-    struct report_list *unpublished;
-    struct rankset suspecters;
-    struct rankset others; /* have gone on with another side of a partition, under quorum=off */
-    bool has_news;
-
-    int superior;      /* is the latest that was chosen, or -1 */
-    int leader;        /* a lower rank that has coordinated lately, or -1 */
-    bool insists;      /* this member coordinates even if another does */
-    bool is_unserved;  /* it does so until the round of a lower rank serves it */
-    bool needs_ballot; /* a promise keeps it from adopting the decision, so it needs a new ballot */
-    int64_t repeat_at, repeat_period;
-    int64_t next_at, gap; /* these pace the messages to the superior, and the rounds */
-    int64_t served_at;    /* is when a query last came, or there was nothing to wait for */
-    /* Since then, no round has explained an overdue operation; 0 if one has. */
-    int64_t unexplained_since;
-    int fruitless; /* how many of those rounds were at SNAPSHOT_LASTING or later */
-
-    struct round *round;
-    struct rankset answered; /* answered the latest round of a shrink */
-    int64_t steady_at;       /* after this time no further member is expected to answer */
-    int64_t rival_until;     /* until then a lower rank's ballot may finish undisturbed */
-    struct ballot ballot;
-    /* This is a shrink's failure, which counts unless a ballot follows in time. */
-    struct report *refusal;
-    int64_t refusal_at;
-    struct report *set_aside; /* a refusal that a ballot followed; it counts at the last moment */
-    int64_t overdue_at;       /* is when its oldest own operation passed its deadline */
-};
-
 static void tick(struct timer *timer);
 
-static int self_of(const struct diagnosis *diagnosis) { return diagnosis->context->settings.rank; }
-
-static void wake(struct diagnosis *diagnosis) {
-    loop_within(&diagnosis->context->loop, &diagnosis->timer, 0);
-}
-
-static struct diagnosis *find(const convene_context *context, const struct op_id *id) {
+struct diagnosis *diagnosis_find(const convene_context *context, const struct op_id *id) {
     struct op_id series = {id->group, id->series == SERIES_SHRINK, 0};
     struct diagnosis *diagnosis;
     HASH_FIND(hh, context->diagnoses.table, &series, sizeof series, diagnosis);
     return diagnosis;
 }
 
-/* Makes the diagnosis if it is missing. `members` may be NULL if it only notes a query. */
-static struct diagnosis *get(convene_context *context, const struct op_id *id,
-                             const struct rankset *members) {
+struct diagnosis *diagnosis_get(convene_context *context, const struct op_id *id,
+                                const struct rankset *members) {
     struct pool *pool = context_pool(context);
-    struct diagnosis *diagnosis = find(context, id);
+    struct diagnosis *diagnosis = diagnosis_find(context, id);
     if (context->state >= CONTEXT_LEAVING) return NULL;
     if (!diagnosis && (diagnosis = pool_alloc(pool, sizeof *diagnosis))) {
         struct rankset empty = {.pool = pool};
@@ -105,18 +56,7 @@ static struct diagnosis *get(convene_context *context, const struct op_id *id,
     return NULL;
 }
 
-static bool has_any(const struct rankset sets[URGENCIES]) {
-    return !rankset_is_empty(&sets[SUSPECTED]) || !rankset_is_empty(&sets[OVERDUE]);
-}
-
-static void move_all(struct rankset from[URGENCIES], struct rankset *to) {
-    for (int i = 0; i < URGENCIES; i++) {
-        if (to) rankset_add_all(&to[i], &from[i]);
-        rankset_clear(&from[i]);
-    }
-}
-
-static void stop_round(struct diagnosis *diagnosis) {
+void diagnosis_stop_round(struct diagnosis *diagnosis) {
     ballot_stop(&diagnosis->ballot);
     round_free(diagnosis->round);
     diagnosis->round = NULL;
@@ -124,7 +64,7 @@ static void stop_round(struct diagnosis *diagnosis) {
 }
 
 static void diagnosis_free(struct diagnosis *diagnosis) {
-    stop_round(diagnosis);
+    diagnosis_stop_round(diagnosis);
     timer_stop(&diagnosis->timer);
     HASH_DEL(diagnosis->context->diagnoses.table, diagnosis);
     move_all(diagnosis->own, NULL);
@@ -146,7 +86,7 @@ static void list_of_unpublished(struct codec *codec, void *message) {
         wire_list_add(codec->writer, wire_report, at->report);
 }
 
-static bool add_unpublished(struct diagnosis *diagnosis, struct report *report) {
+bool diagnosis_add_unpublished(struct diagnosis *diagnosis, struct report *report) {
     for (const struct report_list *at = diagnosis->unpublished; at; at = at->next)
         if (report_includes(at->report, report)) return true;
     diagnosis->has_news = true;
@@ -169,11 +109,11 @@ static void publish(struct diagnosis *diagnosis) {
 static void on_ballot(void *arg, struct report *decision) {
     struct diagnosis *diagnosis = arg;
     struct loop *loop = &diagnosis->context->loop;
-    if (decision) add_unpublished(diagnosis, decision);
+    if (decision) diagnosis_add_unpublished(diagnosis, decision);
     /* A random pause keeps rival coordinators from outbidding each other forever. */
     if (!decision)
         diagnosis->next_at = loop->now + loop_backoff(loop, loop->timing.patience, 1, INT64_MAX);
-    stop_round(diagnosis);
+    diagnosis_stop_round(diagnosis);
     publish(diagnosis);
 }
 
@@ -236,7 +176,7 @@ static void on_round(void *arg) {
         } else {
             if (report->series == SERIES_SHRINK) report->rank = self_of(diagnosis);
             if (i == round->targets - 1) extend(diagnosis, report);
-            add_unpublished(diagnosis, report);
+            diagnosis_add_unpublished(diagnosis, report);
         }
     }
     bool has_lasted = round->snapshot.age >= SNAPSHOT_LASTING;
@@ -247,13 +187,11 @@ static void on_round(void *arg) {
         diagnosis->unexplained_since = diagnosis->context->loop.now;
     move_all(diagnosis->sent, NULL);
     diagnosis->served_at = diagnosis->context->loop.now;
-    stop_round(diagnosis);
+    diagnosis_stop_round(diagnosis);
     publish(diagnosis);
 }
 
-/* Takes the operations on which this member has a report out of `ops`, and sends those reports to
- * `link`. */
-static void drop_reported(struct diagnosis *diagnosis, struct rankset *ops, struct link *link) {
+void diagnosis_drop_reported(struct diagnosis *diagnosis, struct rankset *ops, struct link *link) {
     struct op_id id = diagnosis->series;
     int looked = 0;
     for (id.index = -1; (id.index = rankset_next(ops, id.index)) >= 0 && looked++ < TARGETS_MOST;) {
@@ -276,7 +214,7 @@ static void coordinate(struct diagnosis *diagnosis) {
     struct rankset *overdue = &diagnosis->sent[OVERDUE];
     struct rankset *all = &diagnosis->sent[SUSPECTED];
     rankset_add_all(all, overdue);
-    drop_reported(diagnosis, all, NULL);
+    diagnosis_drop_reported(diagnosis, all, NULL);
     rankset_keep_only(overdue, all);
 
     int64_t unexplained = context->loop.now - diagnosis->unexplained_since;
@@ -292,7 +230,7 @@ static void coordinate(struct diagnosis *diagnosis) {
            (id.index = rankset_next(all, -1)) >= 0) {
         if (!round_add_target(diagnosis->round, &id, &diagnosis->members,
                               rankset_has(overdue, id.index)))
-            stop_round(diagnosis);
+            diagnosis_stop_round(diagnosis);
         rankset_remove(all, id.index);
         rankset_remove(overdue, id.index);
     }
@@ -383,24 +321,6 @@ static bool is_overdue(const struct diagnosis *diagnosis, const struct op_id *id
            rankset_has(&diagnosis->unsent[OVERDUE], id->index);
 }
 
-/* An operation ends within five times `grace` of its deadline, whatever is still being tried. */
-static int64_t last_moment(const struct diagnosis *diagnosis) {
-    if (rankset_is_empty(&diagnosis->own[OVERDUE])) return CONVENE_NEVER;
-    return diagnosis->overdue_at + diagnosis->context->loop.timing.overtime;
-}
-
-/* Gives another coordinator the time to find a quorum. */
-static void hold_refusal(struct diagnosis *diagnosis, int64_t time) {
-    diagnosis->refusal_at = MIN(diagnosis->context->loop.now + time, last_moment(diagnosis));
-}
-
-/* This member may reach more than the coordinator did, if it has heard from one that was missed. */
-static void doubt_refusal(struct diagnosis *diagnosis, const struct rankset *heard) {
-    const struct rankset *fates = diagnosis->refusal->fates;
-    diagnosis->insists |= rankset_overlaps(heard, &fates[CONVENE_UNREACHABLE]) ||
-                          rankset_overlaps(heard, &fates[CONVENE_UNKNOWN]);
-}
-
 static int64_t refusal_due(const struct diagnosis *diagnosis) {
     if (diagnosis->refusal && !diagnosis->round) return diagnosis->refusal_at;
     return diagnosis->refusal || diagnosis->set_aside ? last_moment(diagnosis) : CONVENE_NEVER;
@@ -427,7 +347,7 @@ static void tick(struct timer *timer) {
     if (diagnosis->round && !diagnosis->round->is_overdue[0] && !diagnosis->ballot.multicast &&
         diagnosis->round->targets == 1 &&
         is_overdue(diagnosis, &diagnosis->round->snapshot.views[0]->id))
-        stop_round(diagnosis);
+        diagnosis_stop_round(diagnosis);
     review_refusal(diagnosis);
     if (diagnosis->round) return;
     bool has_own = has_any(diagnosis->own) || diagnosis->unpublished;
@@ -447,8 +367,7 @@ static void tick(struct timer *timer) {
                   due > loop->now ? due : loop->now + loop->timing.patience / 2);
 }
 
-/* The wait for a superior starts with this member's first own suspicion or report. */
-static void note_concern(struct diagnosis *diagnosis) {
+void diagnosis_note_concern(struct diagnosis *diagnosis) {
     if (!has_any(diagnosis->own) && !diagnosis->unpublished) {
         diagnosis->served_at = diagnosis->context->loop.now;
         diagnosis->insists = diagnosis->is_unserved = diagnosis->needs_ballot = false;
@@ -459,9 +378,9 @@ static void note_concern(struct diagnosis *diagnosis) {
 
 void diagnosis_request(convene_op *op, const struct op_id *id, int urgency) {
     if (op->suspicions & 1 << urgency) return;
-    struct diagnosis *diagnosis = get(op->context, id, &op->group->members);
+    struct diagnosis *diagnosis = diagnosis_get(op->context, id, &op->group->members);
     if (!diagnosis) return;
-    note_concern(diagnosis);
+    diagnosis_note_concern(diagnosis);
     if (rankset_is_empty(&diagnosis->own[OVERDUE])) diagnosis->overdue_at = op->context->loop.now;
     rankset_add(&diagnosis->own[urgency], id->index);
     op->suspicions |= (uint8_t)(1 << urgency);
@@ -470,7 +389,7 @@ void diagnosis_request(convene_op *op, const struct op_id *id, int urgency) {
 }
 
 void diagnosis_withdraw(convene_op *op, const struct op_id *id) {
-    struct diagnosis *diagnosis = find(op->context, id);
+    struct diagnosis *diagnosis = diagnosis_find(op->context, id);
     for (int i = 0; i < URGENCIES && diagnosis; i++) rankset_remove(&diagnosis->own[i], id->index);
 }
 
@@ -494,195 +413,20 @@ void diagnosis_on_timer(convene_op *op, const struct op_id *id) {
 void diagnosis_concede(convene_group *group, struct report *report) {
     convene_context *context = group->context;
     struct diagnosis *diagnosis =
-        get(context, &(struct op_id){.group = group->id}, &group->members);
+        diagnosis_get(context, &(struct op_id){.group = group->id}, &group->members);
     struct report *last =
         diagnosis && diagnosis->unpublished ? diagnosis->unpublished->prev->report : NULL;
-    if (diagnosis) note_concern(diagnosis);
+    if (diagnosis) diagnosis_note_concern(diagnosis);
     bool is_kept = report;
     if (report && last && last->series == SERIES_COLLECTIVE && report->series == last->series &&
         strcmp(last->text, report->text) == 0) {
         rankset_add_all(&last->ops, &report->ops);
         is_kept = !last->ops.failed;
     } else if (report && reports_adopt(context, report) == report && diagnosis) {
-        is_kept = add_unpublished(diagnosis, report);
+        is_kept = diagnosis_add_unpublished(diagnosis, report);
     }
     if (!is_kept) context_fail(context, CONVENE_ENOMEM, "out of memory for a failure report");
     report_unref(report);
-}
-
-/* A coordinator that finds no quorum may itself be the one that is cut off. So the shrink fails
- * only after a while, and a member that the coordinator missed tries to coordinate itself. */
-static void take_refusal(convene_context *context, struct report *report) {
-    struct diagnosis *diagnosis = find(context, &(struct op_id){report->group, SERIES_SHRINK, 0});
-    /* A lower rank, or one that was missed, may yet reach more members than that coordinator. */
-    int self = context->settings.rank;
-    if (!diagnosis || report->rank > self) return;
-    if (report->rank != self && report_fate(report, self)) {
-        diagnosis->insists = !diagnosis->refusal;
-        return;
-    }
-    diagnosis->is_unserved = false;
-    if (report->rank == self) diagnosis->insists = false;
-    if (diagnosis->refusal) return;
-    diagnosis->refusal = report_hold(report);
-    hold_refusal(diagnosis, context->loop.timing.rivalry);
-    diagnosis->insists = false;
-    doubt_refusal(diagnosis, &diagnosis->suspecters);
-    diagnosis->repeat_at = 0;
-    wake(diagnosis);
-}
-
-/* Those who take that decision for theirs would only ever repeat it. */
-static void pass_over_side(struct diagnosis *diagnosis, const struct report *decision) {
-    struct rankset side = {.pool = diagnosis->members.pool};
-    rankset_add_all(&side, &diagnosis->members);
-    for (int fate = 1; fate < FATES; fate++)
-        if (fate != CONVENE_LATE) rankset_remove_all(&side, &decision->fates[fate]);
-    if (!rankset_includes(&diagnosis->others, &side)) {
-        rankset_add_all(&diagnosis->others, &side);
-        diagnosis->repeat_at = 0;
-        wake(diagnosis);
-    }
-    rankset_clear(&side);
-}
-
-static void take_report(convene_context *context, struct report *report, bool is_published) {
-    if (report->series == SERIES_SHRINK && report->status != CONVENE_OK) {
-        take_refusal(context, report);
-        return;
-    }
-    bool is_foreign = is_of_other_side(context->settings.quorum, report, context->settings.rank);
-    struct report *kept = is_foreign ? NULL : reports_adopt(context, report);
-    if (kept) kept->is_published |= is_published && report_includes(report, kept);
-    struct diagnosis *diagnosis = find(context, &(struct op_id){report->group, report->series, 0});
-    if (!diagnosis) return;
-    if (is_foreign) pass_over_side(diagnosis, report);
-    diagnosis->needs_ballot |= !kept && !is_foreign && report->status == CONVENE_OK;
-    for (struct report_list *at = diagnosis->unpublished, *next; at; at = next) {
-        next = at->next;
-        if (report_includes(report, at->report)) report_list_drop(&diagnosis->unpublished, at);
-    }
-    for (int i = 0; i < URGENCIES && kept; i++)
-        rankset_remove_all(&diagnosis->unsent[i], &report->ops);
-}
-
-int diagnosis_on_reports(convene_context *context, convene_slice list, bool are_published) {
-    struct report *report;
-    for (convene_slice bytes; wire_list_next(&list, &bytes); report_unref(report)) {
-        int status = report_decode(context_pool(context), context->settings.size, bytes, &report);
-        if (status != CONVENE_OK) return status;
-        take_report(context, report, are_published);
-    }
-    return list.size ? CONVENE_EPROTOCOL : CONVENE_OK;
-}
-
-static int take_unpublished(struct diagnosis *diagnosis, struct link *link, convene_slice list) {
-    convene_context *context = diagnosis->context;
-    int status = CONVENE_OK;
-    for (convene_slice bytes; status == CONVENE_OK && wire_list_next(&list, &bytes);) {
-        struct report *report;
-        status = report_decode(context_pool(context), context->settings.size, bytes, &report);
-        struct report *kept = report ? reports_adopt(context, report) : NULL;
-        if (kept && !kept->is_published) note_concern(diagnosis);
-        if (kept && kept->is_published)
-            reports_send(link, kept);
-        else if (kept && !add_unpublished(diagnosis, kept))
-            status = CONVENE_ENOMEM;
-        report_unref(report);
-    }
-    return status;
-}
-
-int diagnosis_on_suspicion(convene_context *context, struct link *link,
-                           const struct arrival *arrival) {
-    struct rankset members = {.pool = context_pool(context)};
-    struct rankset ops[URGENCIES] = {members, members};
-    struct suspicion suspicion = {.members = &members, .ops = ops};
-    int status = link_decode(link, arrival, wire_suspicion, &suspicion);
-    if (status == CONVENE_OK && !rankset_has(&members, context->settings.rank))
-        status = CONVENE_EPROTOCOL;
-    struct diagnosis *diagnosis =
-        status == CONVENE_OK ? get(context, &suspicion.series, &members) : NULL;
-    if (diagnosis) {
-        status = take_unpublished(diagnosis, link, suspicion.reports);
-        for (int i = 0; i < URGENCIES; i++) drop_reported(diagnosis, &ops[i], link);
-        diagnosis->has_news |= has_any(ops);
-        if (diagnosis->refusal && !rankset_has(&diagnosis->suspecters, link->rank))
-            doubt_refusal(diagnosis, RANKSET_OF(link->rank));
-        rankset_add(&diagnosis->suspecters, link->rank);
-        /* Without rank 0's addresses, a multicast misses members that can reach this one. */
-        if (diagnosis->refusal && !context->bootstrap.layout)
-            reports_send(link, diagnosis->refusal);
-    }
-    move_all(ops, diagnosis ? diagnosis->unsent : NULL);
-    rankset_clear(&members);
-    return status;
-}
-
-/* Of two coordinators the higher gives way, and sends its suspicions to the lower. */
-static void give_way(struct diagnosis *diagnosis, int origin) {
-    if (origin >= self_of(diagnosis) || diagnosis->insists || diagnosis->is_unserved) return;
-    diagnosis->leader = origin;
-    if (!diagnosis->round || diagnosis->ballot.multicast) return;
-    stop_round(diagnosis);
-    move_all(diagnosis->sent, diagnosis->unsent);
-    diagnosis->repeat_at = 0;
-}
-
-static void on_vote(convene_context *context, const struct op_id *id, int origin) {
-    struct diagnosis *diagnosis = get(context, id, NULL);
-    if (!diagnosis || rankset_has(&diagnosis->others, origin)) return;
-    diagnosis->served_at = context->loop.now;
-    if (origin < self_of(diagnosis))
-        diagnosis->rival_until = context->loop.now + 2 * context->loop.timing.patience;
-    if (diagnosis->refusal) {
-        report_unref(diagnosis->set_aside);
-        diagnosis->set_aside = diagnosis->refusal;
-        diagnosis->refusal = NULL;
-    }
-    give_way(diagnosis, origin);
-}
-
-/* A member past its deadline relies on a round only if that is about its oldest operation, knows of
- * the deadline, and can receive its answer. */
-static void on_query(convene_context *context, const struct query *query,
-                     const struct multicast *multicast) {
-    struct diagnosis *diagnosis = get(context, &query->id, NULL);
-    if (!diagnosis || rankset_has(&diagnosis->others, multicast->origin)) return;
-    if (diagnosis->refusal && multicast->origin != diagnosis->refusal->rank)
-        hold_refusal(diagnosis, context->loop.timing.round);
-    /* A shrink's round by a higher rank is ignored, since this member would not accept its
-     * failure. */
-    if (query->id.series == SERIES_SHRINK && multicast->origin > self_of(diagnosis)) return;
-    bool is_waiting = !rankset_is_empty(&diagnosis->own[OVERDUE]);
-    struct link *asker = is_waiting ? link_find(&context->links, multicast->asker) : NULL;
-    if (asker) link_probe(asker);
-    if (is_waiting &&
-        (!query->is_overdue || (asker && link_silence(asker) >= context->loop.timing.patience)))
-        return;
-    if (!diagnosis->needs_ballot &&
-        (!is_waiting || rankset_next(&diagnosis->own[OVERDUE], -1) == query->id.index)) {
-        diagnosis->served_at = context->loop.now;
-        if (multicast->origin < self_of(diagnosis)) diagnosis->is_unserved = false;
-    }
-    give_way(diagnosis, multicast->origin);
-}
-
-void diagnosis_on_multicast(convene_context *context, struct multicast *multicast) {
-    convene_slice payload = multicast->request.payload;
-    struct query query;
-    if (multicast->request.kind == MULTICAST_REPORTS) {
-        /* If memory runs out here, this member is sent the report again when it asks. */
-        diagnosis_on_reports(context, payload, true);
-    } else if (multicast->request.kind != MULTICAST_QUERY) {
-        if (ballot_vote(context, multicast, &query.id))
-            on_vote(context, &query.id, multicast->origin);
-    } else if (wire_decode(NULL, 0, payload, wire_query, &query) == CONVENE_OK) {
-        status_report(context, &query.id, &multicast->tally);
-        if (query.is_target && query.id.series <= SERIES_SHRINK)
-            on_query(context, &query, multicast);
-    }
-    multicast_answer(multicast);
 }
 
 #define DIAGNOSES_EACH(diagnosis, context)                                      \

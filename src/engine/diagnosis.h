@@ -2,6 +2,7 @@
  *
  *   watch.c      a pending collective gives cause for suspicion; a pending shrink always does
  *   diagnosis.c  the suspicion climbs the group's tree, and whoever has no superior coordinates
+ *                (diagnosis_input.c takes in what the others send)
  *   round.c      the coordinator collects a snapshot, and has it diagnosed
  *   status.c     what each member reports about itself; progress.c speaks for those who have left
  *   ballot.c     for a shrink, the consensus on the result
@@ -24,16 +25,18 @@ void diagnosis_on_timer(convene_op *op, const struct op_id *id);
 /* Adopts a report that this member has made, and has it published. It takes ownership of the
  * report. NULL means that memory ran out. */
 void diagnosis_concede(convene_group *group, struct report *report);
-int diagnosis_on_suspicion(convene_context *context, struct link *link,
-                           const struct arrival *arrival);
-int diagnosis_on_reports(convene_context *context, convene_slice list, bool are_published);
-/* Handles a multicast of any of the engine's kinds. */
-void diagnosis_on_multicast(convene_context *context, struct multicast *multicast);
 void diagnoses_on_change(convene_context *context);
 /* Tells whether this member has a report that nobody has published yet, or is publishing one. */
 bool diagnoses_are_unpublished(const convene_context *context);
 bool diagnoses_are_running(const convene_context *context);
 void diagnoses_close(convene_context *context);
+
+/* diagnosis_input.c */
+int diagnosis_on_suspicion(convene_context *context, struct link *link,
+                           const struct arrival *arrival);
+int diagnosis_on_reports(convene_context *context, convene_slice list, bool are_published);
+/* Handles a multicast of any of the engine's kinds. */
+void diagnosis_on_multicast(convene_context *context, struct multicast *multicast);
 
 /* These are in round.c. The first `targets` views of a round's snapshot are diagnosed, and the rest
  * explain them. */
