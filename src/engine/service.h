@@ -18,6 +18,8 @@ struct service {
     void (*on_ended)(convene_context *context, struct link *link);
     /* Runs from a timer when some member may have gone down or been restarted. */
     void (*on_change)(convene_context *context);
+    /* Tells whether this member has a group call that it has yet to answer. */
+    bool (*owes_answer)(const convene_context *context);
     /* Runs after each turn of a shutdown, and passes on what the service holds for others. It
      * returns true if it needs longer. */
     bool (*drain)(convene_context *context);

@@ -2,6 +2,7 @@
  * what signature, and whom it waits for. */
 #include "engine/diagnosis.h"
 #include "engine/flow.h"
+#include "engine/service.h"
 
 enum { OPS_LOOKED_AT = 64 };
 
@@ -169,6 +170,12 @@ static void say_neighbours_down(convene_context *context, struct tally *tally) {
     rankset_clear(&down);
 }
 
+static bool owes_answer(const convene_context *context) {
+    SERVICES_EACH (service, context)
+        if (service->owes_answer && service->owes_answer(context)) return true;
+    return false;
+}
+
 void status_report(convene_context *context, const struct op_id *id, struct tally *tally) {
     const struct rankset *self = RANKSET_OF(context->settings.rank);
     convene_group *group = id->series <= SERIES_SHRINK ? group_find(context, &id->group) : NULL;
@@ -208,6 +215,9 @@ void status_report(convene_context *context, const struct op_id *id, struct tall
             say(context, KEY_FORGOT, tally);
     } else if (id->series == SERIES_REPLY) {
         say(context, KEY_IDLE, tally);
+    } else if (id->series == SERIES_CALL) {
+        /* Otherwise the call or its answer is stuck on the way, and this member is not late. */
+        say(context, owes_answer(context) ? KEY_IDLE : KEY_FORGOT, tally);
     } else {
         if (group && group->pending_shrinks) say(context, KEY_SHRINKING, tally);
         say_not_called(context, tally);

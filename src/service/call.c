@@ -193,7 +193,7 @@ static const char *inspect(const convene_op *op, struct rankset *awaited) {
 
 static void blocker(const convene_op *op, struct blocker *blocker) {
     inspect(op, blocker->members);
-    blocker_of_service(blocker, SERIES_REPLY);
+    blocker_of_service(blocker, SERIES_CALL);
 }
 
 static bool delivers(const convene_op *op) { return !call_of(op)->wants_reply; }

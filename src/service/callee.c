@@ -421,6 +421,14 @@ static void forget_predecessors(convene_context *context) {
     }
 }
 
+static bool owes_answer(const convene_context *context) {
+    const struct caller *caller = context->services ? context->services->callers : NULL;
+    for (; caller; caller = caller->hh.next)
+        for (const struct visit *visit = caller->visits; visit; visit = visit->next)
+            if (visit->state != VISIT_ANSWERED) return true;
+    return false;
+}
+
 static bool drain(convene_context *context) {
     requests_turn_away(context);
     return multicasts_are_forwarding(&context->overlay, MULTICAST_CALL);
@@ -436,6 +444,7 @@ static void close_calls(convene_context *context) {
 const struct service rpc_service = {.multicast_kind = MULTICAST_CALL,
                                     .on_multicast = on_multicast,
                                     .on_change = forget_predecessors,
+                                    .owes_answer = owes_answer,
                                     .drain = drain,
                                     .close = close_calls};
 const struct service rpc_ending_service = {.multicast_kind = MULTICAST_CALLS_ENDED,

@@ -13,7 +13,8 @@ enum series {
     SERIES_SHRINK = 1,
     SERIES_ABORT = 2, /* covers every operation of the group */
     SERIES_GET = 3,   /* waits for a member's program to act */
-    SERIES_REPLY = 4  /* waits for a member's handler */
+    SERIES_REPLY = 4, /* waits for a member's handler */
+    SERIES_CALL = 5   /* does so for a group call, which may not have reached the member */
 };
 
 /* An operation's index is the low bits of its number, so that a rank set can hold many. */

@@ -86,7 +86,7 @@ enum statement {
     KEY_REPORT = 15,    /* followed by the failure report that it has on this operation */
     KEY_EXCUSED = 16,   /* closed after the failure whose report follows */
     KEY_STARVED = 17,   /* lacks descriptors */
-    KEY_FORGOT = 18,    /* counts as finished, but freed the group too long ago to be sure */
+    KEY_FORGOT = 18,    /* has no trace of the group, of its decision or of the call */
     KEY_SHRINKING = 19, /* has not made the call, and has called a shrink of the group */
     KEY_OVERDUE = 20,   /* its deadline has passed */
     KEY_RECENT = 21,    /* has only just begun to wait, in this operation or else in another */

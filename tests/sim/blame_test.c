@@ -374,7 +374,17 @@ TEST(a_host_that_comes_back_during_the_diagnosis_is_still_named) {
     }
 }
 
-TEST_MAIN(CASE(a_member_that_missed_an_abort_learns_it_from_the_one_that_it_waits_for),
+TEST(the_target_of_a_call_is_not_late_if_its_forwarder_cannot_reach_it) {
+    for (int seed = 1; seed <= 3; seed++) {
+        const struct play *play = simulate(
+            "call call receive -n 21 --seed %d --set timeout=5s --fault partition:1:to=2", seed);
+        for (const struct failure *failure = play->failures; failure; failure = failure->next)
+            assert_int_not_equal(failure_fate(failure, 2), CONVENE_LATE);
+    }
+}
+
+TEST_MAIN(CASE(the_target_of_a_call_is_not_late_if_its_forwarder_cannot_reach_it),
+          CASE(a_member_that_missed_an_abort_learns_it_from_the_one_that_it_waits_for),
           CASE(a_host_that_comes_back_during_the_diagnosis_is_still_named),
           CASE(a_member_that_sees_too_few_calls_does_not_guess_the_majority),
           CASE(a_stopped_member_is_late_although_a_firewall_once_made_it_look_dead),
