@@ -30,7 +30,7 @@ struct multicast_request {
 struct subtree {
     struct subtree *next;
     int head;
-    bool has_answered;
+    bool has_answered, had_extra_tick;
     bool is_sent, is_finished;
     bool is_held_back; /* the multicast fails, and must be repeated, if the head can be asked later
                         */

@@ -156,6 +156,14 @@ static bool has_had_its_time(const struct multicast *multicast, const struct sub
            (waited >= multicast->patience && link_silence(link) >= multicast->grace);
 }
 
+/* A channel that has only just broken says nothing of its peer, so the next dial gets one tick. */
+static bool gets_another_tick(struct subtree *subtree, const struct link *link) {
+    if (subtree->had_extra_tick || link->state != LINK_BROKEN || link->attempt.refusal ||
+        link_condition(link) != CONVENE_PEER_CANNOT_TELL)
+        return false;
+    return subtree->had_extra_tick = true;
+}
+
 int64_t subtrees_tend(struct multicast *multicast) {
     struct overlay *overlay = multicast->overlay;
     if (!multicast->subtrees || multicast->tally.failed) return CONVENE_NEVER;
@@ -174,7 +182,8 @@ int64_t subtrees_tend(struct multicast *multicast) {
         }
         if (rankset_has(&multicast->pending, subtree->head)) {
             link_probe(link);
-            if (has_had_its_time(multicast, subtree, link, directory)) {
+            if (has_had_its_time(multicast, subtree, link, directory) &&
+                !gets_another_tick(subtree, link)) {
                 absence_mark(multicast, absence_of(overlay, link, &multicast->tally),
                              RANKSET_OF(link->rank));
                 absence_add_host(&multicast->tally, link->rank, link->host);

@@ -383,7 +383,16 @@ TEST(the_target_of_a_call_is_not_late_if_its_forwarder_cannot_reach_it) {
     }
 }
 
-TEST_MAIN(CASE(the_target_of_a_call_is_not_late_if_its_forwarder_cannot_reach_it),
+TEST(a_stopped_member_is_late_although_its_channel_breaks_as_the_round_ends) {
+    for (int at = 5197000; at <= 5201000; at += 250) {
+        simulate("barrier -n 2 --warmup 0 --set timeout=5s --fault pause:1 --fault reset:0:at=%dus",
+                 at);
+        expect_report(0, "1", 1, CONVENE_ETIMEDOUT, "late 1");
+    }
+}
+
+TEST_MAIN(CASE(a_stopped_member_is_late_although_its_channel_breaks_as_the_round_ends),
+          CASE(the_target_of_a_call_is_not_late_if_its_forwarder_cannot_reach_it),
           CASE(a_member_that_missed_an_abort_learns_it_from_the_one_that_it_waits_for),
           CASE(a_host_that_comes_back_during_the_diagnosis_is_still_named),
           CASE(a_member_that_sees_too_few_calls_does_not_guess_the_majority),
