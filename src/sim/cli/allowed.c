@@ -225,6 +225,8 @@ static bool must_be_named(const struct view *view, const struct actor *actor) {
             kinds &= ~(FAULT_BIT(PAUSE) | FAULT_BIT(LATE));
     }
     if (actor->closing <= view->span.until && !has_left(view, actor)) return false;
+    /* A fault does nothing to a member whose close has ended before it. */
+    if (actor->closing != NEVER && actor->starts == 1) by = MIN(by, actor->stopped);
     for (const struct injection *each = actor->injections; each; each = each->next)
         if (is_active(each, kinds, up_to(by)) && each->ended > view->span.until &&
             (is_service || part > view->span.until))
