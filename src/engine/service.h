@@ -23,9 +23,10 @@ struct service {
     /* Runs after each turn of a shutdown, and passes on what the service holds for others. It
      * returns true if it needs longer. */
     bool (*drain)(convene_context *context);
-    /* The goodbye may come long after this member has stopped serving. Until then this takes the
-     * service's messages, and sends back those that were only to be passed on. It first runs
-     * without a message, for what the service still holds. */
+    /* Runs once when this member stops serving, and sends back what the service still holds. */
+    void (*on_stop)(convene_context *context);
+    /* The goodbye may come long after that. Until then this takes the service's messages, and sends
+     * back those that were only to be passed on. */
     int (*turn_back)(convene_context *context, struct link *link, const struct arrival *arrival);
     /* Runs after every operation has ended, and before the groups are freed. */
     void (*close)(convene_context *context);

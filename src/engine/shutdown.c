@@ -160,7 +160,7 @@ void shutdown_step(convene_context *context) {
         context->shutdown.looks_at = 0;
         context->state = CONTEXT_FLUSHING;
         SERVICES_EACH (service, context)
-            if (service->turn_back) service->turn_back(context, NULL, NULL);
+            if (service->on_stop) service->on_stop(context);
     }
     if (context->state == CONTEXT_FLUSHING && !is_refused) {
         if (waits_until(context, context->shutdown.looks_at) ||

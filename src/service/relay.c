@@ -167,6 +167,10 @@ static void take_back(struct relay *relay, int rank) {
     if (has_any) relay_expect_flush(relay, 0);
 }
 
+int relay_send_bounce(convene_context *context, int rank, const struct group_id *id) {
+    return service_send(context, rank, MESSAGE_BOUNCE, id, wire_encoded, &(convene_slice){0});
+}
+
 void relay_bounce(struct relay *relay) {
     struct rankset askers = {.pool = context_pool(relay->context)};
     for (struct relayed *item = relay->items; item; item = item->hh.next) {
@@ -175,8 +179,7 @@ void relay_bounce(struct relay *relay) {
     }
     RANKSET_EACH (rank, &askers)
         if (rank != relay->context->settings.rank)
-            service_send(relay->context, rank, MESSAGE_BOUNCE, &relay->home->group->id,
-                         wire_encoded, &(convene_slice){0});
+            relay_send_bounce(relay->context, rank, &relay->home->group->id);
     rankset_clear(&askers);
 }
 

@@ -91,6 +91,7 @@ void relay_on_bounce(struct relay *relay, int from);
 void relay_on_ended(struct relay *relay, int rank);
 /* Tells the senders of this member's items to take another way. */
 void relay_bounce(struct relay *relay);
+int relay_send_bounce(convene_context *context, int rank, const struct group_id *id);
 bool relay_drain(struct relay *relay);
 
 /* These are in submit_server.c, and run on rank 0. */

@@ -194,10 +194,6 @@ static int on_batch(struct relay *relay, struct link *link, const struct arrival
     return status == CONVENE_OK && batch.records.size ? CONVENE_EPROTOCOL : status;
 }
 
-static int bounce(convene_context *context, const struct link *link, const struct group_id *id) {
-    return service_send(context, link->rank, MESSAGE_BOUNCE, id, wire_encoded, &(convene_slice){0});
-}
-
 static int on_message(convene_context *context, struct link *link, const struct arrival *arrival) {
     struct group_id id;
     uint8_t type = arrival->head[0];
@@ -217,7 +213,7 @@ static int on_message(convene_context *context, struct link *link, const struct 
     if (type == MESSAGE_LAST_BATCH || (group && group->is_made && !group->is_freed))
         status = services_expect(context, &id, &home);
     if (status != CONVENE_OK) return status;
-    if (!home) return bounce(context, link, &id);
+    if (!home) return relay_send_bounce(context, link->rank, &id);
     return relay_of(home) ? on_batch(home->relay, link, arrival) : CONVENE_ENOMEM;
 }
 
@@ -244,16 +240,17 @@ static bool drain(convene_context *context) {
     return is_busy;
 }
 
-static int turn_back(convene_context *context, struct link *link, const struct arrival *arrival) {
-    struct group_id id;
-    if (arrival) {
-        int status = service_group(arrival, &id);
-        return status || arrival->head[0] != MESSAGE_BATCH ? status : bounce(context, link, &id);
-    }
+static void on_stop(convene_context *context) {
     HOMES_EACH (home, context)
         if (home->relay && home->relay->is_placed && home->group->rank > 0)
             relay_bounce(home->relay);
-    return CONVENE_OK;
+}
+
+static int turn_back(convene_context *context, struct link *link, const struct arrival *arrival) {
+    struct group_id id;
+    int status = service_group(arrival, &id);
+    if (status != CONVENE_OK || arrival->head[0] != MESSAGE_BATCH) return status;
+    return relay_send_bounce(context, link->rank, &id);
 }
 
 const struct service submit_service = {.first_type = MESSAGE_BATCH,
@@ -262,4 +259,5 @@ const struct service submit_service = {.first_type = MESSAGE_BATCH,
                                        .on_ended = on_ended,
                                        .on_change = on_change,
                                        .drain = drain,
+                                       .on_stop = on_stop,
                                        .turn_back = turn_back};
