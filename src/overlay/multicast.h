@@ -32,8 +32,8 @@ struct subtree {
     int head;
     bool has_answered, had_extra_tick;
     bool is_sent, is_finished;
-    bool is_held_back; /* the multicast fails, and must be repeated, if the head can be asked later
-                        */
+    /* The head is not asked. Once it could be, the multicast fails and must be repeated. */
+    bool is_held_back;
     int64_t silent_since; /* the head has been silent since then, if that holds the request back */
     size_t fed, wanted;   /* how much of the bulk it has been sent, and has asked for */
     struct rankset rest;
