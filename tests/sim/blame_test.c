@@ -12,6 +12,12 @@ static void expect_only_culprit(const struct play *play, int culprit, convene_fa
                          failure->message);
 }
 
+/* Fails if any report of the run gives that rank that fate. */
+static void expect_never(const struct play *play, int rank, convene_fate fate) {
+    for (const struct failure *failure = play->failures; failure; failure = failure->next)
+        assert_int_not_equal(failure_fate(failure, rank), fate);
+}
+
 TEST(a_mismatch_is_found_however_far_the_others_have_gone_on) {
     static const char *const closings[] = {"together", "eager", "failure"};
     for (int calls = 1; calls <= 33; calls += 4) {
@@ -267,8 +273,7 @@ TEST(the_target_of_a_call_is_not_late_just_after_a_cut_has_healed) {
                      "--close eager --per-host 3 --sim jitter=300us --sim completions=late --fault "
                      "cut:6:step=4:at=20us:for=4990ms --fault partition:0:at=84us:for=5010ms",
                      seed);
-        for (const struct failure *failure = play->failures; failure; failure = failure->next)
-            assert_int_not_equal(failure_fate(failure, 6), CONVENE_LATE);
+        expect_never(play, 6, CONVENE_LATE);
     }
 }
 
@@ -278,9 +283,7 @@ TEST(a_member_that_has_met_another_rank_0_is_not_late) {
             simulate("gather:size=300k:uneven:root=4 shrink -n 5 --seed %d --cold --set timeout=5s "
                      "--close eager --sim conditions=off --fault restart:0-1:step=0:at=%dus",
                      at, at);
-        for (const struct failure *failure = play->failures; failure; failure = failure->next)
-            for (int rank = 2; rank < 5; rank++)
-                assert_int_not_equal(failure_fate(failure, rank), CONVENE_LATE);
+        for (int rank = 2; rank < 5; rank++) expect_never(play, rank, CONVENE_LATE);
     }
 }
 
@@ -291,8 +294,7 @@ TEST(a_member_that_sees_too_few_calls_does_not_guess_the_majority) {
             "--sim "
             "completions=late --fault mismatch:0:step=0:other=fanout --fault pause:4:at=8us:for=9s",
             seed);
-        for (const struct failure *failure = play->failures; failure; failure = failure->next)
-            assert_int_not_equal(failure_fate(failure, 4), CONVENE_MISMATCHED);
+        expect_never(play, 4, CONVENE_MISMATCHED);
     }
 }
 
@@ -378,8 +380,7 @@ TEST(the_target_of_a_call_is_not_late_if_its_forwarder_cannot_reach_it) {
     for (int seed = 1; seed <= 3; seed++) {
         const struct play *play = simulate(
             "call call receive -n 21 --seed %d --set timeout=5s --fault partition:1:to=2", seed);
-        for (const struct failure *failure = play->failures; failure; failure = failure->next)
-            assert_int_not_equal(failure_fate(failure, 2), CONVENE_LATE);
+        expect_never(play, 2, CONVENE_LATE);
     }
 }
 
