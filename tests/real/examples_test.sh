@@ -31,7 +31,8 @@ an_id_starts_a_job_without_a_launcher() {
 
 the_readme_program_runs() {
     awk '/^```/ { inside = $0 == "```c"; next } inside' README.md >"$SCRATCH/readme.c"
-    "${CC:-cc}" -Wall -Werror ${SANITIZE:+"-fsanitize=$SANITIZE"} -Iinclude -o "$SCRATCH/readme" \
+    # shellcheck disable=SC2086 # CC may have several words
+    ${CC:-cc} -Wall -Werror ${SANITIZE:+"-fsanitize=$SANITIZE"} -Iinclude -o "$SCRATCH/readme" \
         "$SCRATCH/readme.c" -L"$BUILD/lib" -Wl,-rpath,"$BUILD/lib" -lconvene
     expect_status 0 convene-run -n 3 "$SCRATCH/readme"
     assert_contains "$OUTPUT" "rank 2 heard: hello from 0"
