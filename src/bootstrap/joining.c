@@ -1,6 +1,6 @@
 /* Finds out that all members have joined. A member reports to its uplink once all of its subtree
- * have reported or are down. When that holds for the root, it combines the reports into the
- * settlement, and sends that down the tree. */
+ * have reported or are down. When that holds for the lowest rank that has not certainly ended, it
+ * combines the reports into the settlement, and sends that down the tree. */
 #include "bootstrap/bootstrap.h"
 
 static struct pool *pool_of(const struct bootstrap *bootstrap) {
@@ -156,6 +156,13 @@ static void make_settlement(struct bootstrap *bootstrap) {
     slice_drop(&writer.bytes);
 }
 
+/* A lower rank that only refuses connections may be making a settlement of its own. */
+static bool is_lowest_alive(const struct bootstrap *bootstrap) {
+    for (int rank = 0; rank < bootstrap->links->options.rank; rank++)
+        if (table_get(&bootstrap->membership->table, rank).state < MEMBER_ENDED) return false;
+    return true;
+}
+
 static void review(struct timer *timer) {
     struct bootstrap *bootstrap = CONTAINER_OF(timer, struct bootstrap, joining.review);
     const struct link_options *own = &bootstrap->links->options;
@@ -182,7 +189,8 @@ static void review(struct timer *timer) {
                                 link_send(link_find(bootstrap->links, uplink), MESSAGE_JOINED,
                                           wire_whole_tally, &joining->reports));
     } else if (bootstrap_accounts_for(bootstrap, &joining->reported,
-                                      (struct span){0, own->members})) {
+                                      (struct span){0, own->members}) &&
+               is_lowest_alive(bootstrap)) {
         make_settlement(bootstrap);
     }
 }

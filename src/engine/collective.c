@@ -88,7 +88,7 @@ static void take_block(struct collective *collective, int from, const unsigned c
         return;
     }
     /* With `rejoin`, one of the two began before a restart, the news of which will fail the
-     * collective. Otherwise each held the other dead when its wire-up ended. */
+     * collective. Otherwise a member that runs was declared dead during wire-up. */
     if (load16(head + HEAD_HOSTS) != collective->hosts) {
         if (!group->context->settings.rejoin)
             give_up(collective, CONVENE_EPROTOCOL, "the members disagree on who shares a host");

@@ -14,9 +14,8 @@ struct multicast_request {
     uint8_t kind;
     int64_t wait; /* a member is given up after this long, and after the grace at the earliest */
     convene_slice payload;
-    /* A revocable multicast can be withdrawn. It is not queued for a member that is silent, and a
-     * member that gets it late has its asker confirm it. Only such a multicast uses the fields
-     * below. */
+    /* A revocable multicast can be withdrawn. A member that gets it late has its asker confirm it.
+     * Only such a multicast uses the fields below. */
     bool is_revocable;
     bool is_eager;  /* forwarders pass each answer up at once */
     uint8_t fanout; /* 0 means SPAN_FANOUT */

@@ -60,11 +60,16 @@ static void take_first(struct rankset *from, int count, struct rankset *to) {
     rankset_remove_range(from, 0, last);
 }
 
-/* Requests must not pile up for a member that is silent for months while somebody watches the
- * job. */
-static bool would_pile_up(const struct multicast *multicast, const struct link *link) {
-    int64_t most = multicast->request.kind == MULTICAST_INSPECT ? 10 * INSPECT_GRACE : LONG_SILENCE;
-    return !link_is_flushed(link, LANE_CONTROL) && link_silence(link) >= most;
+/* A question to a silent member waits here until that answers a probe. In the link's queue it could
+ * not be taken back, and after a long cut the member would serve every round that it has missed. */
+static bool waits_for_answer(const struct multicast_request *request) {
+    return request->is_revocable ||
+           (request->kind < MULTICAST_CALL && request->kind != MULTICAST_REPORTS);
+}
+
+/* Other requests must not pile up for a member that is silent for months. */
+static bool would_pile_up(const struct link *link) {
+    return !link_is_flushed(link, LANE_CONTROL) && link_silence(link) >= LONG_SILENCE;
 }
 
 /* While rank 0 is silent, members without addresses each run a diagnosis of their own. If those
@@ -89,14 +94,13 @@ static void add_subtree(struct multicast *multicast, int head, struct rankset *r
     multicast->subtree_count++;
     struct link *link = membership_link(multicast->overlay->membership, head);
     bool is_silent = !link || link_silence(link) >= multicast->patience;
-    /* What is queued for a silent member could not be taken back. */
-    if (link && is_silent && multicast->request.is_revocable) {
-        subtree->silent_since = link->asked_at;
-    } else if (link && is_held_back(multicast, link)) {
+    if (link && is_held_back(multicast, link)) {
         subtree->is_held_back = true;
+    } else if (link && is_silent && waits_for_answer(&multicast->request)) {
+        subtree->silent_since = link->asked_at;
     } else {
-        multicast->tally.failed |= !link || (!would_pile_up(multicast, link) &&
-                                             !send_request(multicast, link, &subtree->rest, 0));
+        multicast->tally.failed |=
+            !link || (!would_pile_up(link) && !send_request(multicast, link, &subtree->rest, 0));
         subtree->is_sent = link;
     }
     rankset_remove(&subtree->rest, head);

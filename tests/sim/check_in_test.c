@@ -112,7 +112,28 @@ TEST(a_member_that_closes_passes_the_layout_on_with_its_data) {
     }
 }
 
-TEST_MAIN(CASE(a_member_that_stands_in_for_rank_0_makes_the_same_layout),
+/* The others run many rounds of diagnosis during the cut, which rank 0 must not have to serve. */
+TEST(a_rank_0_that_comes_back_is_not_flooded_with_old_questions) {
+    const struct play *play =
+        simulate("shrink -n 100 --set timeout=5s --cold --wireup root --per-host 128 --sim "
+                 "jitter=3ms --fault partition:0:step=0:at=2977us:for=4990ms");
+    assert_in_range(play->cost.root_messages, 100, 100 * 30);
+}
+
+TEST(no_second_layout_is_made_while_rank_0_only_refuses_connections) {
+    for (int at = 510; at <= 930; at += 60) {
+        const struct play *play =
+            simulate("barrier:timeout=8s allreduce -n 16 --per-host 4 --cold --fault "
+                     "firewall:0:at=%dus:for=7s --fault late:0-11:step=1:for=12s",
+                     at);
+        for (const struct failure *failure = play->failures; failure; failure = failure->next)
+            assert_int_not_equal(failure->status, CONVENE_EPROTOCOL);
+    }
+}
+
+TEST_MAIN(CASE(a_rank_0_that_comes_back_is_not_flooded_with_old_questions),
+          CASE(no_second_layout_is_made_while_rank_0_only_refuses_connections),
+          CASE(a_member_that_stands_in_for_rank_0_makes_the_same_layout),
           CASE(a_member_that_closes_passes_the_layout_on_with_its_data),
           CASE(members_that_are_cut_off_from_all_others_have_each_others_addresses),
           CASE(a_large_job_finds_addresses_after_it_has_lost_most_who_keep_them),
