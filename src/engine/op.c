@@ -155,6 +155,14 @@ static void fail_because(convene_op *op, int status, const char *cause) {
     end(op, status);
 }
 
+/* The report of a shrink that succeeds fails those who are left out. They came too late, or else
+ * the quorum could not reach them. */
+static int status_of_left_out(const convene_context *context, const struct report *decision) {
+    convene_fate fate = report_fate(decision, context->settings.rank);
+    bool is_late = fate == CONVENE_LATE || fate == CONVENE_UNSEEN;
+    return is_late || !context->settings.quorum ? CONVENE_ETIMEDOUT : CONVENE_EQUORUM;
+}
+
 void op_fail_by(convene_op *op, struct report *report, const char *note) {
     if (!op_is_pending(op)) return;
     assert(!op->report);
@@ -171,8 +179,8 @@ void op_fail_by(convene_op *op, struct report *report, const char *note) {
     text_add(&text, "%s", report->text);
     if (*note) text_next(&text);
     text_add(&text, "%s", note);
-    /* The report of a shrink that succeeds fails those who are left out. */
-    fail_because(op, report->status ? report->status : CONVENE_ETIMEDOUT, cause);
+    fail_because(op, report->status ? report->status : status_of_left_out(op->context, report),
+                 cause);
 }
 
 void op_fail(convene_op *op, int status, const char *format, ...) {

@@ -18,7 +18,7 @@ static void on_timer(convene_op *op) {
 
 static void on_report(convene_op *op, struct report *report) {
     if (report->status != CONVENE_OK || report_fate(report, op->context->settings.rank)) {
-        op_fail_by(op, report, "");
+        op_fail_by(op, report, report->status ? "" : "the others have gone on without this member");
         return;
     }
     struct rankset survivors = {.pool = context_pool(op->context)};

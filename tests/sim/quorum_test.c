@@ -293,7 +293,22 @@ TEST(a_decision_that_its_holders_forgot_before_they_left_is_not_made_again) {
     }
 }
 
-TEST_MAIN(CASE(a_member_that_was_left_out_makes_no_second_group_by_shrinking_again),
+TEST(a_member_that_a_broken_link_leaves_out_has_no_quorum) {
+    int left_out = 0;
+    for (int at = 0; at < 300; at += 3) {
+        const struct play *play = simulate(
+            "shrink -n 3 --seed %d --sim jitter=20us --fault partition:0:to=1:at=%dus", at, at);
+        for (int rank = 0; rank < 3; rank++) {
+            if (outcome_of(play, 0, rank)->made) continue;
+            assert_status(outcome_of(play, 0, rank)->status, CONVENE_EQUORUM);
+            left_out++;
+        }
+    }
+    assert_true(left_out > 0);
+}
+
+TEST_MAIN(CASE(a_member_that_a_broken_link_leaves_out_has_no_quorum),
+          CASE(a_member_that_was_left_out_makes_no_second_group_by_shrinking_again),
           CASE(a_decision_that_its_holders_forgot_before_they_left_is_not_made_again),
           CASE(a_ballot_reaches_the_voters_that_only_some_forwarders_reach),
           CASE(rival_coordinators_end_in_time),

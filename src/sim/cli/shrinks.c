@@ -159,7 +159,10 @@ void check_shrink(const struct history *history, const struct scene *scene) {
     }
     RANKSET_EACH (rank, &scene->team->ranks) {
         const struct outcome *outcome = scene_outcome(scene, rank);
-        if (first && (outcome->status == CONVENE_EPEER || outcome->status == CONVENE_EMISMATCH))
+        bool is_cut_off = scene->play->plan->quorum && outcome->failure &&
+                          failure_fate(outcome->failure, rank) == CONVENE_UNREACHABLE;
+        if (first && (outcome->status == CONVENE_EPEER || outcome->status == CONVENE_EMISMATCH ||
+                      (outcome->status == CONVENE_ETIMEDOUT && is_cut_off)))
             broke(outcome, PROMISE_SHRINK, "is left out, with the wrong status");
     }
     if (can_agree) check_quorums(scene, first != NULL);
