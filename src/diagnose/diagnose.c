@@ -63,28 +63,35 @@ void view_find_needed(const struct view *view, struct rankset *needed) {
     rankset_add_common(needed, said(view, KEY_AWAITED), &view->members);
 }
 
-/* A member that gave up after a failure passes the blame on to the culprits of that failure. */
-static void inherit(struct search *search, const struct tally_entry *entry,
-                    const struct rankset *ranks, const char *deed) {
+/* A member that gave up after a failure passes the blame on to the culprits of that failure. One
+ * that merely has not called since keeps the blame. The earlier report is quoted if it names
+ * nobody, or if it called a member late that waits here, as that of a deadlock does. */
+static void recall(struct search *search, const struct view *view, const struct tally_entry *entry,
+                   const struct rankset *ranks, const char *deed) {
     const struct snapshot *snapshot = search->snapshot;
     struct report *earlier;
     int status =
         report_decode(snapshot->pool, snapshot->world_size, wire_statement(entry), &earlier);
     search->failed |= status == CONVENE_ENOMEM;
     if (!earlier) return;
-    bool names_anyone = false;
-    for (int fate = 1; fate < FATES; fate++) {
+    bool is_quoted = deed;
+    for (int fate = 1; fate < FATES && deed; fate++) {
         rankset_add_all(&search->fates[fate], &earlier->fates[fate]);
-        names_anyone |= !rankset_is_empty(&earlier->fates[fate]);
+        is_quoted &= rankset_is_empty(&earlier->fates[fate]);
     }
-    text_next(&search->note);
-    describe_ranks(ranks, &search->note);
-    text_add(&search->note, " %s after an earlier failure%s%.200s", deed, names_anyone ? "" : ": ",
-             names_anyone ? "" : earlier->text);
+    is_quoted |= rankset_overlaps(&earlier->fates[CONVENE_LATE], said(view, KEY_PENDING));
+    if (deed || is_quoted) {
+        text_next(&search->note);
+        describe_ranks(ranks, &search->note);
+        text_add(&search->note, " %s after an earlier failure%s%.200s",
+                 deed ? deed : "made no call", is_quoted ? ": " : "",
+                 is_quoted ? earlier->text : "");
+    }
     report_unref(earlier);
 }
 
-/* Takes the members that pass their blame on to others out of `ranks`. */
+/* Takes the members that had a failure out of `ranks`. `deed` says how they gave up, or is NULL if
+ * they did not. */
 static void excuse(struct search *search, const struct view *view, struct rankset *ranks,
                    const char *deed) {
     TALLY_EACH (entry, &view->tally) {
@@ -93,7 +100,7 @@ static void excuse(struct search *search, const struct view *view, struct rankse
         if (!is_failure || !rankset_overlaps(ranks, &entry->ranks)) continue;
         struct rankset some = {.pool = ranks->pool};
         rankset_add_common(&some, ranks, &entry->ranks);
-        inherit(search, entry, &some, deed);
+        recall(search, view, entry, &some, deed);
         rankset_remove_all(ranks, &some);
         drop(search, &some);
     }
@@ -172,8 +179,13 @@ static bool blame_absent(struct search *search, const struct view *view,
     bool may_be_held = search->snapshot->age < SNAPSHOT_LASTING &&
                        rankset_overlaps(said(view, KEY_IDLE), said(view, KEY_RECENT));
     search->is_hasty |= may_be_held;
-    if (!may_be_held)
+    if (!may_be_held) {
+        struct rankset idle = {.pool = needed->pool};
         is_explained |= blame(search, CONVENE_LATE, said(view, KEY_IDLE), needed, all);
+        rankset_add_common(&idle, said(view, KEY_IDLE), needed);
+        excuse(search, view, &idle, NULL);
+        drop(search, &idle);
+    }
     for (convene_fate fate = 1; fate <= CONVENE_UNKNOWN; fate++)
         is_explained |= blame(search, fate, &absent->hinderers[fate], &absent->hinderers[fate], 1);
     return is_explained || is_gone;

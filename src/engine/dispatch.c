@@ -136,7 +136,7 @@ static void on_change(void *arg, bool is_urgent) {
     if (context->state >= CONTEXT_SHUT) return;
     review_soon(context, &context->review.has_changed);
     joining_review_soon(&context->bootstrap, false);
-    if (is_urgent) overlay_review_within(&context->overlay, 0);
+    if (is_urgent) overlay_on_news(&context->overlay);
 }
 
 static void on_open(void *arg, struct link *link, const struct standing *standing) {

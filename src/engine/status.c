@@ -116,6 +116,9 @@ static void say_not_called(convene_context *context, struct tally *tally) {
     const convene_op *op = find_blocker(context);
     int64_t released_at = context->ops.released_at;
     if (op && say_blocked(context, op, tally)) return;
+    if (context->ops.excuse)
+        wire_state(tally, KEY_EXCUSED, wire_report, context->ops.excuse,
+                   RANKSET_OF(context->settings.rank));
     if (released_at && context->loop.now - released_at < 2 * context->loop.timing.patience) {
         say(context, KEY_RELEASED, tally);
     } else {

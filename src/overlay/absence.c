@@ -58,7 +58,10 @@ static enum absence absence_by_condition(const struct link *link) {
     switch (link_condition(link)) {
     case CONVENE_PEER_GONE:
     case CONVENE_PEER_REFUSED: return ABSENT_REFUSED;
-    case CONVENE_PEER_SILENT: return ABSENT_SILENT;
+    /* After a hang-up, what listens at the address may be a successor. */
+    case CONVENE_PEER_SILENT:
+        return link->state == LINK_HUNG_UP && !link_is_open(link) ? ABSENT_CANNOT_TELL
+                                                                  : ABSENT_SILENT;
     case CONVENE_PEER_NO_ANSWER: return ABSENT_NO_ANSWER;
     default: return ABSENT_CANNOT_TELL;
     }

@@ -100,6 +100,12 @@ static void review(struct timer *timer) {
     if (!link && membership->rejoin && membership_rank(membership) > 0)
         seek_lower_ranks(overlay, wanted + 2);
     keep_open(overlay, wanted);
+    /* A stopped member keeps its channel, so only an answer shows that it is back. */
+    const struct link *nearest = link_find(overlay->links, overlay->kept[1]);
+    if (nearest && nearest != link && link_is_open(nearest))
+        overlay_review_within(overlay, overlay->loop->timing.grace);
+    if (overlay->loop->now < overlay->confirm_at)
+        overlay_review_within(overlay, overlay->confirm_at - overlay->loop->now);
     if (uplink == overlay->uplink && (!link || rankset_has(&membership->neighbours, uplink)))
         return;
     if (overlay->uplink >= 0 && rankset_has(&membership->neighbours, overlay->uplink))
@@ -126,6 +132,11 @@ void overlay_init(struct overlay *overlay, struct membership *membership,
 
 void overlay_review_within(struct overlay *overlay, int64_t delay) {
     loop_within(overlay->loop, &overlay->review, delay);
+}
+
+void overlay_on_news(struct overlay *overlay) {
+    overlay->confirm_at = overlay->loop->now + overlay->loop->timing.grace;
+    overlay_review_within(overlay, 0);
 }
 
 void overlay_on_open(struct overlay *overlay, struct link *link) {

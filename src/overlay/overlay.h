@@ -69,6 +69,7 @@ struct overlay {
     int sought;          /* the latest of the lower ranks that were looked for */
     int64_t sought_at;
     struct timer review;
+    int64_t confirm_at; /* by then the uplink has had the time to answer after the latest news */
     struct heartbeat heartbeat;
     struct multicast *multicasts;
     /* These are the multicasts that others have asked for, by their askers' ids. */
@@ -105,6 +106,8 @@ struct link *overlay_upstream(struct overlay *overlay, const struct upstream *tr
 void overlay_init(struct overlay *overlay, struct membership *membership,
                   const struct overlay_owner *owner, void *arg);
 void overlay_review_within(struct overlay *overlay, int64_t delay);
+/* There is news that must spread, so the uplink is replaced if it does not answer. */
+void overlay_on_news(struct overlay *overlay);
 void overlay_on_open(struct overlay *overlay, struct link *link);
 void overlay_on_ended(struct overlay *overlay, struct link *link);
 int overlay_on_attach(struct overlay *overlay, struct link *link, const struct arrival *arrival);

@@ -84,7 +84,7 @@ enum statement {
     KEY_CLOSING = 13,   /* has not finished it, and is shutting down */
     KEY_CALL = 14,      /* followed by the signature of its call */
     KEY_REPORT = 15,    /* followed by the failure report that it has on this operation */
-    KEY_EXCUSED = 16,   /* closed after the failure whose report follows */
+    KEY_EXCUSED = 16,   /* has not called since the failure whose report follows */
     KEY_STARVED = 17,   /* lacks descriptors */
     KEY_FORGOT = 18,    /* has no trace of the group, of its decision or of the call */
     KEY_SHRINKING = 19, /* has not made the call, and has called a shrink of the group */

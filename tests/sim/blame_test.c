@@ -392,7 +392,46 @@ TEST(a_stopped_member_is_late_although_its_channel_breaks_as_the_round_ends) {
     }
 }
 
-TEST_MAIN(CASE(a_stopped_member_is_late_although_its_channel_breaks_as_the_round_ends),
+TEST(a_deadlock_is_also_reported_to_the_group_whose_deadline_is_later) {
+    cluster_start(4, "timeout=5");
+    convene_op *ops[] = {meet(0, "0-2", 1, false), meet(1, "0-2", 1, false),
+                         meet(2, "1-3", 2, true), meet(3, "1-3", 2, true)};
+    for (int rank = 2; rank < 4; rank++) assert_ok(convene_op_set_timeout(ops[rank], 20000));
+    cluster_run(25 * SECOND);
+    for (int rank = 0; rank < 4; rank++) {
+        assert_int_equal(convene_op_fate(ops[rank], rank < 2 ? 2 : 0), CONVENE_LATE);
+        expect_end(ops[rank], CONVENE_ETIMEDOUT, "deadlock");
+    }
+    cluster_end();
+}
+
+TEST(a_stopped_successor_does_not_make_its_predecessor_look_alive) {
+    for (int seed = 1; seed <= 5; seed++) {
+        const struct play *play = simulate(
+            "bcast:root=6 bcast_into:size=9k:algorithm=tree:root=5:overlap "
+            "alltoall:size=100:overlap -n 7 --seed %d --set timeout=5s --warmup 0 --close failure "
+            "--per-host 3 --sim placement=cyclic --sim jitter=300us --fault "
+            "pause:6,0:step=1:at=62us:for=6s --fault restart:0,4:at=25us",
+            seed);
+        assert_int_not_equal(failure_fate(outcome_of(play, 2, 1)->failure, 0), CONVENE_PRESENT);
+    }
+}
+
+TEST(news_of_a_death_gets_past_a_stopped_uplink) {
+    enum { MEMBERS = 6, DEAD = 1 };
+    cluster_start(MEMBERS, "timeout=5");
+    assert_ok(convene_sim_pause(cluster, 0, true));
+    assert_ok(convene_sim_crash(cluster, DEAD));
+    assert_ok(convene_declare_dead(convene_sim_context(cluster, MEMBERS - 1), DEAD));
+    cluster_run(5 * SECOND);
+    assert_int_equal(convene_member_fate(convene_sim_context(cluster, 2), DEAD), CONVENE_DEAD);
+    cluster_end();
+}
+
+TEST_MAIN(CASE(a_deadlock_is_also_reported_to_the_group_whose_deadline_is_later),
+          CASE(a_stopped_successor_does_not_make_its_predecessor_look_alive),
+          CASE(news_of_a_death_gets_past_a_stopped_uplink),
+          CASE(a_stopped_member_is_late_although_its_channel_breaks_as_the_round_ends),
           CASE(the_target_of_a_call_is_not_late_if_its_forwarder_cannot_reach_it),
           CASE(a_member_that_missed_an_abort_learns_it_from_the_one_that_it_waits_for),
           CASE(a_host_that_comes_back_during_the_diagnosis_is_still_named),
