@@ -157,6 +157,11 @@ static void on_broken(void *arg, struct link *link) {
         overlay_review_within(&context->overlay, context->loop.timing.grace);
 }
 
+static void on_starved(void *arg) {
+    convene_context *context = arg;
+    loop_within(&context->loop, &context->membership.starvation, 0);
+}
+
 static void on_ended(void *arg, struct link *link) {
     convene_context *context = arg;
     review_soon(context, &context->review.has_changed);
@@ -280,6 +285,7 @@ void context_assemble(convene_context *context, const struct link_options *links
                                                  .on_replaced = on_replaced,
                                                  .on_stale = on_stale,
                                                  .on_misfit = on_misfit,
+                                                 .on_starved = on_starved,
                                                  .on_ended = on_ended,
                                                  .wants = wants,
                                                  .place = place,

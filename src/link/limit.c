@@ -41,6 +41,7 @@ void limit_on_starved(struct links *links, const char *cause) {
     replace_text(links->loop->pool, &links->starvation, cause);
     links->starved_at = links->loop->now;
     links->must_shed = true;
+    links->owner->on_starved(links->arg);
     loop_within(links->loop, &links->tidy, 0);
 }
 

@@ -153,6 +153,8 @@ struct link_owner {
     void (*on_stale)(void *arg, uint32_t restarts);
     /* A holder of the key claimed that rank, and has other settings. */
     void (*on_misfit)(void *arg, int rank);
+    /* A transport has run out of descriptors; see links_starvation. */
+    void (*on_starved)(void *arg);
     /* The link's messages are lost, since it has ended or the peer has started its end afresh. */
     void (*on_ended)(void *arg, struct link *link);
     /* Tells whether to give memory to a large message, of which only the head is known. */

@@ -10,6 +10,8 @@ static struct pool *pool_of(const struct membership *membership) {
     return membership->links->loop->pool;
 }
 
+static void review_starvation(struct timer *timer);
+
 void membership_init(struct membership *membership, struct links *links, bool rejoin,
                      const struct membership_owner *owner, void *arg) {
     struct pool *pool = links->loop->pool;
@@ -23,7 +25,8 @@ void membership_init(struct membership *membership, struct links *links, bool re
                                       .unseen.pool = pool,
                                       .misfits.pool = pool,
                                       .neighbours.pool = pool,
-                                      .fresh.pool = pool};
+                                      .fresh.pool = pool,
+                                      .starvation.fire = review_starvation};
     if (links->options.rank == 0 && !rejoin) membership->founder = links->incarnation;
     membership->own_host = hash_mix(hash_text(links->options.host), links->options.shared_memory);
     table_init(&membership->table, pool);
@@ -32,6 +35,7 @@ void membership_init(struct membership *membership, struct links *links, bool re
 
 void membership_free(struct membership *membership) {
     timer_stop(&membership->spread);
+    timer_stop(&membership->starvation);
     table_free(&membership->table);
     tally_clear(&membership->fresh);
     slice_drop(&membership->early.bytes);
@@ -157,17 +161,29 @@ static void announce_self(struct membership *membership, const struct member_rec
     links_own_record(membership->links, &address);
     assert(own->restarts >= membership->restarts);
     membership->restarts = own->restarts;
-    if (own->restarts)
-        membership_announce_successor(membership,
-                                      (struct member_record){.restarts = own->restarts,
-                                                             .version = own->version,
-                                                             .host = membership->own_host,
-                                                             .early = membership->early.bytes,
-                                                             .is_counted = membership->is_complete},
-                                      &address);
-    else
-        membership_announce(membership, address.rank,
-                            &(struct member_record){.version = own->version});
+    struct member_record record = {.restarts = own->restarts,
+                                   .version = own->version,
+                                   .is_starved = links_starvation(membership->links)};
+    if (!own->restarts) {
+        membership_announce(membership, address.rank, &record);
+        return;
+    }
+    record.host = membership->own_host;
+    record.early = membership->early.bytes;
+    record.is_counted = membership->is_complete;
+    membership_announce_successor(membership, record, &address);
+}
+
+/* A member that cannot accept a connection looks stopped, so it says why through those it has. */
+static void review_starvation(struct timer *timer) {
+    struct membership *membership = CONTAINER_OF(timer, struct membership, starvation);
+    struct member_record own = table_get(&membership->table, membership_rank(membership));
+    if (own.state != MEMBER_ALIVE || own.restarts != membership->restarts) return;
+    if (!own.is_starved && !links_starvation(membership->links)) return;
+    loop_after(membership->links->loop, timer, STALE_AFTER);
+    if (own.is_starved && links_starvation(membership->links)) return;
+    own.version++;
+    announce_self(membership, &own);
 }
 
 void membership_announce_census(struct membership *membership) {

@@ -56,6 +56,7 @@ struct membership {
     struct tally fresh;        /* the changes that they have yet to be told */
     int fresh_from;            /* is the only rank that brought those changes, or -1 */
     struct timer spread;
+    struct timer starvation; /* keeps `is_starved` in this member's record up to date */
 };
 
 static inline int membership_rank(const struct membership *membership) {

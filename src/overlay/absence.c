@@ -73,6 +73,11 @@ enum absence absence_of(struct overlay *overlay, const struct link *link, struct
         absence_add_knowledge(overlay, tally);
         return ABSENT_UNASKED;
     }
+    if (link_condition(link) == CONVENE_PEER_SILENT &&
+        table_get(&overlay->membership->table, link->rank).is_starved) {
+        absence_add_note(tally, link->rank, "it has run out of descriptors");
+        return ABSENT_NO_ANSWER;
+    }
     absence_add_note(tally, link->rank, link->cause);
     if (link_has_address(link)) return absence_by_condition(link);
     enum directory_state directory = overlay->owner->directory(overlay->arg);

@@ -13,6 +13,7 @@ void wire_member_record(struct codec *codec, void *message) {
     wire_u64(codec, &record->host);
     wire_blob(codec, &record->early);
     wire_bool(codec, &record->is_counted);
+    wire_bool(codec, &record->is_starved);
     wire_require(codec, record->state < MEMBER_STATES && record->fate <= CONVENE_UNKNOWN &&
                             (record->state == MEMBER_ALIVE) == (record->fate == CONVENE_PRESENT));
 }

@@ -29,6 +29,7 @@ struct member_record {
     /* The entries in the census of a process that was restarted or has left. */
     convene_slice early; /* its keys of JOINED_EARLY, one after the other */
     bool is_counted;     /* it will add none */
+    bool is_starved;     /* the process says that it has run out of descriptors */
 };
 wire_layout wire_member_record;
 

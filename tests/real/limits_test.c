@@ -1,5 +1,6 @@
 /* At the limits of descriptors, of the accept queue and of memory. */
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <time.h>
 
 #include "support/outsider.h"
@@ -45,6 +46,32 @@ TEST(running_out_of_descriptors_is_named_without_spinning) {
         job_run_with((struct job){2, have_no_descriptor_left, .arg = &poor, .opens_itself = true,
                                   .settings = "timeout=0.4 grace=0.2 linger=0"},
                      2, NULL);
+}
+
+/* With a limit of 3, the descriptors that rank 3 closes do not help it. */
+static void get_from_one_without_descriptors(struct member *member) {
+    member_barrier(member->world);
+    struct rlimit limit;
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    if (member->rank == 3) limit.rlim_cur = 3;
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    member_meet(member, READY, member->size);
+    if (member->rank == 2) {
+        convene_op *op;
+        assert_ok(convene_get(member->world, 3, "key", &op));
+        assert_ok(convene_op_set_timeout(op, 500));
+        op_expect(op, CONVENE_ETIMEDOUT);
+        assert_fates(op, "PPPU");
+        assert_contains(convene_op_message(op), "descriptors");
+        convene_op_free(op);
+    }
+    member_meet(member, STALLED, member->size);
+    descriptors_allow(-1);
+}
+
+TEST(a_member_without_descriptors_tells_the_others_why_it_is_silent) {
+    job_run((struct job){4, get_from_one_without_descriptors,
+                         .settings = "algorithm=tree fanout=4" LONG_GRACE});
 }
 
 static size_t allocated;
@@ -101,6 +128,7 @@ TEST(a_member_that_runs_ahead_is_held_back) {
                              .arg = &sizes[i]});
 }
 
-TEST_MAIN(CASE(more_members_than_descriptors_join_through_a_short_queue),
+TEST_MAIN(CASE(a_member_without_descriptors_tells_the_others_why_it_is_silent),
+          CASE(more_members_than_descriptors_join_through_a_short_queue),
           CASE(running_out_of_descriptors_is_named_without_spinning),
           CASE(a_member_that_runs_ahead_is_held_back))

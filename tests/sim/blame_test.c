@@ -428,7 +428,27 @@ TEST(news_of_a_death_gets_past_a_stopped_uplink) {
     cluster_end();
 }
 
-TEST_MAIN(CASE(a_deadlock_is_also_reported_to_the_group_whose_deadline_is_later),
+TEST(a_member_without_descriptors_is_unreachable_until_it_has_some_again) {
+    enum { MEMBERS = 40, STARVED = 39, PEER = 20 };
+    convene_op *op;
+    cluster_start(MEMBERS, "timeout=5");
+    assert_ok(convene_sim_starve(cluster, STARVED, true));
+    assert_ok(convene_get(world_of(PEER), STARVED, "key", &op));
+    cluster_run(11 * SECOND);
+    assert_blames(op, MEMBERS, STARVED, CONVENE_UNREACHABLE);
+    expect_end(op, CONVENE_ETIMEDOUT, "descriptors");
+    assert_ok(convene_sim_starve(cluster, STARVED, false));
+    cluster_run(5 * SECOND);
+    assert_ok(convene_sim_pause(cluster, STARVED, true));
+    assert_ok(convene_get(world_of(PEER + 1), STARVED, "key", &op));
+    cluster_run(11 * SECOND);
+    assert_blames(op, MEMBERS, STARVED, CONVENE_LATE);
+    expect_end(op, CONVENE_ETIMEDOUT, "late");
+    cluster_end();
+}
+
+TEST_MAIN(CASE(a_member_without_descriptors_is_unreachable_until_it_has_some_again),
+          CASE(a_deadlock_is_also_reported_to_the_group_whose_deadline_is_later),
           CASE(a_stopped_successor_does_not_make_its_predecessor_look_alive),
           CASE(news_of_a_death_gets_past_a_stopped_uplink),
           CASE(a_stopped_member_is_late_although_its_channel_breaks_as_the_round_ends),
