@@ -10,7 +10,7 @@ static const struct view *view_of(const struct ballot *ballot) {
 
 static bool has_won(struct ballot *ballot, const struct multicast *multicast) {
     return proposer_has_won(&ballot->round->snapshot, view_of(ballot), &multicast->tally,
-                            &ballot->highest);
+                            &ballot->round->context->diagnoses.ballot);
 }
 
 static void on_accepted(void *arg, struct multicast *multicast) {
@@ -60,12 +60,11 @@ bool ballot_start(struct ballot *ballot, struct round *round,
                   void (*done)(void *arg, struct report *decision), void *arg) {
     convene_context *context = round->context;
     struct rankset voters = {.pool = context_pool(context)};
-    uint64_t highest = MAX(ballot->highest, highest_decided(round));
     /* A number must never be used twice, even after the diagnosis that used it has been freed. */
-    uint64_t number = ballot_after(MAX(highest, context->diagnoses.ballot), context->settings.rank);
+    uint64_t number = ballot_after(MAX(highest_decided(round), context->diagnoses.ballot),
+                                   context->settings.rank);
     context->diagnoses.ballot = number;
-    *ballot =
-        (struct ballot){round, NULL, number, number, report_hold(round->reports[0]), done, arg};
+    *ballot = (struct ballot){round, NULL, number, report_hold(round->reports[0]), done, arg};
     find_voters(view_of(ballot), &voters);
     bool is_known =
         ballot->value->ballot && context->settings.quorum && !is_quorum(view_of(ballot), &voters);
@@ -93,7 +92,7 @@ bool ballot_is_futile(convene_context *context, const struct view *view,
 void ballot_stop(struct ballot *ballot) {
     multicast_release(ballot->multicast);
     report_unref(ballot->value);
-    *ballot = (struct ballot){.highest = ballot->highest};
+    *ballot = (struct ballot){0};
 }
 
 /* A member that has the decision answers with its ballot, since an earlier one may have another

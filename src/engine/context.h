@@ -61,7 +61,7 @@ struct diagnoses {
     struct member_diagnosis *of_members;
     struct report *failures[RECENT_FAILURES], *decisions[RECENT_DECISIONS]; /* the newest first */
     bool lacks_decisions; /* an older decision has been dropped */
-    uint64_t ballot;      /* is the highest that this member has used, for any group */
+    uint64_t ballot; /* is the highest that this member has used or been outbid by, in any group */
 };
 
 struct inspections {

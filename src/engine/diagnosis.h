@@ -89,12 +89,12 @@ convene_slice leave_record_make(convene_context *context);
 struct ballot {
     struct round *round;
     struct multicast *multicast;
-    uint64_t number, highest;
+    uint64_t number;
     struct report *value;
     void (*done)(void *arg, struct report *decision); /* gets NULL if the ballot failed */
     void *arg;
 };
-/* `highest` is kept from one ballot to the next. Returns false without memory. */
+/* Returns false without memory. */
 bool ballot_start(struct ballot *ballot, struct round *round,
                   void (*done)(void *arg, struct report *decision), void *arg);
 void ballot_stop(struct ballot *ballot);

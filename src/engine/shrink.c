@@ -57,7 +57,6 @@ static const struct op_class shrink_class = {.describe = describe,
                                              .on_timer = on_timer,
                                              .on_report = on_report,
                                              .stop = stop,
-
                                              .inspect = inspect,
                                              .blocker = blocker,
                                              .is_collective = true};
