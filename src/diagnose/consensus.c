@@ -2,6 +2,12 @@
 
 #include <assert.h>
 
+static void remove_gone(const struct tally *tally, struct rankset *ranks) {
+    rankset_remove_all(ranks, tally_said(tally, KEY_CERTAIN));
+    rankset_remove_all(ranks, tally_said(tally, KEY_CLOSING));
+    rankset_remove_all(ranks, tally_said(tally, KEY_RESTARTED));
+}
+
 bool is_quorum(const struct view *view, const struct rankset *ranks) {
     const struct tally *tally = &view->tally;
     int twice = 2 * rankset_count(ranks);
@@ -11,13 +17,41 @@ bool is_quorum(const struct view *view, const struct rankset *ranks) {
     struct rankset others = {.pool = tally->pool};
     rankset_add_all(&others, &view->members);
     rankset_remove_all(&others, ranks);
-    rankset_remove_all(&others, tally_said(tally, KEY_CERTAIN));
-    rankset_remove_all(&others, tally_said(tally, KEY_CLOSING));
-    rankset_remove_all(&others, tally_said(tally, KEY_RESTARTED));
+    remove_gone(tally, &others);
     rankset_add_all(&others, tally_said(tally, KEY_FORGOT));
     bool are_all_survivors = twice > 0 && rankset_is_empty(&others) && !others.failed;
     rankset_clear(&others);
     return are_all_survivors;
+}
+
+void find_elsewhere(const struct snapshot *snapshot, const struct view *view,
+                    const struct tally *answers, const struct rankset *kept,
+                    struct rankset *elsewhere) {
+    TALLY_EACH (entry, answers) {
+        struct report *report;
+        if (entry->key[0] != KEY_EARLIER) continue;
+        elsewhere->failed |=
+            report_decode(snapshot->pool, snapshot->world_size, wire_statement(entry), &report);
+        if (!report) continue;
+        struct view earlier = {view->id, {.pool = snapshot->pool}, view->tally};
+        struct rankset here = earlier.members;
+        rankset_add_all(&earlier.members, &view->members);
+        report_remove_named(report, &earlier.members);
+        rankset_add_common(&here, &earlier.members, tally_said(&view->tally, KEY_PENDING));
+        if (rankset_overlaps(&here, tally_said(&view->tally, KEY_WENT_ON)))
+            rankset_add_common(&here, &earlier.members, kept);
+        if (snapshot->needs_quorum)
+            rankset_add_common(&here, &earlier.members, tally_said(answers, KEY_SHRINKING));
+        if (snapshot->needs_quorum ? !is_quorum(&earlier, &here) : rankset_is_empty(&here)) {
+            rankset_remove_all(&earlier.members, &here);
+            remove_gone(&view->tally, &earlier.members);
+            rankset_add_all(elsewhere, &earlier.members);
+        }
+        elsewhere->failed |= earlier.members.failed || here.failed;
+        rankset_clear(&earlier.members);
+        rankset_clear(&here);
+        report_unref(report);
+    }
 }
 
 void find_voters(const struct view *view, struct rankset *voters) {

@@ -2,7 +2,11 @@
  * whether or not it has called, and the value is the report of who is left out.
  *
  * Invariant: any two quorums share a member, unless all of the earlier one are certainly gone. So
- * once a value has been chosen, every later ballot that a survivor learns has that value. */
+ * once a value has been chosen, every later ballot that a survivor learns has that value.
+ *
+ * Each shrink of a group is a consensus of its own, and a member may call the next after a failure.
+ * So a member that votes in one votes in no earlier one, and tells what it last accepted there. A
+ * new value then needs a quorum of that earlier group among its callers, as in dynamic voting. */
 #ifndef DIAGNOSE_CONSENSUS_H
 #define DIAGNOSE_CONSENSUS_H
 
@@ -12,6 +16,14 @@
  * neither left nor certainly died. The last does not hold if one that left may have gone on in a
  * group, and has forgotten that decision. */
 bool is_quorum(const struct view *view, const struct rankset *ranks);
+/* Adds the members that could go on in a group that an earlier shrink may have made, by the
+ * KEY_EARLIER statements in `answers`. They can unless a quorum of that group has called this
+ * shrink or waits in an earlier one, or with quorum=off any of it has called. If a caller has got
+ * that group and shrinks the old one all the same, the others are expected to, and all that are
+ * `kept` count. */
+void find_elsewhere(const struct snapshot *snapshot, const struct view *view,
+                    const struct tally *answers, const struct rankset *kept,
+                    struct rankset *elsewhere);
 /* Adds those who may vote. A member whose shrink has ended without a decision has forgotten its
  * promises, and so has a restarted one. */
 void find_voters(const struct view *view, struct rankset *voters);

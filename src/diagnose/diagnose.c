@@ -6,6 +6,8 @@
 #include "diagnose/fate.h"
 #include "diagnose/signature.h"
 
+#define DEADLOCK_NOTE "deadlock: "
+
 enum mark { UNVISITED, ON_PATH, EXPLAINED, UNEXPLAINED };
 
 /* A search walks the wait-for graph, and holds what it has found. */
@@ -16,6 +18,7 @@ struct search {
     struct text note;
     bool lacks_member; /* a needed member is gone, which makes the status CONVENE_EPEER */
     bool is_hasty;     /* a later snapshot may clear a member that this one blames */
+    bool has_deadlock; /* the note describes one, and has no room for more */
     bool lacks_view, failed;
     enum mark marks[VIEWS_MOST];
     struct edge {
@@ -65,8 +68,8 @@ void view_find_needed(const struct view *view, struct rankset *needed) {
 
 /* A member that gave up after a failure passes the blame on to the culprits of that failure. One
  * that merely has not called since keeps the blame. The earlier report is quoted if it names
- * nobody, or if it called a member late that waits here, as that of a deadlock does. */
-static void recall(struct search *search, const struct view *view, const struct tally_entry *entry,
+ * nobody, and so is its deadlock, of which this operation may have been a part. */
+static void recall(struct search *search, const struct tally_entry *entry,
                    const struct rankset *ranks, const char *deed) {
     const struct snapshot *snapshot = search->snapshot;
     struct report *earlier;
@@ -74,19 +77,19 @@ static void recall(struct search *search, const struct view *view, const struct 
         report_decode(snapshot->pool, snapshot->world_size, wire_statement(entry), &earlier);
     search->failed |= status == CONVENE_ENOMEM;
     if (!earlier) return;
-    bool is_quoted = deed;
+    const char *quote = deed ? earlier->text : NULL;
     for (int fate = 1; fate < FATES && deed; fate++) {
         rankset_add_all(&search->fates[fate], &earlier->fates[fate]);
-        is_quoted &= rankset_is_empty(&earlier->fates[fate]);
+        if (!rankset_is_empty(&earlier->fates[fate])) quote = NULL;
     }
-    is_quoted |= rankset_overlaps(&earlier->fates[CONVENE_LATE], said(view, KEY_PENDING));
-    if (deed || is_quoted) {
+    if (!quote && !search->has_deadlock) quote = strstr(earlier->text, DEADLOCK_NOTE);
+    if (deed || quote) {
         text_next(&search->note);
         describe_ranks(ranks, &search->note);
         text_add(&search->note, " %s after an earlier failure%s%.200s",
-                 deed ? deed : "made no call", is_quoted ? ": " : "",
-                 is_quoted ? earlier->text : "");
+                 deed ? deed : "made no call", quote ? ": " : "", quote ? quote : "");
     }
+    search->has_deadlock |= quote && strstr(quote, DEADLOCK_NOTE);
     report_unref(earlier);
 }
 
@@ -100,7 +103,7 @@ static void excuse(struct search *search, const struct view *view, struct rankse
         if (!is_failure || !rankset_overlaps(ranks, &entry->ranks)) continue;
         struct rankset some = {.pool = ranks->pool};
         rankset_add_common(&some, ranks, &entry->ranks);
-        recall(search, view, entry, &some, deed);
+        recall(search, entry, &some, deed);
         rankset_remove_all(ranks, &some);
         drop(search, &some);
     }
@@ -201,8 +204,10 @@ static void blame_cycle(struct search *search, const struct view *view) {
     int first = 0;
     while (search->path[first].from != view) first++;
     rankset_add_all(&search->fates[CONVENE_LATE], search->path[first].ranks);
+    if (search->has_deadlock) return;
+    search->has_deadlock = true;
     text_next(&search->note);
-    text_add(&search->note, "deadlock: ");
+    text_add(&search->note, DEADLOCK_NOTE);
     for (int i = first; i < search->depth; i++) {
         if (i > first) text_add(&search->note, ", and ");
         describe_edge(search, &search->path[i]);
@@ -464,6 +469,20 @@ static void spare_those_through(struct search *search, const struct view *view) 
     rankset_remove_all(left, said(view, KEY_FORGOT));
 }
 
+/* Members that may have gone on after an earlier shrink are not going to call this one, so those of
+ * them that it would keep are late. Returns whether there are any, kept or not. */
+static bool blame_elsewhere(struct search *search, const struct view *view,
+                            const struct rankset *kept) {
+    struct rankset elsewhere = {.pool = kept->pool};
+    find_elsewhere(search->snapshot, view, &view->tally, kept, &elsewhere);
+    bool is_any = !rankset_is_empty(&elsewhere);
+    rankset_add_common(&search->fates[CONVENE_LATE], &elsewhere, kept);
+    note_some(search, &elsewhere, "may have gone on after an earlier shrink",
+              "may have gone on after an earlier shrink");
+    drop(search, &elsewhere);
+    return is_any;
+}
+
 /* A member that another operation holds up stays in the group, unless that is a deadlock. */
 static int diagnose_shrink(struct search *search, const struct view *view, int index) {
     struct rankset rest = {.pool = search->snapshot->pool};
@@ -479,10 +498,6 @@ static int diagnose_shrink(struct search *search, const struct view *view, int i
         for (int fate = 1; fate < FATES; fate++)
             if (fate != CONVENE_LATE) drop(search, &fates[fate]);
     }
-    /* Those whom an earlier shrink left out must not count the members of its group, which wait
-     * there and are not going to call. */
-    if (!rankset_overlaps(said(view, KEY_WENT_ON), said(view, KEY_PENDING)))
-        rankset_add_all(&fates[CONVENE_LATE], said(view, KEY_WENT_ON));
     /* With quorum=off, members that already have a report have gone on with the other side of a
      * partition. */
     TALLY_EACH (entry, &view->tally) {
@@ -494,6 +509,7 @@ static int diagnose_shrink(struct search *search, const struct view *view, int i
     rankset_add_all(&absent.fates[CONVENE_LEFT], said(view, KEY_CLOSING));
     rankset_remove_all(&rest, &absent.fates[CONVENE_DEAD]);
     rankset_remove_all(&rest, &absent.fates[CONVENE_LEFT]);
+    rankset_remove_all(&rest, said(view, KEY_FINISHED));
     rankset_remove_all(&rest, tally_get(&view->tally, (uint8_t[]){KEY_DOWN, CONVENE_UNKNOWN}, 2));
     bool is_ready = search->is_overdue || rankset_is_empty(&rest);
     rankset_add_all(&fates[CONVENE_LATE], said(view, KEY_IDLE));
@@ -503,14 +519,20 @@ static int diagnose_shrink(struct search *search, const struct view *view, int i
         rankset_add_all(&fates[fate], &absent.fates[fate]);
         rankset_remove_all(&rest, &fates[fate]);
     }
+    /* A member that lacks this group may go on in another from the same old one. */
+    if (search->snapshot->needs_quorum) rankset_remove_all(&rest, said(view, KEY_NO_GROUP));
     int status = CONVENE_OK;
     if (!rankset_is_empty(&absent.unasked)) {
         status = CONVENE_ETIMEDOUT;
     } else if (search->snapshot->needs_quorum && !is_quorum(view, &rest)) {
         status = CONVENE_EQUORUM;
         text_next(&search->note);
-        text_add(&search->note, "%d of %d members are no quorum", rankset_count(&rest),
+        text_add(&search->note, "no quorum: %d of %d members", rankset_count(&rest),
                  rankset_count(&view->members));
+        if (!rankset_includes(said(view, KEY_CERTAIN), &fates[CONVENE_DEAD]))
+            text_add(&search->note, ", and not all deaths are certain");
+    } else if (blame_elsewhere(search, view, &rest) && search->snapshot->needs_quorum) {
+        status = CONVENE_EQUORUM;
     }
     if (status != CONVENE_OK) spare_those_through(search, view);
     for (int fate = 1; fate < FATES; fate++) rankset_add_all(&fates[fate], &absent.hinderers[fate]);

@@ -151,3 +151,7 @@ struct report *report_blaming(struct pool *pool, const struct op_id *id, int sta
     }
     return report ? checked(report) : NULL;
 }
+
+void report_remove_named(const struct report *report, struct rankset *ranks) {
+    for (int fate = 1; fate < FATES; fate++) rankset_remove_all(ranks, &report->fates[fate]);
+}

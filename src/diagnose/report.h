@@ -13,6 +13,8 @@ static inline struct report *report_hold(struct report *report) {
     return report;
 }
 /* The report may be NULL. */
+/* Takes the ranks that the report names out of `ranks`. */
+void report_remove_named(const struct report *report, struct rankset *ranks);
 void report_unref(struct report *report);
 
 struct report_list {

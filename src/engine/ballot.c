@@ -18,6 +18,21 @@ static void on_accepted(void *arg, struct multicast *multicast) {
     ballot->done(ballot->arg, has_won(ballot, multicast) ? ballot->value : NULL);
 }
 
+/* A voter may have accepted a value in an earlier shrink since the snapshot. */
+static bool may_propose(const struct ballot *ballot, const struct tally *answers) {
+    const struct snapshot *snapshot = &ballot->round->snapshot;
+    struct rankset elsewhere = {.pool = snapshot->pool};
+    struct rankset kept = elsewhere;
+    rankset_add_all(&kept, &view_of(ballot)->members);
+    report_remove_named(ballot->value, &kept);
+    if (!ballot->value->ballot && snapshot->needs_quorum)
+        find_elsewhere(snapshot, view_of(ballot), answers, &kept, &elsewhere);
+    bool may = rankset_is_empty(&elsewhere) && !elsewhere.failed;
+    rankset_clear(&elsewhere);
+    rankset_clear(&kept);
+    return may;
+}
+
 static void on_prepared(void *arg, struct multicast *multicast) {
     struct ballot *ballot = arg;
     struct round *round = ballot->round;
@@ -26,7 +41,8 @@ static void on_prepared(void *arg, struct multicast *multicast) {
         ballot->done(ballot->arg, ballot->value->ballot ? ballot->value : NULL);
         return;
     }
-    if (proposer_choose(&round->snapshot, &multicast->tally, KEY_ACCEPTED, &ballot->value)) {
+    if (proposer_choose(&round->snapshot, &multicast->tally, KEY_ACCEPTED, &ballot->value) ||
+        !may_propose(ballot, &multicast->tally)) {
         ballot->done(ballot->arg, NULL);
         return;
     }
@@ -95,6 +111,23 @@ void ballot_stop(struct ballot *ballot) {
     *ballot = (struct ballot){0};
 }
 
+static int index_of_value(const struct report *value) { return rankset_next(&value->ops, -1); }
+
+void ballot_note_accepted(convene_group *group, struct report *value) {
+    if (group->accepted &&
+        index_distance(index_of_value(group->accepted), index_of_value(value)) < 0)
+        return;
+    report_hold(value);
+    report_unref(group->accepted);
+    group->accepted = value;
+}
+
+void ballot_say_earlier(const convene_group *group, int index, struct tally *tally) {
+    if (group->accepted && index_distance(index, index_of_value(group->accepted)) < 0)
+        wire_state(tally, KEY_EARLIER, wire_report, group->accepted,
+                   RANKSET_OF(group->context->settings.rank));
+}
+
 /* A member that has the decision answers with its ballot, since an earlier one may have another
  * value. Every later ballot has the same value, so the member need not remember its votes. */
 static void vote_as_decided(struct report *decision, uint64_t ballot, int rank,
@@ -120,6 +153,14 @@ bool ballot_vote(convene_context *context, struct multicast *multicast, struct o
     convene_group *group = NULL;
     if (is_valid && !decision) group_expect(context, &id->group, &group);
     struct acceptor *acceptor = group ? group_acceptor(group, id->index, true) : NULL;
+    if (group) group->references++;
+    if (acceptor && context->settings.quorum) {
+        /* This vote ends that shrink, and no decision awaits a later call. */
+        if (group->pending_shrinks && !group->reports && !group_is_past_shrink(group, id->index))
+            tally_say(&multicast->tally, KEY_SHRINKING, RANKSET_OF(rank));
+        shrinks_end_before(group, id->index);
+        if (!proposal) ballot_say_earlier(group, id->index, &multicast->tally);
+    }
     if (decision && decision->status == CONVENE_OK)
         vote_as_decided(decision, proposal ? proposal->ballot : prepare.ballot, rank,
                         &multicast->tally);
@@ -127,6 +168,9 @@ bool ballot_vote(convene_context *context, struct multicast *multicast, struct o
         acceptor_accept(acceptor, proposal, rank, &multicast->tally);
     else if (acceptor)
         acceptor_prepare(acceptor, prepare.ballot, rank, &multicast->tally);
+    if (acceptor && proposal && acceptor->accepted == proposal)
+        ballot_note_accepted(group, proposal);
+    if (group) group_unref(group);
     report_unref(proposal);
     return is_valid;
 }

@@ -225,6 +225,9 @@ static void coordinate(struct diagnosis *diagnosis) {
     bool is_due = !rankset_is_empty(all) && (!diagnosis->refusal || diagnosis->insists);
     diagnosis->round = is_due ? round_new(context, age, on_round, diagnosis) : NULL;
     struct op_id id = diagnosis->series;
+    /* A round has one shrink, and members that are behind must not keep this one from its own. */
+    if (id.series == SERIES_SHRINK && rankset_overlaps(all, &diagnosis->own[OVERDUE]))
+        rankset_keep_only(all, &diagnosis->own[OVERDUE]);
     int most = id.series == SERIES_SHRINK ? 1 : TARGETS_MOST;
     while (diagnosis->round && diagnosis->round->targets < most &&
            (id.index = rankset_next(all, -1)) >= 0) {

@@ -98,6 +98,12 @@ struct ballot {
 bool ballot_start(struct ballot *ballot, struct round *round,
                   void (*done)(void *arg, struct report *decision), void *arg);
 void ballot_stop(struct ballot *ballot);
+void ballot_note_accepted(convene_group *group, struct report *value);
+/* Adds what this member last accepted before the shrink with that index. */
+void ballot_say_earlier(const convene_group *group, int index, struct tally *tally);
+/* This is in shrink.c. It ends the shrinks before that one here, unless this member has called
+ * it. */
+void shrinks_end_before(convene_group *group, int index);
 /* Tells whether this member is stuck: it may not adopt that shrink's decision, since it has
  * promised a higher ballot, and too few members are left to vote for a new one. */
 bool ballot_is_futile(convene_context *context, const struct view *view,

@@ -21,7 +21,9 @@ static void take_refusal(convene_context *context, struct report *report) {
         diagnosis_find(context, &(struct op_id){report->group, SERIES_SHRINK, 0});
     /* A lower rank, or one that was missed, may yet reach more members than that coordinator. */
     int self = context->settings.rank;
-    if (!diagnosis || report->rank > self) return;
+    if (!diagnosis || report->rank > self ||
+        !rankset_overlaps(&diagnosis->own[SUSPECTED], &report->ops))
+        return;
     if (report->rank != self && report_fate(report, self)) {
         diagnosis->insists = !diagnosis->refusal;
         return;
@@ -62,6 +64,8 @@ static void take_report(convene_context *context, struct report *report, bool is
     struct diagnosis *diagnosis =
         diagnosis_find(context, &(struct op_id){report->group, report->series, 0});
     if (!diagnosis) return;
+    /* Only rounds that bring nothing are spaced out further and further. */
+    if (kept && report->status == CONVENE_EPEER) diagnosis->gap = 0;
     if (is_foreign) pass_over_side(diagnosis, report);
     diagnosis->needs_ballot |= !kept && !is_foreign && report->status == CONVENE_OK;
     for (struct report_list *at = diagnosis->unpublished, *next; at; at = next) {

@@ -72,13 +72,18 @@ int group_expect(convene_context *context, const struct group_id *id, convene_gr
     return CONVENE_OK;
 }
 
+bool group_is_past_shrink(const convene_group *group, int index) {
+    return index_distance(index_of(MAX(group->shrinks, group->first_open)), index) < 0;
+}
+
 struct acceptor *group_acceptor(convene_group *group, int index, bool make) {
+    bool has_ended = group_is_past_shrink(group, index) &&
+                     !group_pending_op(group, &(struct op_id){group->id, SERIES_SHRINK, index});
+    if (make && has_ended) return NULL;
     struct promise *promise;
     LL_SEARCH_SCALAR(group->promises, promise, index, index);
     if (promise || !make) return promise ? &promise->acceptor : NULL;
-    bool has_ended = index_distance(index_of(group->shrinks), index) < 0 &&
-                     !group_pending_op(group, &(struct op_id){group->id, SERIES_SHRINK, index});
-    promise = has_ended ? NULL : pool_zalloc(context_pool(group->context), sizeof *promise);
+    promise = pool_zalloc(context_pool(group->context), sizeof *promise);
     if (!promise) return NULL;
     promise->index = index;
     LL_PREPEND(group->promises, promise);
@@ -115,6 +120,7 @@ void group_unref(convene_group *group) {
     if (group->hh.tbl) HASH_DEL(context->groups.table, group);
     report_unref(group->abort);
     report_unref(group->decision);
+    report_unref(group->accepted);
     rankset_clear(&group->members);
     rankset_clear(&group->restarted);
     pool_free(group->runs);

@@ -59,6 +59,9 @@ struct convene_group {
     struct report *abort;
     struct report *decision;  /* is the decision of its latest shrink */
     struct promise *promises; /* its acceptors, for the shrinks that have not ended here */
+    struct report *accepted;  /* is the latest value that it accepted or learned, in any shrink */
+    bool has_gone_on;         /* its latest shrink that has ended here gave it a group */
+    uint64_t first_open;      /* earlier shrinks have ended here, since it has voted in this one */
 
     struct share *share;      /* this and the next three belong to sharing.h */
     uint64_t next_invitation; /* rank 0 invites the others again from this collective on */
@@ -99,6 +102,8 @@ bool group_was_made(const convene_context *context, const struct group_id *id);
 /* Returns NULL if that shrink has ended here. Otherwise it does so only without memory or without
  * `make`. */
 struct acceptor *group_acceptor(convene_group *group, int index, bool make);
+/* Tells whether this member has called that shrink, or has voted in a later one. */
+bool group_is_past_shrink(const convene_group *group, int index);
 void group_forget_acceptor(convene_group *group, int index);
 /* Takes all groups out of the context, which is closing. */
 void groups_close(convene_context *context);

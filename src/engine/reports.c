@@ -117,6 +117,7 @@ struct report *reports_adopt(convene_context *context, struct report *report) {
             if (!group_may_learn(group, report)) return NULL;
             report_unref(group->decision);
             group->decision = report_hold(report);
+            ballot_note_accepted(group, report);
         }
         diagnoses->lacks_decisions |= diagnoses->decisions[RECENT_DECISIONS - 1] != NULL;
         remember(diagnoses->decisions, RECENT_DECISIONS, report);

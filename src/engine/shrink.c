@@ -23,7 +23,7 @@ static void on_report(convene_op *op, struct report *report) {
     }
     struct rankset survivors = {.pool = context_pool(op->context)};
     rankset_add_all(&survivors, &op->group->members);
-    for (int fate = 0; fate < FATES; fate++) rankset_remove_all(&survivors, &report->fates[fate]);
+    report_remove_named(report, &survivors);
     /* The salt is never 0, which is that of a subgroup. */
     int status = group_make_part(op->group, &survivors, shrink_of(op)->number + 1, &op->made);
     rankset_clear(&survivors);
@@ -38,6 +38,7 @@ static void on_report(convene_op *op, struct report *report) {
 static void stop(convene_op *op) {
     struct op_id id = id_of(op);
     LL_DELETE(op->group->pending_shrinks, shrink_of(op));
+    op->group->has_gone_on = op->status == CONVENE_OK;
     diagnosis_withdraw(op, &id);
     group_forget_acceptor(op->group, id.index);
 }
@@ -51,6 +52,17 @@ static const char *inspect(const convene_op *op, struct rankset *awaited) {
 static void blocker(const convene_op *op, struct blocker *blocker) {
     blocker->id = id_of(op);
     rankset_add_all(blocker->members, &op->group->members);
+}
+
+static void fail_as_overtaken(convene_op *op) {
+    op_fail(op, CONVENE_EQUORUM, "the others have gone on to a later shrink; shrink again");
+}
+
+void shrinks_end_before(convene_group *group, int index) {
+    int ahead = index_distance(index_of(group->shrinks), index);
+    if (ahead < 0) return;
+    group->first_open = MAX(group->first_open, group->shrinks + (uint64_t)ahead);
+    while (group->pending_shrinks) fail_as_overtaken(&group->pending_shrinks->op);
 }
 
 static const struct op_class shrink_class = {.describe = describe,
@@ -77,6 +89,8 @@ int convene_shrink(convene_group *group, convene_op **op) {
     struct report *decision = reports_take(group, &id);
     if (decision)
         on_report(*op, decision);
+    else if (shrink->number < group->first_open)
+        fail_as_overtaken(*op);
     else
         diagnosis_request(*op, &id, SUSPECTED);
     report_unref(decision);

@@ -112,11 +112,24 @@ static bool say_blocked(convene_context *context, const convene_op *op, struct t
     return is_blocked;
 }
 
-static void say_not_called(convene_context *context, struct tally *tally) {
+static bool is_shrink_after_failure(const convene_op *op) {
+    const convene_group *group = op->group;
+    return group->pending_shrinks && op == &group->pending_shrinks->op && group->shrinks > 1 &&
+           !group->has_gone_on;
+}
+
+/* A member whose shrink failed may be in the others' new group, which it will never get. Its next
+ * shrink does not excuse it there, or they could never leave it out. */
+static void say_not_called(convene_context *context, bool lacks_group, struct tally *tally) {
     const convene_op *op = find_blocker(context);
+    if (op && lacks_group && is_shrink_after_failure(op)) {
+        say(context, KEY_IDLE, tally);
+        return;
+    }
     int64_t released_at = context->ops.released_at;
     if (op && say_blocked(context, op, tally)) return;
-    if (context->ops.excuse)
+    if (context->ops.excuse &&
+        context->ops.excuse_serial == context->loop.counters[CONVENE_COUNT_OPS_STARTED])
         wire_state(tally, KEY_EXCUSED, wire_report, context->ops.excuse,
                    RANKSET_OF(context->settings.rank));
     if (released_at && context->loop.now - released_at < 2 * context->loop.timing.patience) {
@@ -141,7 +154,7 @@ static bool say_finished(convene_context *context, const convene_group *group,
         if (progress_find(context, &id->group, &progress))
             return progress_report(&progress, id, self, tally);
     }
-    if (group && index_distance(index_of(group->shrinks), id->index) >= 0) return false;
+    if (group && !group_is_past_shrink(group, id->index)) return false;
     /* For a shrink, a member that is shutting down counts as having left. */
     if (id->series == SERIES_SHRINK && context->state != CONTEXT_RUNNING) return false;
     tally_say(tally, KEY_FINISHED, self);
@@ -152,9 +165,8 @@ static bool say_finished(convene_context *context, const convene_group *group,
 static void say_of_group(convene_group *group, const struct op_id *id, struct tally *tally) {
     if (group->is_made) tally_say(tally, KEY_FIRST, RANKSET_OF(group_to_world(group, 0)));
     tally_say(tally, KEY_RESTARTED, &group->restarted);
-    int self = group->context->settings.rank;
-    if (id->series == SERIES_SHRINK && group->decision && !report_fate(group->decision, self))
-        say(group->context, KEY_WENT_ON, tally);
+    if (id->series == SERIES_SHRINK && group->has_gone_on) say(group->context, KEY_WENT_ON, tally);
+    if (id->series == SERIES_SHRINK) ballot_say_earlier(group, id->index, tally);
     if (id->series != SERIES_COLLECTIVE) return;
     const struct unexpected *queue = unexpected_find(group, group_number(group, id->index));
     for (const struct unexpected_block *at = queue ? queue->blocks : NULL; at; at = at->next)
@@ -223,6 +235,8 @@ void status_report(convene_context *context, const struct op_id *id, struct tall
         say(context, owes_answer(context) ? KEY_IDLE : KEY_FORGOT, tally);
     } else {
         if (group && group->pending_shrinks) say(context, KEY_SHRINKING, tally);
-        say_not_called(context, tally);
+        bool lacks_group = id->series <= SERIES_SHRINK && !(group && group->is_made);
+        if (lacks_group) say(context, KEY_NO_GROUP, tally);
+        say_not_called(context, lacks_group, tally);
     }
 }

@@ -5,6 +5,8 @@
  * A member that leaves says PARK on it first. */
 #include "link/inner.h"
 
+enum { SMALL_JOB = 32 };
+
 static bool send_head(convene_channel *channel, enum frame_type type) {
     unsigned char head[LIFELINE_SIZE] = {(unsigned char)type};
     store32(head + LIFELINE_FROM, (uint32_t)channel->links->options.rank);
@@ -12,10 +14,20 @@ static bool send_head(convene_channel *channel, enum frame_type type) {
     return channel_send(channel, head, sizeof head, NULL, 0, NULL);
 }
 
+/* A small job can afford one for every link between hosts. There the death of rank 0 would
+ * otherwise take the only lifeline of every member that dies with it. */
+bool lifeline_is_due(const struct link *link) {
+    const struct link_options *own = &link->links->options;
+    const convene_channel *open = link->paths[ROUTE_BASE].open;
+    return link->is_pinned ||
+           (open && !open->mark && own->members <= MIN(SMALL_JOB, own->connections / 2));
+}
+
 bool lifeline_is_wanted(const struct link *link) {
     const struct links *links = link->links;
-    return link->is_pinned && link_is_open(link) && !link->lifeline && !links_starvation(links) &&
-           link->rank < links->options.rank && links->ports[ROUTE_BASE].port.transport.reset;
+    return link_is_open(link) && !link->lifeline && link->rank < links->options.rank &&
+           lifeline_is_due(link) && !links_starvation(links) &&
+           links->ports[ROUTE_BASE].port.transport.reset;
 }
 
 /* A new lifeline shows that the peer is alive, so an earlier hang-up came from something in

@@ -107,7 +107,7 @@ void absence_add_knowledge(const struct overlay *overlay, struct tally *tally) {
 
 /* Rank 0 knows who has not checked in, although a forwarder could not ask it in time. */
 static void add_unlisted(struct overlay *overlay, struct tally *tally) {
-    if (membership_rank(overlay->membership) != 0 ||
+    if (membership_rank(overlay->membership) != 0 || links_starvation(overlay->links) ||
         overlay->owner->directory(overlay->arg) != DIRECTORY_SERVING)
         return;
     struct rankset unlisted = {.pool = tally->pool};

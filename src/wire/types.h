@@ -91,7 +91,7 @@ enum statement {
     KEY_OVERDUE = 20,   /* its deadline has passed */
     KEY_RECENT = 21,    /* has only just begun to wait, in this operation or else in another */
     KEY_FAILED = 22,    /* has finished, but not with success */
-    KEY_WENT_ON = 23,   /* an earlier shrink of the group has kept it */
+    KEY_WENT_ON = 23,   /* its latest shrink of the group gave it a new one */
 
     /* These say what a member knows of others. */
     KEY_AWAITED = 24,
@@ -105,6 +105,7 @@ enum statement {
     KEY_NOTE = 32,       /* followed by a line on what went wrong with a connection */
     KEY_UNSURE = 33,     /* is like KEY_CUT, but the transport cannot tell why */
     KEY_TURNS_AWAY = 34, /* is in KEY_CUT because it does not admit this member */
+    KEY_NO_GROUP = 35,   /* has not made or got the group */
 
     /* The origin of a multicast adds these from its membership table. They do not travel. */
     KEY_DOWN = 40, /* followed by a fate */
@@ -114,6 +115,7 @@ enum statement {
     KEY_VOTED = 48,
     KEY_OUTBID = 49,   /* followed by the ballot that it has promised */
     KEY_ACCEPTED = 50, /* followed by the proposal that it has accepted */
+    KEY_EARLIER = 51,  /* last accepted the report that follows, in an earlier shrink */
 
     /* These belong to the survey of an inspection. */
     KEY_OPERATION = 56, /* followed by an operation that is pending there, as KEY_BLOCKED is */

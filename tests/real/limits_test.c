@@ -35,6 +35,7 @@ static void have_no_descriptor_left(struct member *member) {
     assert_ok(convene_barrier(member->world, &op));
     assert_int_not_equal(convene_wait(op), CONVENE_OK);
     assert_contains(convene_op_message(op), "out of file descriptors");
+    assert_int_equal(convene_op_fate(op, !poor), CONVENE_PRESENT);
     assert_true(clock() - start < CLOCKS_PER_SEC / 4);
     convene_op_free(op);
     descriptors_allow(-1);

@@ -251,7 +251,7 @@ static uint64_t hash_consensus(uint64_t hash) {
     hash = hash_report(hash, acceptor ? acceptor->accepted : NULL);
     hash = hash_report(hash,
                        reports_find(member.context, &(struct op_id){world->id, SERIES_SHRINK, 0}));
-    hash = hash_mix(hash_mix(hash, member.ballot.number), member.ballot.highest);
+    hash = hash_mix(hash_mix(hash, member.ballot.number), member.context->diagnoses.ballot);
     return hash_report(hash, member.ballot.value);
 }
 

@@ -447,7 +447,36 @@ TEST(a_member_without_descriptors_is_unreachable_until_it_has_some_again) {
     cluster_end();
 }
 
-TEST_MAIN(CASE(a_member_without_descriptors_is_unreachable_until_it_has_some_again),
+TEST(every_group_of_a_long_cycle_is_told_of_the_deadlock) {
+    static const char *const groups[] = {"0-1", "1-2", "2-3", "3,0"};
+    convene_op *ops[4];
+    cluster_start(4, "timeout=5");
+    for (int rank = 0; rank < 4; rank++) {
+        ops[rank] = meet(rank, groups[rank], 1, false);
+        assert_ok(convene_op_set_timeout(ops[rank], 20000 - 4000 * ((rank + 3) % 4)));
+    }
+    cluster_run(25 * SECOND);
+    for (int rank = 0; rank < 4; rank++) expect_end(ops[rank], CONVENE_ETIMEDOUT, "deadlock");
+    cluster_end();
+}
+
+TEST(one_call_after_another_fails_promptly_once_a_death_is_known) {
+    cluster_start(4, "timeout=5");
+    assert_ok(convene_sim_crash(cluster, 0));
+    cluster_run(2 * SECOND);
+    int64_t start = cluster_now();
+    for (int i = 0; i < 50; i++) {
+        convene_op *ops[4];
+        for (int rank = 1; rank < 4; rank++) assert_ok(convene_barrier(world_of(rank), &ops[rank]));
+        for (int rank = 1; rank < 4; rank++) expect_end(ops[rank], CONVENE_EPEER, "dead");
+    }
+    assert_in_range(cluster_now() - start, 0, 2 * SECOND);
+    cluster_end();
+}
+
+TEST_MAIN(CASE(every_group_of_a_long_cycle_is_told_of_the_deadlock),
+          CASE(one_call_after_another_fails_promptly_once_a_death_is_known),
+          CASE(a_member_without_descriptors_is_unreachable_until_it_has_some_again),
           CASE(a_deadlock_is_also_reported_to_the_group_whose_deadline_is_later),
           CASE(a_stopped_successor_does_not_make_its_predecessor_look_alive),
           CASE(news_of_a_death_gets_past_a_stopped_uplink),

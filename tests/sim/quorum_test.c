@@ -307,7 +307,44 @@ TEST(a_member_that_a_broken_link_leaves_out_has_no_quorum) {
     assert_true(left_out > 0);
 }
 
-TEST_MAIN(CASE(a_member_that_a_broken_link_leaves_out_has_no_quorum),
+static void shrink_world(int first, int last, convene_op **ops) {
+    for (int rank = first; rank <= last; rank++)
+        assert_ok(convene_shrink(world_of(rank), &ops[rank]));
+}
+
+/* Ranks 3 and 4 retry while rank 0 waits in the first shrink, to which 1 and 2 come later. */
+TEST(a_retry_and_the_shrink_before_it_do_not_both_succeed) {
+    convene_op *ops[5];
+    cluster_start(5, "timeout=3");
+    shrink_world(3, 4, ops);
+    for (int rank = 3; rank < 5; rank++) expect_end(ops[rank], CONVENE_EQUORUM, "no quorum");
+    shrink_world(3, 4, ops);
+    cluster_run(2 * SECOND);
+    shrink_world(0, 0, ops);
+    cluster_run(2 * SECOND);
+    shrink_world(1, 2, ops);
+    for (int rank = 0; rank < 3; rank++) expect_end(ops[rank], CONVENE_EQUORUM, "shrink again");
+    shrink_world(0, 2, ops);
+    for (int rank = 0; rank < 5; rank++)
+        expect_end(ops[rank], rank == 1 || rank == 2 ? CONVENE_ETIMEDOUT : CONVENE_OK, "");
+    cluster_end();
+}
+
+TEST(a_shrink_does_not_wait_for_members_whose_own_has_failed) {
+    convene_op *ops[5];
+    cluster_start(5, "timeout=30");
+    shrink_world(3, 4, ops);
+    for (int rank = 3; rank < 5; rank++) expect_end(ops[rank], CONVENE_EQUORUM, "no quorum");
+    int64_t start = cluster_now();
+    shrink_world(0, 2, ops);
+    for (int rank = 0; rank < 3; rank++) expect_end(ops[rank], CONVENE_OK, "");
+    assert_in_range(cluster_now() - start, 0, SECOND);
+    cluster_end();
+}
+
+TEST_MAIN(CASE(a_retry_and_the_shrink_before_it_do_not_both_succeed),
+          CASE(a_shrink_does_not_wait_for_members_whose_own_has_failed),
+          CASE(a_member_that_a_broken_link_leaves_out_has_no_quorum),
           CASE(a_member_that_was_left_out_makes_no_second_group_by_shrinking_again),
           CASE(a_decision_that_its_holders_forgot_before_they_left_is_not_made_again),
           CASE(a_ballot_reaches_the_voters_that_only_some_forwarders_reach),
