@@ -342,7 +342,49 @@ TEST(a_shrink_does_not_wait_for_members_whose_own_has_failed) {
     cluster_end();
 }
 
-TEST_MAIN(CASE(a_retry_and_the_shrink_before_it_do_not_both_succeed),
+/* Ranks 2 and 3 wait for rank 4 in another group, so the first shrink keeps them uncalled. */
+TEST(members_that_have_yet_to_get_a_group_do_not_count_toward_its_quorum) {
+    convene_op *ops[4];
+    cluster_start(5, "timeout=3");
+    for (int rank = 2; rank < 4; rank++) {
+        convene_group *other;
+        assert_ok(convene_subgroup(world_of(rank), "2-4", 1, &other));
+        assert_ok(convene_barrier(other, &ops[rank]));
+        assert_ok(convene_op_set_timeout(ops[rank], 60000));
+        convene_group_free(other);
+    }
+    shrink_world(0, 1, ops);
+    expect_end(ops[0], CONVENE_OK, "");
+    assert_ok(convene_wait(ops[1]));
+    convene_group *group = convene_op_group(ops[1]);
+    assert_int_equal(convene_size(group), 4);
+    assert_ok(convene_shrink(group, &ops[0]));
+    expect_end(ops[0], CONVENE_EQUORUM, "1 of 4");
+    convene_group_free(group);
+    for (int rank = 1; rank < 4; rank++) convene_op_free(ops[rank]);
+    cluster_end();
+}
+
+/* Their connections reset, since they die with unread data. */
+TEST(members_that_die_together_with_rank_0_are_certainly_dead) {
+    convene_op *ops[4];
+    cluster_start(4, "timeout=5 algorithm=doubling");
+    for (int rank = 0; rank < 4; rank++) assert_ok(convene_barrier(world_of(rank), &ops[rank]));
+    for (int rank = 0; rank < 4; rank++) expect_end(ops[rank], CONVENE_OK, "");
+    cluster_run(SECOND);
+    for (int rank = 0; rank < 2; rank++) assert_ok(convene_sim_pause(cluster, rank, true));
+    for (int rank = 2; rank < 4; rank++) assert_ok(convene_barrier(world_of(rank), &ops[rank]));
+    cluster_run(SECOND / 2);
+    for (int rank = 0; rank < 2; rank++) assert_ok(convene_sim_crash(cluster, rank));
+    for (int rank = 2; rank < 4; rank++) expect_end(ops[rank], CONVENE_EPEER, "ranks 0-1");
+    shrink_world(2, 3, ops);
+    for (int rank = 2; rank < 4; rank++) expect_end(ops[rank], CONVENE_OK, "");
+    cluster_end();
+}
+
+TEST_MAIN(CASE(members_that_have_yet_to_get_a_group_do_not_count_toward_its_quorum),
+          CASE(members_that_die_together_with_rank_0_are_certainly_dead),
+          CASE(a_retry_and_the_shrink_before_it_do_not_both_succeed),
           CASE(a_shrink_does_not_wait_for_members_whose_own_has_failed),
           CASE(a_member_that_a_broken_link_leaves_out_has_no_quorum),
           CASE(a_member_that_was_left_out_makes_no_second_group_by_shrinking_again),

@@ -1,6 +1,6 @@
 /* Members shrink, retry after a failure, and shrink again when their new group fails. Whatever the
- * faults, two groups that share no member never both work. In the environment, SEEDS=FIRST,COUNT
- * picks other runs. */
+ * faults, two groups that share no member never both work, unless all of the first are gone. In the
+ * environment, SEEDS=FIRST,COUNT picks other runs. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -34,6 +34,7 @@ static struct run {
     struct fault faults[FAULTS_MOST];
     unsigned worked[GROUPS_MOST];
     int worked_count;
+    unsigned gone;
     bool has_group;
     bool is_patient; /* every member retries for as long as it takes */
     char story[16000];
@@ -62,7 +63,7 @@ static void give_up(const char *why) {
 static void note_worked(unsigned ranks) {
     for (int i = 0; i < run.worked_count; i++) {
         if (run.worked[i] == ranks) return;
-        if (!(run.worked[i] & ranks)) give_up("two groups work");
+        if (!(run.worked[i] & ranks) && run.worked[i] & ~run.gone) give_up("two groups work");
     }
     assert_in_range(run.worked_count, 0, GROUPS_MOST - 1);
     run.worked[run.worked_count++] = ranks;
@@ -72,7 +73,7 @@ static void on_done(convene_op *op, void *arg);
 
 static void call(void *arg) {
     struct actor *actor = arg;
-    if (cluster_now() > RUN_END) return;
+    if (cluster_now() > RUN_END || run.gone >> actor->rank & 1) return;
     assert_ok((actor->is_shrinking ? convene_shrink : convene_barrier)(actor->group, &actor->op));
     assert_ok(convene_then(actor->op, on_done, actor));
 }
@@ -102,14 +103,14 @@ static void on_done(convene_op *op, void *arg) {
     actor->is_shrinking = status;
     actor->op = NULL;
     convene_op_free(op);
-    if (goes_on)
+    if (goes_on && !(run.gone >> actor->rank & 1))
         assert_ok(convene_sim_after(cluster, actor->rank, draw(8) ? 0 : draw_time(), call, actor));
 }
 
 static void lift(void *arg) {
     const struct fault *fault = arg;
     if (fault->rank >= 0) {
-        assert_ok(convene_sim_pause(cluster, fault->rank, false));
+        convene_sim_pause(cluster, fault->rank, false); /* it may be gone */
         return;
     }
     assert_ok(convene_sim_heal(cluster, fault->from, fault->to, NULL));
@@ -129,7 +130,7 @@ static void inject(void *arg) {
              (double)cluster_now() / SECOND, fault->rank, fault->from, fault->to,
              (double)fault->length / SECOND);
     if (fault->rank >= 0) {
-        assert_ok(convene_sim_pause(cluster, fault->rank, true));
+        convene_sim_pause(cluster, fault->rank, true);
     } else {
         assert_ok(convene_sim_cut(cluster, fault->from, fault->to, NULL));
         assert_ok(convene_sim_cut(cluster, fault->to, fault->from, NULL));
@@ -142,6 +143,15 @@ static void cancel(void *arg) {
     if (actor->op && actor->is_shrinking) convene_cancel(actor->op);
 }
 
+static void stop(void *arg) {
+    const struct actor *actor = arg;
+    bool crashes = draw(2);
+    run.gone |= 1u << actor->rank;
+    text_add(&run.text, "%.6f %d %s\n", (double)cluster_now() / SECOND, actor->rank,
+             crashes ? "crashes" : "closes");
+    assert_ok((crashes ? convene_sim_crash : convene_sim_close)(cluster, actor->rank));
+}
+
 static void play(uint64_t seed) {
     run = (struct run){.seed = seed, .random = seed};
     run.text = text_in(run.story, sizeof run.story);
@@ -150,7 +160,7 @@ static void play(uint64_t seed) {
     cluster_new(run.members, seed, "timeout=3");
     assert_ok(convene_sim_start(cluster, CONVENE_SIM_ANY, NULL));
     assert_ok(convene_sim_run(cluster, CONVENE_SIM_FOREVER));
-    int lateness = draw(3);
+    int lateness = draw(3), mortality = draw(2) * draw(4);
     for (int rank = 0; rank < run.members; rank++) {
         struct actor *actor = &run.actors[rank];
         *actor =
@@ -158,15 +168,18 @@ static void play(uint64_t seed) {
         assert_ok(
             convene_sim_after(cluster, rank, draw(3) < lateness ? draw_time() : 0, call, actor));
         if (!draw(6)) assert_ok(convene_sim_after(cluster, rank, draw_time(), cancel, actor));
+        if (draw(6) < mortality)
+            assert_ok(convene_sim_after(cluster, CONVENE_SIM_ANY, draw_time(), stop, actor));
     }
     for (int i = draw(FAULTS_MOST + 1); i-- > 0;) {
         run.faults[i].length = draw(3) ? draw_time() : LONG_FAULT;
         assert_ok(convene_sim_after(cluster, CONVENE_SIM_ANY, draw_time(), inject, &run.faults[i]));
     }
     cluster_run(RUN_END + 30 * SECOND);
-    if (run.is_patient && !run.has_group) give_up("no shrink succeeded");
+    if (run.is_patient && !run.gone && !run.has_group) give_up("no shrink succeeded");
     for (int rank = 0; rank < run.members; rank++) {
-        assert_null(run.actors[rank].op);
+        assert_true(!run.actors[rank].op || run.gone >> rank & 1);
+        convene_op_free(run.actors[rank].op);
         convene_group_free(run.actors[rank].group);
     }
     cluster_end();
