@@ -14,8 +14,8 @@ enum { MEMBERS_MOST = 9, GROUPS_MOST = 64, FAULTS_MOST = 4 };
 
 struct actor {
     int rank;
-    convene_group *group;
-    unsigned ranks; /* has a bit for each world rank in the group */
+    convene_group *group; /* is NULL for the world */
+    unsigned ranks;       /* has a bit for each world rank in the group */
     convene_op *op;
     bool is_shrinking;
     int retries;
@@ -74,7 +74,8 @@ static void on_done(convene_op *op, void *arg);
 static void call(void *arg) {
     struct actor *actor = arg;
     if (cluster_now() > RUN_END || run.gone >> actor->rank & 1) return;
-    assert_ok((actor->is_shrinking ? convene_shrink : convene_barrier)(actor->group, &actor->op));
+    convene_group *group = actor->group ? actor->group : world_of(actor->rank);
+    assert_ok((actor->is_shrinking ? convene_shrink : convene_barrier)(group, &actor->op));
     assert_ok(convene_then(actor->op, on_done, actor));
 }
 
@@ -163,8 +164,7 @@ static void play(uint64_t seed) {
     int lateness = draw(3), mortality = draw(2) * draw(4);
     for (int rank = 0; rank < run.members; rank++) {
         struct actor *actor = &run.actors[rank];
-        *actor =
-            (struct actor){rank, world_of(rank), (1u << run.members) - 1, .is_shrinking = true};
+        *actor = (struct actor){rank, NULL, (1u << run.members) - 1, .is_shrinking = true};
         assert_ok(
             convene_sim_after(cluster, rank, draw(3) < lateness ? draw_time() : 0, call, actor));
         if (!draw(6)) assert_ok(convene_sim_after(cluster, rank, draw_time(), cancel, actor));
