@@ -80,6 +80,7 @@ int bootstrap_on_message(struct bootstrap *bootstrap, struct link *link,
 
 void bootstrap_on_open(struct bootstrap *bootstrap, struct link *link,
                        const struct standing *standing) {
+    directory_ask_soon(bootstrap);
     if (link->rank == 0) {
         directory_on_root_open(bootstrap);
         check_in_on_root_open(bootstrap);
@@ -121,6 +122,7 @@ void bootstrap_stop(struct bootstrap *bootstrap) {
     bootstrap->source = NULL;
     check_in_stop(bootstrap);
     timer_stop(&bootstrap->directory.send);
+    timer_stop(&bootstrap->directory.ask);
     timer_stop(&bootstrap->joining.review);
     timer_stop(&bootstrap->census.review);
 }

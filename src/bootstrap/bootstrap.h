@@ -27,10 +27,10 @@ struct directory {
     struct writer records;          /* a list, which only grows */
     struct directory_place *places; /* a hash table by rank, at most half full */
     int count, capacity;
-    struct tally waiters;   /* says who has asked for which rank's address */
-    struct tally owed;      /* says which addresses have yet to be sent to whom */
-    struct rankset unasked; /* rank 0 is asked for these addresses when its channel opens */
-    struct timer send;
+    struct tally waiters; /* says who has asked for which rank's address */
+    struct tally owed;    /* says which addresses have yet to be sent to whom */
+    struct tally unasked; /* says whom to ask for which addresses */
+    struct timer send, ask;
     int64_t serving_since; /* is the time since which rank 0 has answered */
     bool was_relayed;      /* rank 0 has answered only through a delegate so far */
     int64_t broken_at;     /* is when the channel to rank 0 broke, or 0 once another is open */
@@ -124,6 +124,8 @@ void directory_on_accepted(struct bootstrap *bootstrap, uint64_t incarnation);
 /* Asks rank 0 for those ranks' addresses, and empties the set. */
 void directory_ask_root(struct bootstrap *bootstrap, struct rankset *ranks);
 void directory_on_root_open(struct bootstrap *bootstrap);
+/* Sends the collected questions for addresses to those that can be reached. */
+void directory_ask_soon(struct bootstrap *bootstrap);
 void directory_on_broken(struct bootstrap *bootstrap, const struct link *link);
 /* Lists the address records that `rank` is to keep. The caller drops the slice. Returns false if
  * memory runs out. */

@@ -223,7 +223,6 @@ void directory_on_root_open(struct bootstrap *bootstrap) {
     if (!directory->was_relayed && !was_brief) directory->serving_since = loop->now;
     directory->was_relayed = false;
     directory->broken_at = 0;
-    directory_ask_root(bootstrap, &directory->unasked);
 }
 
 void directory_on_broken(struct bootstrap *bootstrap, const struct link *link) {
@@ -301,21 +300,33 @@ static bool is_answering(const struct link *link) {
     return link && link_is_open(link) && link_silence(link) < link->links->loop->timing.patience;
 }
 
-static void ask(struct bootstrap *bootstrap, int source, int rank) {
-    if (source != own_rank(bootstrap) && source != rank)
-        send(bootstrap, source, MESSAGE_FETCH, wire_targets, RANKSET_OF(rank));
+/* Questions are collected while their receiver is out of reach. It would otherwise get dozens of
+ * messages from every member when it comes. */
+static void send_questions(struct timer *timer) {
+    struct bootstrap *bootstrap = CONTAINER_OF(timer, struct bootstrap, directory.ask);
+    struct tally *unasked = &bootstrap->directory.unasked;
+    for (struct tally_entry *entry = unasked->entries, *next; entry; entry = next) {
+        int source;
+        next = entry->hh.next;
+        memcpy(&source, entry->key, sizeof source);
+        const struct link *link = link_find(bootstrap->links, source);
+        if (link && !link_is_open(link) && !link_is_flushed(link, LANE_CONTROL)) continue;
+        send(bootstrap, source, MESSAGE_FETCH, wire_targets, &entry->ranks);
+        tally_remove(unasked, &source, sizeof source);
+    }
 }
 
-/* While rank 0 is out of reach, the questions for it are collected. It would otherwise get dozens
- * of messages from every member when it comes. */
-static void ask_root(struct bootstrap *bootstrap, int rank) {
-    const struct link *root = link_find(bootstrap->links, 0);
-    if (!root || link_is_open(root) || link_is_flushed(root, LANE_CONTROL)) {
-        ask(bootstrap, 0, rank);
-    } else if (rank != 0) {
-        rankset_add(&bootstrap->directory.unasked, rank);
-        membership_check_memory(bootstrap->membership, bootstrap->directory.unasked.failed);
-    }
+void directory_ask_soon(struct bootstrap *bootstrap) {
+    struct directory *directory = &bootstrap->directory;
+    directory->ask.fire = send_questions;
+    if (directory->unasked.entries) loop_within(bootstrap->links->loop, &directory->ask, 0);
+}
+
+static void ask(struct bootstrap *bootstrap, int source, int rank) {
+    if (source == own_rank(bootstrap) || source == rank) return;
+    tally_add(&bootstrap->directory.unasked, &source, sizeof source, rank);
+    membership_check_memory(bootstrap->membership, bootstrap->directory.unasked.failed);
+    directory_ask_soon(bootstrap);
 }
 
 /* Returns a keeper or rank 0, or -1 if that one is down. Members differ in their order, which
@@ -355,7 +366,7 @@ static void ask_keepers(struct bootstrap *bootstrap, int rank, int attempt) {
 static void fetch(struct bootstrap *bootstrap, int rank, int attempt) {
     int uplink = bootstrap->overlay->uplink;
     if (!bootstrap->layout)
-        ask_root(bootstrap, rank);
+        ask(bootstrap, 0, rank);
     else if (attempt == 0 && is_answering(link_find(bootstrap->links, uplink)))
         ask(bootstrap, uplink, rank);
     else
@@ -429,5 +440,5 @@ void directory_free(struct directory *directory) {
     slice_drop(&directory->records.bytes);
     tally_clear(&directory->waiters);
     tally_clear(&directory->owed);
-    rankset_clear(&directory->unasked);
+    tally_clear(&directory->unasked);
 }

@@ -131,7 +131,17 @@ TEST(no_second_layout_is_made_while_rank_0_only_refuses_connections) {
     }
 }
 
-TEST_MAIN(CASE(a_rank_0_that_comes_back_is_not_flooded_with_old_questions),
+/* Each reset resends what is queued, so single questions for addresses would swamp the keepers. */
+TEST(a_large_job_finds_addresses_over_links_that_keep_breaking) {
+    const struct play *play =
+        simulate("shrink -n 2048 --set timeout=5s --warmup 0 --wireup root --per-host 128 --sim "
+                 "reset_every=30 --fault poweroff:0-730:at=170us");
+    assert_int_equal(outcome_of(play, 0, 731)->made->size, 1317);
+    assert_in_range(play->cost.messages, 2048, 2048 * 50);
+}
+
+TEST_MAIN(CASE(a_large_job_finds_addresses_over_links_that_keep_breaking),
+          CASE(a_rank_0_that_comes_back_is_not_flooded_with_old_questions),
           CASE(no_second_layout_is_made_while_rank_0_only_refuses_connections),
           CASE(a_member_that_stands_in_for_rank_0_makes_the_same_layout),
           CASE(a_member_that_closes_passes_the_layout_on_with_its_data),
