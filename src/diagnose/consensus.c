@@ -38,11 +38,12 @@ void find_elsewhere(const struct snapshot *snapshot, const struct view *view,
         rankset_add_all(&earlier.members, &view->members);
         report_remove_named(report, &earlier.members);
         rankset_add_common(&here, &earlier.members, tally_said(&view->tally, KEY_PENDING));
-        if (rankset_overlaps(&here, tally_said(&view->tally, KEY_WENT_ON)))
-            rankset_add_common(&here, &earlier.members, kept);
+        bool is_repeated = rankset_overlaps(&here, tally_said(&view->tally, KEY_WENT_ON));
+        if (is_repeated) rankset_add_common(&here, &earlier.members, kept);
         if (snapshot->needs_quorum)
             rankset_add_common(&here, &earlier.members, tally_said(answers, KEY_SHRINKING));
-        if (snapshot->needs_quorum ? !is_quorum(&earlier, &here) : rankset_is_empty(&here)) {
+        if (snapshot->needs_quorum ? !is_repeated || !is_quorum(&earlier, &here)
+                                   : rankset_is_empty(&here)) {
             rankset_remove_all(&earlier.members, &here);
             remove_gone(&view->tally, &earlier.members);
             rankset_add_all(elsewhere, &earlier.members);

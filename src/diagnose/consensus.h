@@ -6,7 +6,7 @@
  *
  * Each shrink of a group is a consensus of its own, and a member may call the next after a failure.
  * So a member that votes in one votes in no earlier one, and tells what it last accepted there. A
- * new value then needs a quorum of that earlier group among its callers, as in dynamic voting. */
+ * new value then needs the members of that earlier group among its callers. */
 #ifndef DIAGNOSE_CONSENSUS_H
 #define DIAGNOSE_CONSENSUS_H
 
@@ -17,10 +17,10 @@
  * group, and has forgotten that decision. */
 bool is_quorum(const struct view *view, const struct rankset *ranks);
 /* Adds the members that could go on in a group that an earlier shrink may have made, by the
- * KEY_EARLIER statements in `answers`. They can unless a quorum of that group has called this
- * shrink or waits in an earlier one, or with quorum=off any of it has called. If a caller has got
- * that group and shrinks the old one all the same, the others are expected to, and all that are
- * `kept` count. */
+ * KEY_EARLIER statements in `answers`. Each that is not gone could, even alone once the others have
+ * died, unless it has called this shrink or waits in an earlier one. If a caller has got that group
+ * and shrinks the old one all the same, the others are expected to, and it is enough that a quorum
+ * of that group is `kept`. With quorum=off, any caller from that group is enough. */
 void find_elsewhere(const struct snapshot *snapshot, const struct view *view,
                     const struct tally *answers, const struct rankset *kept,
                     struct rankset *elsewhere);

@@ -13,8 +13,6 @@ static inline struct report *report_hold(struct report *report) {
     return report;
 }
 /* The report may be NULL. */
-/* Takes the ranks that the report names out of `ranks`. */
-void report_remove_named(const struct report *report, struct rankset *ranks);
 void report_unref(struct report *report);
 
 struct report_list {
@@ -29,6 +27,8 @@ void report_list_drop(struct report_list **list, struct report_list *item);
 #define DIRECTORY_NOTE "rank 0, which hands out the addresses, does not answer"
 
 convene_fate report_fate(const struct report *report, int rank);
+/* Takes the ranks that the report names out of `ranks`. */
+void report_remove_named(const struct report *report, struct rankset *ranks);
 /* An abort covers every operation of its group, and an abort of the world those of every group. */
 bool report_covers(const struct report *report, const struct op_id *id);
 /* Tells whether `report` covers all that `other` does. */

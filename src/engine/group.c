@@ -121,6 +121,7 @@ void group_unref(convene_group *group) {
     report_unref(group->abort);
     report_unref(group->decision);
     report_unref(group->accepted);
+    report_unref(group->refusal);
     rankset_clear(&group->members);
     rankset_clear(&group->restarted);
     pool_free(group->runs);

@@ -60,6 +60,7 @@ struct convene_group {
     struct report *decision;  /* is the decision of its latest shrink */
     struct promise *promises; /* its acceptors, for the shrinks that have not ended here */
     struct report *accepted;  /* is the latest value that it accepted or learned, in any shrink */
+    struct report *refusal;   /* is why the latest of its shrinks that had no quorum failed here */
     bool has_gone_on;         /* its latest shrink that has ended here gave it a group */
     uint64_t first_open;      /* earlier shrinks have ended here, since it has voted in this one */
 

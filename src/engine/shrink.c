@@ -17,6 +17,10 @@ static void on_timer(convene_op *op) {
 }
 
 static void on_report(convene_op *op, struct report *report) {
+    if (report->series == SERIES_SHRINK && report->status != CONVENE_OK) {
+        report_unref(op->group->refusal);
+        op->group->refusal = report_hold(report);
+    }
     if (report->status != CONVENE_OK || report_fate(report, op->context->settings.rank)) {
         op_fail_by(op, report, report->status ? "" : "the others have gone on without this member");
         return;

@@ -203,6 +203,7 @@ void status_report(convene_context *context, const struct op_id *id, struct tall
     say_neighbours_down(context, tally);
     absence_add_note(tally, context->settings.rank, source_obstacle(context->bootstrap.source));
     const struct report *excuse = context->ops.excuse;
+    if (group && group->refusal && report_covers(group->refusal, id)) excuse = group->refusal;
     if (excuse && (is_closing || (id->series == SERIES_SHRINK && report_covers(excuse, id))))
         wire_state(tally, KEY_EXCUSED, wire_report, excuse, self);
 

@@ -382,7 +382,35 @@ TEST(members_that_die_together_with_rank_0_are_certainly_dead) {
     cluster_end();
 }
 
-TEST_MAIN(CASE(members_that_have_yet_to_get_a_group_do_not_count_toward_its_quorum),
+/* Ranks 1 and 2 cancel after they have accepted, and rank 0 alone gets the group. If they died
+ * later, it would go on as their survivor. */
+TEST(a_retry_fails_while_one_member_may_have_the_earlier_group) {
+    convene_op *ops[4];
+    cluster_start(4, "timeout=3");
+    shrink_world(0, 2, ops);
+    while (convene_op_status(ops[0]) == CONVENE_EPENDING) convene_sim_step(cluster);
+    for (int rank = 1; rank < 3; rank++) convene_cancel(ops[rank]);
+    for (int rank = 0; rank < 3; rank++)
+        expect_end(ops[rank], rank ? CONVENE_ECANCELED : CONVENE_OK, "");
+    assert_ok(convene_shrink(world_of(3), &ops[3]));
+    expect_end(ops[3], CONVENE_ETIMEDOUT, "late");
+    shrink_world(1, 3, ops);
+    for (int rank = 1; rank < 4; rank++) expect_end(ops[rank], CONVENE_EQUORUM, "may have gone on");
+    cluster_end();
+}
+
+TEST(a_member_whose_freed_shrink_had_no_quorum_is_not_late_to_a_later_caller) {
+    const struct play *play =
+        simulate("alltoall:algorithm=ring:on=4-8,3:reverse shrink -n 9 --warmup 0 --set timeout=5s "
+                 "--fault detach:1,7:step=1 --fault partition:0-3:at=115us");
+    const struct failure *failure = outcome_of(play, 1, 3)->failure;
+    assert_non_null(failure);
+    assert_int_equal(failure_fate(failure, 1), CONVENE_PRESENT);
+}
+
+TEST_MAIN(CASE(a_retry_fails_while_one_member_may_have_the_earlier_group),
+          CASE(a_member_whose_freed_shrink_had_no_quorum_is_not_late_to_a_later_caller),
+          CASE(members_that_have_yet_to_get_a_group_do_not_count_toward_its_quorum),
           CASE(members_that_die_together_with_rank_0_are_certainly_dead),
           CASE(a_retry_and_the_shrink_before_it_do_not_both_succeed),
           CASE(a_shrink_does_not_wait_for_members_whose_own_has_failed),
