@@ -106,10 +106,20 @@ static bool may_be_in_deadlock(const struct view *view, const struct actor *acto
     return view->history->first_overlap <= view->span.until && was_waiting(actor, view->span);
 }
 
+/* An operation ends once, so a member whose shrink has failed cannot be in the group. A failure
+ * that names the member itself does not count, since that may be the news that it was left out. */
+static bool has_failed_before(const struct view *view, int rank) {
+    const struct outcome *outcome = scene_outcome(view->scene, rank);
+    return view->scene->has_group && outcome->ended <= view->span.until && outcome->failure &&
+           !outcome->made && !outcome->failure->partial && !failure_fate(outcome->failure, rank);
+}
+
 /* A member that lacks its group cannot serve, and a shrink must say whom it leaves out. */
 static bool is_behind(const struct view *view, int rank) {
     const struct scene *scene = view->scene;
-    if (scene->step->kind->shrinks) return scene_outcome(scene, rank)->called >= scene->deadline;
+    if (scene->step->kind->shrinks)
+        return scene_outcome(scene, rank)->called >= scene->deadline ||
+               has_failed_before(view, rank);
     return scene->step->kind->target && scene->team->parent &&
            outcome_of(scene->play, scene->team->call, rank)->ended >= scene->deadline;
 }

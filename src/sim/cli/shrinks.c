@@ -20,9 +20,6 @@ static void check_group(const struct history *history, const struct scene *scene
         const struct team *own = scene_outcome(scene, rank)->made;
         if (own && own != outcome->made)
             continue; /* whether it may have another group is checked separately */
-        /* An operation ends once, so one whose shrink found no quorum cannot be in this group. */
-        const struct outcome *theirs = scene_outcome(scene, rank);
-        if (theirs->status == CONVENE_EQUORUM && theirs->ended <= outcome->ended) continue;
         if (!rankset_has(&outcome->made->ranks, rank) && is_innocent(&view, rank) &&
             !view.lacks_addresses)
             broke(outcome, PROMISE_INNOCENT, "leaves out rank %d", rank);
