@@ -26,6 +26,10 @@ void report_list_drop(struct report_list **list, struct report_list *item);
 #define RESTART_NOTE "after a rejoin, collectives need a new group"
 #define DIRECTORY_NOTE "rank 0, which hands out the addresses, does not answer"
 
+/* Returns the first operation that the report is on; its index is -1 if there is none. */
+static inline struct op_id report_first_op(const struct report *report) {
+    return (struct op_id){report->group, report->series, rankset_next(&report->ops, -1)};
+}
 convene_fate report_fate(const struct report *report, int rank);
 /* Takes the ranks that the report names out of `ranks`. */
 void report_remove_named(const struct report *report, struct rankset *ranks);

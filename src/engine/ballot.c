@@ -21,12 +21,12 @@ static void on_accepted(void *arg, struct multicast *multicast) {
 /* A voter may have accepted a value in an earlier shrink since the snapshot. */
 static bool may_propose(const struct ballot *ballot, const struct tally *answers) {
     const struct snapshot *snapshot = &ballot->round->snapshot;
+    if (ballot->value->ballot || !snapshot->needs_quorum) return true;
     struct rankset elsewhere = {.pool = snapshot->pool};
     struct rankset kept = elsewhere;
     rankset_add_all(&kept, &view_of(ballot)->members);
     report_remove_named(ballot->value, &kept);
-    if (!ballot->value->ballot && snapshot->needs_quorum)
-        find_elsewhere(snapshot, view_of(ballot), answers, &kept, &elsewhere);
+    find_elsewhere(snapshot, view_of(ballot), answers, &kept, &elsewhere);
     bool may = rankset_is_empty(&elsewhere) && !elsewhere.failed;
     rankset_clear(&elsewhere);
     rankset_clear(&kept);
@@ -111,11 +111,9 @@ void ballot_stop(struct ballot *ballot) {
     *ballot = (struct ballot){0};
 }
 
-static int index_of_value(const struct report *value) { return rankset_next(&value->ops, -1); }
-
 void ballot_note_accepted(convene_group *group, struct report *value) {
     if (group->accepted &&
-        index_distance(index_of_value(group->accepted), index_of_value(value)) < 0)
+        index_distance(report_first_op(group->accepted).index, report_first_op(value).index) < 0)
         return;
     report_hold(value);
     report_unref(group->accepted);
@@ -123,7 +121,7 @@ void ballot_note_accepted(convene_group *group, struct report *value) {
 }
 
 void ballot_say_earlier(const convene_group *group, int index, struct tally *tally) {
-    if (group->accepted && index_distance(index, index_of_value(group->accepted)) < 0)
+    if (group->accepted && index_distance(index, report_first_op(group->accepted).index) < 0)
         wire_state(tally, KEY_EARLIER, wire_report, group->accepted,
                    RANKSET_OF(group->context->settings.rank));
 }
@@ -135,42 +133,50 @@ static void vote_as_decided(struct report *decision, uint64_t ballot, int rank,
     acceptor_prepare(&(struct acceptor){decision->ballot, decision}, ballot, rank, answers);
 }
 
+/* `proposal` is NULL for a prepare. */
+static void vote_as_acceptor(convene_group *group, int index, uint64_t ballot,
+                             struct report *proposal, struct tally *answers) {
+    const struct settings *settings = &group->context->settings;
+    struct acceptor *acceptor = group_acceptor(group, index, true);
+    if (!acceptor) return;
+    group->references++; /* an earlier shrink that ends here may have held the last one */
+    if (settings->quorum) {
+        /* This vote ends that shrink, and no decision awaits a later call. */
+        if (group->pending_shrinks && !group->reports && !group_is_past_shrink(group, index))
+            tally_say(answers, KEY_SHRINKING, RANKSET_OF(settings->rank));
+        shrinks_end_before(group, index);
+        if (!proposal) ballot_say_earlier(group, index, answers);
+    }
+    if (proposal) {
+        acceptor_accept(acceptor, proposal, settings->rank, answers);
+        if (acceptor->accepted == proposal) ballot_note_accepted(group, proposal);
+    } else {
+        acceptor_prepare(acceptor, ballot, settings->rank, answers);
+    }
+    group_unref(group);
+}
+
 bool ballot_vote(convene_context *context, struct multicast *multicast, struct op_id *id) {
     struct report *proposal = NULL;
     struct prepare prepare;
     convene_slice payload = multicast->request.payload;
-    int rank = context->settings.rank;
     if (multicast->request.kind == MULTICAST_PREPARE) {
         if (wire_decode(NULL, 0, payload, wire_prepare, &prepare) != CONVENE_OK) return false;
         *id = prepare.id;
     } else {
         if (report_decode(context_pool(context), context->settings.size, payload, &proposal))
             return false;
-        *id = (struct op_id){proposal->group, proposal->series, rankset_next(&proposal->ops, -1)};
+        *id = report_first_op(proposal);
     }
     bool is_valid = id->series == SERIES_SHRINK && id->index >= 0;
     struct report *decision = is_valid ? reports_find(context, id) : NULL;
     convene_group *group = NULL;
     if (is_valid && !decision) group_expect(context, &id->group, &group);
-    struct acceptor *acceptor = group ? group_acceptor(group, id->index, true) : NULL;
-    if (group) group->references++;
-    if (acceptor && context->settings.quorum) {
-        /* This vote ends that shrink, and no decision awaits a later call. */
-        if (group->pending_shrinks && !group->reports && !group_is_past_shrink(group, id->index))
-            tally_say(&multicast->tally, KEY_SHRINKING, RANKSET_OF(rank));
-        shrinks_end_before(group, id->index);
-        if (!proposal) ballot_say_earlier(group, id->index, &multicast->tally);
-    }
+    uint64_t ballot = proposal ? proposal->ballot : prepare.ballot;
     if (decision && decision->status == CONVENE_OK)
-        vote_as_decided(decision, proposal ? proposal->ballot : prepare.ballot, rank,
-                        &multicast->tally);
-    else if (acceptor && proposal)
-        acceptor_accept(acceptor, proposal, rank, &multicast->tally);
-    else if (acceptor)
-        acceptor_prepare(acceptor, prepare.ballot, rank, &multicast->tally);
-    if (acceptor && proposal && acceptor->accepted == proposal)
-        ballot_note_accepted(group, proposal);
-    if (group) group_unref(group);
+        vote_as_decided(decision, ballot, context->settings.rank, &multicast->tally);
+    else if (group)
+        vote_as_acceptor(group, id->index, ballot, proposal, &multicast->tally);
     report_unref(proposal);
     return is_valid;
 }

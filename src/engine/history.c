@@ -44,7 +44,7 @@ const unsigned char *history_find(convene_slice runs, int index) {
 struct progress group_progress(const convene_group *group) {
     size_t size = MIN(group->history.size, (size_t)RUNS_MOST * RUN_SIZE);
     uint64_t unfinished = MIN(group->cut_short, group->started);
-    int decided = group->decision ? rankset_next(&group->decision->ops, -1) : -1;
+    int decided = group->decision ? report_first_op(group->decision).index : -1;
     return (struct progress){.group = group->id,
                              .unfinished = index_of(unfinished),
                              .finished_again = index_of(MAX(group->cut_short_end, unfinished)),

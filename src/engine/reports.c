@@ -73,7 +73,7 @@ static void abort_op(convene_op *op, void *arg) {
 
 static void apply(convene_group *group, struct report *report) {
     convene_context *context = group->context;
-    struct op_id id = {report->group, report->series, rankset_next(&report->ops, -1)};
+    struct op_id id = report_first_op(report);
     bool is_refusal = report->series == SERIES_SHRINK && report->status != CONVENE_OK;
     if (report->series == SERIES_ABORT) {
         group->abort = report_hold(report);
@@ -98,15 +98,14 @@ static void apply(convene_group *group, struct report *report) {
 /* A decision that leaves this member out makes no group here, so it may be adopted despite any
  * promise. */
 bool group_may_learn(convene_group *group, const struct report *decision) {
-    const struct acceptor *acceptor =
-        group_acceptor(group, rankset_next(&decision->ops, -1), false);
+    const struct acceptor *acceptor = group_acceptor(group, report_first_op(decision).index, false);
     return !acceptor || acceptor_may_learn(acceptor, decision) ||
            report_fate(decision, group->context->settings.rank);
 }
 
 struct report *reports_adopt(convene_context *context, struct report *report) {
     struct diagnoses *diagnoses = &context->diagnoses;
-    struct op_id id = {report->group, report->series, rankset_next(&report->ops, -1)};
+    struct op_id id = report_first_op(report);
     struct report *known = reports_find(context, &id);
     if (id.index < 0 || report->series > SERIES_ABORT) return NULL;
     if (known && report_includes(known, report)) return known;

@@ -172,7 +172,7 @@ struct observer_role {
 };
 
 /* lifeline.c */
-bool lifeline_is_due(const struct link *link);
+bool lifeline_is_kept(const struct link *link);
 bool lifeline_is_wanted(const struct link *link);
 void lifeline_on_connected(convene_channel *channel);
 void lifeline_on_frame(convene_channel *channel, const unsigned char *head, size_t head_size);

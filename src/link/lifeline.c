@@ -1,4 +1,4 @@
-/* A lifeline is a second connection to a neighbour that carries nothing after its first frame.
+/* A lifeline is a second connection to a peer that carries nothing after its first frame.
  *
  * A process that dies with unread data resets that connection, which a firewall can do too. It has
  * nothing unread on a lifeline, so the lifeline ends in order and proves that the process is gone.
@@ -16,7 +16,7 @@ static bool send_head(convene_channel *channel, enum frame_type type) {
 
 /* A small job can afford one for every link between hosts. There the death of rank 0 would
  * otherwise take the only lifeline of every member that dies with it. */
-bool lifeline_is_due(const struct link *link) {
+bool lifeline_is_kept(const struct link *link) {
     const struct link_options *own = &link->links->options;
     const convene_channel *open = link->paths[ROUTE_BASE].open;
     return link->is_pinned ||
@@ -26,7 +26,7 @@ bool lifeline_is_due(const struct link *link) {
 bool lifeline_is_wanted(const struct link *link) {
     const struct links *links = link->links;
     return link_is_open(link) && !link->lifeline && link->rank < links->options.rank &&
-           lifeline_is_due(link) && !links_starvation(links) &&
+           lifeline_is_kept(link) && !links_starvation(links) &&
            links->ports[ROUTE_BASE].port.transport.reset;
 }
 

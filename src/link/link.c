@@ -89,7 +89,7 @@ int link_set_address(struct link *link, const char *address) {
 void link_pin(struct link *link, bool pinned) {
     link->is_pinned = pinned;
     if (!pinned) {
-        if (!lifeline_is_due(link)) lifeline_drop(link);
+        if (!lifeline_is_kept(link)) lifeline_drop(link);
         return;
     }
     if (!link_is_open(link) || lifeline_is_wanted(link))

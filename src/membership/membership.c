@@ -179,9 +179,9 @@ static void review_starvation(struct timer *timer) {
     struct membership *membership = CONTAINER_OF(timer, struct membership, starvation);
     struct member_record own = table_get(&membership->table, membership_rank(membership));
     if (own.state != MEMBER_ALIVE || own.restarts != membership->restarts) return;
-    if (!own.is_starved && !links_starvation(membership->links)) return;
-    loop_after(membership->links->loop, timer, STALE_AFTER);
-    if (own.is_starved && links_starvation(membership->links)) return;
+    bool is_starved = links_starvation(membership->links);
+    if (is_starved || own.is_starved) loop_after(membership->links->loop, timer, STALE_AFTER);
+    if (is_starved == own.is_starved) return;
     own.version++;
     announce_self(membership, &own);
 }
