@@ -183,7 +183,7 @@ static void play(uint64_t seed) {
 
 TEST(daemons_work_together_after_any_history) {
     unsigned long long first = 1, count = 4;
-    if (getenv("SEEDS")) assert_int_equal(sscanf(getenv("SEEDS"), "%llu,%llu", &first, &count), 2);
+    test_seeds(&first, &count);
     board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     assert_true(board != MAP_FAILED);
     for (uint64_t seed = first; seed < first + count; seed++) play(seed);

@@ -183,7 +183,7 @@ static void play(uint64_t seed) {
 
 TEST(all_who_run_see_each_other_after_any_history) {
     unsigned long long first = 1, count = 150;
-    if (getenv("SEEDS")) assert_int_equal(sscanf(getenv("SEEDS"), "%llu,%llu", &first, &count), 2);
+    test_seeds(&first, &count);
     for (uint64_t seed = first; seed < first + count; seed++) play(seed);
 }
 

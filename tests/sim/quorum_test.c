@@ -23,11 +23,18 @@ static void expect_group(const struct team *group, const char *ranks) {
 }
 
 TEST(a_broken_link_leaves_one_group_whenever_it_breaks) {
+    int left_out = 0;
     for (int at = 0; at < 300; at += 3) {
         const struct play *play = simulate(
             "shrink -n 3 --seed %d --sim jitter=20us --fault partition:0:to=1:at=%dus", at, at);
         assert_true(only_group(play, 0)->size >= 2);
+        for (int rank = 0; rank < 3; rank++) {
+            if (outcome_of(play, 0, rank)->made) continue;
+            assert_status(outcome_of(play, 0, rank)->status, CONVENE_EQUORUM);
+            left_out++;
+        }
     }
+    assert_true(left_out > 0);
 }
 
 TEST(a_broken_link_does_not_keep_a_quorum_from_an_answer) {
@@ -293,20 +300,6 @@ TEST(a_decision_that_its_holders_forgot_before_they_left_is_not_made_again) {
     }
 }
 
-TEST(a_member_that_a_broken_link_leaves_out_has_no_quorum) {
-    int left_out = 0;
-    for (int at = 0; at < 300; at += 3) {
-        const struct play *play = simulate(
-            "shrink -n 3 --seed %d --sim jitter=20us --fault partition:0:to=1:at=%dus", at, at);
-        for (int rank = 0; rank < 3; rank++) {
-            if (outcome_of(play, 0, rank)->made) continue;
-            assert_status(outcome_of(play, 0, rank)->status, CONVENE_EQUORUM);
-            left_out++;
-        }
-    }
-    assert_true(left_out > 0);
-}
-
 static void shrink_world(int first, int last, convene_op **ops) {
     for (int rank = first; rank <= last; rank++)
         assert_ok(convene_shrink(world_of(rank), &ops[rank]));
@@ -414,7 +407,6 @@ TEST_MAIN(CASE(a_retry_fails_while_one_member_may_have_the_earlier_group),
           CASE(members_that_die_together_with_rank_0_are_certainly_dead),
           CASE(a_retry_and_the_shrink_before_it_do_not_both_succeed),
           CASE(a_shrink_does_not_wait_for_members_whose_own_has_failed),
-          CASE(a_member_that_a_broken_link_leaves_out_has_no_quorum),
           CASE(a_member_that_was_left_out_makes_no_second_group_by_shrinking_again),
           CASE(a_decision_that_its_holders_forgot_before_they_left_is_not_made_again),
           CASE(a_ballot_reaches_the_voters_that_only_some_forwarders_reach),

@@ -2,9 +2,7 @@
  * faults, two groups that share no member never both work, unless all of the first are gone. In the
  * environment, SEEDS=FIRST,COUNT picks other runs. */
 #include <stdio.h>
-#include <stdlib.h>
 
-#include "base/table.h"
 #include "base/text.h"
 #include "support/cluster.h"
 
@@ -43,10 +41,7 @@ static struct run {
 
 static int successes_after_retry;
 
-static int draw(int below) {
-    run.random = hash_mix(run.random, 1);
-    return (int)(run.random % (uint64_t)below);
-}
+static int draw(int below) { return test_random(&run.random, below); }
 
 /* Many of these are close to a deadline, or to the moment when a failed shrink ends. */
 static int64_t draw_time(void) {
@@ -187,7 +182,7 @@ static void play(uint64_t seed) {
 
 TEST(members_that_retry_a_shrink_never_make_a_second_group) {
     unsigned long long first = 1, count = 600;
-    if (getenv("SEEDS")) assert_int_equal(sscanf(getenv("SEEDS"), "%llu,%llu", &first, &count), 2);
+    test_seeds(&first, &count);
     for (uint64_t seed = first; seed < first + count; seed++) play(seed);
     assert_true(count < 100 || successes_after_retry > 0);
 }

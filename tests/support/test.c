@@ -35,3 +35,8 @@ static void heap_release(void *memory, size_t size, void *arg) {
 struct allocator test_allocator(struct test_heap *heap) {
     return (struct allocator){heap_allocate, heap_release, heap};
 }
+
+void test_seeds(unsigned long long *first, unsigned long long *count) {
+    const char *seeds = getenv("SEEDS");
+    if (seeds) assert_int_equal(sscanf(seeds, "%llu,%llu", first, count), 2);
+}

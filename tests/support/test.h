@@ -37,6 +37,9 @@ static inline int test_random(uint64_t *seed, int limit) {
     return (int)(*seed % (uint64_t)limit);
 }
 
+/* Takes the seeds from the variable SEEDS, which is FIRST,COUNT, if that is set. */
+void test_seeds(unsigned long long *first, unsigned long long *count);
+
 /* An allocator that counts, and fails its `fail_at`-th call (0: none). */
 struct test_heap {
     long calls, fail_at;
